@@ -1,0 +1,3 @@
+from leafwise.cli.main import main
+
+main()

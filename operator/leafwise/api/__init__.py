@@ -1,0 +1,1 @@
+"""Pydantic models of the custom resources. The CRDs and the API reference are generated from them."""

@@ -1,0 +1,35 @@
+"""The command's entry point. A subcommand is imported only when it runs, so that ``--help`` is instant."""
+
+from importlib import import_module
+
+import click
+
+from leafwise import __version__
+
+# Each name is a module of this package that defines ``command``.
+SUMMARIES = {
+    "demo": "Run the whole product on a throw-away local control plane.",
+    "discover": "Print a Fabric from a fabric dump.",
+    "run": "Run the operator.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUMMARIES:
+            return None
+        command: click.Command = import_module(f"leafwise.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(SUMMARIES.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="leafwise")
+def main() -> None:
+    """Fabric-aware scheduling for Kubernetes."""

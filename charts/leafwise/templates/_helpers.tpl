@@ -1,0 +1,38 @@
+{{- define "leafwise.fullname" -}}
+{{- if contains "leafwise" .Release.Name -}}
+{{ .Release.Name }}
+{{- else -}}
+{{ .Release.Name }}-leafwise
+{{- end -}}
+{{- end -}}
+
+{{/* A Deployment's selector cannot change, so nothing here may depend on a version. */}}
+{{- define "leafwise.selectorLabels" -}}
+app.kubernetes.io/name: leafwise
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: operator
+{{- end -}}
+
+{{- define "leafwise.labels" -}}
+{{ include "leafwise.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{- define "leafwise.serviceAccountName" -}}
+{{- if .Values.serviceAccount.create -}}
+{{ .Values.serviceAccount.name | default (include "leafwise.fullname" .) }}
+{{- else -}}
+{{/* Falling back to `default` would hand the operator's rights to every pod of the namespace. */ -}}
+{{ required "serviceAccount.name is required when serviceAccount.create is false" .Values.serviceAccount.name }}
+{{- end -}}
+{{- end -}}
+
+{{- define "leafwise.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end -}}

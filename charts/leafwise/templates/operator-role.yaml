@@ -1,0 +1,57 @@
+{{- if .Values.rbac.create }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "leafwise.fullname" . }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+rules:
+  # patch: the fabric labels.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch]
+  # patch: pin and release. create: only as a dry run, to see what admission adds to a template.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete, create]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [leafwise.dev]
+    resources: [fabrics, trainingjobs, inferencejobs]
+    verbs: [get, list, watch]
+  - apiGroups: [leafwise.dev]
+    resources: [fabrics/status, trainingjobs/status, inferencejobs/status]
+    verbs: [patch]
+  # Some clusters ask for this before they accept an owner reference with blockOwnerDeletion.
+  - apiGroups: [leafwise.dev]
+    resources: [fabrics/finalizers, trainingjobs/finalizers, inferencejobs/finalizers]
+    verbs: [update]
+  - apiGroups: [leafwise.dev]
+    resources: [placements]
+    verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "leafwise.fullname" . }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "leafwise.fullname" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "leafwise.serviceAccountName" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,65 @@
+image:
+  # No image is published. This is the name that `make image` builds; docs/install.md says how to push your own.
+  repository: localhost/leafwise
+  # Empty: the chart's appVersion.
+  tag: ""
+  # "sha256:...". When set, it is used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# Secrets for a private registry, such as [{name: registry-login}].
+imagePullSecrets: []
+
+# The resources that count as accelerators when deciding whether a gang is bulk.
+accelerators:
+  - nvidia.com/gpu
+  - amd.com/gpu
+  - habana.ai/gaudi
+  - google.com/tpu
+  - aws.amazon.com/neuron
+
+# text or json.
+logFormat: text
+
+# The pod's port for /healthz.
+healthPort: 8080
+
+rbac:
+  # The operator's ClusterRole and its binding.
+  create: true
+  # Adds Leafwise's kinds to the built-in view, edit and admin roles.
+  aggregate: true
+
+serviceAccount:
+  create: true
+  # Empty: named after the release. Required when `create` is false.
+  name: ""
+  annotations: {}
+
+# No limits by default: memory grows with the number of pods and nodes, and a throttled operator holds up new pods.
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+
+# Both contexts meet the `restricted` Pod Security level. On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# These go on the operator's pod as they are.
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}

@@ -1,0 +1,123 @@
+"""The Fabric: how nodes are cabled to switches.
+
+The schema refuses what one entry or one list can show to be wrong. What needs the hostlists expanded or the
+switches walked is beyond CEL's budget, and is checked by ``leafwise.fabric.graph``.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from leafwise.api.base import Condition, Model, conditions_field, rules
+from leafwise.api.network import MAX_RAILS, Role
+
+MAX_NAME_LENGTH = 253
+MAX_HOSTLIST_LENGTH = 65_536
+MAX_WIRING_ENTRIES = 10_000
+MAX_SWITCHES = 20_000
+MAX_UNMATCHED_LISTED = 20
+
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+
+
+class Transport(StrEnum):
+    INFINIBAND = "InfiniBand"
+    ROCE = "RoCE"
+    ETHERNET = "Ethernet"
+
+
+class Wiring(Model):
+    """Nodes that are cabled alike."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("self.leaves.exists(leaf, size(leaf) > 0)", "at least one port must be cabled to a leaf"),
+            (
+                "!has(self.rails) || size(self.rails) == size(self.leaves)",
+                "leaves must have one item for each of this entry's rails",
+            ),
+        )
+    )
+
+    nodes: str = Field(min_length=1, max_length=MAX_HOSTLIST_LENGTH)
+    """A hostlist, such as `gpu-[01-04,07],login`. A host matches a Node whatever its letter case, and with
+    or without its domain."""
+    leaves: tuple[Name, ...] = Field(min_length=1, max_length=MAX_RAILS)
+    """The switch on each rail, in order. An empty string is a port that is not cabled."""
+    rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
+    """These nodes' device on each rail, where it differs from the Fabric's `rails`."""
+
+
+class SwitchSpec(Model):
+    """A switch, or a group of equal-cost switches, and what lies above it."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!has(self.parent) || self.parent != self.name", "a switch cannot be its own parent")
+        )
+    )
+
+    name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
+    """A leaf of the wiring, or the parent of another switch."""
+    parent: str | None = Field(default=None, min_length=1, max_length=MAX_NAME_LENGTH)
+    """The next tier up. One name stands for a whole group of equal-cost switches."""
+    uplink_gbps: int | None = Field(default=None, ge=1, le=1_000_000_000)
+    """The capacity of all links to the parent together, in Gb/s. Unset means not oversubscribed."""
+
+
+class FabricSpec(Model):
+    """How one network is cabled."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.rails) || self.wiring.all(w, has(w.rails) || size(w.leaves) == size(self.rails))",
+                'each wiring entry needs one leaf for each rail: write "" for a port that is not cabled, '
+                "and repeat a top-of-rack switch",
+            )
+        )
+    )
+
+    role: Role = Role.COMPUTE
+    """What the network carries. A node is on at most one Fabric of each role."""
+    transport: Transport | None = None
+    """The link technology."""
+    link_gbps: int | None = Field(default=None, ge=1, le=1_000_000)
+    """The rate of one node port, in Gb/s."""
+    rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
+    """The usual device on each rail, in order, such as `mlx5_0`."""
+    wiring: tuple[Wiring, ...] = Field(min_length=1, max_length=MAX_WIRING_ENTRIES)
+    """Which nodes are cabled to which leaves. A node appears in one entry only."""
+    switches: tuple[SwitchSpec, ...] | None = Field(
+        default=None,
+        max_length=MAX_SWITCHES,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
+    oversubscribed."""
+
+
+class FabricStatus(Model):
+    """What the operator made of the wiring."""
+
+    hosts: int | None = None
+    """How many hosts the wiring names."""
+    nodes: int | None = None
+    """How many Nodes match a host."""
+    leaf_groups: int | None = None
+    """How many leaf groups the wiring has."""
+    leaves: int | None = None
+    """How many switches have a host cabled to them."""
+    rails: int | None = None
+    """How many rails the fabric has."""
+    unmatched_host_count: int | None = None
+    """How many hosts match no Node."""
+    unmatched_hosts: tuple[Name, ...] | None = Field(default=None, max_length=MAX_UNMATCHED_LISTED)
+    """The first 20 hosts that match no Node."""
+    unmatched_node_count: int | None = None
+    """How many Nodes match no host."""
+    unmatched_nodes: tuple[Name, ...] | None = Field(default=None, max_length=MAX_UNMATCHED_LISTED)
+    """The first 20 Nodes that match no host."""
+    conditions: tuple[Condition, ...] = conditions_field()
+    """Whether the wiring is valid and in use, and why not."""

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from leafwise.api.base import Model
+from leafwise.api.base import Model, rules
 
 MAX_RAILS = 64
 
@@ -24,6 +24,15 @@ class TrafficClass(StrEnum):
 
 class Network(Model):
     """The fabrics and rails that a workload's traffic uses."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.rails) || !has(self.roles) || 'Compute' in self.roles",
+                "rails are those of the Compute fabric, so roles must include Compute",
+            )
+        )
+    )
 
     roles: tuple[Role, ...] | None = Field(
         default=None, min_length=1, max_length=3, json_schema_extra={"x-kubernetes-list-type": "set"}

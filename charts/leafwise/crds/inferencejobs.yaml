@@ -1,0 +1,318 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inferencejobs.leafwise.dev
+spec:
+  group: leafwise.dev
+  scope: Namespaced
+  names:
+    kind: InferenceJob
+    plural: inferencejobs
+    singular: inferencejob
+    categories:
+    - leafwise
+    shortNames:
+    - ij
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Replicas
+      type: integer
+      jsonPath: .spec.replicas
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: Waiting
+      type: integer
+      jsonPath: .status.waitingReplicas
+    - name: Class
+      type: string
+      jsonPath: .status.class
+    - name: Groups
+      type: integer
+      jsonPath: .status.leafGroups
+    - name: Isolated
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Isolated")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Admitted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Admitted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    schema:
+      openAPIV3Schema:
+        description: Replicas that serve, packed onto few leaves and away from bulk traffic.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Replicas of one server.
+            properties:
+              replicas:
+                default: 1
+                description: The number of pods. `kubectl scale`, HPA and KEDA set it.
+                maximum: 100000
+                minimum: 0
+                type: integer
+              template:
+                description: An ordinary pod template. A change is rolled out.
+                properties:
+                  metadata:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    properties:
+                      nodeName:
+                        type: string
+                      restartPolicy:
+                        enum:
+                        - Always
+                        - OnFailure
+                        - Never
+                        type: string
+                      containers:
+                        items:
+                          properties:
+                            name:
+                              minLength: 1
+                              type: string
+                            image:
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          - image
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        minItems: 1
+                        type: array
+                    required:
+                    - containers
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'nodeName bypasses placement: use a nodeSelector or node affinity'
+                      rule: '!has(self.nodeName) || self.nodeName == '''''
+                required:
+                - spec
+                type: object
+              slo:
+                description: The latency that the service promises. With one its pods are latency class, without
+                  one light.
+                properties:
+                  latency:
+                    description: The bound, such as 200ms.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time above zero, such as 200ms
+                      rule: duration(self) > duration('0s')
+                  percentile:
+                    default: 99
+                    description: The share of requests, in percent, that must be within it.
+                    exclusiveMaximum: true
+                    exclusiveMinimum: true
+                    type: number
+                    minimum: 0
+                    maximum: 100
+                  metric:
+                    default: TimeToFirstToken
+                    description: Which latency is meant.
+                    enum:
+                    - TimeToFirstToken
+                    - InterTokenLatency
+                    - EndToEndLatency
+                    type: string
+                required:
+                - latency
+                type: object
+              network:
+                description: The fabrics and rails that a workload's traffic uses.
+                properties:
+                  roles:
+                    items:
+                      enum:
+                      - Compute
+                      - Storage
+                      - Frontend
+                      type: string
+                    maxItems: 3
+                    minItems: 1
+                    type: array
+                    description: The fabrics, by role. Training defaults to Compute, inference to every fabric that
+                      its node is on.
+                    x-kubernetes-list-type: set
+                  rails:
+                    items:
+                      exclusiveMaximum: true
+                      minimum: 0
+                      type: integer
+                      maximum: 64
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    description: Rails of the Compute fabric, counted from 0. The default is all of them.
+                    x-kubernetes-list-type: set
+                type: object
+                x-kubernetes-validations:
+                - message: rails are those of the Compute fabric, so roles must include Compute
+                  rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
+              strategy:
+                description: How a new template replaces the old one, as on a Deployment.
+                properties:
+                  type:
+                    default: RollingUpdate
+                    description: Replace the pods a few at a time, or all at once.
+                    enum:
+                    - RollingUpdate
+                    - Recreate
+                    type: string
+                  rollingUpdate:
+                    description: The pace of a rollout.
+                    properties:
+                      maxSurge:
+                        default: 25%
+                        description: How many pods above `replicas` may exist.
+                        maxLength: 8
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a percentage such as 25%
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^[0-9]+%$'')'
+                      maxUnavailable:
+                        default: 25%
+                        description: How many of `replicas` may be unavailable.
+                        maxLength: 8
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a percentage such as 25%
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^[0-9]+%$'')'
+                    type: object
+                    x-kubernetes-validations:
+                    - message: maxSurge and maxUnavailable cannot both be 0
+                      rule: '!(string(self.maxSurge) in [''0'', ''0%''] && string(self.maxUnavailable) in [''0'',
+                        ''0%''])'
+                type: object
+                x-kubernetes-validations:
+                - message: rollingUpdate does not go with Recreate
+                  rule: self.type == 'RollingUpdate' || !has(self.rollingUpdate)
+              minReadySeconds:
+                default: 0
+                description: How long a new pod must be ready before it counts as available.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+            required:
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: 'replicas keep running: restartPolicy must be Always'
+              rule: '!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == ''Always'''
+          status:
+            description: How the replicas are doing.
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that the counts are about.
+              class:
+                enum:
+                - Latency
+                - Bulk
+                - Light
+                type: string
+                description: The class that it was given.
+              replicas:
+                default: 0
+                description: The pods that exist, placed or not.
+                type: integer
+              readyReplicas:
+                default: 0
+                description: The pods that are ready.
+                type: integer
+              updatedReplicas:
+                default: 0
+                description: The pods that have the current template.
+                type: integer
+              waitingReplicas:
+                default: 0
+                description: The pods that have no node yet.
+                type: integer
+              leafGroups:
+                default: 0
+                description: The number of leaf groups that the pods are on.
+                type: integer
+              selector:
+                type: string
+                description: The label selector of the pods, for autoscalers.
+              conditions:
+                description: Admitted, Isolated and Available.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    type:
+                      description: The aspect.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in CamelCase.
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this was judged on.
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: 'the name is also a label on the pods: use at most 63 characters'

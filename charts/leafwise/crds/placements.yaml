@@ -1,0 +1,155 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placements.leafwise.dev
+spec:
+  group: leafwise.dev
+  scope: Namespaced
+  names:
+    kind: Placement
+    plural: placements
+    singular: placement
+    categories:
+    - leafwise
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .spec.state
+    - name: Class
+      type: string
+      jsonPath: .spec.class
+    - name: Size
+      type: integer
+      jsonPath: .spec.size
+    - name: Attempt
+      type: integer
+      jsonPath: .spec.attempt
+    - name: Reason
+      type: string
+      jsonPath: .spec.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources: {}
+    schema:
+      openAPIV3Schema:
+        description: The record of one gang's decision. Only the operator writes it.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where a gang goes and how far it has come. Only the operator writes it.
+            properties:
+              state:
+                enum:
+                - Reserved
+                - Releasing
+                - Bound
+                - Aborting
+                - Waiting
+                type: string
+                description: Reserved while its pods are made, Releasing until all have their node, then Bound.
+                  Aborting gives everything back, and Waiting is the time between two attempts.
+              class:
+                enum:
+                - Latency
+                - Bulk
+                - Light
+                type: string
+                description: The gang's class.
+              network:
+                description: The fabrics and rails that a workload's traffic uses.
+                properties:
+                  roles:
+                    items:
+                      enum:
+                      - Compute
+                      - Storage
+                      - Frontend
+                      type: string
+                    maxItems: 3
+                    minItems: 1
+                    type: array
+                    description: The fabrics, by role. Training defaults to Compute, inference to every fabric that
+                      its node is on.
+                    x-kubernetes-list-type: set
+                  rails:
+                    items:
+                      exclusiveMaximum: true
+                      minimum: 0
+                      type: integer
+                      maximum: 64
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    description: Rails of the Compute fabric, counted from 0. The default is all of them.
+                    x-kubernetes-list-type: set
+                type: object
+                x-kubernetes-validations:
+                - message: rails are those of the Compute fabric, so roles must include Compute
+                  rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
+              nodes:
+                description: The node of each rank.
+                items:
+                  type: string
+                maxItems: 5000
+                type: array
+              size:
+                default: 0
+                description: The number of pods in the gang.
+                minimum: 0
+                type: integer
+              attempt:
+                default: 0
+                description: How often the gang has been admitted.
+                minimum: 0
+                type: integer
+              digest:
+                description: A digest of the workload's spec at admission, to notice an edit.
+                type: string
+              restarts:
+                default: 0
+                description: The restarts that have counted so far.
+                minimum: 0
+                type: integer
+              aborts:
+                default: 0
+                description: The attempts in a row that were never bound whole.
+                minimum: 0
+                type: integer
+              runtimeSeconds:
+                default: 0
+                description: The running time of the attempts that have ended.
+                minimum: 0
+                type: integer
+              since:
+                description: When it entered this state.
+                format: date-time
+                type: string
+              deadline:
+                format: date-time
+                type: string
+                description: When a gang that is not yet bound whole gives everything back.
+              reason:
+                description: Why the last attempt ended, in CamelCase.
+                type: string
+              message:
+                description: Why the last attempt ended, for a person.
+                type: string
+            required:
+            - state
+            - class
+            - since
+            type: object

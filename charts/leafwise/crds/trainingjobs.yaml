@@ -1,0 +1,310 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.leafwise.dev
+spec:
+  group: leafwise.dev
+  scope: Namespaced
+  names:
+    kind: TrainingJob
+    plural: trainingjobs
+    singular: trainingjob
+    categories:
+    - leafwise
+    shortNames:
+    - tj
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Workers
+      type: integer
+      jsonPath: .spec.workers
+    - name: Class
+      type: string
+      jsonPath: .status.class
+    - name: Groups
+      type: integer
+      jsonPath: .status.leafGroups
+    - name: Isolated
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Isolated")].status
+    - name: Restarts
+      type: integer
+      jsonPath: .status.restarts
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Admitted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Admitted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: A gang of workers, placed whole, compact and in rank order.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Workers that start together or not at all.
+            properties:
+              workers:
+                description: The number of pods.
+                maximum: 5000
+                minimum: 1
+                type: integer
+              template:
+                description: An ordinary pod template. The job's priority is its priorityClassName.
+                properties:
+                  metadata:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    properties:
+                      nodeName:
+                        type: string
+                      restartPolicy:
+                        enum:
+                        - Always
+                        - OnFailure
+                        - Never
+                        type: string
+                      containers:
+                        items:
+                          properties:
+                            name:
+                              minLength: 1
+                              type: string
+                            image:
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          - image
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        minItems: 1
+                        type: array
+                    required:
+                    - containers
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'nodeName bypasses placement: use a nodeSelector or node affinity'
+                      rule: '!has(self.nodeName) || self.nodeName == '''''
+                required:
+                - spec
+                type: object
+              topology:
+                description: What the gang needs of the fabric. The tightest placement is always preferred.
+                properties:
+                  required:
+                    enum:
+                    - Leaf
+                    - Spine
+                    type: string
+                    description: The whole gang stays under one of these, or waits. Leaf means one leaf group.
+                type: object
+              network:
+                description: The fabrics and rails that a workload's traffic uses.
+                properties:
+                  roles:
+                    items:
+                      enum:
+                      - Compute
+                      - Storage
+                      - Frontend
+                      type: string
+                    maxItems: 3
+                    minItems: 1
+                    type: array
+                    description: The fabrics, by role. Training defaults to Compute, inference to every fabric that
+                      its node is on.
+                    x-kubernetes-list-type: set
+                  rails:
+                    items:
+                      exclusiveMaximum: true
+                      minimum: 0
+                      type: integer
+                      maximum: 64
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    description: Rails of the Compute fabric, counted from 0. The default is all of them.
+                    x-kubernetes-list-type: set
+                type: object
+                x-kubernetes-validations:
+                - message: rails are those of the Compute fabric, so roles must include Compute
+                  rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
+              traffic:
+                description: What the job sends.
+                properties:
+                  class:
+                    default: Auto
+                    description: Auto makes a gang of two or more workers bulk when it asks for enough accelerators
+                      in all.
+                    enum:
+                    - Auto
+                    - Bulk
+                    type: string
+                type: object
+              maxRestarts:
+                default: 3
+                description: How often the gang starts again after a worker fails. A lost node, a drain or a preemption
+                  is free.
+                maximum: 1000
+                minimum: 0
+                type: integer
+              maxRuntimeSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: The job fails after this much running time, summed over attempts.
+              suspend:
+                default: false
+                description: Stops the workers and gives their nodes back until it is false again.
+                type: boolean
+            required:
+            - workers
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: 'workers run to an end: leave out restartPolicy Always'
+              rule: '!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy != ''Always'''
+          status:
+            description: What has become of the job.
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+                description: Where the job stands.
+              class:
+                enum:
+                - Latency
+                - Bulk
+                - Light
+                type: string
+                description: The class that it was given.
+              attempt:
+                default: 0
+                description: How often it has been admitted. The current Job is named NAME-ATTEMPT.
+                type: integer
+              restarts:
+                default: 0
+                description: The restarts that count against maxRestarts.
+                type: integer
+              runtimeSeconds:
+                default: 0
+                description: The running time of the attempts that have ended.
+                type: integer
+              leafGroups:
+                type: integer
+                description: The number of leaf groups that the workers are on.
+              spines:
+                type: integer
+                description: The number of spines that the workers are under.
+              startTime:
+                format: date-time
+                type: string
+                description: When the current attempt was bound whole.
+              completionTime:
+                format: date-time
+                type: string
+                description: When the job succeeded or failed.
+              conditions:
+                description: Admitted and Isolated, and at the end Complete or Failed.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    type:
+                      description: The aspect.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in CamelCase.
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this was judged on.
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 52 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          message: 'the name also names a Service and the workers'' hosts: use at most 52 lower-case letters, digits
+            and hyphens, and start with a letter'
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.workers) == has(oldSelf.spec.workers) && (!has(self.spec.workers) || self.spec.workers
+            == oldSelf.spec.workers))'
+          message: spec.workers can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.template) == has(oldSelf.spec.template) && (!has(self.spec.template) || self.spec.template
+            == oldSelf.spec.template))'
+          message: spec.template can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.topology) == has(oldSelf.spec.topology) && (!has(self.spec.topology) || self.spec.topology
+            == oldSelf.spec.topology))'
+          message: spec.topology can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.network) == has(oldSelf.spec.network) && (!has(self.spec.network) || self.spec.network
+            == oldSelf.spec.network))'
+          message: spec.network can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.traffic) == has(oldSelf.spec.traffic) && (!has(self.spec.traffic) || self.spec.traffic
+            == oldSelf.spec.traffic))'
+          message: spec.traffic can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Succeeded'',
+            ''Failed'']) || self.spec == oldSelf.spec'
+          message: 'the job has ended, so an edit cannot take effect: delete it and apply it again'

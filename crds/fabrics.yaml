@@ -1,0 +1,251 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fabrics.leafwise.dev
+spec:
+  group: leafwise.dev
+  scope: Cluster
+  names:
+    kind: Fabric
+    plural: fabrics
+    singular: fabric
+    categories:
+    - leafwise
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Role
+      type: string
+      jsonPath: .spec.role
+    - name: Transport
+      type: string
+      jsonPath: .spec.transport
+    - name: Nodes
+      type: integer
+      jsonPath: .status.nodes
+    - name: Rails
+      type: integer
+      jsonPath: .status.rails
+    - name: Groups
+      type: integer
+      jsonPath: .status.leafGroups
+    - name: Leaves
+      type: integer
+      jsonPath: .status.leaves
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: How one network is cabled.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: How one network is cabled.
+            properties:
+              role:
+                enum:
+                - Compute
+                - Storage
+                - Frontend
+                type: string
+                default: Compute
+                description: What the network carries. A node is on at most one Fabric of each role.
+              transport:
+                enum:
+                - InfiniBand
+                - RoCE
+                - Ethernet
+                type: string
+                description: The link technology.
+              linkGbps:
+                maximum: 1000000
+                minimum: 1
+                type: integer
+                description: The rate of one node port, in Gb/s.
+              rails:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+                description: The usual device on each rail, in order, such as `mlx5_0`.
+              wiring:
+                description: Which nodes are cabled to which leaves. A node appears in one entry only.
+                items:
+                  description: Nodes that are cabled alike.
+                  properties:
+                    nodes:
+                      description: A hostlist, such as `gpu-[01-04,07],login`. A host matches a Node whatever its
+                        letter case, and with or without its domain.
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                    leaves:
+                      description: The switch on each rail, in order. An empty string is a port that is not cabled.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    rails:
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      description: These nodes' device on each rail, where it differs from the Fabric's `rails`.
+                  required:
+                  - nodes
+                  - leaves
+                  type: object
+                  x-kubernetes-validations:
+                  - message: at least one port must be cabled to a leaf
+                    rule: self.leaves.exists(leaf, size(leaf) > 0)
+                  - message: leaves must have one item for each of this entry's rails
+                    rule: '!has(self.rails) || size(self.rails) == size(self.leaves)'
+                maxItems: 10000
+                minItems: 1
+                type: array
+              switches:
+                items:
+                  description: A switch, or a group of equal-cost switches, and what lies above it.
+                  properties:
+                    name:
+                      description: A leaf of the wiring, or the parent of another switch.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    parent:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: The next tier up. One name stands for a whole group of equal-cost switches.
+                    uplinkGbps:
+                      maximum: 1000000000
+                      minimum: 1
+                      type: integer
+                      description: The capacity of all links to the parent together, in Gb/s. Unset means not oversubscribed.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a switch cannot be its own parent
+                    rule: '!has(self.parent) || self.parent != self.name'
+                maxItems: 20000
+                type: array
+                description: The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
+                  oversubscribed.
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - wiring
+            type: object
+            x-kubernetes-validations:
+            - message: 'each wiring entry needs one leaf for each rail: write "" for a port that is not cabled,
+                and repeat a top-of-rack switch'
+              rule: '!has(self.rails) || self.wiring.all(w, has(w.rails) || size(w.leaves) == size(self.rails))'
+          status:
+            description: What the operator made of the wiring.
+            properties:
+              hosts:
+                type: integer
+                description: How many hosts the wiring names.
+              nodes:
+                type: integer
+                description: How many Nodes match a host.
+              leafGroups:
+                type: integer
+                description: How many leaf groups the wiring has.
+              leaves:
+                type: integer
+                description: How many switches have a host cabled to them.
+              rails:
+                type: integer
+                description: How many rails the fabric has.
+              unmatchedHostCount:
+                type: integer
+                description: How many hosts match no Node.
+              unmatchedHosts:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 20
+                type: array
+                description: The first 20 hosts that match no Node.
+              unmatchedNodeCount:
+                type: integer
+                description: How many Nodes match no host.
+              unmatchedNodes:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 20
+                type: array
+                description: The first 20 Nodes that match no host.
+              conditions:
+                description: Whether the wiring is valid and in use, and why not.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    type:
+                      description: The aspect.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in CamelCase.
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this was judged on.
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: 'the name is also a node label: use at most 63 characters'

@@ -1,0 +1,124 @@
+"""InferenceJob: replicas that serve, each placed by itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, WithJsonSchema
+
+from leafwise.api.base import Condition, Model, conditions_field, rules
+from leafwise.api.fields import MAX_INT32, Duration, PodTemplate
+from leafwise.api.network import Network, TrafficClass
+
+MAX_REPLICAS = 100_000
+
+CountOrPercent = Annotated[
+    int | str,
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "maxLength": 8,
+            **rules(
+                (
+                    "type(self) == int ? self >= 0 : self.matches('^[0-9]+%$')",
+                    "must be a count, or a percentage such as 25%",
+                )
+            ),
+        }
+    ),
+]
+
+
+class Slo(Model):
+    """The latency that the service promises. With one its pods are latency class, without one light."""
+
+    latency: Duration
+    """The bound, such as 200ms."""
+    percentile: float = Field(default=99, gt=0, lt=100)
+    """The share of requests, in percent, that must be within it."""
+    metric: Literal["TimeToFirstToken", "InterTokenLatency", "EndToEndLatency"] = "TimeToFirstToken"
+    """Which latency is meant."""
+
+
+class RollingUpdate(Model):
+    """The pace of a rollout."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!(string(self.maxSurge) in ['0', '0%'] && string(self.maxUnavailable) in ['0', '0%'])",
+                "maxSurge and maxUnavailable cannot both be 0",
+            )
+        )
+    )
+
+    max_surge: CountOrPercent = "25%"
+    """How many pods above `replicas` may exist."""
+    max_unavailable: CountOrPercent = "25%"
+    """How many of `replicas` may be unavailable."""
+
+
+class Strategy(Model):
+    """How a new template replaces the old one, as on a Deployment."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "self.type == 'RollingUpdate' || !has(self.rollingUpdate)",
+                "rollingUpdate does not go with Recreate",
+            )
+        )
+    )
+
+    type: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
+    """Replace the pods a few at a time, or all at once."""
+    rolling_update: RollingUpdate | None = None
+
+
+class InferenceJobSpec(Model):
+    """Replicas of one server."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == 'Always'",
+                "replicas keep running: restartPolicy must be Always",
+            ),
+        )
+    )
+
+    replicas: int = Field(default=1, ge=0, le=MAX_REPLICAS)
+    """The number of pods. `kubectl scale`, HPA and KEDA set it."""
+    template: PodTemplate
+    """An ordinary pod template. A change is rolled out."""
+    slo: Slo | None = None
+    network: Network = Field(default_factory=Network)
+    strategy: Strategy = Field(default_factory=Strategy)
+    min_ready_seconds: int = Field(default=0, ge=0, le=MAX_INT32)
+    """How long a new pod must be ready before it counts as available."""
+
+
+class InferenceJobStatus(Model):
+    """How the replicas are doing."""
+
+    observed_generation: int | None = None
+    """The generation of the spec that the counts are about."""
+    traffic_class: TrafficClass | None = Field(default=None, alias="class")
+    """The class that it was given."""
+    replicas: int = 0
+    """The pods that exist, placed or not."""
+    ready_replicas: int = 0
+    """The pods that are ready."""
+    updated_replicas: int = 0
+    """The pods that have the current template."""
+    waiting_replicas: int = 0
+    """The pods that have no node yet."""
+    leaf_groups: int = 0
+    """The number of leaf groups that the pods are on."""
+    selector: str | None = None
+    """The label selector of the pods, for autoscalers."""
+    conditions: tuple[Condition, ...] = conditions_field()
+    """Admitted, Isolated and Available."""
+
+
+OBJECT_RULES = (
+    ("size(self.metadata.name) <= 63", "the name is also a label on the pods: use at most 63 characters"),
+)

@@ -1,0 +1,31 @@
+"""The labels, annotations and gate that Leafwise puts on pods and reads back."""
+
+GATE = "leafwise.dev/placement"
+
+# Written on a pod template, by users or by the templates that Leafwise generates.
+CLASS_LABEL = "leafwise.dev/class"
+ROLES_ANNOTATION = "leafwise.dev/network-roles"
+RAILS_ANNOTATION = "leafwise.dev/rails"
+TRAINING_JOB_LABEL = "leafwise.dev/training-job"
+INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
+
+# Stamped on a pod as it is released, because a pod can outlive its Placement.
+STAMP_PREFIX = "placed.leafwise.dev/"
+CLASS_STAMP = STAMP_PREFIX + "class"
+NETWORK_STAMP = STAMP_PREFIX + "network"
+NODE_STAMP = STAMP_PREFIX + "node"
+WORK_STAMP = STAMP_PREFIX + "work"
+PREEMPTIBLE_STAMP = STAMP_PREFIX + "preemptible"
+
+RANK_LABEL = "batch.kubernetes.io/job-completion-index"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+NVLINK_LABEL = "nvidia.com/gpu.clique"
+DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"
+
+DEFAULT_ACCELERATORS = (
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "habana.ai/gaudi",
+    "google.com/tpu",
+    "aws.amazon.com/neuron",
+)

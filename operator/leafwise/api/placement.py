@@ -1,0 +1,53 @@
+"""Placement: the durable record of one gang's decision.
+
+Everything is in `spec`, so that one write moves the state and its counters together.
+"""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from leafwise.api.base import Model
+from leafwise.api.fields import MAX_GANG_SIZE, Timestamp
+from leafwise.api.network import Network, TrafficClass
+
+
+class GangState(StrEnum):
+    RESERVED = "Reserved"
+    RELEASING = "Releasing"
+    BOUND = "Bound"
+    ABORTING = "Aborting"
+    WAITING = "Waiting"
+
+
+class PlacementSpec(Model):
+    """Where a gang goes and how far it has come. Only the operator writes it."""
+
+    state: GangState
+    """Reserved while its pods are made, Releasing until all have their node, then Bound. Aborting gives
+    everything back, and Waiting is the time between two attempts."""
+    traffic_class: TrafficClass = Field(alias="class")
+    """The gang's class."""
+    network: Network = Field(default_factory=Network)
+    nodes: tuple[str, ...] = Field(default=(), max_length=MAX_GANG_SIZE)
+    """The node of each rank."""
+    size: int = Field(default=0, ge=0)
+    """The number of pods in the gang."""
+    attempt: int = Field(default=0, ge=0)
+    """How often the gang has been admitted."""
+    digest: str = ""
+    """A digest of the workload's spec at admission, to notice an edit."""
+    restarts: int = Field(default=0, ge=0)
+    """The restarts that have counted so far."""
+    aborts: int = Field(default=0, ge=0)
+    """The attempts in a row that were never bound whole."""
+    runtime_seconds: int = Field(default=0, ge=0)
+    """The running time of the attempts that have ended."""
+    since: Timestamp
+    """When it entered this state."""
+    deadline: Timestamp | None = None
+    """When a gang that is not yet bound whole gives everything back."""
+    reason: str = ""
+    """Why the last attempt ended, in CamelCase."""
+    message: str = ""
+    """Why the last attempt ended, for a person."""

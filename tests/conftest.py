@@ -1,0 +1,84 @@
+"""Fixtures on a real control plane: one for each pytest process, emptied after every test."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+import yaml
+
+from leafwise.sandbox import ControlPlane
+from leafwise.sandbox.operator_process import OperatorProcess
+from tests.support.chart import install_chart
+from tests.support.cleanup import clean
+from tests.support.cluster import Cluster
+from tests.support.paths import CRDS
+
+
+@pytest.fixture(scope="session")
+def control_plane() -> Iterator[ControlPlane]:
+    crds = [
+        crd for path in sorted(CRDS.glob("*.yaml")) for crd in yaml.safe_load_all(path.read_text()) if crd
+    ]
+    with ControlPlane(crds=crds) as plane:
+        yield plane
+
+
+@pytest.fixture
+def cluster(control_plane: ControlPlane) -> Iterator[Cluster]:
+    """An empty cluster with the CRDs, and a fresh default namespace."""
+    cluster = Cluster(control_plane)
+    yield cluster
+    clean(cluster)
+
+
+@pytest.fixture(scope="session")
+def operator_kubeconfig(control_plane: ControlPlane) -> Path:
+    return install_chart(control_plane)
+
+
+@pytest.fixture
+def stopped_operator(cluster: Cluster, operator_kubeconfig: Path) -> Iterator[OperatorProcess]:
+    """The operator under the chart's RBAC, for a test that calls ``start(*flags)`` itself."""
+    process = OperatorProcess(cluster.plane, operator_kubeconfig)
+    cluster.health_checks.append(process.check_running)
+    yield process
+    process.kill()
+
+
+@pytest.fixture
+def operator(stopped_operator: OperatorProcess) -> OperatorProcess:
+    """``leafwise run`` under the chart's RBAC, with its watches synced."""
+    stopped_operator.start()
+    return stopped_operator
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "control_plane" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A test also fails if the operator crashed or logged a traceback."""
+    yield
+    if process := getattr(item, "funcargs", {}).get("stopped_operator"):
+        process.check_running()
+        if "Traceback (most recent call last)" in process.log():
+            pytest.fail("The operator logged a traceback", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown":
+        fixtures = getattr(item, "funcargs", None) or {}
+        if process := fixtures.get("stopped_operator"):
+            report.sections.append(("operator log", process.log()))
+        if cluster := fixtures.get("cluster"):
+            try:
+                report.sections.append(("cluster", cluster.describe()))
+            except Exception as error:  # A dead control plane must not hide the test's own failure.
+                report.sections.append(("cluster", f"could not be read: {error}"))
+    return report

@@ -1,0 +1,60 @@
+# Every target sets up what it needs. Only Python 3.11 or newer, and make, must be there already.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Each test process starts a control plane of its own.
+TEST_WORKERS ?= 2
+PYTEST_ARGS ?=
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test test-fast lint generate
+
+help:
+	@echo "make demo       Run the whole product on a throw-away local control plane"
+	@echo "make test       Run every test"
+	@echo "make test-fast  Run the tests that need no control plane"
+	@echo "make lint       Check style, types, layers, generated files and the chart"
+	@echo "make generate   Write the CRDs from the models"
+	@echo "make image      Build the operator's image (needs Docker)"
+	@echo "make kind-demo  Run the chart and the examples on kind (needs Docker)"
+	@echo "make e2e        Run the end-to-end tests on kind (needs Docker)"
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"Leafwise needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.sandbox: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[sandbox]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.sandbox
+
+setup: $(VENV)/.dev
+
+# On a terminal it stays up, for your own kubectl.
+demo: $(VENV)/.sandbox
+	@if [ -t 0 ] && [ -t 1 ]; then exec $(BIN)/leafwise demo --keep; else exec $(BIN)/leafwise demo; fi
+
+# The programs are fetched first, where their progress shows and no test's time limit runs.
+test: $(VENV)/.dev
+	@$(BIN)/python -m leafwise.sandbox > /dev/null
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
+
+test-fast: $(VENV)/.dev
+	$(BIN)/pytest -m 'not cluster and not slow' $(PYTEST_ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m leafwise.api.generate --check
+	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
+
+generate: $(VENV)/.dev
+	$(BIN)/python -m leafwise.api.generate
+
+include kind.mk

@@ -1,5 +1,6 @@
 # Every target sets up what it needs. Only Python 3.11 or newer, and make, must be there already.
-PYTHON ?= python3
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Each test process starts a control plane of its own.
@@ -20,8 +21,7 @@ help:
 	@echo "make e2e        Run the end-to-end tests on kind (needs Docker)"
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
-		"Leafwise needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer was not found. Name one: make PYTHON=..." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.sandbox: pyproject.toml | $(BIN)/pip

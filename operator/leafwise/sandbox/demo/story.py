@@ -1,0 +1,180 @@
+"""From a fabric dump to training placed away from inference, beside what the plain scheduler does."""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import yaml
+
+from leafwise.discovery.ibnetdiscover_writer import write_dump
+from leafwise.fabric.graph import build_graph
+from leafwise.fabric.synthetic import rail_optimised
+from leafwise.sandbox.client import Json
+from leafwise.sandbox.control_plane import ControlPlane
+from leafwise.sandbox.demo.jobs import CHAT, FINETUNE, PRETRAIN, DemoJob
+from leafwise.sandbox.demo.narrator import Narrator
+from leafwise.sandbox.demo.seating import LEAF_LABEL, LEGEND, Seating, draw, read_seating
+from leafwise.sandbox.errors import SandboxError
+from leafwise.sandbox.nodes import add_nodes
+from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
+from leafwise.sandbox.waiting import wait_for
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainOutcome:
+    with_pretrain: Seating
+    finetune_workers_started_early: int
+    with_finetune: Seating
+
+
+class Story:
+    def __init__(self, plane: ControlPlane, operator: OperatorProcess, narrator: Narrator) -> None:
+        self._plane, self._operator, self._out = plane, operator, narrator
+        self._api = plane.client
+
+    def tell(self) -> None:
+        self._discover_the_fabric()
+        self._start_the_operator()
+        plain = self._run_the_plain_scheduler()
+        self._place_both_classes(plain)
+        self._let_a_job_wait(plain)
+        self._make_room(plain)
+
+    def _discover_the_fabric(self) -> None:
+        self._out.step("Read the cabling from a fabric dump")
+        spec = rail_optimised(groups=6, nodes_per_group=8, rails=8, groups_per_spine=3)
+        graph = build_graph("compute", spec)
+        nodes = add_nodes(self._api, graph.attachments)
+        dump = self._plane.folder / "dump.txt"
+        dump.write_text(write_dump(spec))
+        self._out.say(
+            f"The cluster has {len(nodes)} nodes of 8 GPUs, on a generated {len(graph.rails)}-rail "
+            "InfiniBand fabric. dump.txt describes it as ibnetdiscover would."
+        )
+        self._out.command("leafwise discover dump.txt | kubectl apply -f -")
+        found = subprocess.run([*LEAFWISE, "discover", dump], capture_output=True, text=True, check=False)
+        if found.returncode != 0:
+            raise SandboxError(f"leafwise discover failed: {found.stderr.strip()}")
+        self._out.say(self._plane.run("kubectl", "apply", "-f", "-", stdin=found.stdout).stdout)
+
+    def _start_the_operator(self) -> None:
+        self._out.step("Start the operator, which labels each node with its leaves")
+        self._out.command("leafwise run &")
+        self._operator.start()
+        self._wait(lambda: not self._api.list("Node", labels=f"!{LEAF_LABEL}"), "the nodes' labels")
+        self._wait(lambda: self._condition("Fabric", "compute", "Ready", "True"), "the Fabric to be ready")
+        self._get("fabrics")
+
+    def _run_the_plain_scheduler(self) -> PlainOutcome:
+        self._out.step("For comparison, give three jobs to the plain kube-scheduler")
+        for job in (CHAT, PRETRAIN, FINETUNE):
+            kind = job.plain_manifest()["kind"]
+            self._out.show([f"{job.name:<9} a {kind} of {job.pods} pods x {job.gpus} GPU"])
+        for job in (CHAT, PRETRAIN):
+            self._api.create(job.plain_manifest())
+            self._running(job, plain=True)
+        with_pretrain = self._seating(PRETRAIN, plain=True)
+        self._api.create(FINETUNE.plain_manifest())
+        tried = self._wait(lambda: self._pods_once_all_were_tried(FINETUNE), "kube-scheduler to try finetune")
+        self._plane.kubelet.succeed(*self._running(PRETRAIN, plain=True))
+        outcome = PlainOutcome(
+            with_pretrain=with_pretrain,
+            finetune_workers_started_early=sum("nodeName" in pod["spec"] for pod in tried),
+            with_finetune=self._seating(FINETUNE, plain=True),
+        )
+        for kind in ("Deployment", "Job"):
+            self._api.delete_all(kind)
+        self._wait(lambda: not self._api.list("Pod"), "the plain jobs' pods to go")
+        self._out.say("Its choices are recorded for the steps below. The cluster is empty again.")
+        return outcome
+
+    def _place_both_classes(self, plain: PlainOutcome) -> None:
+        self._out.step("Give the same pods to Leafwise: inference, then training")
+        for job in (CHAT, PRETRAIN):
+            self._apply(job)
+            self._running(job)
+        self._compare(plain.with_pretrain, PRETRAIN)
+        self._out.show([""])
+        self._out.say(LEGEND)
+
+    def _let_a_job_wait(self, plain: PlainOutcome) -> None:
+        self._out.step("A job that does not fit waits, and says why")
+        self._apply(FINETUNE)
+        waiting = self._wait(
+            lambda: self._condition(FINETUNE.kind, FINETUNE.name, "Admitted", "False"), "finetune's reason"
+        )
+        self._get("trainingjobs")
+        self._out.show([""])
+        self._out.say(f"{waiting['reason']}: {waiting['message']}")
+        self._out.show([""])
+        early = plain.finetune_workers_started_early
+        self._out.say(
+            f"It has {len(self._api.list('Pod', labels=FINETUNE.selector(plain=False)))} pods meanwhile. "
+            f"The plain scheduler started {early} of its {FINETUNE.pods} workers"
+            + (f", which held {early * FINETUNE.gpus} GPUs idle." if early < FINETUNE.pods else ".")
+        )
+
+    def _make_room(self, plain: PlainOutcome) -> None:
+        self._out.step("When pretrain finishes, finetune starts by itself")
+        self._plane.kubelet.succeed(*self._running(PRETRAIN))
+        self._wait_for_phase(PRETRAIN, "Succeeded")
+        self._wait_for_phase(FINETUNE, "Running")
+        self._get("trainingjobs")
+        self._compare(plain.with_finetune, FINETUNE)
+
+    def _compare(self, plain: Seating, training: DemoJob) -> None:
+        self._wait_for_phase(training, "Running")
+        self._out.show(["", *draw({"plain kube-scheduler": plain, "Leafwise": self._seating(training)})])
+
+    def _apply(self, job: DemoJob) -> None:
+        path = self._plane.folder / f"{job.name}.yaml"
+        path.write_text(yaml.safe_dump(job.manifest(), sort_keys=False))
+        self._out.command(f"kubectl apply -f {path.name}")
+        self._out.say(self._plane.run("kubectl", "apply", "-f", path).stdout)
+
+    def _get(self, plural: str) -> None:
+        self._out.command(f"kubectl get {plural}")
+        self._out.table(self._plane.run("kubectl", "get", plural).stdout)
+
+    def _seating(self, training: DemoJob, *, plain: bool = False) -> Seating:
+        replicas, workers = self._running(CHAT, plain=plain), self._running(training, plain=plain)
+        return read_seating(self._api.list("Node"), replicas, workers)
+
+    def _running(self, job: DemoJob, *, plain: bool = False) -> list[Json]:
+        def whole() -> list[Json] | None:
+            pods = self._api.list("Pod", labels=job.selector(plain=plain), fields="status.phase=Running")
+            return pods if len(pods) == job.pods else None
+
+        return self._wait(whole, f"the pods of {job.name} to run")
+
+    def _pods_once_all_were_tried(self, job: DemoJob) -> list[Json] | None:
+        pods = self._api.list("Pod", labels=job.selector(plain=True))
+        tried = [pod for pod in pods if _find_condition(pod, "PodScheduled")]
+        return tried if len(tried) == job.pods else None
+
+    def _condition(self, kind: str, name: str, condition: str, status: str) -> Json | None:
+        found = _find_condition(self._api.get(kind, name), condition)
+        return found if found and found["status"] == status else None
+
+    def _wait_for_phase(self, job: DemoJob, phase: str) -> None:
+        self._wait(
+            lambda: self._api.get(job.kind, job.name).get("status", {}).get("phase") == phase,
+            f"{job.name} to be {phase}",
+        )
+
+    def _wait(self, condition: Callable[[], T | None], what: str) -> T:
+        def checked() -> T | None:
+            self._plane.check_running()
+            self._operator.check_running()
+            return condition()
+
+        return wait_for(checked, what)
+
+
+def _find_condition(obj: Json, condition: str) -> Json | None:
+    return next(
+        (each for each in obj.get("status", {}).get("conditions", ()) if each["type"] == condition), None
+    )

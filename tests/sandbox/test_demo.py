@@ -1,0 +1,46 @@
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from leafwise.sandbox.operator_process import LEAFWISE
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
+    with subprocess.Popen(
+        [*LEAFWISE, "demo", "--keep"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            output = ""
+            while "Ctrl-C" not in output and (line := demo.stdout.readline()):
+                output += line
+            assert "Ctrl-C" in output, output
+            exports = "\n".join(re.findall(r"export .*", output))
+            jobs = subprocess.check_output(
+                ["sh", "-c", f"{exports}\nkubectl --cache-dir=cache get trainingjobs"],
+                cwd=tmp_path,
+                text=True,
+            )
+            demo.send_signal(signal.SIGTERM)
+            assert demo.wait(60) == 0
+        finally:
+            demo.kill()
+
+    def figures(name):
+        """The plain scheduler's and Leafwise's, for pretrain and then for finetune."""
+        return [(int(plain), int(ours)) for plain, ours in re.findall(rf"{name} +(\d+) +(\d+)", output)]
+
+    assert [(plain > 0, ours) for plain, ours in figures("shared leaves")] == [(True, 0), (True, 0)]
+    assert [ours for _, ours in figures("inference groups")] == [1, 1]
+    assert [ours for _, ours in figures("training groups")] == [3, 3]
+    assert [ours for _, ours in figures("rank-to-rank hops")] == [2, 2]
+    assert re.search(r"finetune +Pending", output)
+    assert "It has 0 pods meanwhile" in output
+    assert re.search(r"finetune +Running.*pretrain +Succeeded", jobs, re.DOTALL)
+    story = output.partition("Your turn")[0]  # What follows holds paths of any length.
+    assert max(map(len, story.splitlines())) <= 80
+    assert not Path(re.search(r"KUBECONFIG=(\S+)", output)[1]).parent.exists()

@@ -21,8 +21,10 @@ _APPLY_LIMIT_BYTES = 256 * 1024
 
 
 def _object_name(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
-    if len(name) > 253 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", name):
-        raise click.BadParameter(f"{name!r} cannot name an object: use lower-case letters, digits and '-'")
+    if len(name) > 63 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", name):
+        raise click.BadParameter(
+            f"{name!r} cannot name a Fabric: use up to 63 lower-case letters, digits and '-'"
+        )
     return name
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from leafwise.api.fabric import Transport
+from leafwise.api.fabric import MAX_NAME_LENGTH, Transport
 from leafwise.discovery import infiniband
 from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
 from leafwise.discovery.sources import Source
@@ -73,6 +73,10 @@ def _parse(source: Source) -> dict[str, _Record]:
                 _node_id(port[2]), int(port[3]), rate[0] if rate else "", number
             )
         elif header := _RECORD.match(line):
+            if len(header[3] or "") > MAX_NAME_LENGTH:
+                raise DiscoveryError(
+                    f"{source.name}: line {number} has a description of over {MAX_NAME_LENGTH} characters"
+                )
             record = records[_node_id(header[2])] = _Record(header[1].lower(), header[3] or "", number, {})
         elif _PORT_START.match(line):
             raise DiscoveryError(

@@ -16,6 +16,7 @@ MAX_NAME_LENGTH = 52
 class Level(StrEnum):
     LEAF = "Leaf"
     SPINE = "Spine"
+    NVLINK_DOMAIN = "NVLinkDomain"
 
 
 class Phase(StrEnum):

@@ -1,0 +1,56 @@
+"""Which cells a pod may use: the one place where isolation is enforced."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.cells import Offer, probe
+from leafwise.placement.claims import OPPOSITE, Tenures, View, without
+from leafwise.placement.fit import Shape
+from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.wiring import EVERY_FABRIC, Footprint, NetworkUse
+
+ALL_LEAVES: Footprint = -1
+
+
+class Access(NamedTuple):
+    shape: Shape
+    traffic_class: TrafficClass
+    use: NetworkUse
+    view: View
+    wired: bool
+    """Only nodes whose cabling is known will do."""
+    closed: Footprint = 0
+    shareable: Footprint = 0
+    """Leaves of the other class that it may use all the same."""
+    only_groups: frozenset[str] | None = None
+
+    def fence(self, occupancy: Occupancy) -> Footprint:
+        """The leaves that the other class keeps it from."""
+        other = OPPOSITE.get(self.traffic_class)
+        return occupancy.fence(other, reduce(or_, self.view)) & ~self.shareable if other else 0
+
+    def once_gone(self, tenures: Tenures) -> "Access":
+        return self._replace(view=without(self.view, tenures))
+
+    def offers(self, occupancy: Occupancy) -> Sequence[Offer]:
+        def allowed() -> list[Offer]:
+            barred = self.closed | self.fence(occupancy)
+            return [
+                offer
+                for offer in occupancy.offers(probe(self.shape, self.use, self.view))
+                if not offer.reach.footprint & barred
+                and not (self.wired and offer.reach.gap)
+                and (self.only_groups is None or offer.reach.group in self.only_groups)
+            ]
+
+        return occupancy.remember(self, allowed)
+
+    def room(self, occupancy: Occupancy) -> int:
+        return occupancy.remember(("room", self), lambda: sum(each.total for each in self.offers(occupancy)))
+
+
+def needs_wiring(traffic_class: TrafficClass, use: NetworkUse) -> bool:
+    return traffic_class is not TrafficClass.LIGHT or use != EVERY_FABRIC

@@ -1,0 +1,155 @@
+"""Nodes with their claims, in cells of nodes that are cabled alike.
+
+Both are immutable and remember what they were asked, so a decision looks again only at the few cells that
+changed since the last one.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from leafwise.api.network import Role
+from leafwise.placement.claims import OWN, Claim, Tenures, View
+from leafwise.placement.fit import Node, Shape, refusal
+from leafwise.placement.wiring import NetworkUse, Reach, Site
+
+T = TypeVar("T")
+
+HOST_PORTS = "host ports"
+_MOST_REMEMBERED = 64
+
+
+class NodeState:
+    __slots__ = ("_free", "claims", "node", "tenures")
+
+    def __init__(self, node: Node, claims: tuple[Claim, ...] = ()) -> None:
+        self.node = node
+        self.claims = claims
+        self._free: dict[Tenures, Mapping[str, int]] = {0: node.allocatable}
+        self.tenures = 0
+        for claim in claims:
+            self.tenures |= claim.tenure
+
+    def free(self, tenures: Tenures) -> Mapping[str, int]:
+        tenures = (tenures | OWN) & self.tenures
+        known = self._free.get(tenures)
+        if known is not None:
+            return known
+        free = self._free[tenures] = dict(self.node.allocatable)
+        for claim in self.claims:
+            if claim.tenure & tenures:
+                for resource, amount in claim.shape.requests:
+                    free[resource] = free.get(resource, 0) - amount
+        return free
+
+    def slots(self, shape: Shape, view: View) -> int:
+        """How many such pods there is room for. It does not ask whether the node would take them."""
+        slots = 1 if shape.ports or shape.one_per_node else 1 << 20
+        for tenures in view:
+            free = self.free(tenures)
+            for resource, amount in shape.requests:
+                fit = free.get(resource, 0) // amount
+                if fit <= 0:
+                    return 0
+                if fit < slots:
+                    slots = fit
+            if shape.ports and self.port_holders(shape, tenures):
+                return 0
+        return slots
+
+    def port_holders(self, shape: Shape, tenures: Tenures) -> list[Claim]:
+        return [
+            claim
+            for claim in self.claims
+            if claim.tenure & (tenures | OWN)
+            and any(a.collides(b) for a in claim.shape.ports for b in shape.ports)
+        ]
+
+    def shortage(self, shape: Shape, tenures: Tenures) -> tuple[str, list[Claim]] | None:
+        """What the node is short of, and who has it. Accelerators are named before CPU and memory."""
+        free = self.free(tenures)
+        short = [resource for resource, amount in shape.requests if free.get(resource, 0) < amount]
+        if not short:
+            holders = self.port_holders(shape, tenures)
+            return (HOST_PORTS, holders) if holders else None
+        resource = max(short, key=lambda name: "/" in name)
+        return resource, [c for c in self.claims if c.tenure & tenures and resource in dict(c.shape.requests)]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Probe:
+    """One question to a cell. It hashes by identity, which is what makes the remembered answers cheap."""
+
+    shape: Shape
+    use: NetworkUse
+    view: View
+
+
+probe = lru_cache(maxsize=4096)(Probe)
+
+
+class Offer(NamedTuple):
+    """The room that one cell has for one shape of pod."""
+
+    cell: "Cell"
+    reach: Reach
+    total: int
+    slots: tuple[tuple[int, str], ...]
+    """(room, node) for each node with room, tightest first."""
+
+
+class CellKey(NamedTuple):
+    site: Site
+    nvlink: str
+    accelerated: bool
+
+
+class Cell:
+    __slots__ = ("_answers", "key", "nodes", "tenures")
+
+    def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
+        self.key = key
+        self.nodes = nodes
+        self.tenures = 0
+        for state in nodes.values():
+            self.tenures |= state.tenures
+        self._answers: dict[object, Any] = {}
+
+    def remember(self, question: object, answer: Callable[[], T]) -> T:
+        if question not in self._answers:
+            if len(self._answers) >= _MOST_REMEMBERED:
+                self._answers.clear()
+            self._answers[question] = answer()
+        known: T = self._answers[question]
+        return known
+
+    def offer(self, probe: Probe) -> Offer:
+        offer: Offer | None = self._answers.get(probe)
+        return offer or self.remember(probe, lambda: self._count(probe))
+
+    def _count(self, probe: Probe) -> Offer:
+        shape, view = probe.shape, probe.view
+        slots = sorted(
+            (room, name)
+            for name, state in self.nodes.items()
+            if (room := state.slots(shape, view)) and not refusal(state.node, shape)
+        )
+        return Offer(self, self.reach(probe.use), sum(room for room, _ in slots), tuple(slots))
+
+    def reach(self, use: NetworkUse) -> Reach:
+        site = self.key.site
+        reach = site.reach(use)
+        if not use.roles and not reach.gap and self.key.accelerated and site.off_compute:
+            # A GPU node that only a storage or front-end fabric knows may well be on a training leaf.
+            return reach._replace(gap=f"not on a {Role.COMPUTE} fabric")
+        return reach
+
+    def changed(self, added: Iterable[Claim], removed: Iterable[Claim]) -> "Cell":
+        claims: dict[str, list[Claim]] = {}
+        for claim in added:
+            claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).append(claim)
+        for claim in removed:
+            claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).remove(claim)
+        states = {name: NodeState(self.nodes[name].node, tuple(held)) for name, held in claims.items()}
+        return Cell(self.key, self.nodes | states)

@@ -1,0 +1,184 @@
+"""What is asked of the planner, and what it answers."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level
+from leafwise.placement.claims import BORROWED, FIRM, STANDING, Claim, Tenures
+from leafwise.placement.fit import Shape
+from leafwise.placement.wiring import EVERY_FABRIC, NetworkUse
+
+
+class QuotaItem(NamedTuple):
+    quota: str
+    """NAMESPACE/NAME of a ResourceQuota."""
+    resource: str
+
+
+class PodSet(NamedTuple):
+    """Alike pods with consecutive ranks."""
+
+    size: int
+    shape: Shape
+    bystander: bool = False
+    """It takes no part in the gang's traffic, like a launcher: it is light, and may run on any node."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    work: str
+    """Unique, and as a person would name it: `TrainingJob team/pretrain`."""
+    traffic_class: TrafficClass
+    use: NetworkUse = EVERY_FABRIC
+    priority: int = 0
+    created: float = 0
+
+    @property
+    def turn(self) -> tuple[int, float, str]:
+        """Its place in line: priority, then age."""
+        return (-self.priority, self.created, self.work)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gang(Demand):
+    """Pods that start together or not at all."""
+
+    pod_sets: tuple[PodSet, ...]
+    required: Level | None = None
+    segment_size: int = 1
+    segment_level: Level = Level.LEAF
+    preemptible: bool = False
+    may_preempt: bool = True
+    waiting_since: float = 0
+    longest_run: float = math.inf
+    """Seconds from its start until its pods are sure to be gone."""
+    kept: tuple[str, ...] = ()
+    """By rank, the nodes that it had or was promised. It keeps them as long as it can start soon."""
+    ready: bool = True
+    """False while pods of its last attempt are still there."""
+    charges: tuple[tuple[QuotaItem, int], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(pods.size for pods in self.pod_sets)
+
+    @property
+    def main(self) -> PodSet:
+        """The pods that decide where the gang goes."""
+        return max(self.pod_sets, key=lambda pods: (not pods.bystander, pods.size * pods.shape.accelerators))
+
+    @property
+    def tenure(self) -> Tenures:
+        if self.traffic_class is TrafficClass.LATENCY:
+            return STANDING
+        return BORROWED if self.preemptible else FIRM
+
+    def ranks(self) -> Iterator[PodSet]:
+        return (pods for pods in self.pod_sets for _ in range(pods.size))
+
+    def claims(self, nodes: Sequence[str], tenure: Tenures = 0, ends_at: float = math.inf) -> list[Claim]:
+        """A rank whose node is "" claims nothing."""
+        tenure = tenure or self.tenure
+        return [
+            Claim(node, pods.shape, self.work, tenure, self.class_of(pods), self.use, ends_at)
+            for pods, node in zip(self.ranks(), nodes, strict=True)
+            if node
+        ]
+
+    def class_of(self, pods: PodSet) -> TrafficClass:
+        return TrafficClass.LIGHT if pods.bystander else self.traffic_class
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service(Demand):
+    """Alike replicas, each of which can start by itself."""
+
+    shape: Shape
+    waiting: int = 0
+    running: tuple[str, ...] = ()
+    """The node of each replica that has one and is not terminating."""
+    replicas: int = 0
+    surge: int = 0
+    """How many more pods a rollout may need."""
+    reserved: int = 0
+    min_groups: int = 1
+
+    def claims(self, nodes: Sequence[str], tenure: Tenures = STANDING) -> list[Claim]:
+        return [Claim(node, self.shape, self.work, tenure, self.traffic_class, self.use) for node in nodes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """A gang that is bound, and so could be evicted or waited for."""
+
+    gang: Gang
+    claims: tuple[Claim, ...]
+    """Exactly those that the snapshot has for its pods."""
+    started: float
+    budgets: tuple[tuple[str, int], ...] = ()
+    """How many of its pods each PodDisruptionBudget covers."""
+
+    @property
+    def accelerators(self) -> int:
+        return sum(claim.shape.accelerators for claim in self.claims)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agenda:
+    """Everything that waits or runs, apart from what the Occupancy knows."""
+
+    gangs: Sequence[Gang] = ()
+    services: Sequence[Service] = ()
+    running: Sequence[Running] = ()
+    disruptions_allowed: Mapping[str, int] = field(default_factory=dict)
+    quota_left: Mapping[QuotaItem, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    may_share: bool = False
+    preempts: bool = False
+    hold_after: float = 600
+    closed_leaves: frozenset[str] = frozenset()
+    max_serving_groups: int | None = None
+    headroom_percent: int = 10
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    message: str
+    position: int | None = None
+    estimated_start: float | None = None
+
+
+class Eviction(NamedTuple):
+    reason: str
+    for_work: str
+
+
+@dataclass(kw_only=True)
+class Plan:
+    starts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By work: a gang's node for each rank, or a node for each of a service's replicas that can start."""
+    waits: dict[str, Wait] = field(default_factory=dict)
+    keeps: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Nodes promised to gangs that can start once pods have left. Hand them back as `Gang.kept`."""
+    evictions: dict[str, Eviction] = field(default_factory=dict)
+    room: dict[str, int] = field(default_factory=dict)
+    """By service: for how many more replicas there is room that only borrowers can be in."""
+    wake_at: float = math.inf
+    """When the answer could change by time alone."""
+
+
+def classify(
+    pod_sets: Sequence[PodSet], *, says_bulk: bool, uses_claims: bool, threshold: int
+) -> TrafficClass:
+    """The class of a gang that does not serve. `uses_claims` is about DRA, which hides the count."""
+    accelerators = sum(pods.size * pods.shape.accelerators for pods in pod_sets)
+    several = sum(pods.size for pods in pod_sets) >= 2
+    is_bulk = says_bulk or (several and (uses_claims or accelerators >= threshold))
+    return TrafficClass.BULK if is_bulk else TrafficClass.LIGHT

@@ -1,0 +1,132 @@
+"""Whether a pod may run on a node at all, by the rules that kube-scheduler will apply after us."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# CPU is in millicores, everything else in whole units.
+Requests = tuple[tuple[str, int], ...]
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Taint(NamedTuple):
+    """Only NoSchedule and NoExecute taints are kept."""
+
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+class Toleration(NamedTuple):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def covers(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        try:
+            number, bound = int(value or ""), int(self.values[0])
+        except (ValueError, IndexError):
+            return False
+        return number > bound if self.operator == "Gt" else number < bound
+
+
+class Term(NamedTuple):
+    """One alternative of a required node affinity. An empty term matches no node."""
+
+    labels: tuple[Requirement, ...] = ()
+    names: tuple[Requirement, ...] = ()
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+    def collides(self, other: "HostPort") -> bool:
+        return (self.port, self.protocol) == (other.port, other.protocol) and (
+            self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    name: str
+    allocatable: Mapping[str, int]
+    accelerators: int = 0
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+    avoided: str = ""
+    """Why Leafwise itself keeps new pods off it, worded to follow a count of nodes."""
+
+
+class Shape(NamedTuple):
+    """What one pod asks of its node."""
+
+    requests: Requests
+    accelerators: int = 0
+    ports: tuple[HostPort, ...] = ()
+    selector: tuple[Requirement, ...] = ()
+    affinity: tuple[Term, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    one_per_node: bool = False
+
+
+_CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
+def refusal(node: Node, shape: Shape) -> str | None:
+    """Why the node would not take the pod even if it were empty, worded to follow a count of nodes."""
+    for requirement in shape.selector:
+        if not requirement.accepts(node.labels.get(requirement.key)):
+            return f"outside the node selector {requirement.key}"
+    if shape.affinity is not None and not any(_matches(term, node) for term in shape.affinity):
+        return "outside the node affinity"
+    for resource, amount in shape.requests:
+        if node.allocatable.get(resource, 0) < amount:
+            return f"with too little {resource} even when empty"
+    if node.cordoned and not _tolerates(shape, _CORDON):
+        return "cordoned"
+    if not node.ready:
+        return "not ready"
+    for taint in node.taints:
+        if not _tolerates(shape, taint):
+            return f"tainted {taint.key}"
+    return node.avoided or None
+
+
+def _tolerates(shape: Shape, taint: Taint) -> bool:
+    return any(toleration.covers(taint) for toleration in shape.tolerations)
+
+
+def _matches(term: Term, node: Node) -> bool:
+    return (
+        bool(term.labels or term.names)
+        and all(each.accepts(node.labels.get(each.key)) for each in term.labels)
+        and all(each.accepts(node.name) for each in term.names)
+    )

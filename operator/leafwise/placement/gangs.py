@@ -1,0 +1,156 @@
+"""Nodes for a whole gang, or none."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.access import Access
+from leafwise.placement.cells import Offer
+from leafwise.placement.claims import OWN, Claim
+from leafwise.placement.compact import Choice, Layout, choices, largest, nodes_in_rank_order, split
+from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.wiring import EVERY_FABRIC
+
+Nodes = tuple[str, ...]
+Filter = Callable[[Offer], bool]
+
+_MOST_REGIONS_TRIED = 8
+
+
+def layout_of(gang: Gang) -> Layout:
+    size = sum(pods.size for pods in gang.pod_sets if not pods.bystander) or gang.size
+    return Layout(size, gang.required, min(gang.segment_size, size), gang.segment_level)
+
+
+def place_gang(
+    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter] = ()
+) -> Nodes | None:
+    """`access` is that of the gang's main pods. `prefer` settles ties between equally compact choices."""
+    if len(gang.pod_sets) > 1:
+        return _place_unlike(occupancy, gang, access)
+    if access.room(occupancy) < gang.size:
+        return None
+    nodes = _place_alike(access.offers(occupancy), layout_of(gang), prefer)
+    return tuple(nodes) if nodes else None
+
+
+def fits(occupancy: Occupancy, gang: Gang, access: Access) -> bool:
+    """Whether `place_gang` would succeed. It is quick when many gangs differ only in size."""
+    layout = layout_of(gang)
+    if len(gang.pod_sets) == 1:
+        if access.room(occupancy) < gang.size:
+            return False
+        if access.wired and not layout.short_segment:
+            return most_that_fit(occupancy, gang, access) >= gang.size
+    question = (gang.pod_sets, layout, access)
+    return occupancy.remember(question, lambda: place_gang(occupancy, gang, access) is not None)
+
+
+def most_that_fit(occupancy: Occupancy, gang: Gang, access: Access) -> int:
+    """How many of its main pods the gang could have now, in whole segments."""
+    layout = layout_of(gang)._replace(size=0)
+    return occupancy.remember((layout, access), lambda: largest(access.offers(occupancy), layout))
+
+
+def _place_alike(offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter]) -> list[str] | None:
+    tiers = [*(list(filter(wanted, offers)) for wanted in prefer), offers]
+    if layout.size == 1:
+        return _place_one(tiers, layout)
+    best: Choice | None = None
+    for tier in tiers:
+        # Nodes of unknown cabling are no compact choice, however many of them there are.
+        found = sorted(choices(tier, layout), key=lambda choice: not choice.domain)
+        if found and (best is None or _looseness(found[0]) < _looseness(best)):
+            best = found[0]
+        if best and _looseness(best) == (False, 1, 1):
+            break
+    if best:
+        return nodes_in_rank_order(best, layout)
+    return _scatter(offers, layout)
+
+
+def _looseness(choice: Choice) -> tuple[bool, int, int]:
+    return (not choice.domain, *choice.spread)
+
+
+def _place_one(tiers: Sequence[Sequence[Offer]], layout: Layout) -> list[str] | None:
+    for tier in tiers:
+        able = [offer for offer in tier if layout.domain(offer) is not None and layout.bin(offer) is not None]
+        if able:
+            return [min(able, key=lambda offer: (offer.slots[0][0], offer.total)).slots[0][1]]
+    return None
+
+
+def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
+    """A gang that may use nodes of unknown cabling can mix them with those of one fabric."""
+    fabrics = split(offers, lambda offer: offer.reach.fabric)
+    unknown = fabrics.pop("", None)
+    if not unknown or layout.required:
+        return None
+    for fabric, known in fabrics.items():
+        as_known = [offer._replace(reach=offer.reach._replace(fabric=fabric)) for offer in unknown]
+        if found := choices([*known, *as_known], layout):
+            return nodes_in_rank_order(found[0], layout)
+    return None
+
+
+def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes | None:
+    """Unlike pods are a packing problem with no quick exact answer, so a few promising orders are tried."""
+    accesses = [access_for(pods, access) for pods in gang.pod_sets]
+    if any(each.room(occupancy) < pods.size for each, pods in zip(accesses, gang.pod_sets, strict=True)):
+        return None
+    indexes = range(len(accesses))
+    scarcest_first = sorted(indexes, key=lambda index: accesses[index].room(occupancy))
+    largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].shape.accelerators)
+    for region in _regions(access.offers(occupancy), layout_of(gang)):
+        for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
+            if nodes := _place_in_turn(
+                occupancy, gang, [(index, accesses[index]) for index in order], region
+            ):
+                return nodes
+    return None
+
+
+def access_for(pods: PodSet, main: Access) -> Access:
+    if pods.bystander:
+        return main._replace(
+            shape=pods.shape, traffic_class=TrafficClass.LIGHT, use=EVERY_FABRIC, wired=False
+        )
+    return main._replace(shape=pods.shape)
+
+
+def _regions(offers: Sequence[Offer], layout: Layout) -> Iterator[Filter]:
+    """First the groups that would do if all pods were like the main ones, then each whole domain."""
+
+    def within(key: Callable[[Offer], str | None], names: set[str]) -> Filter:
+        return lambda offer: key(offer) in names
+
+    for choice in choices(offers, layout)[:_MOST_REGIONS_TRIED]:
+        groups = within(lambda offer: offer.reach.group, {group.name for group, _ in choice.shares})
+        yield _both(groups, within(layout.domain, {choice.domain}))
+    for domain in split(offers, layout.domain):
+        yield within(layout.domain, {domain})
+
+
+def _both(first: Filter, second: Filter) -> Filter:
+    return lambda offer: first(offer) and second(offer)
+
+
+def _place_in_turn(
+    occupancy: Occupancy, gang: Gang, turns: list[tuple[int, Access]], region: Filter
+) -> Nodes | None:
+    placed: dict[int, list[str]] = {}
+    groups: set[str] = set()
+    for index, access in turns:
+        pods = gang.pod_sets[index]
+        offers = [offer for offer in access.offers(occupancy) if pods.bystander or region(offer)]
+        segment = 1 if pods.bystander else min(gang.segment_size, pods.size)
+        layout = Layout(pods.size) if pods.bystander else Layout(pods.size, None, segment, gang.segment_level)
+        prefer: list[Filter] = [lambda offer: not offer.cell.key.accelerated] if pods.bystander else []
+        nodes = _place_alike(offers, layout, [*prefer, lambda offer: offer.reach.group in groups])
+        if nodes is None:
+            return None
+        placed[index] = nodes
+        groups.update(occupancy.wiring.site(node).reach(gang.use).group for node in nodes)
+        occupancy = occupancy.changed(Claim(node, pods.shape, gang.work, OWN) for node in nodes)
+    return tuple(node for index in sorted(placed) for node in placed[index])

@@ -1,0 +1,218 @@
+"""The line of waiting gangs: who starts, who preempts, and for whom nodes are held."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.access import ALL_LEAVES, Access
+from leafwise.placement.claims import (
+    FIRM,
+    FOR_BORROWERS,
+    FOR_FIRM_WORK,
+    HELD,
+    IGNORING_HOLDS,
+    KEPT,
+    LEAVING,
+    PASSING,
+    PRESENT,
+    RESERVED,
+    SERVING,
+)
+from leafwise.placement.demands import Eviction, Gang, Running, Wait
+from leafwise.placement.draft import Draft
+from leafwise.placement.foresight import soonest_for_gang
+from leafwise.placement.gangs import Filter, Nodes, fits, place_gang
+from leafwise.placement.reasons import counted, why_gang_waits, why_not_yet
+from leafwise.placement.repair import place_as_before
+from leafwise.placement.sharing import least_sharing
+from leafwise.placement.victims import choose_victims, lowest_and_smallest, without_gangs
+
+_MOST_ESTIMATES = 10
+
+
+class Line:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.waiting: list[Gang] = []
+        """In turn, the gangs that could fit one day and have no nodes yet."""
+        self.hold_ends: float | None = None
+        """When the first in line can start, once it holds nodes."""
+        self._quota_left = Counter(draft.agenda.quota_left)
+
+    def return_to_nodes(self, gang: Gang) -> bool:
+        """For a gang with kept nodes, ahead of the line. False when it cannot start soon and must join it."""
+        draft = self.draft
+        draft.occupancy = draft.occupancy.changed(removed=gang.claims(gang.kept, KEPT))
+        if self._blocked(gang):
+            return True
+        access = self._access(gang)
+        if nodes := place_as_before(draft.occupancy, gang, access):
+            self._settle(gang, nodes)
+        elif nodes := place_as_before(draft.occupancy, gang, access.once_gone(LEAVING)):
+            self._keep(gang, nodes)
+        else:
+            return self._start_or_keep(gang, access)
+        return True
+
+    def consider(self, gang: Gang) -> None:
+        if self._blocked(gang):
+            return
+        draft, access = self.draft, self._access(gang)
+        if self._start_or_keep(gang, access):
+            return
+        loosest = access._replace(shareable=ALL_LEAVES) if draft.policy.may_share else access
+        could_fit = fits(draft.occupancy, gang, loosest.once_gone(PASSING | HELD))
+        is_first = could_fit and not self.waiting
+        holds_from = gang.waiting_since + draft.policy.hold_after
+        holds = is_first and holds_from <= draft.now
+        jumpers = self._line_jumpers(gang, holds_from) if holds else []
+        if could_fit and self._preempt(gang, loosest, jumpers):
+            return
+        if could_fit:
+            self.waiting.append(gang)
+        if draft.explain:
+            wait = why_gang_waits(draft.occupancy, gang, access)
+            draft.plan.waits[gang.work] = replace(wait, position=len(self.waiting) if could_fit else None)
+        if holds:
+            self._hold(gang, loosest, jumpers)
+        elif is_first:
+            draft.plan.wake_at = holds_from
+
+    def estimate_starts(self) -> None:
+        """Plays the head of the line forward, until a job without a runtime limit is in the way."""
+        occupancy, waits = self.draft.occupancy, self.draft.plan.waits
+        if all(end == math.inf for end in self.draft.ends().values()):
+            return
+        for gang in self.waiting[:_MOST_ESTIMATES]:
+            outlook = soonest_for_gang(occupancy, gang, self._access(gang).once_gone(HELD))
+            if outlook is None or not 0 < outlook.start < math.inf:
+                return
+            waits[gang.work] = replace(waits[gang.work], estimated_start=outlook.start)
+            occupancy = occupancy.changed(gang.claims(outlook.nodes, FIRM, outlook.start + gang.longest_run))
+
+    def _access(self, gang: Gang) -> Access:
+        if gang.preemptible:
+            view = FOR_BORROWERS
+        elif self.hold_ends is None or self.draft.now + gang.longest_run <= self.hold_ends < math.inf:
+            view = IGNORING_HOLDS
+        else:
+            view = FOR_FIRM_WORK
+        return self.draft.access(gang, gang.main.shape, view)
+
+    def _blocked(self, gang: Gang) -> bool:
+        for item, amount in gang.charges if gang.ready else ():
+            if amount > (left := max(self._quota_left[item], 0)):
+                unit = "m" if item.resource.endswith("cpu") else ""
+                needs = f"Needs {amount}{unit} of {item.resource}"
+                text = f"{needs}, and ResourceQuota {item.quota} has {left}{unit} left."
+                self.draft.plan.waits[gang.work] = Wait("QuotaExceeded", text)
+                return True
+        return self.draft.lacks_fabric(gang)
+
+    def _start_or_keep(self, gang: Gang, access: Access) -> bool:
+        draft = self.draft
+        nodes = self._place(gang, access)
+        if not nodes and draft.policy.may_share and gang.traffic_class is not TrafficClass.LIGHT:
+            sharing = least_sharing(draft.occupancy, gang, access)
+            nodes = self._place(gang, sharing) if sharing else None
+        if nodes:
+            self._settle(gang, nodes)
+        elif draft.occupancy.has(LEAVING) and (nodes := self._place_once_left(gang, access)):
+            self._keep(gang, nodes)
+        return bool(nodes)
+
+    def _place_once_left(self, gang: Gang, access: Access) -> Nodes | None:
+        soon: Access | None = access.once_gone(LEAVING)._replace(shareable=0)
+        if soon and self.draft.policy.may_share and not fits(self.draft.occupancy, gang, soon):
+            soon = (
+                None
+                if gang.traffic_class is TrafficClass.LIGHT
+                else least_sharing(self.draft.occupancy, gang, soon)
+            )
+        return self._place(gang, soon) if soon else None
+
+    def _place(self, gang: Gang, access: Access) -> Nodes | None:
+        occupancy = self.draft.occupancy
+        if not fits(occupancy, gang, access):
+            return None
+        nodes = place_gang(occupancy, gang, access, self._preferences(gang))
+        limit = self.draft.max_serving_groups(gang)
+        if nodes and limit is not None and access.only_groups is None:
+            serving = occupancy.groups(TrafficClass.LATENCY, SERVING)
+            if len(serving | {occupancy.wiring.site(node).reach(gang.use).group for node in nodes}) > limit:
+                return self._place(gang, access._replace(only_groups=serving))
+        return nodes
+
+    def _preferences(self, gang: Gang) -> list[Filter]:
+        """Light work fills the serving leaves, which bulk cannot use. Nobody borrows without need."""
+        occupancy = self.draft.occupancy
+        serving = occupancy.fence(TrafficClass.LATENCY, PRESENT)
+        reserved = occupancy.fence(TrafficClass.LATENCY, RESERVED) if gang.preemptible else 0
+        wishes: list[Filter] = []
+        if not gang.main.shape.accelerators:
+            wishes.append(lambda offer: not offer.cell.key.accelerated)
+        if serving and gang.traffic_class is not TrafficClass.BULK:
+            wishes.append(lambda offer: bool(offer.reach.footprint & serving & ~reserved))
+        if reserved:
+            wishes.append(lambda offer: not offer.reach.footprint & reserved)
+        return wishes
+
+    def _settle(self, gang: Gang, nodes: Nodes) -> None:
+        if not gang.ready:
+            self._keep(gang, nodes)
+            return
+        self.draft.plan.starts[gang.work] = nodes
+        self.draft.claim(gang.claims(nodes, ends_at=self.draft.now + gang.longest_run))
+        self._quota_left.subtract(dict(gang.charges))
+
+    def _keep(self, gang: Gang, nodes: Nodes) -> None:
+        draft = self.draft
+        draft.plan.keeps[gang.work] = nodes
+        draft.claim(gang.claims(nodes, KEPT))
+        self._quota_left.subtract(dict(gang.charges) if gang.ready else {})
+        if draft.explain:
+            draft.plan.waits[gang.work] = why_not_yet(draft.occupancy, gang, nodes, counted(gang.size, "pod"))
+
+    def _line_jumpers(self, gang: Gang, holds_from: float) -> list[Running]:
+        """Preemptible jobs that were let past it on the condition that they give way."""
+        return self.draft.evictable(
+            lambda each: each.gang.preemptible and each.started >= holds_from and each.gang.turn > gang.turn
+        )
+
+    def _preempt(self, gang: Gang, access: Access, jumpers: list[Running]) -> bool:
+        draft, soon = self.draft, access.once_gone(LEAVING)
+        outranks = draft.policy.preempts and gang.may_preempt
+        serves = gang.traffic_class is TrafficClass.LATENCY
+        if not gang.ready or not (outranks or serves or jumpers):
+            return False
+        reasons = {each.gang.work: "HoldReclaimed" for each in jumpers}
+        for each in draft.agenda.running:
+            if serves and each.gang.preemptible:
+                reasons[each.gang.work] = "RoomReclaimed"
+            elif outranks and each.gang.priority < gang.priority and each.gang.tenure & PASSING:
+                reasons[each.gang.work] = "Preempted"
+        candidates = draft.evictable(lambda each: each.gang.work in reasons)
+        victims = choose_victims(
+            draft.occupancy,
+            candidates,
+            lambda occupancy: fits(occupancy, gang, soon),
+            lowest_and_smallest,
+            draft.disruptions_allowed,
+        )
+        if not victims:
+            return False
+        occupancy = draft.occupancy
+        draft.occupancy = without_gangs(occupancy, victims)
+        nodes = self._place_once_left(gang, access)
+        draft.occupancy = occupancy
+        if nodes:
+            for victim in victims:
+                draft.evict([victim], Eviction(reasons[victim.gang.work], gang.work))
+            self._keep(gang, nodes)
+        return bool(nodes)
+
+    def _hold(self, gang: Gang, access: Access, jumpers: list[Running]) -> None:
+        if outlook := soonest_for_gang(without_gangs(self.draft.occupancy, jumpers), gang, access):
+            self.draft.claim(gang.claims(outlook.nodes, HELD))
+            self.hold_ends = outlook.start

@@ -1,0 +1,199 @@
+"""Why work waits: a CamelCase reason, and a count of nodes for each cause with the names in the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level
+from leafwise.placement.access import ALL_LEAVES, Access
+from leafwise.placement.cells import HOST_PORTS, Cell, Probe, probe
+from leafwise.placement.claims import (
+    AS_IT_IS,
+    EMPTY_CLUSTER,
+    HELD,
+    KEPT,
+    LEAVING,
+    OPPOSITE,
+    PRESENT,
+    RESERVED,
+    SERVING,
+)
+from leafwise.placement.demands import Demand, Gang, Service, Wait
+from leafwise.placement.fit import refusal
+from leafwise.placement.gangs import access_for, fits, most_that_fit
+from leafwise.placement.occupancy import Occupancy
+
+MOST_MESSAGE_LENGTH = 900
+_MOST_CAUSES = 6
+_LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
+_PROMISED = {
+    RESERVED: "reserved for inference",
+    KEPT: "kept for work that is about to start",
+    HELD: "held for the first in line",
+}
+
+
+def listed(names: Iterable[str], most: int = 3) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= MOST_MESSAGE_LENGTH else text[: MOST_MESSAGE_LENGTH - 3] + "..."
+
+
+def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
+    reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
+    if reason == "NeverFits":
+        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
+    short = [pods for pods in gang.pod_sets if access_for(pods, access).room(occupancy) < pods.size]
+    pods = short[0] if short else gang.main
+    room = access_for(pods, access).room(occupancy)
+    which = f" of its {gang.size}" if pods.size != gang.size else ""
+    when = "even on an empty cluster" if reason == "NeverFits" else "now"
+    text = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}"
+    if rule := _topology_rule(gang):
+        usable = min(most_that_fit(occupancy, gang, access), room)
+        text += f" {rule}; there is room for {usable} like that {when}, and for {room} anywhere."
+        reason = "TopologyNotMet" if reason == "InsufficientCapacity" and not short else reason
+    elif short:
+        text += f"; there is room for {room} {when}."
+    else:
+        text += f" together, on one fabric; there is no such room {when}."
+    return Wait(reason, clipped(f"{text} {causes(occupancy, access_for(pods, access))}"))
+
+
+def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, count: int) -> Wait:
+    reason = _reason(access, lambda changed: changed.room(occupancy) > 0)
+    if reason == "NeverFits":
+        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
+    text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
+    return Wait(reason, clipped(f"{text} {causes(occupancy, access)}"))
+
+
+def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what: str) -> Wait:
+    """For work whose nodes are chosen, and which only waits for terminating pods on them or their leaves."""
+    leaving, leaves = set(), 0
+    for state in filter(None, map(occupancy.state, set(nodes))):
+        leaving |= {claim.work for claim in state.claims if claim.tenure & LEAVING}
+        leaves |= occupancy.wiring.site(state.node.name).reach(demand.use).footprint
+    if other := OPPOSITE.get(demand.traffic_class):
+        leaving |= {work for reach, work in occupancy.users(other, LEAVING) if reach.footprint & leaves}
+    names = listed(sorted(leaving or {demand.work}))
+    return Wait(
+        "PodsTerminating", clipped(f"Room for {what} is kept until the terminating pods of {names} are gone.")
+    )
+
+
+def _topology_rule(gang: Gang) -> str:
+    rules = [f"in one {_LEVELS[gang.required]}"] if gang.required else []
+    if gang.segment_size > 1:
+        rules.append(f"with each {gang.segment_size} in one {_LEVELS[gang.segment_level]}")
+    return " ".join(rules)
+
+
+def _reason(access: Access, would_fit: Callable[[Access], bool]) -> str:
+    """The reason is the smallest thing that would have to be different."""
+    unrestricted = access._replace(closed=0, only_groups=None)
+    if not would_fit(unrestricted._replace(view=EMPTY_CLUSTER)):
+        return "NeverFits"
+    changes = {
+        "NodesHeld": access.once_gone(HELD),
+        "RoomReserved": access._replace(view=AS_IT_IS),
+        "LeafGroupLimit": access._replace(only_groups=None),
+        "LeavesClosed": unrestricted,
+        "IsolationConflict": unrestricted._replace(view=AS_IT_IS, shareable=ALL_LEAVES),
+    }
+    found = (reason for reason, changed in changes.items() if changed != access and would_fit(changed))
+    return next(found, "InsufficientCapacity")
+
+
+class _Tally(NamedTuple):
+    refused: Counter[str]
+    full: Counter[str]
+    in_the_way: dict[str, Counter[str]]
+
+
+def causes(occupancy: Occupancy, access: Access) -> str:
+    """Each node is counted once, under the first cause that rules it out."""
+    return occupancy.remember(("causes", access), lambda: _causes(occupancy, access))
+
+
+def _causes(occupancy: Occupancy, access: Access) -> str:
+    nodes = Counter[str]()
+    in_the_way: dict[str, Counter[str]] = defaultdict(Counter)
+    question = probe(access.shape, access.use, access.view)
+    for cell in occupancy.cells.values():
+        tally = cell.remember(("tally", question), lambda: _tally(cell, question))  # noqa: B023
+        nodes.update(tally.refused)
+        able = len(cell.nodes) - tally.refused.total()
+        if able and (barred := _barred(occupancy, cell, access)):
+            nodes[barred[0]] += able
+            in_the_way[barred[0]].update(barred[1])
+        else:
+            nodes.update(tally.full)
+            for cause, works in tally.in_the_way.items():
+                in_the_way[cause].update(works)
+    total = sum(len(cell.nodes) for cell in occupancy.cells.values())
+    if not nodes:
+        return f"The cluster has {counted(total, 'node')}."
+    parts = []
+    for cause, count in _most_first(nodes)[:_MOST_CAUSES]:
+        names = listed(name for name, _ in _most_first(in_the_way[cause]))
+        parts.append(f"{count} {cause} ({names})" if names else f"{count} {cause}")
+    return f"Of {counted(total, 'node')}: {'; '.join(parts)}."
+
+
+def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _barred(occupancy: Occupancy, cell: Cell, access: Access) -> tuple[str, set[str]] | None:
+    reach = cell.reach(access.use)
+    if access.wired and reach.gap:
+        return reach.gap, set()
+    if closed := reach.footprint & access.closed:
+        return "on closed leaves", {leaf.name for leaf in occupancy.wiring.leaves(closed)}
+    if fenced := reach.footprint & access.fence(occupancy):
+        other = OPPOSITE[access.traffic_class]
+        if other is TrafficClass.LATENCY:
+            wordings = {
+                PRESENT: "on leaves that serve inference",
+                SERVING: "on leaves reserved for inference",
+            }
+        else:
+            wordings = {
+                PRESENT: "on leaves with bulk training",
+                KEPT | HELD: "on leaves kept for bulk training",
+            }
+        for tenures, cause in wordings.items():
+            if works := {
+                work for theirs, work in occupancy.users(other, tenures) if theirs.footprint & fenced
+            }:
+                return cause, works
+    if access.only_groups is not None and reach.group not in access.only_groups:
+        return "in leaf groups beyond the policy's latency.maxLeafGroups", set()
+    return None
+
+
+def _tally(cell: Cell, question: Probe) -> _Tally:
+    tally = _Tally(Counter(), Counter(), defaultdict(Counter))
+    for state in cell.nodes.values():
+        if refused := refusal(state.node, question.shape):
+            tally.refused[refused] += 1
+            continue
+        shortages = (state.shortage(question.shape, tenures) for tenures in question.view)
+        if shortage := next(filter(None, shortages), None):
+            resource, claims = shortage
+            cause = "with the host port taken" if resource == HOST_PORTS else f"short of {resource}"
+            if promised := [claim for claim in claims if claim.tenure in _PROMISED]:
+                cause, claims = _PROMISED[promised[0].tenure], promised
+            tally.full[cause] += 1
+            tally.in_the_way[cause].update({claim.work for claim in claims})
+    return tally

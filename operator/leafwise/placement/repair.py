@@ -1,0 +1,86 @@
+"""Putting a gang back on the nodes that it had, with replacements for those that are lost."""
+
+from collections import Counter
+
+from leafwise.placement.access import Access
+from leafwise.placement.cells import Offer
+from leafwise.placement.claims import OWN
+from leafwise.placement.compact import Layout
+from leafwise.placement.demands import Gang
+from leafwise.placement.gangs import Nodes, access_for, layout_of
+from leafwise.placement.occupancy import Occupancy
+
+
+def place_as_before(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes | None:
+    """Every rank keeps its node or moves within its leaf group, so the ring stays as compact and as ordered
+    as it was. None when that cannot be done."""
+    if len(gang.kept) != gang.size:
+        return None
+    layout = layout_of(gang)
+    nodes: list[str] = []
+    offer_of: list[Offer] = []
+    for pods in gang.pod_sets:
+        own = access_for(pods, access)
+        offers = {node: offer for offer in own.offers(occupancy) for _, node in offer.slots}
+        room = Counter({node: n for offer in own.offers(occupancy) for n, node in offer.slots})
+        before = gang.kept[len(nodes) : len(nodes) + pods.size]
+        after = [node if _take(room, node) else "" for node in before]
+        substitutes: dict[str, str] = {}
+        for rank, lost in enumerate(before):
+            if after[rank]:
+                continue
+            if not room[substitutes.get(lost, "")]:
+                group = occupancy.wiring.site(lost).reach(gang.use).group
+                near = [node for node in +room if pods.bystander or offers[node].reach.group == group]
+                if not near:
+                    return None
+                peers = _nvlink_domains(offers, after, rank, layout)
+                substitutes[lost] = min(
+                    near, key=lambda n: (offers[n].cell.key.nvlink not in peers, n in after)
+                )
+            after[rank] = substitutes[lost]
+            room[after[rank]] -= 1
+        nodes += after
+        offer_of += [] if pods.bystander else [offers[node] for node in after]
+        if len(nodes) < gang.size:
+            occupancy = occupancy.changed(
+                gang.claims(nodes + [""] * (gang.size - len(nodes)), OWN)[-pods.size :]
+            )
+    return tuple(nodes) if _keeps_layout(offer_of, layout) and _neighbours_are_adjacent(nodes, gang) else None
+
+
+def _take(room: Counter[str], node: str) -> bool:
+    if room[node] <= 0:
+        return False
+    room[node] -= 1
+    return True
+
+
+def _nvlink_domains(offers: dict[str, Offer], nodes: list[str], rank: int, layout: Layout) -> set[str]:
+    """Those of the rank's segment, or without segments of the ranks on either side."""
+    first = rank - rank % layout.segment_size
+    peers = (
+        nodes[first : first + layout.segment_size]
+        if layout.segment_size > 1
+        else nodes[max(rank - 1, 0) : rank + 2]
+    )
+    return {offers[node].cell.key.nvlink for node in peers if node}
+
+
+def _keeps_layout(offers: list[Offer], layout: Layout) -> bool:
+    """The fabric may have been recabled since."""
+    domains = {layout.domain(offer) for offer in offers}
+    if None in domains or len(domains - {""}) > 1:
+        return False
+    for first in range(0, len(offers), layout.segment_size):
+        bins = {
+            (offer.reach.group, layout.bin(offer)) for offer in offers[first : first + layout.segment_size]
+        }
+        if len(bins) > 1 or bins.pop()[1] is None:
+            return False
+    return True
+
+
+def _neighbours_are_adjacent(nodes: list[str], gang: Gang) -> bool:
+    runs = sum(node != following for node, following in zip(nodes, [*nodes[1:], ""], strict=True))
+    return len(gang.pod_sets) > 1 or runs == len(set(nodes))

@@ -1,0 +1,137 @@
+"""Nodes for replicas, packed so that inference fences off as few leaves as it can, and given back so."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.access import Access
+from leafwise.placement.cells import Offer
+from leafwise.placement.claims import SERVING, STANDING
+from leafwise.placement.demands import Service
+from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.wiring import Reach
+
+
+@dataclass(slots=True)
+class _Pool:
+    """The room on one set of leaves."""
+
+    reach: Reach
+    offers: list[Offer]
+    room: int
+    nodes: Iterator[str] | None = None
+
+    def take(self, count: int) -> list[str]:
+        if self.nodes is None:
+            tightest_first = sorted(slot for offer in self.offers for slot in offer.slots)
+            self.nodes = (node for room, node in tightest_first for _ in range(room))
+        taken = list(islice(self.nodes, count))
+        self.room -= len(taken)
+        return taken
+
+
+class _Packer:
+    def __init__(self, occupancy: Occupancy, access: Access, beside: Sequence[str]) -> None:
+        by_reach = defaultdict(list)
+        self.room_in = Counter[str]()
+        self.room_under = Counter[str]()
+        for offer in access.offers(occupancy):
+            by_reach[offer.reach].append(offer)
+            self.room_in[offer.reach.group] += offer.total
+            self.room_under[offer.reach.spine] += offer.total
+        self.pools = [_Pool(reach, each, sum(o.total for o in each)) for reach, each in by_reach.items()]
+        self.serving = occupancy.fence(TrafficClass.LATENCY, SERVING)
+        self.serving_groups = set(occupancy.groups(TrafficClass.LATENCY, SERVING))
+        self.own = Counter(occupancy.wiring.site(node).reach(access.use).group for node in beside)
+
+    def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
+        """Leaves that serve already are free. A new group should be the smallest that holds the rest."""
+        reach = pool.reach
+        room = self.room_in[reach.group]
+        size = (0, reach.spill, room) if room >= expected else (1, reach.spill, -room)
+        fences_more = bool(reach.footprint & ~self.serving)
+        return (
+            bool(reach.gap),
+            fences_more,
+            -self.own[reach.group],
+            size,
+            self.room_under[reach.spine],
+            -pool.room,
+        )
+
+    def to_spread(self, pools: list[_Pool], groups: int) -> list[_Pool]:
+        """The pools that would even the service out over this many groups, or all if none can."""
+        if len(self.own) < groups and (new := [each for each in pools if each.reach.group not in self.own]):
+            return new
+        homes = {group for group, _ in self.own.most_common(groups)}
+        least = min((self.own[each.reach.group] for each in pools if each.reach.group in homes), default=0)
+        return [
+            each for each in pools if each.reach.group in homes and self.own[each.reach.group] == least
+        ] or pools
+
+    def take(self, pool: _Pool, count: int) -> list[str]:
+        taken = pool.take(count)
+        self.own[pool.reach.group] += len(taken)
+        self.room_in[pool.reach.group] -= len(taken)
+        self.serving |= pool.reach.footprint
+        self.serving_groups.add(pool.reach.group)
+        return taken
+
+
+def place_replicas(
+    occupancy: Occupancy,
+    access: Access,
+    count: int,
+    *,
+    beside: Sequence[str] = (),
+    expected: int = 0,
+    min_groups: int = 1,
+    max_serving_groups: int | None = None,
+    delay: Mapping[str, tuple[float, int]] | None = None,
+) -> list[str]:
+    """Nodes for as many of `count` as fit.
+
+    `beside` are the nodes of the service's other replicas, and `expected` is how many it may come to in all.
+    `delay` tells for each group how soon it will be free, where that is what matters most.
+    """
+    if count <= 0 or not access.room(occupancy):
+        return []
+    packer = _Packer(occupancy, access, beside)
+    nodes: list[str] = []
+    while len(nodes) < count:
+        pools = [pool for pool in packer.pools if pool.room]
+        if max_serving_groups is not None and len(packer.serving_groups) >= max_serving_groups:
+            pools = [pool for pool in pools if pool.reach.group in packer.serving_groups]
+        if not pools:
+            break
+        if delay:
+            soonest = min(delay[pool.reach.group] for pool in pools)
+            pools = [pool for pool in pools if delay[pool.reach.group] == soonest]
+        elif min_groups > 1:
+            pools = packer.to_spread(pools, min_groups)
+        rest = -(-(max(expected - len(beside), count) - len(nodes)) // min_groups)
+        pool = min(pools, key=lambda pool: packer.cost(pool, rest))
+        nodes += packer.take(pool, 1 if min_groups > 1 else count - len(nodes))
+    return nodes
+
+
+def keep_order(occupancy: Occupancy, service: Service) -> list[int]:
+    """Indexes into `service.running`, from the replica to keep longest to the first that should go.
+
+    Whole groups empty first, and within one whole nodes. A group where others serve too would stay fenced
+    anyway, so it is left last.
+    """
+    shared = {
+        reach.group for reach, work in occupancy.users(TrafficClass.LATENCY, STANDING) if work != service.work
+    }
+    on_node = Counter(service.running)
+    by_group = defaultdict(list)
+    for index, node in sorted(enumerate(service.running), key=lambda pair: (-on_node[pair[1]], pair[1])):
+        by_group[occupancy.wiring.site(node).reach(service.use).group].append(index)
+    names = sorted(by_group, key=lambda group: (group not in shared, -len(by_group[group]), group))
+    groups = [by_group[name] for name in names]
+    spread, rest = groups[: service.min_groups], groups[service.min_groups :]
+    evenly = [index for row in zip_longest(*spread) for index in row if index is not None]
+    return evenly + [index for group in rest for index in group]

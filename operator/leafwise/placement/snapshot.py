@@ -1,0 +1,111 @@
+"""The index that is kept up as events arrive, and hands out an Occupancy to decide on."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+
+from leafwise.api.names import NVLINK_LABEL
+from leafwise.placement.cells import Cell, CellKey, NodeState
+from leafwise.placement.claims import Claim
+from leafwise.placement.fit import Node
+from leafwise.placement.occupancy import Fences, Occupancy, copy_fences, count_fence
+from leafwise.placement.wiring import Wiring
+
+
+class Snapshot:
+    def __init__(self, wiring: Wiring | None = None, nodes: Iterable[Node] = ()) -> None:
+        self.wiring = wiring or Wiring()
+        self._nodes = {node.name: node for node in nodes}
+        self._claims: dict[Hashable, tuple[Claim, ...]] = {}
+        self._on_node: dict[str, list[Claim]] = defaultdict(list)
+        self._fences: Fences = {}
+        self._cells: dict[CellKey, Cell] = {}
+        self._cell_of: dict[str, CellKey] = {}
+        self._stale_nodes = set(self._nodes)
+        self._occupancy: Occupancy | None = None
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self._nodes
+
+    def set_wiring(self, wiring: Wiring) -> None:
+        self.wiring = wiring
+        self._fences = {}
+        for claims in self._claims.values():
+            for claim in claims:
+                count_fence(self._fences, wiring, claim, 1)
+        self._stale_nodes.update(self._nodes)
+        self._occupancy = None
+
+    def set_node(self, node: Node) -> None:
+        if self._nodes.get(node.name) != node:
+            self._nodes[node.name] = node
+            self._touch(node.name)
+
+    def remove_node(self, name: str) -> None:
+        if self._nodes.pop(name, None):
+            self._touch(name)
+
+    def claims(self, holder: Hashable) -> tuple[Claim, ...]:
+        return self._claims.get(holder, ())
+
+    def set_claims(self, holder: Hashable, claims: Iterable[Claim]) -> None:
+        """Replaces the claims of one holder, such as a pod or a gang's reservation."""
+        new, old = tuple(claims), self.claims(holder)
+        if new == old:
+            return
+        for claim in old:
+            self._on_node[claim.node].remove(claim)
+            count_fence(self._fences, self.wiring, claim, -1)
+            self._touch(claim.node)
+        for claim in new:
+            self._on_node[claim.node].append(claim)
+            count_fence(self._fences, self.wiring, claim, 1)
+            self._touch(claim.node)
+        if new:
+            self._claims[holder] = new
+        else:
+            del self._claims[holder]
+
+    def occupancy(self) -> Occupancy:
+        """The same object until something changes, so `is` tells whether anything did."""
+        if self._occupancy is None:
+            self._refresh_cells()
+            self._occupancy = Occupancy(self.wiring, self._cells, self._cell_of, copy_fences(self._fences))
+        return self._occupancy
+
+    def _touch(self, node: str) -> None:
+        self._stale_nodes.add(node)
+        self._occupancy = None
+
+    def _key(self, name: str) -> CellKey | None:
+        node = self._nodes.get(name)
+        if node is None:
+            return None
+        return CellKey(self.wiring.site(name), node.labels.get(NVLINK_LABEL, ""), node.accelerators > 0)
+
+    def _refresh_cells(self) -> None:
+        members: dict[CellKey, dict[str, NodeState]] = {}
+
+        def nodes_of(key: CellKey) -> dict[str, NodeState]:
+            if key not in members:
+                members[key] = dict(self._cells[key].nodes) if key in self._cells else {}
+            return members[key]
+
+        moved: dict[str, CellKey | None] = {}
+        for name in self._stale_nodes:
+            old, new = self._cell_of.get(name), self._key(name)
+            if old != new:
+                moved[name] = new
+                if old:
+                    del nodes_of(old)[name]
+            if new:
+                nodes_of(new)[name] = NodeState(self._nodes[name], tuple(self._on_node.get(name, ())))
+        self._stale_nodes.clear()
+        if not moved:
+            self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
+            return
+        # Sorted, so that no answer depends on the order in which nodes arrived.
+        cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
+        order = sorted(cells, key=lambda key: (key.site.order, key.nvlink, key.accelerated))
+        self._cells = {key: cells[key] for key in order if cells[key].nodes}
+        self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}

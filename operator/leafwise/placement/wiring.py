@@ -1,0 +1,161 @@
+"""Where each node sits on the fabrics, and which leaves its traffic touches.
+
+A footprint is an integer with one bit per leaf, so "do these share a leaf?" is a single AND.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from leafwise.api.network import Network, Role, TrafficClass
+from leafwise.fabric.graph import Attachment, FabricGraph
+from leafwise.fabric.names import label_value
+
+Footprint = int
+
+
+class Leaf(NamedTuple):
+    fabric: str
+    name: str
+
+
+class NetworkUse(NamedTuple):
+    """No roles means every fabric that the node is on; no rails means every rail of the Compute fabric."""
+
+    roles: tuple[Role, ...] = ()
+    rails: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, network: Network, traffic_class: TrafficClass) -> "NetworkUse":
+        default = (Role.COMPUTE,) if traffic_class is TrafficClass.BULK else ()
+        roles = tuple(role for role in Role if role in (network.roles or default))
+        return cls(roles, tuple(sorted(network.rails or ())))
+
+    def as_network(self) -> Network:
+        return Network(roles=self.roles or None, rails=self.rails or None)
+
+
+EVERY_FABRIC = NetworkUse()
+COMPUTE_ONLY = NetworkUse((Role.COMPUTE,))
+
+
+class Reach(NamedTuple):
+    """What one use of the network amounts to at one site. Spine and group are written FABRIC/NAME."""
+
+    footprint: Footprint
+    fabric: str
+    spine: str
+    group: str
+    gap: str | None
+    """Why the footprint cannot be trusted, worded to follow a count of nodes."""
+    spill: int = 0
+    """How many cables of other groups' nodes end on these leaves, which takes a miscabled node."""
+
+
+Ports = dict[Role, tuple[FabricGraph, Attachment]]
+
+
+class Site:
+    """Nodes that are cabled alike on every fabric share one Site, which compares by identity."""
+
+    __slots__ = ("_reaches", "_wiring", "off_compute", "order", "ports")
+
+    def __init__(self, wiring: "Wiring", ports: Ports) -> None:
+        self._wiring = wiring
+        self._reaches: dict[NetworkUse, Reach] = {}
+        self.ports = ports
+        self.order = _cabling(ports)
+        self.off_compute = Role.COMPUTE in wiring.roles and Role.COMPUTE not in ports
+
+    def reach(self, use: NetworkUse) -> Reach:
+        reach = self._reaches.get(use)
+        if reach is None:
+            reach = self._reaches[use] = self._work_out(use)
+        return reach
+
+    def _work_out(self, use: NetworkUse) -> Reach:
+        needed = (*use.roles, Role.COMPUTE) if use.rails else use.roles
+        gap = next((f"not on a {role} fabric" for role in needed if role not in self.ports), None)
+        used = [self.ports[role] for role in use.roles or Role if role in self.ports]
+        if not used:
+            return Reach(0, "", "", "", gap or "not on any fabric")
+        leaves: list[Leaf] = []
+        for graph, attachment in used:
+            names = attachment.leaves
+            if graph.role is Role.COMPUTE and use.rails:
+                names = tuple(names[rail] if rail < len(names) else "" for rail in use.rails)
+                if "" in names:
+                    gap = f"with no cable on rail {use.rails[names.index('')]}"
+            leaves += (Leaf(graph.name, name) for name in names if name)
+        graph, nearest = used[0]
+        fabric = graph.name
+        footprint = self._wiring.footprint(leaves)
+        spill = sum(self._wiring.strays(leaf, nearest.group) for leaf in leaves if leaf.fabric == fabric)
+        return Reach(footprint, fabric, f"{fabric}/{nearest.spine}", f"{fabric}/{nearest.group}", gap, spill)
+
+
+def _cabling(ports: Ports) -> tuple[tuple[str, ...], ...]:
+    return tuple((graph.name, each.spine, each.group, *each.leaves) for graph, each in ports.values())
+
+
+class Wiring:
+    """The fabrics of a cluster. Several may have one role; a node is on the first that knows it."""
+
+    def __init__(self, graphs: Iterable[FabricGraph] = ()) -> None:
+        self.graphs = tuple(graphs)
+        self.roles = frozenset(graph.role for graph in self.graphs)
+        self._leaves = sorted(Leaf(graph.name, name) for graph in self.graphs for name in graph.leaves)
+        self._bit = {leaf: index for index, leaf in enumerate(self._leaves)}
+        self._sites: dict[object, Site] = {}
+        self._site_of: dict[str, Site] = {}
+
+    def site(self, node: str) -> Site:
+        site = self._site_of.get(node)
+        if site is None:
+            ports: Ports = {}
+            for role in Role:
+                for graph in self.graphs:
+                    if graph.role is role and role not in ports and (attachment := graph.find(node)):
+                        ports[role] = (graph, attachment)
+            site = self._site_of[node] = self._sites.setdefault(_cabling(ports), Site(self, ports))
+        return site
+
+    def strays(self, leaf: Leaf, group: str) -> int:
+        groups = self._groups_on[leaf]
+        return groups.total() - groups[group]
+
+    @cached_property
+    def _groups_on(self) -> dict[Leaf, Counter[str]]:
+        groups: dict[Leaf, Counter[str]] = defaultdict(Counter)
+        for graph in self.graphs:
+            cablings = Counter((each.leaves, each.group) for each in graph.attachments.values())
+            for (leaves, group), hosts in cablings.items():
+                for name in leaves:
+                    groups[Leaf(graph.name, name)][group] += hosts
+        return groups
+
+    def named(self, names: Iterable[str]) -> Footprint:
+        """The leaves with these names, as a Fabric or a node label spells them, on any fabric."""
+        wanted = set(names)
+        if not wanted:
+            return 0
+        return self.footprint(leaf for leaf in self._leaves if {leaf.name, label_value(leaf.name)} & wanted)
+
+    def footprint(self, leaves: Iterable[Leaf]) -> Footprint:
+        return sum(1 << self._bit[leaf] for leaf in set(leaves))
+
+    def leaves(self, footprint: Footprint = -1) -> list[Leaf]:
+        return [leaf for index, leaf in enumerate(self._leaves) if footprint >> index & 1]
+
+    def lacks(self, use: NetworkUse) -> str | None:
+        """What the cluster would need before anything can use the network in this way."""
+        if not self.graphs:
+            return "the cluster has no Fabric: apply the output of `leafwise discover`"
+        for role in use.roles:
+            if role not in self.roles:
+                return f"the cluster has no Fabric with role {role}"
+        rails = max((len(graph.rails) for graph in self.graphs if graph.role is Role.COMPUTE), default=0)
+        if use.rails and use.rails[-1] >= rails:
+            return f"there is no rail {use.rails[-1]}: the Compute fabric has {rails}, counted from 0"
+        return None

@@ -5,6 +5,7 @@ because a download in native threads cannot be interrupted otherwise.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -33,6 +34,9 @@ async def fetch(prefix: Path, cache: Path, specs: list[str]) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(asyncio.run(fetch(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])))
+        status = asyncio.run(fetch(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
     except Exception as error:  # py-rattler's errors share no base class.
-        sys.exit(f"{type(error).__name__}: {error}")
+        print(f"{type(error).__name__}: {error}")
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # py-rattler's threads sometimes crash an interpreter that shuts down in the usual way.

@@ -80,7 +80,9 @@ def _fetch(specs: Sequence[str], prefix: Path, cache: Path, progress: Progress) 
         here = f"{platform.system()} {platform.machine()}"
         raise SandboxError(f"conda-forge cannot supply {', '.join(specs)} for {here}. {USE_KIND}")
     if status != 0:
-        raise SandboxError("The download from conda-forge failed. Check the network, then try again.")
+        raise SandboxError(
+            f"The install from conda-forge failed (status {status}). Check the network and the free disk space."
+        )
 
 
 def _install_rattler(cache: Path, progress: Progress) -> Path:

@@ -1,0 +1,121 @@
+"""What the chart renders from its values, and which values it refuses."""
+
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+import leafwise
+from leafwise.api.names import DEFAULT_ACCELERATORS
+from leafwise.sandbox import Json, install
+from tests.support.paths import CHART, ROOT
+
+pytestmark = pytest.mark.slow  # The first run downloads helm.
+
+DIGEST = "sha256:" + "ab" * 32
+
+
+def helm_template(*settings: str) -> subprocess.CompletedProcess[str]:
+    command = [install() / "helm", "template", "leafwise", CHART, "--kube-version=1.34.0"]
+    return subprocess.run([*command, *(f"--set={each}" for each in settings)], capture_output=True, text=True)
+
+
+def render(*settings: str) -> list[Json]:
+    result = helm_template(*settings)
+    assert result.returncode == 0, result.stderr
+    return [obj for obj in yaml.safe_load_all(result.stdout) if obj]
+
+
+def deployment(*settings: str) -> Json:
+    (found,) = (obj for obj in render(*settings) if obj["kind"] == "Deployment")
+    return found["spec"]
+
+
+def container(*settings: str) -> Json:
+    return deployment(*settings)["template"]["spec"]["containers"][0]
+
+
+def test_two_operators_never_overlap() -> None:
+    spec = deployment()
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+
+
+def test_there_are_no_hooks() -> None:
+    assert [obj for obj in render() if "helm.sh/hook" in obj["metadata"].get("annotations", {})] == []
+
+
+def test_the_default_accelerators_are_the_operators_own() -> None:
+    flags = [f"--accelerator={name}" for name in DEFAULT_ACCELERATORS]
+    assert container()["args"] == ["run", "--health-port=8080", "--log-format=text", *flags]
+
+
+def test_values_become_flags() -> None:
+    rendered = container("accelerators={example.com/npu}", "logFormat=json", "healthPort=9000")
+    assert rendered["args"] == [
+        "run",
+        "--health-port=9000",
+        "--log-format=json",
+        "--accelerator=example.com/npu",
+    ]
+    assert rendered["ports"] == [{"name": "health", "containerPort": 9000}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "image"),
+    [
+        ((), f"localhost/leafwise:{leafwise.__version__}"),
+        (("image.repository=example.com:5000/lw", "image.tag=dev"), "example.com:5000/lw:dev"),
+        (("image.tag=dev", f"image.digest={DIGEST}"), f"localhost/leafwise@{DIGEST}"),
+    ],
+    ids=["the package's version", "a tag", "a digest wins"],
+)
+def test_the_image(settings: tuple[str, ...], image: str) -> None:
+    assert container(*settings)["image"] == image
+
+
+def test_pod_labels_cannot_break_the_selector() -> None:
+    spec = deployment("podLabels.team=ml", r"podLabels.app\.kubernetes\.io/name=other")
+    assert {**spec["selector"]["matchLabels"], "team": "ml"}.items() <= spec["template"]["metadata"][
+        "labels"
+    ].items()
+
+
+def test_an_administrator_can_bring_their_own_account_and_roles() -> None:
+    (only,) = render(
+        "rbac.create=false", "rbac.aggregate=false", "serviceAccount.create=false", "serviceAccount.name=mine"
+    )
+    assert only["spec"]["template"]["spec"]["serviceAccountName"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("logFormat=xml", "logFormat"),
+        ("accelerators={gpu}", "accelerators"),
+        ("healthPort=80", "healthPort"),
+        ("image.digest=latest", "digest"),
+        ("replicaCount=2", "replicaCount"),
+        ("serviceAccount.create=false", "serviceAccount.name is required"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(setting: str, named: str) -> None:
+    result = helm_template(setting)
+    assert result.returncode != 0
+    assert named in result.stderr
+
+
+def test_every_value_is_documented() -> None:
+    page = (ROOT / "docs/install.md").read_text()
+    assert [key for key in yaml.safe_load((CHART / "values.yaml").read_text()) if f"`{key}" not in page] == []
+
+
+def test_the_image_build_sees_every_file_that_the_wheel_needs() -> None:
+    config = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = config["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = [config["project"]["readme"], *config["project"]["license-files"], *wheel["packages"]]
+    needed += wheel.get("force-include", {})
+    kept = tuple(
+        line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")
+    )
+    assert [path for path in needed if not path.startswith(kept)] == []

@@ -16,7 +16,6 @@ from leafwise.placement.wiring import NetworkUse, Reach, Site
 
 T = TypeVar("T")
 
-HOST_PORTS = "host ports"
 _MOST_REMEMBERED = 64
 
 
@@ -45,36 +44,43 @@ class NodeState:
 
     def slots(self, shape: Shape, view: View) -> int:
         """How many such pods there is room for. It does not ask whether the node would take them."""
-        slots = 1 if shape.ports or shape.one_per_node else 1 << 20
+        exclusive = shape.ports or shape.one_per_node
+        slots = 1 if exclusive else 1 << 20
         for tenures in view:
             free = self.free(tenures)
             for resource, amount in shape.requests:
-                fit = free.get(resource, 0) // amount
-                if fit <= 0:
-                    return 0
-                if fit < slots:
+                if amount and (fit := free.get(resource, 0) // amount) < slots:
+                    if fit <= 0:
+                        return 0
                     slots = fit
-            if shape.ports and self.port_holders(shape, tenures):
+            if exclusive and self.rivals(shape, tenures):
                 return 0
         return slots
 
-    def port_holders(self, shape: Shape, tenures: Tenures) -> list[Claim]:
+    def rivals(self, shape: Shape, tenures: Tenures) -> list[Claim]:
+        """The claims that such a pod cannot stand beside, however much room there is."""
         return [
             claim
             for claim in self.claims
             if claim.tenure & (tenures | OWN)
-            and any(a.collides(b) for a in claim.shape.ports for b in shape.ports)
+            and (
+                (shape.one_per_node and claim.shape == shape)
+                or any(a.collides(b) for a in claim.shape.ports for b in shape.ports)
+            )
         ]
 
     def shortage(self, shape: Shape, tenures: Tenures) -> tuple[str, list[Claim]] | None:
-        """What the node is short of, and who has it. Accelerators are named before CPU and memory."""
+        """Why there is no room, worded to follow a count of nodes, and who has it."""
         free = self.free(tenures)
-        short = [resource for resource, amount in shape.requests if free.get(resource, 0) < amount]
+        short = [name for name, amount in shape.requests if amount and free.get(name, 0) < amount]
         if not short:
-            holders = self.port_holders(shape, tenures)
-            return (HOST_PORTS, holders) if holders else None
+            cause = "with the host port taken" if shape.ports else "with such a pod already"
+            rivals = self.rivals(shape, tenures)
+            return (cause, rivals) if rivals else None
+        # Accelerators are named before CPU and memory.
         resource = max(short, key=lambda name: "/" in name)
-        return resource, [c for c in self.claims if c.tenure & tenures and resource in dict(c.shape.requests)]
+        holders = [c for c in self.claims if c.tenure & tenures and dict(c.shape.requests).get(resource)]
+        return f"short of {resource}", holders
 
 
 @dataclass(frozen=True, eq=False, slots=True)

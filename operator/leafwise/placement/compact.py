@@ -1,13 +1,13 @@
 """The most compact nodes for alike pods, out of the room that they are offered.
 
-Best is the fewest leaf groups, then the fewest spines, then the choice that leaves the largest groups and
-spines whole. Ranks run in the order spine, leaf group, NVLink domain, node, so that a ring crosses each
-leaf's uplinks once.
+Best is the fewest leaf groups, then the fewest spines, then the fewest NVLink domains, then the choice that
+leaves the largest groups and spines whole. Ranks run in the order spine, leaf group, NVLink domain, node, so
+that a ring crosses each leaf's uplinks once.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from leafwise.api.training import Level
@@ -62,17 +62,28 @@ class _Group:
     segments: int
 
 
-class Choice(NamedTuple):
-    """A choice of leaf groups within one domain. The lowest cost is best."""
+class Cost(NamedTuple):
+    """The lowest is best."""
 
-    cost: tuple[int, int, list[int], int, list[str]]
+    groups: int
+    spines: int
+    nvlink_domains: int
+    """Counted only where one leaf group holds the whole gang."""
+    group_sizes: list[int]
+    room_under_spines: int
+    names: list[str]
+
+
+class Choice(NamedTuple):
+    """A choice of leaf groups within one domain."""
+
+    cost: Cost
     domain: str
     shares: list[tuple[_Group, int]]
 
     @property
     def spread(self) -> tuple[int, int]:
-        """Leaf groups and spines."""
-        return self.cost[:2]
+        return self.cost.groups, self.cost.spines
 
 
 def split(offers: Iterable[Offer], key: Callable[[Offer], str | None]) -> dict[str, list[Offer]]:
@@ -85,19 +96,23 @@ def split(offers: Iterable[Offer], key: Callable[[Offer], str | None]) -> dict[s
 
 def choices(offers: Iterable[Offer], layout: Layout) -> list[Choice]:
     """The best choice in each domain that has one, best first."""
-    found = (
-        _choose_groups(domain, _groups(members, layout), layout.segments)
-        for domain, members in split(offers, layout.domain).items()
-        if sum([offer.total for offer in members]) >= layout.size
-    )
-    return sorted(filter(None, found), key=lambda choice: choice.cost)
+    found = []
+    for domain, members in split(offers, layout.domain).items():
+        if sum([offer.total for offer in members]) >= layout.size:
+            variants = _with_short_segment(_groups(members, layout), layout)
+            if options := [choice for groups in variants for choice in _choose(domain, groups, layout)]:
+                found.append(min(options, key=_cost))
+    return sorted(found, key=_cost)
+
+
+def _cost(choice: Choice) -> Cost:
+    return choice.cost
 
 
 def largest(offers: Iterable[Offer], layout: Layout) -> int:
     """The most pods that could be laid out like this, in whole segments."""
     domains = split(offers, layout.domain).values()
-    whole = layout._replace(size=layout.segment_size)
-    segments = (sum(group.segments for group in _groups(members, whole)) for members in domains)
+    segments = (sum(group.segments for group in _groups(members, layout)) for members in domains)
     return max(segments, default=0) * layout.segment_size
 
 
@@ -110,48 +125,74 @@ def _groups(offers: list[Offer], layout: Layout) -> list[_Group]:
             bins.append(_Bin(part, pods, pods // layout.segment_size))
             segments += bins[-1].segments
         groups.append(_Group(name, members[0].reach.spine, bins, segments))
-    if layout.short_segment:
-        _make_room_for_short_segment(groups, layout)
-    return [group for group in groups if group.segments]
+    return groups
 
 
-def _make_room_for_short_segment(groups: list[_Group], layout: Layout) -> None:
-    """One bin's odd pods count as a segment. In the largest such group they help the most."""
-    able = [
-        (group, each)
-        for group in groups
-        for each in group.bins
-        if each.pods % layout.segment_size >= layout.short_segment
-    ]
-    if able:
-        enough = [pair for pair in able if pair[0].segments + 1 >= layout.segments]
-        pick = min if enough else max
-        group, chosen = pick(enough or able, key=lambda pair: pair[0].segments)
-        group.segments += 1
-        chosen.segments += 1
-        chosen.takes_short_segment = True
+def _with_short_segment(groups: list[_Group], layout: Layout) -> Iterator[list[_Group]]:
+    """The odd pods of one bin can count as a segment. Under each spine, they help the most in the largest
+    group that has them, or else in the smallest that then holds the whole gang."""
+    yield groups
+    short = layout.short_segment
+    if not short:
+        return
+    able = defaultdict(list)
+    for index, group in enumerate(groups):
+        odd = [each for each in group.bins if each.pods % layout.segment_size >= short]
+        if odd:
+            chosen = max(odd, key=lambda each: each.segments)
+            grown = replace(chosen, segments=chosen.segments + 1, takes_short_segment=True)
+            bins = [grown if each is chosen else each for each in group.bins]
+            able[group.spine].append((index, _Group(group.name, group.spine, bins, group.segments + 1)))
+    for options in able.values():
+        enough = [option for option in options if option[1].segments >= layout.segments]
+        index, group = (min if enough else max)(enough or options, key=lambda option: option[1].segments)
+        yield [*groups[:index], group, *groups[index + 1 :]]
 
 
-def _choose_groups(domain: str, groups: list[_Group], needed: int) -> Choice | None:
+def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choice]:
+    """Choices with the fewest groups and then the fewest spines."""
+    needed = layout.segments
     count = fewest([group.segments for group in groups], needed)
     if count is None:
-        return None
+        return
     by_spine = defaultdict(list)
     for group in groups:
-        by_spine[group.spine].append(group)
+        if group.segments:
+            by_spine[group.spine].append(group)
     spines = list(by_spine.values())
     sizes = [[group.segments for group in spine] for spine in spines]
-
-    def choose(subset: Sequence[int]) -> Choice:
+    if count == 1:
+        for spine, room_under in zip(spines, map(sum, sizes), strict=True):
+            for group in spine:
+                if group.segments >= needed:
+                    cost = Cost(
+                        1, 1, _nvlink_domains(group, layout), [group.segments], room_under, [group.name]
+                    )
+                    yield Choice(cost, domain, [(group, needed)])
+        return
+    for subset in fewest_parents(sizes, count, needed):
         pool = [group for index in subset for group in spines[index]]
         room = [group.segments for group in pool]
         shares = [(pool[index], share) for index, share in sorted(tightest(room, needed).items())]
         taken = sorted((group.segments for group, _ in shares), reverse=True)
         used_spines = len({group.spine for group, _ in shares})
         names = [group.name for group, _ in shares]
-        return Choice((len(shares), used_spines, taken, sum(room), names), domain, shares)
+        yield Choice(Cost(count, used_spines, 0, taken, sum(room), names), domain, shares)
 
-    return min(map(choose, fewest_parents(sizes, count, needed)), key=lambda choice: choice.cost)
+
+def _nvlink_domains(group: _Group, layout: Layout) -> int:
+    """How many the gang would span. Nodes in none count as one, so that they are not put at a loss."""
+    if len(group.bins) > 1:
+        return fewest([each.segments for each in group.bins], layout.segments) or 1
+    offers = group.bins[0].offers
+    if len(offers) == 1:
+        return 1
+    rooms = [sum([offer.total for offer in members]) for members in split(offers, _nvlink).values()]
+    return fewest(rooms, layout.size) or 1
+
+
+def _nvlink(offer: Offer) -> str:
+    return offer.cell.key.nvlink
 
 
 def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
@@ -172,7 +213,7 @@ def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
 
 
 def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
-    domains = [members for _, members in sorted(split(offers, lambda offer: offer.cell.key.nvlink).items())]
+    domains = [members for _, members in sorted(split(offers, _nvlink).items())]
     shares = tightest([sum(offer.total for offer in members) for members in domains], pods)
     return [node for index, share in sorted(shares.items()) for node in _fill_nodes(domains[index], share)]
 

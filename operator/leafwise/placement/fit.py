@@ -95,6 +95,7 @@ class Shape(NamedTuple):
     affinity: tuple[Term, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
     one_per_node: bool = False
+    """It shares a node with no pod of the same shape."""
 
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")

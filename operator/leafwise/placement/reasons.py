@@ -7,7 +7,7 @@ from typing import NamedTuple
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.placement.access import ALL_LEAVES, Access
-from leafwise.placement.cells import HOST_PORTS, Cell, Probe, probe
+from leafwise.placement.cells import Cell, Probe, probe
 from leafwise.placement.claims import (
     AS_IT_IS,
     EMPTY_CLUSTER,
@@ -190,8 +190,7 @@ def _tally(cell: Cell, question: Probe) -> _Tally:
             continue
         shortages = (state.shortage(question.shape, tenures) for tenures in question.view)
         if shortage := next(filter(None, shortages), None):
-            resource, claims = shortage
-            cause = "with the host port taken" if resource == HOST_PORTS else f"short of {resource}"
+            cause, claims = shortage
             if promised := [claim for claim in claims if claim.tenure in _PROMISED]:
                 cause, claims = _PROMISED[promised[0].tenure], promised
             tally.full[cause] += 1

@@ -1,0 +1,140 @@
+"""One gang on a small random cluster, against trying every placement. No code is shared with the planner."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby, product
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from leafwise.api.network import Role
+from leafwise.api.training import Level
+from leafwise.placement.demands import Gang
+from leafwise.placement.wiring import NetworkUse
+from tests.placement.builders import BULK, LATENCY, Row, cables, fabric, gang, nvlink, runs, stranger
+
+GPUS = 8
+
+
+@dataclass
+class Case:
+    drawing: str
+    recabled: dict[str, str]
+    clique: dict[str, str]
+    used: dict[str, int]
+    opponents: list[str]
+    """Nodes with a pod of the other class."""
+    job: Gang
+
+    def __post_init__(self):
+        self.graph = fabric(self.drawing, self.recabled)
+        self.at = self.graph.attachments
+
+    def planned(self):
+        other = LATENCY if self.job.traffic_class is BULK else BULK
+        domains = [
+            " ".join(name for name in self.clique if self.clique[name] == clique)
+            for clique in sorted(set(self.clique.values()))
+        ]
+        things = [nvlink(*domains), *(stranger(name, gpus) for name, gpus in self.used.items()), self.job]
+        things += [runs(f"on-{name}", name, 0, traffic_class=other) for name in self.opponents]
+        return Row("", [self.graph], things).plan()
+
+    def room(self, name):
+        leaves = [self.at[name].leaves[rail] for rail in self.job.use.rails or (0, 1)]
+        fenced = {leaf for other in self.opponents for leaf in self.at[other].leaves if leaf}
+        if fenced & set(leaves) or (self.job.use.rails and "" in leaves):
+            return 0
+        return (GPUS - self.used[name]) // self.job.main.shape.accelerators
+
+    def within(self, level, name):
+        at = self.at[name]
+        return {Level.LEAF: at.group, Level.SPINE: at.spine, Level.NVLINK_DOMAIN: self.clique.get(name)}[
+            level
+        ]
+
+    def bin(self, name):
+        return self.at[name].group, self.within(self.job.segment_level, name)
+
+    def keeps_required(self, nodes):
+        domains = {self.within(self.job.required, name) for name in nodes} if self.job.required else {""}
+        return len(domains) == 1 and None not in domains
+
+    def spread(self, nodes):
+        return len({self.at[name].group for name in nodes}), len({self.at[name].spine for name in nodes})
+
+    def best_spread(self):
+        """Tries every count of pods in every set of nodes that no rule tells apart."""
+        alike = {}
+        for name in self.at:
+            if self.bin(name)[1] is not None:
+                alike.setdefault((self.at[name].group, self.clique.get(name)), []).append(name)
+        size, segment = self.job.size, min(self.job.segment_size, self.job.size)
+        spreads = []
+        for counts in product(*(range(min(sum(map(self.room, each)), size) + 1) for each in alike.values())):
+            if sum(counts) == size:
+                nodes = [each[0] for each, n in zip(alike.values(), counts, strict=True) for _ in range(n)]
+                odd_bins = sum(bool(pods % segment) for pods in Counter(map(self.bin, nodes)).values())
+                if odd_bins <= 1 and self.keeps_required(nodes):
+                    spreads.append(self.spread(nodes))
+        return min(spreads, default=None)
+
+
+@st.composite
+def cases(draw):
+    sizes = draw(st.lists(st.integers(1, 5), min_size=2, max_size=6))
+    drawing = " ".join(
+        draw(st.sampled_from(["", "| "])) + letter * size
+        for letter, size in zip("abcdef", sizes, strict=False)
+    )
+    hosts = list(cables(drawing))
+    host = st.sampled_from(hosts)
+    faults = draw(st.dictionaries(host, st.sampled_from(["-", "a-r1", "b-r1"]), max_size=2))
+    has_nvlink = len(sizes) <= 4 and draw(st.booleans())
+    clique = {name: draw(st.sampled_from(["", "1", "1", "2", "2"])) for name in hosts if has_nvlink}
+    levels = [Level.LEAF, Level.NVLINK_DOMAIN] if has_nvlink else [Level.LEAF]
+    job = gang(
+        "job",
+        draw(st.integers(1, min(len(hosts), 12))),
+        draw(st.sampled_from([8, 8, 8, 4])),
+        traffic_class=draw(st.sampled_from([BULK, BULK, LATENCY])),
+        use=NetworkUse((Role.COMPUTE,), draw(st.sampled_from([(), (), (0,), (1,)]))),
+        required=draw(st.sampled_from([None, None, None, None, Level.SPINE, *levels])),
+        segment_size=draw(st.integers(1, 4)),
+        segment_level=draw(st.sampled_from(levels)),
+    )
+    return Case(
+        drawing,
+        {name: f"{name[0]}-r0 {leaf}" for name, leaf in faults.items()},
+        {name: name[0] + number for name, number in clique.items() if number},
+        {name: draw(st.sampled_from([0, 0, 0, 0, 0, 3, 8])) for name in hosts},
+        draw(st.lists(host, max_size=1)),
+        job,
+    )
+
+
+def check(case):
+    job, answer, best = case.job, case.planned(), case.best_spread()
+    if best is None:
+        assert not answer.starts
+        assert answer.waits["job"].message.startswith("Needs room for")
+        return
+    nodes = answer.starts["job"]
+    assert len(nodes) == job.size
+    assert all(pods <= case.room(name) for name, pods in Counter(nodes).items())
+    assert case.keeps_required(nodes)
+    for first in range(0, job.size, job.segment_size):
+        (only,) = set(map(case.bin, nodes[first : first + job.segment_size]))
+        assert None not in only
+    assert case.spread(nodes) == best
+    for place in (str, lambda name: case.at[name].group, lambda name: case.at[name].spine):
+        assert len(list(groupby(nodes, place))) == len(set(map(place, nodes))), "ranks are interleaved"
+
+
+@pytest.mark.parametrize("examples", [200, pytest.param(2000, marks=pytest.mark.slow)])
+def test_the_planner_finds_the_best_placement_there_is(examples):
+    seeded = settings(
+        max_examples=examples, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    seeded(given(cases())(check))()

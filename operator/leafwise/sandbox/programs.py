@@ -81,7 +81,7 @@ def _fetch(specs: Sequence[str], prefix: Path, cache: Path, progress: Progress) 
         raise SandboxError(f"conda-forge cannot supply {', '.join(specs)} for {here}. {USE_KIND}")
     if status != 0:
         raise SandboxError(
-            f"The install from conda-forge failed (status {status}). Check the network and the free disk space."
+            f"The install from conda-forge failed (status {status}). Check the network and the disk."
         )
 
 

@@ -73,10 +73,10 @@ class Cluster:
         self.snapshot.set_claims(gang.work, claims)
         self.running[gang.work] = Running(gang=gang, claims=claims, started=0)
 
-    def end_jobs(self) -> None:
+    def end_jobs(self, spared: str = "") -> None:
         """Large jobs end first, or a few of them would soon be all that runs."""
         while sum(len(each.claims) for each in self.running.values()) > self.most_busy:
-            weights = [len(each.claims) ** 2 for each in self.running.values()]
+            weights = [len(each.claims) ** 2 * (work != spared) for work, each in self.running.items()]
             (work,) = self.random.choices(list(self.running), weights)
             self.snapshot.set_claims(work, ())
             del self.running[work]
@@ -93,7 +93,7 @@ class Cluster:
             if gang.work not in answer.starts:
                 sys.exit(f"A gang of {gang.size} was not placed: {answer.waits[gang.work].message}")
             self.start(gang, answer.starts[gang.work])
-            self.end_jobs()
+            self.end_jobs(spared=gang.work)
 
 
 def percentile(times: list[float], percent: int) -> float:

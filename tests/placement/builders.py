@@ -5,7 +5,7 @@ with nodes a1, a2, a3, b1... Each node has 8 GPUs and two rails, and group a's l
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -178,7 +178,3 @@ class Row:
 
 def table(*rows: Row) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("row", rows, ids=[row.name for row in rows])
-
-
-def names(nodes: Iterable[str]) -> str:
-    return " ".join(nodes)

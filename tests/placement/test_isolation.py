@@ -29,7 +29,6 @@ def rails(*numbers):
     return NetworkUse((Role.COMPUTE,), numbers)
 
 
-# fmt: off
 @table(
     Row("training avoids a leaf that serves", "aaa bbbb", [CHAT, gang("job", 2)], {"job": "b1 b2"}),
     Row("training waits rather than share", "aaa b", [CHAT, gang("job", 2)], waits=CONFLICT,
@@ -85,13 +84,11 @@ def rails(*numbers):
         waits={"job": "FabricMissing"}, says={"job": "no Fabric with role Storage"}),
     Row("a rail that the cluster lacks", "aa", [gang("job", 2, use=rails(2))],
         waits={"job": "FabricMissing"}, says={"job": "no rail 2"}),
-)
-# fmt: on
+)  # fmt: skip
 def test_strict(row):
     row.check()
 
 
-# fmt: off
 @table(
     Row("nothing is shared without need", "aaaa b c", [CHAT, gang("job", 2)], {"job": "b1 c1"},
         policy=PREFERRED),
@@ -108,8 +105,7 @@ def test_strict(row):
         policy=PREFERRED),
     Row("sharing makes no room", "aa", [service("chat", on="a1"), runs("old", "a2"), gang("job", 1)],
         waits={"job": "InsufficientCapacity"}, policy=PREFERRED),
-)
-# fmt: on
+)  # fmt: skip
 def test_preferred(row):
     row.check()
 

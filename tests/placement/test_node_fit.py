@@ -24,7 +24,6 @@ def port_beside(theirs, ours):
     return [stranger("a1", pod=shape(0, ports=(theirs,))), job(ports=(ours,))]
 
 
-# fmt: off
 @table(
     Row("an empty cluster", "aa", [job()], BOTH),
     Row("a stranger's GPU counts", "aaa", [stranger("a1", 1), job()], {"job": "a2 a3"}),
@@ -81,7 +80,6 @@ def port_beside(theirs, ours):
         {"job": "cpu a1 a2"}),
     Row("unlike pods are packed together", "aa bb",
         [gang("job", 3, pod_sets=(PodSet(2, shape(4)), PodSet(1, shape())))], {"job": "a2 a2 a1"}),
-)
-# fmt: on
+)  # fmt: skip
 def test_node_fit(row):
     row.check()

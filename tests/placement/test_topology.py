@@ -5,7 +5,6 @@ NVLINK = Level.NVLINK_DOMAIN
 TWO_FABRICS = [fabric("aa", name="east"), fabric("bbb", name="west")]
 
 
-# fmt: off
 @table(
     Row("one group rather than two", "aa bb cccc", [gang("job", 3)], {"job": "c1 c2 c3"}),
     Row("the smallest group that will do", "aaaa bbb cc", [gang("job", 3)], {"job": "b1 b2 b3"}),
@@ -15,7 +14,7 @@ TWO_FABRICS = [fabric("aa", name="east"), fabric("bbb", name="west")]
     Row("ranks run by spine, then by group", "a c | b d", [gang("job", 4)], {"job": "a1 c1 b1 d1"}),
     Row("required Leaf", "aa bb", [gang("job", 3, required=Level.LEAF)], waits={"job": "NeverFits"},
         says={"job": "3 pods in one leaf group; there is room for 2 like that even on an empty cluster"}),
-    Row("required Leaf, once a stranger goes", "aaa bb", [stranger("a1"), gang("job", 3, required=Level.LEAF)],
+    Row("required Leaf, but for a stranger", "aaa bb", [stranger("a1"), gang("job", 3, required=Level.LEAF)],
         waits={"job": "TopologyNotMet"}, says={"job": "room for 2 like that now, and for 4 anywhere"}),
     Row("required Spine takes more groups", "aa | bb | c d e", [gang("job", 3, required=Level.SPINE)],
         {"job": "c1 d1 e1"}),
@@ -26,13 +25,11 @@ TWO_FABRICS = [fabric("aa", name="east"), fabric("bbb", name="west")]
     Row("replicas are packed into one group", "aa bb", [service("chat", 3, gpus=4)], {"chat": "a1 a1 a2"}),
     Row("a replica joins the leaves that serve", "aa bbb", [service("old", on="b1"), service("chat", 1)],
         {"chat": "b2"}),
-)
-# fmt: on
+)  # fmt: skip
 def test_compactness(row):
     row.check()
 
 
-# fmt: off
 @table(
     Row("segments stay whole", "aaa bbb", [gang("job", 4, segment_size=2)], {"job": "a1 a2 b1 b2"}),
     Row("odd nodes make no segment", "aaa bbb", [gang("job", 6, segment_size=2)],
@@ -55,7 +52,6 @@ def test_compactness(row):
     Row("an NVLink domain for each segment", "aaaaaa",
         [nvlink("a1 a2 a3", "a4 a5"), gang("job", 4, segment_size=2, segment_level=NVLINK)],
         {"job": "a1 a2 a4 a5"}),
-)
-# fmt: on
+)  # fmt: skip
 def test_segments_and_nvlink(row):
     row.check()

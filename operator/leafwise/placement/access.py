@@ -38,12 +38,15 @@ class Access(NamedTuple):
     def offers(self, occupancy: Occupancy) -> Sequence[Offer]:
         def allowed() -> list[Offer]:
             barred = self.closed | self.fence(occupancy)
+            question = probe(self.shape, self.use, self.view)
+            # Leaves come first, since they rule a cell out without its nodes being counted.
             return [
                 offer
-                for offer in occupancy.offers(probe(self.shape, self.use, self.view))
-                if not offer.reach.footprint & barred
-                and not (self.wired and offer.reach.gap)
-                and (self.only_groups is None or offer.reach.group in self.only_groups)
+                for cell, reach in occupancy.reaches(self.use)
+                if not reach.footprint & barred
+                and not (self.wired and reach.gap)
+                and (self.only_groups is None or reach.group in self.only_groups)
+                and (offer := cell.offer(question)).total
             ]
 
         return occupancy.remember(self, allowed)

@@ -25,14 +25,14 @@ class NodeState:
     def __init__(self, node: Node, claims: tuple[Claim, ...] = ()) -> None:
         self.node = node
         self.claims = claims
-        self._free: dict[Tenures, Mapping[str, int]] = {0: node.allocatable}
+        self._free: dict[Tenures, Mapping[str, int]] = {}
         self.tenures = 0
         for claim in claims:
             self.tenures |= claim.tenure
 
     def free(self, tenures: Tenures) -> Mapping[str, int]:
         tenures = (tenures | OWN) & self.tenures
-        known = self._free.get(tenures)
+        known = self._free.get(tenures) if tenures else self.node.allocatable
         if known is not None:
             return known
         free = self._free[tenures] = dict(self.node.allocatable)
@@ -96,9 +96,14 @@ probe = lru_cache(maxsize=4096)(Probe)
 
 
 class Offer(NamedTuple):
-    """The room that one cell has for one shape of pod."""
+    """The room that one cell has for one shape of pod.
 
-    cell: "Cell"
+    It does not point back at the cell, which remembers it: every replaced cell would then be left to the
+    garbage collector, whose full passes take many times as long as a decision.
+    """
+
+    key: "CellKey"
+    cell_size: int
     reach: Reach
     total: int
     slots: tuple[tuple[int, str], ...]
@@ -141,7 +146,8 @@ class Cell:
             for name, state in self.nodes.items()
             if (room := state.slots(shape, view)) and not refusal(state.node, shape)
         )
-        return Offer(self, self.reach(probe.use), sum(room for room, _ in slots), tuple(slots))
+        total = sum([room for room, _ in slots])
+        return Offer(self.key, len(self.nodes), self.reach(probe.use), total, tuple(slots))
 
     def reach(self, use: NetworkUse) -> Reach:
         site = self.key.site

@@ -38,12 +38,12 @@ class Layout(NamedTuple):
             case Level.SPINE:
                 return offer.reach.spine
             case Level.NVLINK_DOMAIN:
-                return (offer.cell.key.nvlink and f"{offer.reach.fabric}/{offer.cell.key.nvlink}") or None
+                return (offer.key.nvlink and f"{offer.reach.fabric}/{offer.key.nvlink}") or None
         return offer.reach.fabric
 
     def bin(self, offer: Offer) -> str | None:
         """What, inside a leaf group, one segment must stay within."""
-        return offer.cell.key.nvlink or None if self.segment_level is Level.NVLINK_DOMAIN else ""
+        return offer.key.nvlink or None if self.segment_level is Level.NVLINK_DOMAIN else ""
 
 
 @dataclass(slots=True)
@@ -112,6 +112,8 @@ def _cost(choice: Choice) -> Cost:
 def largest(offers: Iterable[Offer], layout: Layout) -> int:
     """The most pods that could be laid out like this, in whole segments."""
     domains = split(offers, layout.domain).values()
+    if layout.segment_size == 1 and layout.segment_level is Level.LEAF:
+        return max((sum([offer.total for offer in members]) for members in domains), default=0)
     segments = (sum(group.segments for group in _groups(members, layout)) for members in domains)
     return max(segments, default=0) * layout.segment_size
 
@@ -192,7 +194,7 @@ def _nvlink_domains(group: _Group, layout: Layout) -> int:
 
 
 def _nvlink(offer: Offer) -> str:
-    return offer.cell.key.nvlink
+    return offer.key.nvlink
 
 
 def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
@@ -221,7 +223,7 @@ def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
 def _fill_nodes(offers: list[Offer], pods: int) -> list[str]:
     # A miscabled node is alone in its cell and touches other groups' leaves, so large cells go first.
     slots: list[tuple[int, str]] = []
-    for offer in sorted(offers, key=lambda offer: -len(offer.cell.nodes)):
+    for offer in sorted(offers, key=lambda offer: -offer.cell_size):
         slots += offer.slots
         if sum([room for room, _ in slots]) >= pods:
             break

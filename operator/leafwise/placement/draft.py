@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from copy import copy
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import Access, needs_wiring
@@ -17,7 +18,8 @@ class Draft:
     def __init__(
         self, occupancy: Occupancy, agenda: Agenda, policy: Policy, now: float, explain: bool
     ) -> None:
-        self.occupancy = occupancy
+        self._occupancy = occupancy
+        self._unapplied: tuple[Callable[[], Iterable[Claim]], ...] = ()
         self.agenda = agenda
         self.policy = policy
         self.now = now
@@ -25,6 +27,31 @@ class Draft:
         self.plan = Plan()
         self.disruptions_allowed = Counter(agenda.disruptions_allowed)
         self._closed = occupancy.wiring.named(policy.closed_leaves)
+
+    @property
+    def occupancy(self) -> Occupancy:
+        if self._unapplied:
+            self.occupancy = self._occupancy.changed(
+                claim for claims in self._unapplied for claim in claims()
+            )
+        return self._occupancy
+
+    @occupancy.setter
+    def occupancy(self, occupancy: Occupancy) -> None:
+        self._occupancy, self._unapplied = occupancy, ()
+
+    def fork(self) -> "Draft":
+        """A copy to try something on, which can then be adopted or dropped."""
+        trial = copy(self)
+        trial.occupancy = self.occupancy
+        trial.plan = Plan(**{name: copy(part) for name, part in vars(self.plan).items()})
+        trial.disruptions_allowed = self.disruptions_allowed.copy()
+        return trial
+
+    def adopt(self, trial: "Draft") -> None:
+        self.occupancy = trial.occupancy
+        self.plan = trial.plan
+        self.disruptions_allowed = trial.disruptions_allowed
 
     def access(self, demand: Demand, shape: Shape, view: View) -> Access:
         wired = _needs_wiring(demand)
@@ -46,9 +73,9 @@ class Draft:
             self.plan.waits[demand.work] = Wait("FabricMissing", f"Cannot be placed, because {lack}.")
         return bool(lack)
 
-    def claim(self, claims: Sequence[Claim]) -> None:
-        if claims:
-            self.occupancy = self.occupancy.changed(claims)
+    def claim(self, claims: Callable[[], Iterable[Claim]]) -> None:
+        """They are made when somebody next looks, and after a plan's last decision nobody may."""
+        self._unapplied += (claims,)
 
     def evictable(self, wanted: Callable[[Running], bool]) -> list[Running]:
         return [

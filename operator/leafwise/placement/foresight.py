@@ -32,7 +32,7 @@ class Outlook(NamedTuple):
     start: float
 
 
-def _slots(offer: Offer, eventual: Access) -> list[Slot]:
+def _slots(occupancy: Occupancy, offer: Offer, eventual: Access) -> list[Slot]:
     def of_node(state: NodeState) -> list[Slot]:
         view = tuple(tenures | PASSING for tenures in eventual.view)
         name, claims = state.node.name, list(state.claims)
@@ -45,7 +45,7 @@ def _slots(offer: Offer, eventual: Access) -> list[Slot]:
             slots += [Slot(claim.ends_at, in_the_way, name)] * (room - len(slots))
         return slots
 
-    cell = offer.cell
+    cell = occupancy.cells[offer.key]
     question = ("slots", probe(eventual.shape, eventual.use, eventual.view))
     return cell.remember(
         question, lambda: sorted(s for _, node in offer.slots for s in of_node(cell.nodes[node]))
@@ -61,14 +61,16 @@ def soonest_for_gang(occupancy: Occupancy, gang: Gang, access: Access) -> Outloo
     for offers in domains.values():
         if layout.segment_size == 1:
             usable = [offer for offer in offers if layout.bin(offer) is not None]
-            chosen = sorted(slot for offer in usable for slot in _slots(offer, eventual))[: gang.size]
+            chosen = sorted(slot for offer in usable for slot in _slots(occupancy, offer, eventual))[
+                : gang.size
+            ]
         else:
             bins = split(
                 offers, lambda o: None if layout.bin(o) is None else f"{o.reach.group} {layout.bin(o)}"
             )
             segments: list[list[Slot]] = []
             for members in bins.values():
-                slots = sorted(slot for offer in members for slot in _slots(offer, eventual))
+                slots = sorted(slot for offer in members for slot in _slots(occupancy, offer, eventual))
                 segments += map(list, zip(*[iter(slots)] * layout.segment_size, strict=False))
             segments.sort(key=lambda segment: segment[-1])
             chosen = [slot for segment in segments for slot in segment][: gang.size]
@@ -96,7 +98,7 @@ def delay_for_replicas(
     delay: dict[str, tuple[float, int]] = {}
     for offer in eventual.offers(occupancy):
         works = {work for leaves, each in bulk.items() if leaves & offer.reach.footprint for work in each}
-        slots = _slots(offer, eventual)
+        slots = _slots(occupancy, offer, eventual)
         free_at = max([slots[0].free_at, *(ends.get(work, math.inf) for work in works)])
         this = (free_at, len(works) * len(slots) + sum(bool(slot.in_the_way) for slot in slots))
         delay[offer.reach.group] = min(this, delay.get(offer.reach.group, this))

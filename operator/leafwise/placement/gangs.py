@@ -146,7 +146,7 @@ def _place_in_turn(
         offers = [offer for offer in access.offers(occupancy) if pods.bystander or region(offer)]
         segment = 1 if pods.bystander else min(gang.segment_size, pods.size)
         layout = Layout(pods.size) if pods.bystander else Layout(pods.size, None, segment, gang.segment_level)
-        prefer: list[Filter] = [lambda offer: not offer.cell.key.accelerated] if pods.bystander else []
+        prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.bystander else []
         nodes = _place_alike(offers, layout, [*prefer, lambda offer: offer.reach.group in groups])
         if nodes is None:
             return None

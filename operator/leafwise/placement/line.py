@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import ALL_LEAVES, Access
@@ -17,12 +18,12 @@ from leafwise.placement.claims import (
     PASSING,
     PRESENT,
     RESERVED,
-    SERVING,
 )
 from leafwise.placement.demands import Eviction, Gang, Running, Wait
 from leafwise.placement.draft import Draft
 from leafwise.placement.foresight import soonest_for_gang
 from leafwise.placement.gangs import Filter, Nodes, fits, place_gang
+from leafwise.placement.group_limit import groups_to_serve_on
 from leafwise.placement.reasons import counted, why_gang_waits, why_not_yet
 from leafwise.placement.repair import place_as_before
 from leafwise.placement.sharing import least_sharing
@@ -41,19 +42,21 @@ class Line:
         self._quota_left = Counter(draft.agenda.quota_left)
 
     def return_to_nodes(self, gang: Gang) -> bool:
-        """For a gang with kept nodes, ahead of the line. False when it cannot start soon and must join it."""
+        """For a gang with kept nodes, ahead of the line. False when it cannot have them, or some nearby."""
         draft = self.draft
         draft.occupancy = draft.occupancy.changed(removed=gang.claims(gang.kept, KEPT))
         if self._blocked(gang):
-            return True
-        access = self._access(gang)
+            return False
+        access = self._access(gang, gang.kept)
         if nodes := place_as_before(draft.occupancy, gang, access):
             self._settle(gang, nodes)
         elif nodes := place_as_before(draft.occupancy, gang, access.once_gone(LEAVING)):
             self._keep(gang, nodes)
-        else:
-            return self._start_or_keep(gang, access)
-        return True
+        return bool(nodes)
+
+    def start_elsewhere(self, gang: Gang) -> bool:
+        """A gang that lost its nodes is still ahead of the line. False when it must join it."""
+        return not self._blocked(gang) and self._start_or_keep(gang, self._access(gang))
 
     def consider(self, gang: Gang) -> None:
         if self._blocked(gang):
@@ -81,9 +84,9 @@ class Line:
 
     def estimate_starts(self) -> None:
         """Plays the head of the line forward, until a job without a runtime limit is in the way."""
-        occupancy, waits = self.draft.occupancy, self.draft.plan.waits
-        if all(end == math.inf for end in self.draft.ends().values()):
+        if not self.waiting or all(end == math.inf for end in self.draft.ends().values()):
             return
+        occupancy, waits = self.draft.occupancy, self.draft.plan.waits
         for gang in self.waiting[:_MOST_ESTIMATES]:
             outlook = soonest_for_gang(occupancy, gang, self._access(gang).once_gone(HELD))
             if outlook is None or not 0 < outlook.start < math.inf:
@@ -91,14 +94,21 @@ class Line:
             waits[gang.work] = replace(waits[gang.work], estimated_start=outlook.start)
             occupancy = occupancy.changed(gang.claims(outlook.nodes, FIRM, outlook.start + gang.longest_run))
 
-    def _access(self, gang: Gang) -> Access:
+    def _access(self, gang: Gang, kept: Nodes = ()) -> Access:
         if gang.preemptible:
             view = FOR_BORROWERS
         elif self.hold_ends is None or self.draft.now + gang.longest_run <= self.hold_ends < math.inf:
             view = IGNORING_HOLDS
         else:
             view = FOR_FIRM_WORK
-        return self.draft.access(gang, gang.main.shape, view)
+        access = self.draft.access(gang, gang.main.shape, view)
+        limit = self.draft.max_serving_groups(gang)
+        if limit is None or access.only_groups is not None:
+            return access
+        occupancy = self.draft.occupancy
+        wish = kept or place_gang(occupancy, gang, access, self._preferences(gang)) or ()
+        groups = groups_to_serve_on(occupancy, gang, access, wish, limit, self.draft.policy.may_share)
+        return access._replace(only_groups=groups)
 
     def _blocked(self, gang: Gang) -> bool:
         for item, amount in gang.charges if gang.ready else ():
@@ -112,37 +122,27 @@ class Line:
 
     def _start_or_keep(self, gang: Gang, access: Access) -> bool:
         draft = self.draft
-        nodes = self._place(gang, access)
-        if not nodes and draft.policy.may_share and gang.traffic_class is not TrafficClass.LIGHT:
-            sharing = least_sharing(draft.occupancy, gang, access)
-            nodes = self._place(gang, sharing) if sharing else None
-        if nodes:
+        if nodes := self._place_or_share(gang, access):
             self._settle(gang, nodes)
         elif draft.occupancy.has(LEAVING) and (nodes := self._place_once_left(gang, access)):
             self._keep(gang, nodes)
         return bool(nodes)
 
     def _place_once_left(self, gang: Gang, access: Access) -> Nodes | None:
-        soon: Access | None = access.once_gone(LEAVING)._replace(shareable=0)
-        if soon and self.draft.policy.may_share and not fits(self.draft.occupancy, gang, soon):
-            soon = (
-                None
-                if gang.traffic_class is TrafficClass.LIGHT
-                else least_sharing(self.draft.occupancy, gang, soon)
-            )
-        return self._place(gang, soon) if soon else None
+        return self._place_or_share(gang, access.once_gone(LEAVING)._replace(shareable=0))
+
+    def _place_or_share(self, gang: Gang, access: Access) -> Nodes | None:
+        nodes = self._place(gang, access)
+        if nodes or not self.draft.policy.may_share or gang.traffic_class is TrafficClass.LIGHT:
+            return nodes
+        sharing = least_sharing(self.draft.occupancy, gang, access)
+        return self._place(gang, sharing) if sharing else None
 
     def _place(self, gang: Gang, access: Access) -> Nodes | None:
         occupancy = self.draft.occupancy
         if not fits(occupancy, gang, access):
             return None
-        nodes = place_gang(occupancy, gang, access, self._preferences(gang))
-        limit = self.draft.max_serving_groups(gang)
-        if nodes and limit is not None and access.only_groups is None:
-            serving = occupancy.groups(TrafficClass.LATENCY, SERVING)
-            if len(serving | {occupancy.wiring.site(node).reach(gang.use).group for node in nodes}) > limit:
-                return self._place(gang, access._replace(only_groups=serving))
-        return nodes
+        return place_gang(occupancy, gang, access, self._preferences(gang))
 
     def _preferences(self, gang: Gang) -> list[Filter]:
         """Light work fills the serving leaves, which bulk cannot use. Nobody borrows without need."""
@@ -151,7 +151,7 @@ class Line:
         reserved = occupancy.fence(TrafficClass.LATENCY, RESERVED) if gang.preemptible else 0
         wishes: list[Filter] = []
         if not gang.main.shape.accelerators:
-            wishes.append(lambda offer: not offer.cell.key.accelerated)
+            wishes.append(lambda offer: not offer.key.accelerated)
         if serving and gang.traffic_class is not TrafficClass.BULK:
             wishes.append(lambda offer: bool(offer.reach.footprint & serving & ~reserved))
         if reserved:
@@ -163,13 +163,13 @@ class Line:
             self._keep(gang, nodes)
             return
         self.draft.plan.starts[gang.work] = nodes
-        self.draft.claim(gang.claims(nodes, ends_at=self.draft.now + gang.longest_run))
+        self.draft.claim(partial(gang.claims, nodes, ends_at=self.draft.now + gang.longest_run))
         self._quota_left.subtract(dict(gang.charges))
 
     def _keep(self, gang: Gang, nodes: Nodes) -> None:
         draft = self.draft
         draft.plan.keeps[gang.work] = nodes
-        draft.claim(gang.claims(nodes, KEPT))
+        draft.claim(partial(gang.claims, nodes, KEPT))
         self._quota_left.subtract(dict(gang.charges) if gang.ready else {})
         if draft.explain:
             draft.plan.waits[gang.work] = why_not_yet(draft.occupancy, gang, nodes, counted(gang.size, "pod"))
@@ -214,5 +214,5 @@ class Line:
 
     def _hold(self, gang: Gang, access: Access, jumpers: list[Running]) -> None:
         if outlook := soonest_for_gang(without_gangs(self.draft.occupancy, jumpers), gang, access):
-            self.draft.claim(gang.claims(outlook.nodes, HELD))
+            self.draft.claim(partial(gang.claims, outlook.nodes, HELD))
             self.hold_ends = outlook.start

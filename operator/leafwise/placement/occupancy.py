@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.cells import Cell, CellKey, NodeState, Offer, Probe
+from leafwise.placement.cells import Cell, CellKey, NodeState
 from leafwise.placement.claims import Claim, Tenures
-from leafwise.placement.wiring import Footprint, Reach, Wiring
+from leafwise.placement.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
 
@@ -58,10 +58,8 @@ class Occupancy:
         cell = self.cell(node)
         return cell.nodes[node] if cell else None
 
-    def offers(self, probe: Probe) -> Sequence[Offer]:
-        return self.remember(
-            probe, lambda: [offer for cell in self.cells.values() if (offer := cell.offer(probe)).total]
-        )
+    def reaches(self, use: NetworkUse) -> Sequence[tuple[Cell, Reach]]:
+        return self.remember(use, lambda: [(cell, cell.reach(use)) for cell in self.cells.values()])
 
     def users(self, traffic_class: TrafficClass, tenures: Tenures) -> Iterator[tuple[Reach, str]]:
         """Each place where work of this class is, with the work's name."""

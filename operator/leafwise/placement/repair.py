@@ -35,9 +35,7 @@ def place_as_before(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes |
                 if not near:
                     return None
                 peers = _nvlink_domains(offers, after, rank, layout)
-                substitutes[lost] = min(
-                    near, key=lambda n: (offers[n].cell.key.nvlink not in peers, n in after)
-                )
+                substitutes[lost] = min(near, key=lambda n: (offers[n].key.nvlink not in peers, n in after))
             after[rank] = substitutes[lost]
             room[after[rank]] -= 1
         nodes += after
@@ -64,7 +62,7 @@ def _nvlink_domains(offers: dict[str, Offer], nodes: list[str], rank: int, layou
         if layout.segment_size > 1
         else nodes[max(rank - 1, 0) : rank + 2]
     )
-    return {offers[node].cell.key.nvlink for node in peers if node}
+    return {offers[node].key.nvlink for node in peers if node}
 
 
 def _keeps_layout(offers: list[Offer], layout: Layout) -> bool:

@@ -44,7 +44,9 @@ class _Packer:
         self.pools = [_Pool(reach, each, sum(o.total for o in each)) for reach, each in by_reach.items()]
         self.serving = occupancy.fence(TrafficClass.LATENCY, SERVING)
         self.serving_groups = set(occupancy.groups(TrafficClass.LATENCY, SERVING))
-        self.own = Counter(occupancy.wiring.site(node).reach(access.use).group for node in beside)
+        self.own = Counter[str]()
+        for node, replicas in Counter(beside).items():
+            self.own[occupancy.wiring.site(node).reach(access.use).group] += replicas
 
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """Leaves that serve already are free. A new group should be the smallest that holds the rest."""

@@ -7,6 +7,8 @@ they grow and shrink, and leaves nothing to leak or to recover after a crash.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 
 from leafwise.placement.access import ALL_LEAVES, Access
 from leafwise.placement.claims import (
@@ -23,6 +25,7 @@ from leafwise.placement.claims import (
 )
 from leafwise.placement.demands import Eviction, Service
 from leafwise.placement.draft import Draft
+from leafwise.placement.fit import Requests
 from leafwise.placement.foresight import delay_for_replicas
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, why_not_yet, why_replicas_wait
@@ -40,6 +43,8 @@ class _Growth:
     """Of its replicas, and of the room laid out for it so far."""
     unserved: int = field(init=False)
     """Waiting replicas that have neither a node nor room yet."""
+    awaited: int = 0
+    """How much of its room is still in the hands of firm jobs."""
 
     def __post_init__(self) -> None:
         self.nodes = list(self.service.running)
@@ -52,6 +57,10 @@ class _Growth:
     @property
     def most(self) -> int:
         return max(self.wanted, self.service.reserved, self.service.replicas + self.service.surge)
+
+    @property
+    def has_its_room(self) -> bool:
+        return len(self.nodes) - self.awaited >= self.service.reserved
 
     def access(self, view: View) -> Access:
         return self.draft.access(self.service, self.service.shape, view)
@@ -75,7 +84,8 @@ class _Growth:
         )
 
     def take(self, nodes: Sequence[str], tenure: Tenures) -> None:
-        self.draft.claim(self.service.claims(nodes, tenure))
+        if nodes:
+            self.draft.claim(partial(self.service.claims, nodes, tenure))
         self.nodes += nodes
         self.unserved = max(self.unserved - len(nodes), 0)
 
@@ -111,7 +121,9 @@ class _Growth:
         eventual = self.access(FOR_ROOM).once_gone(PASSING)
         if count > 0 and eventual.room(self.draft.occupancy):
             delay = delay_for_replicas(self.draft.occupancy, eventual, self.draft.ends())
-            self.take(self.find(eventual, count, delay=delay), tenure)
+            nodes = self.find(eventual, count, delay=delay)
+            self.take(nodes, tenure)
+            self.awaited += len(nodes)
 
     def provide_for_waiting(self, goal: int) -> None:
         draft, work = self.draft, self.service.work
@@ -153,17 +165,44 @@ class _Growth:
 
 def plan_latency_services(draft: Draft, services: Sequence[Service]) -> None:
     """Reservations come first, so that no service can grow into another's; then replicas; then surges."""
-    growths = [_Growth(draft, service) for service in services if not draft.lacks_fabric(service)]
+    services = [service for service in services if not draft.lacks_fabric(service)]
+    trial = draft.fork()
+    growths = _honour_reservations(trial, [services])
+    if not all(growth.has_its_room for growth in growths):
+        # Small replicas may have broken up the only nodes that large ones fit on.
+        by_size = sorted(services, key=_size, reverse=True)
+        rounds = [list(alike) for _, alike in groupby(by_size, _size)]
+        if len(rounds) > 1:
+            second = draft.fork()
+            repacked = _honour_reservations(second, rounds)
+            if all(growth.has_its_room for growth in repacked):
+                trial, growths = second, sorted(repacked, key=lambda growth: growth.service.turn)
+    draft.adopt(trial)
     for growth in growths:
-        growth.start(growth.access(IGNORING_HOLDS), growth.service.reserved)
-    for growth in growths:
-        growth.provide_for_waiting(growth.service.reserved)
-        growth.reserve(growth.service.reserved, growth.wanted * draft.policy.headroom_percent // 100)
+        growth.draft = draft
     for growth in growths:
         growth.start(growth.access(IGNORING_HOLDS), growth.wanted)
         growth.provide_for_waiting(growth.wanted)
     for growth in growths:
         growth.reserve(growth.most)
+
+
+def _honour_reservations(draft: Draft, rounds: Sequence[Sequence[Service]]) -> list[_Growth]:
+    """Within a round, replicas that wait come before room for those that may."""
+    everyone = []
+    for services in rounds:
+        growths = [_Growth(draft, service) for service in services]
+        for growth in growths:
+            growth.start(growth.access(IGNORING_HOLDS), growth.service.reserved)
+        for growth in growths:
+            growth.provide_for_waiting(growth.service.reserved)
+            growth.reserve(growth.service.reserved, growth.wanted * draft.policy.headroom_percent // 100)
+        everyone += growths
+    return everyone
+
+
+def _size(service: Service) -> tuple[int, Requests]:
+    return service.shape.accelerators, service.shape.requests
 
 
 def plan_light_service(draft: Draft, service: Service) -> None:

@@ -21,6 +21,7 @@ class Snapshot:
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
         self._stale_nodes = set(self._nodes)
+        self._may_have_moved = set(self._nodes)
         self._occupancy: Occupancy | None = None
 
     @property
@@ -34,15 +35,18 @@ class Snapshot:
             for claim in claims:
                 count_fence(self._fences, wiring, claim, 1)
         self._stale_nodes.update(self._nodes)
+        self._may_have_moved.update(self._nodes)
         self._occupancy = None
 
     def set_node(self, node: Node) -> None:
         if self._nodes.get(node.name) != node:
             self._nodes[node.name] = node
+            self._may_have_moved.add(node.name)
             self._touch(node.name)
 
     def remove_node(self, name: str) -> None:
         if self._nodes.pop(name, None):
+            self._may_have_moved.add(name)
             self._touch(name)
 
     def claims(self, holder: Hashable) -> tuple[Claim, ...]:
@@ -93,7 +97,8 @@ class Snapshot:
 
         moved: dict[str, CellKey | None] = {}
         for name in self._stale_nodes:
-            old, new = self._cell_of.get(name), self._key(name)
+            old = self._cell_of.get(name)
+            new = self._key(name) if name in self._may_have_moved else old
             if old != new:
                 moved[name] = new
                 if old:
@@ -101,6 +106,7 @@ class Snapshot:
             if new:
                 nodes_of(new)[name] = NodeState(self._nodes[name], tuple(self._on_node.get(name, ())))
         self._stale_nodes.clear()
+        self._may_have_moved.clear()
         if not moved:
             self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
             return

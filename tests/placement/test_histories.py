@@ -1,0 +1,182 @@
+"""Seeded histories of a busy cluster, with every plan audited. A failure names its seed."""
+
+import math
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from leafwise.api.training import Level
+from leafwise.placement import line, serving
+from leafwise.placement.access import Access
+from leafwise.placement.cells import NodeState
+from leafwise.placement.claims import LEAVING, without
+from leafwise.placement.demands import Policy
+from tests.placement.auditor import audit, could_start, free_gpus, pods_of
+from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, service
+from tests.placement.world import Server, World
+
+EVENTS = 25
+MOST_PLANS_TO_DRAIN = 300
+
+
+class History:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        groups = [letter * random.randint(1, 4) for letter in "abcde"[: random.randint(2, 5)]]
+        drawing = " ".join(random.choice(["", "| "]) + group for group in groups)
+        stray = {"b1": "b-r0 a-r1"} if random.random() < 0.2 else {}
+        self.world = World(fabric(drawing, stray), Policy(), audit)
+        self.nodes = list(self.world.graph.attachments)
+        self.edit_policy()
+
+    def play(self):
+        events = [self.submit] * 6 + [self.wait] * 3 + [self.scale] * 3
+        events += [self.roll_out, self.fail, self.lose_nodes, self.restore_nodes, self.edit_policy]
+        for _ in range(EVENTS):
+            self.random.choice(events)()
+            self.world.advance(1)
+            self.world.decide()
+        self.drain()
+        for server in self.world.servers.values():
+            server.spec = replace(server.spec, reserved=0, surge=0)
+        self.world.policy = replace(self.world.policy, max_serving_groups=None)
+        self.drain()
+        self.check_nothing_waits_in_vain()
+
+    def submit(self):
+        pick, segment = self.random.choice, self.random.choice([1, 1, 1, 2])
+        duration = self.random.randint(20, 400)
+        job = gang(
+            f"job-{self.world.now:.0f}",
+            pick([1, 1, 2, 2, 3, 5]) * segment,
+            pick([8, 8, 4, 2]),
+            traffic_class=pick([BULK] * 6 + [LIGHT] * 3 + [LATENCY]),
+            priority=pick([0, 0, 1, 2]),
+            preemptible=self.random.random() < 0.35,
+            required=pick([None, None, None, Level.LEAF, Level.SPINE]),
+            segment_size=segment,
+            longest_run=pick([math.inf, duration + 10]),
+        )
+        self.world.submit(
+            replace(job, preemptible=job.preemptible and job.traffic_class is not LATENCY), duration
+        )
+
+    def wait(self):
+        self.world.advance(self.random.choice([10, 30, 100, 300]))
+
+    def scale(self):
+        pick, work = self.random.choice, self.random.choice(["chat", "embed"])
+        new = service(work, gpus=pick([2, 4, 8]), min_groups=pick([1, 1, 2]), surge=pick([0, 1]))
+        server = self.world.servers.setdefault(work, Server(new))
+        reserved = pick([server.spec.reserved, 0, 2, 4])
+        server.spec = replace(server.spec, replicas=self.random.randint(0, 4), reserved=reserved)
+
+    def roll_out(self):
+        for server in self.world.servers.values():
+            server.outdated = len(server.pods)
+
+    def fail(self):
+        if running := [job for job in self.world.jobs.values() if job.nodes]:
+            self.world.stop(self.random.choice(running), keep=True)
+
+    def lose_nodes(self):
+        for name in self.random.sample(self.nodes, self.random.randint(1, 2)):
+            self.world.lose(name, deleted=self.random.random() < 0.5)
+
+    def restore_nodes(self):
+        for name in self.nodes:
+            self.world.restore(name)
+
+    def edit_policy(self):
+        pick = self.random.choice
+        self.world.policy = Policy(
+            may_share=pick([False, False, False, True]),
+            preempts=pick([False, True]),
+            hold_after=pick([0, 60, 600]),
+            closed_leaves=frozenset(pick([(), (), (), ("a-r1",)])),
+            max_serving_groups=pick([None, None, None, 1, 2]),
+            headroom_percent=pick([10, 50]),
+        )
+
+    def drain(self):
+        world = self.world
+        for _ in range(MOST_PLANS_TO_DRAIN):
+            plan = world.decide()
+            next_change = min(world.next_change(), plan.wake_at)
+            if next_change < math.inf:
+                world.advance(next_change - world.now)
+            elif not plan.starts:
+                assert not plan.keeps, "nodes are kept for good"
+                return
+        raise AssertionError("the cluster never comes to rest")
+
+    def check_nothing_waits_in_vain(self):
+        for work, job in self.world.jobs.items():
+            assert not could_start(self.world, job.gang), f"{work} fits, and never ran"
+        most_free = max(free_gpus(self.world, pods_of(self.world), LATENCY).values(), default=0)
+        for work, server in self.world.servers.items():
+            assert not server.demand().waiting or most_free < server.spec.shape.accelerators, work
+
+
+def play(seeds):
+    for seed in seeds:
+        try:
+            History(seed).play()
+        except Exception as error:
+            error.add_note(f"in the history of seed {seed}")
+            raise
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [range(100), *(pytest.param(range(n, n + 500), marks=pytest.mark.slow) for n in range(100, 2100, 500))],
+    ids=str,
+)
+def test_no_promise_breaks_and_every_job_that_fits_runs(seeds):
+    play(seeds)
+
+
+def slots_without_terminating_pods(state, shape, view, slots=NodeState.slots):
+    return slots(state, shape, without(view, LEAVING))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "finding"),
+    [
+        (Access, "fence", lambda *_: 0, "shares a leaf"),
+        (NodeState, "slots", slots_without_terminating_pods, "double booked"),
+        (serving._Growth, "reserve", lambda *_, **__: None, "reserved room is lost"),
+        (line, "choose_victims", lambda _, everyone, *__: everyone, "evicted in vain"),
+    ],
+    ids=["no isolation", "forgets terminating pods", "reserves nothing", "evicts everyone"],
+)
+def test_the_auditor_catches_a_broken_planner(monkeypatch, owner, name, broken, finding):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=finding):
+        play(range(100))
+
+
+@pytest.mark.parametrize("required", [None, Level.SPINE])
+@pytest.mark.parametrize(
+    "small",
+    [
+        pytest.param({}, id="with no limit"),
+        pytest.param({"longest_run": 130}, id="with a limit"),
+        pytest.param({"preemptible": True}, id="preemptible"),
+        pytest.param({"gpus": 2, "traffic_class": LIGHT}, id="light"),
+    ],
+)
+@pytest.mark.parametrize(("hold_after", "runs"), [(200, True), (math.inf, False)])
+def test_a_hold_saves_a_large_gang_from_an_endless_stream_of_small_ones(small, required, hold_after, runs):
+    random = Random(1)
+    world = World(fabric("aaa bbb | cc"), Policy(hold_after=hold_after), audit)
+    for tick in range(60):
+        while sum(not job.nodes for job in world.jobs.values()) < 4:
+            work = f"small-{len(world.jobs) + len(world.finished)}"
+            world.submit(gang(work, 1, **small), random.randint(60, 120))
+        if tick == 10:
+            world.submit(gang("large", 6, required=required), 10)
+        world.decide()
+        world.advance(10)
+    assert ("large" in world.finished) == runs

@@ -157,6 +157,20 @@ spec:
                 required:
                 - latency
                 type: object
+              reservedReplicas:
+                default: 0
+                description: Isolated room is kept for this many, or for `replicas` and a rollout's surge if that
+                  is more.
+                maximum: 100000
+                minimum: 0
+                type: integer
+              minLeafGroups:
+                default: 1
+                description: New replicas are spread over this many leaf groups where there is room. It never makes
+                  one wait.
+                maximum: 1000
+                minimum: 1
+                type: integer
               network:
                 description: The fabrics and rails that a workload's traffic uses.
                 properties:
@@ -238,6 +252,8 @@ spec:
             x-kubernetes-validations:
             - message: 'replicas keep running: restartPolicy must be Always'
               rule: '!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == ''Always'''
+            - message: room is reserved only for a service with an slo
+              rule: self.reservedReplicas == 0 || has(self.slo)
           status:
             description: How the replicas are doing.
             properties:
@@ -267,6 +283,10 @@ spec:
                 default: 0
                 description: The pods that have no node yet.
                 type: integer
+              spareReplicas:
+                default: 0
+                description: How many more replicas there is isolated room for, once any borrowers are evicted.
+                type: integer
               leafGroups:
                 default: 0
                 description: The number of leaf groups that the pods are on.
@@ -275,7 +295,7 @@ spec:
                 type: string
                 description: The label selector of the pods, for autoscalers.
               conditions:
-                description: Admitted, Isolated and Available.
+                description: Admitted, Isolated and Available; Reserved with reservedReplicas, and Spread with minLeafGroups.
                 items:
                   description: One aspect of an object's state.
                   properties:

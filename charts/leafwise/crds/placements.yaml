@@ -59,9 +59,11 @@ spec:
                 - Bound
                 - Aborting
                 - Waiting
+                - Ended
                 type: string
                 description: Reserved while its pods are made, Releasing until all have their node, then Bound.
-                  Aborting gives everything back, and Waiting is the time between two attempts.
+                  Aborting gives everything back, Waiting comes before an attempt, and Ended lasts until the workload's
+                  status says so.
               class:
                 enum:
                 - Latency
@@ -101,7 +103,8 @@ spec:
                 - message: rails are those of the Compute fabric, so roles must include Compute
                   rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
               nodes:
-                description: The node of each rank.
+                description: The node of each rank. While Aborting or Waiting, the nodes that are kept for the next
+                  attempt.
                 items:
                   type: string
                 maxItems: 5000

@@ -37,9 +37,16 @@ spec:
     - name: Restarts
       type: integer
       jsonPath: .status.restarts
+    - name: In-line
+      type: integer
+      jsonPath: .status.queuePosition
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Admitted")].reason
+    - name: Estimated-start
+      type: string
+      jsonPath: .status.estimatedStartTime
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Admitted")].message
@@ -128,9 +135,25 @@ spec:
                     enum:
                     - Leaf
                     - Spine
+                    - NVLinkDomain
                     type: string
                     description: The whole gang stays under one of these, or waits. Leaf means one leaf group.
+                  segmentSize:
+                    maximum: 5000
+                    minimum: 1
+                    type: integer
+                    description: Each run of this many ranks shares a leaf group. Where it does not divide the gang,
+                      the last run is shorter.
+                  segmentLevel:
+                    enum:
+                    - Leaf
+                    - NVLinkDomain
+                    type: string
+                    description: NVLinkDomain keeps each run inside one NVLink domain too. The default is Leaf.
                 type: object
+                x-kubernetes-validations:
+                - message: segmentLevel needs a segmentSize
+                  rule: '!has(self.segmentLevel) || has(self.segmentSize)'
               network:
                 description: The fabrics and rails that a workload's traffic uses.
                 properties:
@@ -186,6 +209,20 @@ spec:
                 minimum: 1
                 type: integer
                 description: The job fails after this much running time, summed over attempts.
+              noRetryExitCodes:
+                description: A worker that exits with one of these fails the job at once.
+                items:
+                  maximum: 255
+                  minimum: 1
+                  type: integer
+                maxItems: 255
+                type: array
+                x-kubernetes-list-type: set
+              preemptible:
+                default: false
+                description: It may borrow room that is kept for inference or held for a larger gang, and is evicted
+                  when that is needed.
+                type: boolean
               suspend:
                 default: false
                 description: Stops the workers and gives their nodes back until it is false again.
@@ -234,6 +271,14 @@ spec:
               spines:
                 type: integer
                 description: The number of spines that the workers are under.
+              queuePosition:
+                type: integer
+                description: Its place in line, from 1, while it waits for jobs to end.
+              estimatedStartTime:
+                format: date-time
+                type: string
+                description: Its latest start, if the jobs in its way have runtime limits and nothing overtakes
+                  it.
               startTime:
                 format: date-time
                 type: string
@@ -243,7 +288,7 @@ spec:
                 type: string
                 description: When the job succeeded or failed.
               conditions:
-                description: Admitted and Isolated, and at the end Complete or Failed.
+                description: Admitted, Isolated and Suspended, and at the end Complete or Failed.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -305,6 +350,14 @@ spec:
             || (has(self.spec.traffic) == has(oldSelf.spec.traffic) && (!has(self.spec.traffic) || self.spec.traffic
             == oldSelf.spec.traffic))'
           message: spec.traffic can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || (has(self.spec.preemptible) == has(oldSelf.spec.preemptible) && (!has(self.spec.preemptible) || self.spec.preemptible
+            == oldSelf.spec.preemptible))'
+          message: spec.preemptible can change only while the job is Pending or Suspended
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in [''Pending'', ''Suspended'']
+            || !has(oldSelf.spec.maxRuntimeSeconds) || (has(self.spec.maxRuntimeSeconds) && self.spec.maxRuntimeSeconds
+            <= oldSelf.spec.maxRuntimeSeconds)'
+          message: 'other jobs count on spec.maxRuntimeSeconds: suspend the job to raise it'
         - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Succeeded'',
             ''Failed'']) || self.spec == oldSelf.spec'
           message: 'the job has ended, so an edit cannot take effect: delete it and apply it again'

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from leafwise.api import inference, training
+from leafwise.api import inference, policy, training
 from leafwise.api.base import GROUP, VERSION, Json, Model, rules
 from leafwise.api.fabric import FabricSpec, FabricStatus
 from leafwise.api.placement import PlacementSpec
@@ -99,6 +99,21 @@ KINDS = (
         ),
     ),
     Kind(
+        name="PlacementPolicy",
+        plural="placementpolicies",
+        summary="What the administrator wants. It is optional, and named `default`.",
+        spec=policy.PlacementPolicySpec,
+        status=policy.PlacementPolicyStatus,
+        namespaced=False,
+        rules=policy.OBJECT_RULES,
+        columns=(
+            _column("Isolation", ".spec.isolation"),
+            _column("Preemption", ".spec.preemption"),
+            _condition("Ready", "Ready"),
+            _condition("Drained", "Drained"),
+        ),
+    ),
+    Kind(
         name="TrainingJob",
         plural="trainingjobs",
         summary="A gang of workers, placed whole, compact and in rank order.",
@@ -113,7 +128,9 @@ KINDS = (
             _column("Groups", ".status.leafGroups", "integer"),
             _condition("Isolated", "Isolated"),
             _column("Restarts", ".status.restarts", "integer"),
+            _column("In-line", ".status.queuePosition", "integer"),
             _condition("Reason", "Admitted", "reason"),
+            _column("Estimated-start", ".status.estimatedStartTime", wide=True),
             _condition("Message", "Admitted", "message", wide=True),
         ),
     ),

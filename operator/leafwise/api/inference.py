@@ -82,6 +82,10 @@ class InferenceJobSpec(Model):
                 "!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == 'Always'",
                 "replicas keep running: restartPolicy must be Always",
             ),
+            (
+                "self.reservedReplicas == 0 || has(self.slo)",
+                "room is reserved only for a service with an slo",
+            ),
         )
     )
 
@@ -90,6 +94,10 @@ class InferenceJobSpec(Model):
     template: PodTemplate
     """An ordinary pod template. A change is rolled out."""
     slo: Slo | None = None
+    reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
+    """Isolated room is kept for this many, or for `replicas` and a rollout's surge if that is more."""
+    min_leaf_groups: int = Field(default=1, ge=1, le=1000)
+    """New replicas are spread over this many leaf groups where there is room. It never makes one wait."""
     network: Network = Field(default_factory=Network)
     strategy: Strategy = Field(default_factory=Strategy)
     min_ready_seconds: int = Field(default=0, ge=0, le=MAX_INT32)
@@ -111,12 +119,14 @@ class InferenceJobStatus(Model):
     """The pods that have the current template."""
     waiting_replicas: int = 0
     """The pods that have no node yet."""
+    spare_replicas: int = 0
+    """How many more replicas there is isolated room for, once any borrowers are evicted."""
     leaf_groups: int = 0
     """The number of leaf groups that the pods are on."""
     selector: str | None = None
     """The label selector of the pods, for autoscalers."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Admitted, Isolated and Available."""
+    """Admitted, Isolated and Available; Reserved with reservedReplicas, and Spread with minLeafGroups."""
 
 
 OBJECT_RULES = (

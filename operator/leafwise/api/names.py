@@ -8,6 +8,7 @@ ROLES_ANNOTATION = "leafwise.dev/network-roles"
 RAILS_ANNOTATION = "leafwise.dev/rails"
 TRAINING_JOB_LABEL = "leafwise.dev/training-job"
 INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
+DIGEST_ANNOTATION = "leafwise.dev/digest"
 
 # Stamped on a pod as it is released, because a pod can outlive its Placement.
 STAMP_PREFIX = "placed.leafwise.dev/"
@@ -16,6 +17,7 @@ NETWORK_STAMP = STAMP_PREFIX + "network"
 NODE_STAMP = STAMP_PREFIX + "node"
 WORK_STAMP = STAMP_PREFIX + "work"
 PREEMPTIBLE_STAMP = STAMP_PREFIX + "preemptible"
+ENDS_STAMP = STAMP_PREFIX + "ends"
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 HOSTNAME_LABEL = "kubernetes.io/hostname"

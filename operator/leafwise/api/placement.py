@@ -18,6 +18,7 @@ class GangState(StrEnum):
     BOUND = "Bound"
     ABORTING = "Aborting"
     WAITING = "Waiting"
+    ENDED = "Ended"
 
 
 class PlacementSpec(Model):
@@ -25,12 +26,12 @@ class PlacementSpec(Model):
 
     state: GangState
     """Reserved while its pods are made, Releasing until all have their node, then Bound. Aborting gives
-    everything back, and Waiting is the time between two attempts."""
+    everything back, Waiting comes before an attempt, and Ended lasts until the workload's status says so."""
     traffic_class: TrafficClass = Field(alias="class")
     """The gang's class."""
     network: Network = Field(default_factory=Network)
     nodes: tuple[str, ...] = Field(default=(), max_length=MAX_GANG_SIZE)
-    """The node of each rank."""
+    """The node of each rank. While Aborting or Waiting, the nodes that are kept for the next attempt."""
     size: int = Field(default=0, ge=0)
     """The number of pods in the gang."""
     attempt: int = Field(default=0, ge=0)

@@ -1,7 +1,7 @@
 """TrainingJob: a gang of identical workers."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -30,8 +30,19 @@ class Phase(StrEnum):
 class Topology(Model):
     """What the gang needs of the fabric. The tightest placement is always preferred."""
 
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("!has(self.segmentLevel) || has(self.segmentSize)", "segmentLevel needs a segmentSize")
+        )
+    )
+
     required: Level | None = None
     """The whole gang stays under one of these, or waits. Leaf means one leaf group."""
+    segment_size: int | None = Field(default=None, ge=1, le=MAX_GANG_SIZE)
+    """Each run of this many ranks shares a leaf group. Where it does not divide the gang, the last run is
+    shorter."""
+    segment_level: Literal["Leaf", "NVLinkDomain"] | None = None
+    """NVLinkDomain keeps each run inside one NVLink domain too. The default is Leaf."""
 
 
 class Traffic(Model):
@@ -64,6 +75,13 @@ class TrainingJobSpec(Model):
     """How often the gang starts again after a worker fails. A lost node, a drain or a preemption is free."""
     max_runtime_seconds: int | None = Field(default=None, ge=1, le=MAX_INT32)
     """The job fails after this much running time, summed over attempts."""
+    no_retry_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
+        default=(), max_length=255, json_schema_extra={"x-kubernetes-list-type": "set"}
+    )
+    """A worker that exits with one of these fails the job at once."""
+    preemptible: bool = False
+    """It may borrow room that is kept for inference or held for a larger gang, and is evicted when that is
+    needed."""
     suspend: bool = False
     """Stops the workers and gives their nodes back until it is false again."""
 
@@ -85,36 +103,47 @@ class TrainingJobStatus(Model):
     """The number of leaf groups that the workers are on."""
     spines: int | None = None
     """The number of spines that the workers are under."""
+    queue_position: int | None = None
+    """Its place in line, from 1, while it waits for jobs to end."""
+    estimated_start_time: Timestamp | None = None
+    """Its latest start, if the jobs in its way have runtime limits and nothing overtakes it."""
     start_time: Timestamp | None = None
     """When the current attempt was bound whole."""
     completion_time: Timestamp | None = None
     """When the job succeeded or failed."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Admitted and Isolated, and at the end Complete or Failed."""
+    """Admitted, Isolated and Suspended, and at the end Complete or Failed."""
 
 
-def _fixed_once_started(field: str, same: str) -> tuple[str, str]:
-    waits = "!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in ['Pending', 'Suspended']"
-    return f"{waits} || {same}", f"spec.{field} can change only while the job is Pending or Suspended"
+_WAITS = (
+    "!has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase in ['Pending', 'Suspended']"
+)
 
 
-def _same_if_set(field: str) -> str:
+def _fixed_once_started(field: str) -> tuple[str, str]:
     new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
-    return f"(has({new}) == has({old}) && (!has({new}) || {new} == {old}))"
+    same = f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
+    return f"{_WAITS} || ({same})", f"spec.{field} can change only while the job is Pending or Suspended"
 
 
-GANG_FIELDS = ("workers", "template", "topology", "network", "traffic")
+GANG_FIELDS = ("workers", "template", "topology", "network", "traffic", "preemptible")
 
 OBJECT_RULES = (
     (
-        f"size(self.metadata.name) <= {MAX_NAME_LENGTH} && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",
+        f"size(self.metadata.name) <= {MAX_NAME_LENGTH}"
+        " && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",
         f"the name also names a Service and the workers' hosts: use at most {MAX_NAME_LENGTH} lower-case "
         "letters, digits and hyphens, and start with a letter",
     ),
-    *(_fixed_once_started(field, _same_if_set(field)) for field in GANG_FIELDS),
+    *map(_fixed_once_started, GANG_FIELDS),
     (
-        "!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in ['Succeeded', 'Failed'])"
-        " || self.spec == oldSelf.spec",
+        f"{_WAITS} || !has(oldSelf.spec.maxRuntimeSeconds) || (has(self.spec.maxRuntimeSeconds)"
+        " && self.spec.maxRuntimeSeconds <= oldSelf.spec.maxRuntimeSeconds)",
+        "other jobs count on spec.maxRuntimeSeconds: suspend the job to raise it",
+    ),
+    (
+        "!has(oldSelf.status) || !has(oldSelf.status.phase)"
+        " || !(oldSelf.status.phase in ['Succeeded', 'Failed']) || self.spec == oldSelf.spec",
         "the job has ended, so an edit cannot take effect: delete it and apply it again",
     ),
 )

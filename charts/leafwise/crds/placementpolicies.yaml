@@ -1,0 +1,258 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementpolicies.leafwise.dev
+spec:
+  group: leafwise.dev
+  scope: Cluster
+  names:
+    kind: PlacementPolicy
+    plural: placementpolicies
+    singular: placementpolicy
+    categories:
+    - leafwise
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Isolation
+      type: string
+      jsonPath: .spec.isolation
+    - name: Preemption
+      type: string
+      jsonPath: .spec.preemption
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Drained
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Drained")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: What the administrator wants. It is optional, and named `default`.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: How Leafwise trades isolation, waiting and eviction.
+            properties:
+              isolation:
+                default: Strict
+                description: Strict waits rather than share a leaf. Preferred shares as few as it can, and says
+                  so.
+                enum:
+                - Strict
+                - Preferred
+                type: string
+              bulkAccelerators:
+                default: 16
+                description: A gang of two or more pods is bulk from this many accelerators in all.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              preemption:
+                default: Never
+                description: Whether a gang may evict whole gangs of lower priority.
+                enum:
+                - Never
+                - LowerPriority
+                type: string
+              holdAfterSeconds:
+                default: 600
+                description: The first gang in line, once it has waited this long, holds nodes as they come free.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              closedLeaves:
+                description: Leaves that take no new pods. Running work stays, and the status names it.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: set
+              latency:
+                description: Who may fence leaves off, and how many.
+                properties:
+                  namespaceSelector:
+                    description: Latency pods of other namespaces wait, and are told why. The default is every namespace.
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: Labels that must have these values.
+                      matchExpressions:
+                        items:
+                          description: One test of a label.
+                          properties:
+                            key:
+                              description: The label.
+                              type: string
+                            operator:
+                              description: The test.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                              description: The values for In and NotIn.
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        type: array
+                        description: Tests that must pass.
+                        maxItems: 64
+                    type: object
+                  maxLeafGroups:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: The most leaf groups that serve or are reserved, in the whole cluster. The default
+                      is no limit.
+                  headroomPercent:
+                    default: 10
+                    description: This share of a service's replicas, rounded down, is kept clear of borrowers in
+                      its reserved room.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                type: object
+              narrowing:
+                description: Who may say that a bulk job uses less than the whole Compute fabric. Nothing enforces
+                  that claim.
+                properties:
+                  namespaceSelector:
+                    description: Bulk jobs of other namespaces are placed as if they used every rail. The default
+                      is every namespace.
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: Labels that must have these values.
+                      matchExpressions:
+                        items:
+                          description: One test of a label.
+                          properties:
+                            key:
+                              description: The label.
+                              type: string
+                            operator:
+                              description: The test.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                              description: The values for In and NotIn.
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        type: array
+                        description: Tests that must pass.
+                        maxItems: 64
+                    type: object
+                type: object
+            type: object
+          status:
+            description: What the policy comes to.
+            properties:
+              closedLeaves:
+                description: Each closed leaf that a Fabric has.
+                items:
+                  description: What still runs on a closed leaf.
+                  properties:
+                    name:
+                      description: The leaf.
+                      type: string
+                    pods:
+                      description: How many pods still use it, apart from those of DaemonSets.
+                      type: integer
+                    work:
+                      description: The first 20 workloads that they belong to.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  - pods
+                  type: object
+                type: array
+              conditions:
+                description: Ready, and with closed leaves Drained.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    type:
+                      description: The aspect.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in CamelCase.
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this was judged on.
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        x-kubernetes-validations:
+        - rule: self.metadata.name == 'default'
+          message: a cluster has one PlacementPolicy, named default

@@ -1,0 +1,72 @@
+"""PlacementPolicy: what the administrator wants."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from leafwise.api.base import Condition, Model, conditions_field
+from leafwise.api.fields import MAX_INT32
+from leafwise.api.selector import LabelSelector
+
+NAME = "default"
+MAX_WORK_LISTED = 20
+
+
+class LatencyPolicy(Model):
+    """Who may fence leaves off, and how many."""
+
+    namespace_selector: LabelSelector | None = None
+    """Latency pods of other namespaces wait, and are told why. The default is every namespace."""
+    max_leaf_groups: int | None = Field(default=None, ge=0, le=MAX_INT32)
+    """The most leaf groups that serve or are reserved, in the whole cluster. The default is no limit."""
+    headroom_percent: int = Field(default=10, ge=0, le=100)
+    """This share of a service's replicas, rounded down, is kept clear of borrowers in its reserved room."""
+
+
+class NarrowingPolicy(Model):
+    """Who may say that a bulk job uses less than the whole Compute fabric. Nothing enforces that claim."""
+
+    namespace_selector: LabelSelector | None = None
+    """Bulk jobs of other namespaces are placed as if they used every rail. The default is every namespace."""
+
+
+class PlacementPolicySpec(Model):
+    """How Leafwise trades isolation, waiting and eviction."""
+
+    isolation: Literal["Strict", "Preferred"] = "Strict"
+    """Strict waits rather than share a leaf. Preferred shares as few as it can, and says so."""
+    bulk_accelerators: int = Field(default=16, ge=1, le=MAX_INT32)
+    """A gang of two or more pods is bulk from this many accelerators in all."""
+    preemption: Literal["Never", "LowerPriority"] = "Never"
+    """Whether a gang may evict whole gangs of lower priority."""
+    hold_after_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
+    """The first gang in line, once it has waited this long, holds nodes as they come free."""
+    closed_leaves: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] = Field(
+        default=(), max_length=1000, json_schema_extra={"x-kubernetes-list-type": "set"}
+    )
+    """Leaves that take no new pods. Running work stays, and the status names it."""
+    latency: LatencyPolicy = Field(default_factory=LatencyPolicy)
+    narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)
+
+
+class ClosedLeaf(Model):
+    """What still runs on a closed leaf."""
+
+    name: str
+    """The leaf."""
+    pods: int
+    """How many pods still use it, apart from those of DaemonSets."""
+    work: tuple[str, ...] = ()
+    """The first 20 workloads that they belong to."""
+
+
+class PlacementPolicyStatus(Model):
+    """What the policy comes to."""
+
+    closed_leaves: tuple[ClosedLeaf, ...] = ()
+    """Each closed leaf that a Fabric has."""
+    conditions: tuple[Condition, ...] = conditions_field()
+    """Ready, and with closed leaves Drained."""
+
+
+OBJECT_RULES = ((f"self.metadata.name == '{NAME}'", f"a cluster has one PlacementPolicy, named {NAME}"),)

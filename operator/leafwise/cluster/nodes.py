@@ -1,0 +1,39 @@
+"""A Node, cut down to what placement needs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from sys import intern
+from typing import Self
+
+from leafwise.api.base import Json
+from leafwise.cluster.objects import Record, identity
+from leafwise.cluster.shapes import amounts
+from leafwise.placement.fit import Node, Taint
+
+
+def interned(strings: dict[str, str] | None) -> dict[str, str]:
+    return {intern(key): intern(value) for key, value in (strings or {}).items()}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeRecord(Record):
+    node: Node
+
+    @classmethod
+    def read(cls, raw: Json, accelerators: Collection[str]) -> Self:
+        spec, status = raw.get("spec") or {}, raw.get("status") or {}
+        allocatable = amounts(status.get("allocatable"))
+        node = Node(
+            name=intern(raw["metadata"]["name"]),
+            allocatable=allocatable,
+            accelerators=sum(allocatable.get(resource, 0) for resource in accelerators),
+            labels=interned(raw["metadata"].get("labels")),
+            taints=tuple(
+                Taint(each["key"], each.get("value", ""), each["effect"])
+                for each in spec.get("taints") or ()
+                if each["effect"] != "PreferNoSchedule"
+            ),
+            cordoned=spec.get("unschedulable", False),
+            ready=all(c["status"] == "True" for c in status.get("conditions") or () if c["type"] == "Ready"),
+        )
+        return cls(**identity(raw), node=node)

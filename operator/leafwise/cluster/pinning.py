@@ -1,0 +1,59 @@
+"""The one patch that sends a gated pod to its node.
+
+The API server lets a gated pod's node affinity be narrowed only by appending to each of its terms. Pinning
+by `matchFields` is several times quicker for kube-scheduler than by the hostname label.
+"""
+
+from collections.abc import Mapping
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.stamps import stamps
+from leafwise.placement.claims import Claim
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None]) -> Json:
+    """A strategic merge patch. A pod with constraints that placement does not model only prefers its node,
+    and is bound to the labels `same_leaves` (None: absent), which give the same footprint."""
+    assert pod.gated is not None
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [claim.node]}]}
+    affinity: Json = {}
+    if pod.gated.pinnable or not same_leaves:
+        narrowing = on_node
+    else:
+        narrowing = {"matchExpressions": [_expression(key, value) for key, value in same_leaves.items()]}
+        affinity[_PREFERRED] = [
+            *pod.gated.node_affinity.get(_PREFERRED, ()),
+            {"weight": 100, "preference": on_node},
+        ]
+    terms = (pod.gated.node_affinity.get(_REQUIRED) or {}).get("nodeSelectorTerms")
+    narrowed = [_narrowed(term, narrowing) for term in terms] if terms else [narrowing]
+    affinity[_REQUIRED] = {"nodeSelectorTerms": narrowed}
+    stale = dict.fromkeys(key for key in pod.annotations if key.startswith(names.STAMP_PREFIX))
+    return {
+        "metadata": {
+            "uid": pod.uid,
+            "resourceVersion": str(pod.version),
+            "annotations": stale | stamps(claim),
+        },
+        "spec": {
+            "affinity": {"nodeAffinity": affinity},
+            "schedulingGates": [{"name": names.GATE, "$patch": "delete"}],
+        },
+    }
+
+
+def _expression(key: str, value: str | None) -> Json:
+    if value is None:
+        return {"key": key, "operator": "DoesNotExist"}
+    return {"key": key, "operator": "In", "values": [value]}
+
+
+def _narrowed(term: Json, narrowing: Json) -> Json:
+    if not any(term.values()):
+        return term  # It matches no node, and may not be filled.
+    return term | {part: [*term.get(part, ()), *added] for part, added in narrowing.items()}

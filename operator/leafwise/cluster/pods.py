@@ -1,0 +1,146 @@
+"""A Pod, cut down to what placement needs. A large cluster has tens of thousands."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from sys import intern
+from typing import NamedTuple, Self
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.cluster.nodes import interned
+from leafwise.cluster.objects import Owner, Record, controller_of, identity, seconds
+from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape
+from leafwise.placement.fit import Shape
+
+# How long after its grace period a terminating pod is given up on, as on a dead node.
+STUCK_AFTER_SECONDS = 60
+
+_NODE_FAULTS = (
+    "UnexpectedAdmissionError",
+    "OutOf",
+    "NodeAffinity",
+    "NodePorts",
+    "NodeShutdown",
+    "Terminated",
+)
+
+
+class Failure(NamedTuple):
+    exit_codes: tuple[int, ...]
+    message: str
+    rejected: bool
+    """The node turned the pod away through no fault of the pod's."""
+
+
+class Gated(NamedTuple):
+    """What is needed to release a pod, kept only until then."""
+
+    gates: tuple[str, ...]
+    node_affinity: Json
+    pinnable: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod(Record):
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    """Only those that concern Leafwise."""
+    owner: Owner | None
+    created: float
+    shape: Shape
+    priority: int
+    endless: bool
+    node: str
+    """Empty until it is bound."""
+    nominated: str
+    gated: Gated | None
+    phase: str
+    ready: bool
+    grace_ends: float | None
+    """Set once it is terminating."""
+    disruption: str
+    unschedulable: str
+    unschedulable_since: float
+    """When this was read. The condition's own time is that of the gate, which may be long ago."""
+    failure: Failure | None
+
+    @classmethod
+    def read(cls, raw: Json, accelerators: Collection[str]) -> Self:
+        metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        conditions = {each["type"]: each for each in status.get("conditions") or ()}
+        disruption, scheduled = conditions.get("DisruptionTarget", {}), conditions.get("PodScheduled", {})
+        annotations = metadata.get("annotations") or {}
+        refused = scheduled.get("reason") == "Unschedulable"
+        node = spec.get("nodeName", "")
+        return cls(
+            **identity(raw),
+            labels=interned(metadata.get("labels")),
+            annotations=interned({key: value for key, value in annotations.items() if _concerns_us(key)}),
+            owner=controller_of(metadata),
+            created=seconds(metadata["creationTimestamp"]),
+            shape=occupying_shape(spec, accelerators, status) if node else full_shape(raw, accelerators),
+            priority=spec.get("priority") or 0,
+            endless=spec.get("restartPolicy") == "Always",
+            node=intern(node),
+            nominated=status.get("nominatedNodeName", ""),
+            gated=_gated(spec),
+            phase=intern(status.get("phase", "Pending")),
+            ready=conditions.get("Ready", {}).get("status") == "True",
+            grace_ends=seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None,
+            disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
+            unschedulable=scheduled.get("message", "?") if refused else "",
+            unschedulable_since=time.time() if refused else 0,
+            failure=_failure(status) if status.get("phase") == "Failed" else None,
+        )
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return self.grace_ends is not None
+
+    @property
+    def active(self) -> bool:
+        return not self.ended and self.grace_ends is None
+
+    @property
+    def stuck_at(self) -> float:
+        return float("inf") if self.grace_ends is None else self.grace_ends + STUCK_AFTER_SECONDS
+
+    @property
+    def awaits_us(self) -> bool:
+        """Ours is its last gate. Until then another controller may still change what it asks for."""
+        return self.active and self.gated is not None and self.gated.gates == (names.GATE,)
+
+    @property
+    def destination(self) -> str:
+        """The node that it is on, or that it has been released to."""
+        return self.node or ("" if self.gated else self.annotations.get(names.NODE_STAMP) or self.nominated)
+
+
+def _concerns_us(annotation: str) -> bool:
+    return "leafwise.dev/" in annotation or annotation == names.DELETION_COST_ANNOTATION
+
+
+def _gated(spec: Json) -> Gated | None:
+    if not (gates := spec.get("schedulingGates")):
+        return None
+    affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    return Gated(tuple(gate["name"] for gate in gates), affinity, not has_unmodelled_constraints(spec))
+
+
+def _failure(status: Json) -> Failure:
+    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    ends = ((each["name"], (each.get("state") or {}).get("terminated") or {}) for each in containers)
+    failed = [(name, end) for name, end in ends if end.get("exitCode")]
+    reason = status.get("reason", "")
+    if reason or not failed:
+        message = ": ".join(filter(None, (reason, status.get("message")))) or "no cause was reported"
+    else:
+        name, end = failed[0]
+        detail = ": ".join(filter(None, (end.get("reason"), (end.get("message") or "").strip()[-200:])))
+        message = f"container {name} exited with code {end['exitCode']}" + (f" ({detail})" if detail else "")
+    return Failure(tuple(end["exitCode"] for _, end in failed), message, reason.startswith(_NODE_FAULTS))

@@ -1,0 +1,33 @@
+"""The kinds that Leafwise reads or writes, and their addresses."""
+
+from typing import NamedTuple
+
+from leafwise.api.base import API_VERSION
+
+
+class Resource(NamedTuple):
+    api_version: str
+    kind: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = f"apis/{self.api_version}" if "/" in self.api_version else f"api/{self.api_version}"
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/" + "/".join(filter(None, (root, scope, self.plural, name, subresource)))
+
+
+NODES = Resource("v1", "Node", "nodes")
+PODS = Resource("v1", "Pod", "pods")
+NAMESPACES = Resource("v1", "Namespace", "namespaces")
+SERVICES = Resource("v1", "Service", "services")
+EVENTS = Resource("v1", "Event", "events")
+QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
+JOBS = Resource("batch/v1", "Job", "jobs")
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
+BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+
+FABRICS = Resource(API_VERSION, "Fabric", "fabrics")
+POLICIES = Resource(API_VERSION, "PlacementPolicy", "placementpolicies")
+TRAINING_JOBS = Resource(API_VERSION, "TrainingJob", "trainingjobs")
+INFERENCE_JOBS = Resource(API_VERSION, "InferenceJob", "inferencejobs")
+PLACEMENTS = Resource(API_VERSION, "Placement", "placements")

@@ -1,0 +1,131 @@
+"""What a pod spec asks of a node, worked out as kube-scheduler does it."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
+from functools import lru_cache
+
+from kubernetes.utils.quantity import parse_quantity
+
+from leafwise.api.base import Json
+from leafwise.api.names import HOSTNAME_LABEL
+from leafwise.api.selector import LabelSelector
+from leafwise.placement.fit import ANY_ADDRESS, HostPort, Requirement, Shape, Term, Toleration
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+@lru_cache(maxsize=4096)
+def amount(resource: str, quantity: str | int | float) -> int:
+    """Millicores for CPU and whole units for the rest, rounded up."""
+    is_cpu = resource.rpartition(".")[2] == "cpu"
+    value: Decimal = parse_quantity(str(quantity))
+    return math.ceil(value * (1000 if is_cpu else 1))
+
+
+def amounts(quantities: Mapping[str, str] | None) -> dict[str, int]:
+    return {resource: amount(resource, quantity) for resource, quantity in (quantities or {}).items()}
+
+
+def pod_total(spec: Json, side: str = "requests", status: Json | None = None) -> Counter[str]:
+    """The pod's requests or limits. `status` covers a resize that the kubelet has yet to carry out."""
+    granted = {
+        each["name"]: each.get("allocatedResources") for each in (status or {}).get("containerStatuses", ())
+    }
+
+    def of(holder: Json) -> Counter[str]:
+        resources = holder.get("resources") or {}
+        stated = Counter(amounts((resources.get("limits") or {}) | (resources.get(side) or {})))
+        return stated | Counter(amounts(granted.get(holder.get("name"))))
+
+    sidecars, start_up = Counter[str](), Counter[str]()
+    for container in spec.get("initContainers") or ():
+        if container.get("restartPolicy") == "Always":
+            sidecars += of(container)
+        else:
+            start_up |= of(container) + sidecars
+    total = sum(map(of, spec["containers"]), sidecars) | start_up
+    pod_level = spec.get("resources") or {}
+    for resource, value in of(spec).items():
+        # A pod-level limit stands in for a request only where no container has one.
+        if resource in (pod_level.get(side) or {}) or resource not in total:
+            total[resource] = value
+    return total + Counter(amounts(spec.get("overhead")))
+
+
+def occupying_shape(spec: Json, accelerators: Collection[str], status: Json | None = None) -> Shape:
+    """Only what the pod takes from others, which is all that matters once it has its node."""
+    requests = pod_total(spec, status=status) + Counter(pods=1)
+    count = sum(value for resource, value in requests.items() if resource in accelerators)
+    return _shared(Shape(tuple(sorted(requests.items())), count, tuple(sorted(_host_ports(spec)))))
+
+
+def full_shape(pod: Json, accelerators: Collection[str]) -> Shape:
+    spec = pod["spec"]
+    terms = required_terms(spec)
+    shape = occupying_shape(spec, accelerators)._replace(
+        selector=tuple(
+            Requirement(k, "In", (v,)) for k, v in sorted((spec.get("nodeSelector") or {}).items())
+        ),
+        affinity=None if terms is None else tuple(map(_term, terms)),
+        tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
+        one_per_node=any(_repels_own_kind(pod, term) for term in _pod_terms(spec, "podAntiAffinity")),
+    )
+    return _shared(shape)
+
+
+def required_terms(spec: Json) -> list[Json] | None:
+    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
+    return None if required is None else required.get("nodeSelectorTerms") or []
+
+
+def has_unmodelled_constraints(spec: Json) -> bool:
+    """Whether kube-scheduler could refuse a node for a reason that a Shape does not hold."""
+    spreads = spec.get("topologySpreadConstraints") or ()
+    return bool(
+        spec.get("resourceClaims")
+        or _pod_terms(spec, "podAffinity")
+        or _pod_terms(spec, "podAntiAffinity")
+        or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spreads)
+        or any("persistentVolumeClaim" in each or "ephemeral" in each for each in spec.get("volumes") or ())
+    )
+
+
+@lru_cache(maxsize=8192)
+def _shared(shape: Shape) -> Shape:
+    """Equal shapes become one object, as thousands of pods have the same."""
+    return shape
+
+
+def _host_ports(spec: Json) -> Iterator[HostPort]:
+    sidecars = (each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always")
+    for container in (*spec["containers"], *sidecars):
+        for port in container.get("ports") or ():
+            if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
+                yield HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
+
+
+def _term(term: Json) -> Term:
+    def requirements(part: str) -> tuple[Requirement, ...]:
+        rows = term.get(part) or ()
+        return tuple(Requirement(row["key"], row["operator"], tuple(row.get("values") or ())) for row in rows)
+
+    return Term(requirements("matchExpressions"), requirements("matchFields"))
+
+
+def _toleration(raw: Json) -> Toleration:
+    return Toleration(**{field: raw[field] for field in Toleration._fields if raw.get(field)})
+
+
+def _pod_terms(spec: Json, kind: str) -> list[Json]:
+    return ((spec.get("affinity") or {}).get(kind) or {}).get(_REQUIRED) or []
+
+
+def _repels_own_kind(pod: Json, term: Json) -> bool:
+    selector = term.get("labelSelector")
+    return (
+        term.get("topologyKey") == HOSTNAME_LABEL
+        and selector is not None
+        and LabelSelector.model_validate(selector).matches(pod["metadata"].get("labels") or {})
+    )

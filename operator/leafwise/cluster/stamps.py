@@ -1,0 +1,51 @@
+"""A claim written on its pod, and read back. The stamp is the whole record of a single replica's decision,
+and lets a gang's pod keep its class after its Placement has gone."""
+
+import math
+import re
+
+from leafwise.api import names
+from leafwise.api.network import Role, TrafficClass
+from leafwise.cluster.objects import seconds, timestamp
+from leafwise.cluster.pods import Pod
+from leafwise.placement.claims import BORROWED, FIRM, STANDING, Claim
+from leafwise.placement.wiring import NetworkUse
+
+
+def stamps(claim: Claim) -> dict[str, str]:
+    marks = {
+        names.CLASS_STAMP: claim.traffic_class.value,
+        names.NETWORK_STAMP: ",".join([*claim.use.roles, *map(str, claim.use.rails)]),
+        names.NODE_STAMP: claim.node,
+        names.WORK_STAMP: claim.work,
+    }
+    if claim.tenure == BORROWED:
+        marks[names.PREEMPTIBLE_STAMP] = "true"
+    if claim.ends_at < math.inf:
+        marks[names.ENDS_STAMP] = timestamp(claim.ends_at)
+    return marks
+
+
+def stamped_claim(pod: Pod) -> Claim | None:
+    """None for a pod that Leafwise did not release, or whose stamps make no sense."""
+    marks = pod.annotations
+    try:
+        traffic_class = TrafficClass(marks[names.CLASS_STAMP])
+        use = parse_use(marks[names.NETWORK_STAMP])
+        ends_at = seconds(marks[names.ENDS_STAMP]) if names.ENDS_STAMP in marks else math.inf
+        work = marks[names.WORK_STAMP]
+    except (KeyError, ValueError):
+        return None
+    if names.PREEMPTIBLE_STAMP in marks:
+        tenure = BORROWED
+    else:
+        tenure = STANDING if pod.endless or traffic_class is TrafficClass.LATENCY else FIRM
+    return Claim(pod.destination, pod.shape, work, tenure, traffic_class, use, ends_at)
+
+
+def parse_use(text: str) -> NetworkUse:
+    """Roles and rail numbers, separated by commas. Raises ValueError for anything else."""
+    words = re.findall(r"[^,\s]+", text)
+    roles = {Role(word.capitalize()) for word in words if not word.isdecimal()}
+    rails = {int(word) for word in words if word.isdecimal()}
+    return NetworkUse(tuple(role for role in Role if role in roles), tuple(sorted(rails)))

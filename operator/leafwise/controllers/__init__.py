@@ -1,0 +1,1 @@
+"""The operator: kopf's handlers, the one loop that decides, and what it does for each kind."""

@@ -1,0 +1,95 @@
+"""What every controller works with, and what the loop expects of one that has workloads."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from leafwise.api.names import DEFAULT_ACCELERATORS
+from leafwise.cluster.cache import Cache
+from leafwise.cluster.client import Client
+from leafwise.cluster.watch import Post
+from leafwise.cluster.writer import Writer
+from leafwise.controllers.isolation import Isolation
+from leafwise.controllers.ledger import Ledger
+from leafwise.controllers.limits import Limits
+from leafwise.controllers.releasing import Releaser
+from leafwise.controllers.reporting import Reporter
+from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service
+
+# A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
+_WRITING_SECONDS_PER_PASS = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    accelerators: Collection[str] = DEFAULT_ACCELERATORS
+    gang_deadline: float = 60
+
+    def deadline_for(self, pods: int) -> float:
+        """It grows with the gang, as the stock controllers make and bind about 20 pods a second."""
+        return self.gang_deadline * (1 + (pods - 1) / 400)
+
+
+class Context:
+    def __init__(
+        self, client: Client, settings: Settings, post: Post, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.client = client
+        self.settings = settings
+        self.clock = clock
+        self.cache = Cache(settings.accelerators)
+        self.writer = Writer(post)
+        self.ledger = Ledger(self.cache, clock)
+        self.limits = Limits(self.cache)
+        self.isolation = Isolation(self.ledger.snapshot)
+        self.reporter = Reporter(client, self.writer, clock)
+        self.releaser = Releaser(client, self.cache, self.writer, self.ledger, clock)
+        self._writing_until = 0.0
+
+    def start_writing(self) -> None:
+        self._writing_until = time.monotonic() + _WRITING_SECONDS_PER_PASS
+
+    @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self._writing_until
+
+
+@dataclass
+class Requests:
+    """What the workloads put before the planner."""
+
+    gangs: list[Gang] = field(default_factory=list)
+    services: list[Service] = field(default_factory=list)
+    running: list[Running] = field(default_factory=list)
+    unbilled: Counter[QuotaItem] = field(default_factory=Counter)
+    """The charges of admitted gangs whose pods a ResourceQuota may not have counted yet."""
+
+
+class Part(Protocol):
+    """Anything that has its turn at the end of each pass."""
+
+    @property
+    def next_due(self) -> float:
+        """When it next needs a pass even if nothing happens."""
+
+    def report(self) -> None: ...
+
+
+class Workloads(Part, Protocol):
+    """The controller of one family of workloads. The loop calls these in this order."""
+
+    def reconcile(self, *, act: bool) -> None:
+        """Brings changed workloads up to date. Without `act` it only reads."""
+
+    def request(self, requests: Requests) -> None: ...
+
+    def carry_out(self, plan: Plan) -> bool:
+        """False when some of the plan is left for the next pass."""
+
+    def evict(self, work: str, eviction: Eviction) -> None:
+        """Does nothing for work that is not its own."""
+
+    def revisit(self, works: Collection[str] | None = None) -> None:
+        """The rules, the wiring or the sharing of leaves has changed for these, or for all."""

@@ -1,0 +1,1 @@
+"""InferenceJobs: a Deployment whose gated pods are placed one by one."""

@@ -1,0 +1,201 @@
+"""Keeps each InferenceJob's Deployment, and puts its pods and its room before the planner."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from leafwise.api import names
+from leafwise.api.inference import InferenceJobSpec
+from leafwise.cluster.client import APPLY, ApiError
+from leafwise.cluster.objects import Key, Object, work_name
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.resources import DEPLOYMENTS, INFERENCE_JOBS
+from leafwise.cluster.store import Index
+from leafwise.controllers.context import Context, Requests
+from leafwise.controllers.inference import manifests
+from leafwise.controllers.inference.status import class_of, status_of
+from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal
+from leafwise.controllers.replicas import Replicas
+from leafwise.controllers.waits import Waits
+from leafwise.controllers.work_queue import WorkQueue
+from leafwise.placement.demands import Eviction, Plan, Service, Wait
+from leafwise.placement.fit import Shape
+from leafwise.placement.wiring import NetworkUse
+
+_RETRY_SECONDS = 5
+
+
+@dataclass(kw_only=True)
+class _Tracked:
+    job: Object
+    spec: InferenceJobSpec
+    replicas: Replicas | None = None
+    refusal: Wait | None = None
+    """Of its template, by the policy or the API server."""
+    obstacle: Wait | None = None
+    """To writing its Deployment."""
+    spare: int = 0
+
+
+class InferenceJobs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._tracked: dict[str, _Tracked] = {}
+        self._queue = WorkQueue[Key]()
+        self._statuses = WorkQueue[Key]()
+        self._waits = Waits()
+        self._previews = Previews(context)
+        cache = context.cache
+        self._pods = Index(cache.pods, _job_of)
+        cache.inference_jobs.on_change(lambda job: self._queue.add(job.key))
+        cache.deployments.on_change(lambda deployment: self._queue.add(deployment.key))
+        cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
+
+    @property
+    def next_due(self) -> float:
+        return min(self._queue.next_due, self._statuses.next_due)
+
+    def revisit(self, works: Collection[str] | None = None) -> None:
+        for work in self._tracked if works is None else self._tracked.keys() & works:
+            self._queue.add(self._tracked[work].job.key)
+
+    def reconcile(self, *, act: bool) -> None:
+        now = self._context.clock()
+        for key in self._queue.take(now):
+            with self._queue.retrying(key, _work(key), now):
+                if (tracked := self._observe(key)) and act:
+                    self._act(tracked)
+
+    def request(self, requests: Requests) -> None:
+        for tracked in self._tracked.values():
+            requests.services += self._services(tracked)
+
+    def carry_out(self, plan: Plan) -> bool:
+        owners = {service.work: each for each in self._tracked.values() for service in self._services(each)}
+        for work in self._waits.update(plan, owners):
+            if work in owners:
+                self._statuses.add(owners[work].job.key)
+        for work, tracked in self._tracked.items():
+            if tracked.replicas and tracked.replicas.release(plan):
+                self._queue.add(tracked.job.key)
+            if tracked.spare != plan.room.get(work, 0):
+                tracked.spare = plan.room.get(work, 0)
+                self._statuses.add(tracked.job.key)
+        return True
+
+    def evict(self, work: str, eviction: Eviction) -> None:
+        """Replicas are never evicted."""
+
+    def report(self) -> None:
+        context, now = self._context, self._context.clock()
+        for key in self._statuses.take(now):
+            if (tracked := self._tracked.get(_work(key))) is None:
+                continue
+            with self._statuses.retrying(key, _work(key), now):
+                waits = (self._waits.get(service.work) for service in self._services(tracked))
+                wait = tracked.refusal or tracked.obstacle or next(filter(None, waits), None)
+                job, pods = tracked.job, list(self._pods[key])
+                status = status_of(
+                    context, job, tracked.spec, self._deployment(job), pods, wait, tracked.spare
+                )
+                context.reporter.status(context.cache.inference_jobs, job, status, self._statuses)
+
+    def _services(self, tracked: _Tracked) -> list[Service]:
+        rules, namespace = self._context.ledger.rules, tracked.job.namespace
+        services = tracked.replicas.services if tracked.replicas else ()
+        return [service for service in services if not rules.forbids(namespace, service.traffic_class)]
+
+    def _deployment(self, job: Object) -> Object | None:
+        found = self._context.cache.deployments.get(job.key)
+        return found if found and job.owns(found) else None
+
+    def _observe(self, key: Key) -> _Tracked | None:
+        context, work = self._context, _work(key)
+        job, old = context.cache.inference_jobs.get(key), self._tracked.pop(work, None)
+        if old and (job is None or job.uid != old.job.uid):
+            self._previews.forget(old.job.uid)
+            old = None
+        if job is None or job.deleting:
+            return None
+        spec = (
+            old.spec
+            if old and old.job.generation == job.generation
+            else InferenceJobSpec.model_validate(job.spec)
+        )
+        tracked = self._tracked[work] = _Tracked(job=job, spec=spec, spare=old.spare if old else 0)
+        self._statuses.add(key)
+        pods, traffic_class = list(self._pods[key]), class_of(spec)
+        preview = self._previews.of(job, manifests.replica_template(job, spec))
+        if isinstance(preview, Refusal):
+            self._queue.add(key, preview.retry_at)
+            # A full quota stops one more pod, and must not stop a scale-down or a rollout that frees some.
+            tracked.refusal = None if preview.wait.reason == OVER_QUOTA else preview.wait
+        tracked.refusal = tracked.refusal or context.ledger.rules.forbids(job.namespace, traffic_class)
+        known = preview if isinstance(preview, Preview) else None
+        last = old.replicas.main if old and old.replicas else None
+        keeps_room = bool(spec.slo and (known or (last and last.shape.requests)))
+        wanted = Service(
+            work=work,
+            traffic_class=traffic_class,
+            use=NetworkUse.of(spec.network, traffic_class),
+            priority=known.priority if known else last.priority if last else 0,
+            created=job.created,
+            shape=known.shape if known else last.shape if last else Shape(()),
+            replicas=spec.replicas if keeps_room or not spec.slo else 0,
+            surge=manifests.surge(spec) if keeps_room else 0,
+            reserved=spec.reserved_replicas if keeps_room else 0,
+            min_groups=spec.min_leaf_groups,
+        )
+        tracked.replicas = Replicas(context, pods, wanted)
+        return tracked
+
+    def _act(self, tracked: _Tracked) -> None:
+        job, context = tracked.job, self._context
+        try:
+            tracked.obstacle = self._write_deployment(tracked)
+        except ApiError as error:
+            if not error.refused:
+                raise
+            tracked.obstacle = Wait("CreationRefused", f"Its Deployment was refused: {error}")
+        if tracked.obstacle:
+            self._queue.add(job.key, context.clock() + _RETRY_SECONDS)
+        if tracked.replicas:
+            again = partial(self._queue.add, job.key)
+            announce = partial(context.reporter.event, INFERENCE_JOBS, job, "NodeTaken", warning=True)
+            tracked.replicas.replace_stranded(announce, again)
+            if tracked.spec.slo:
+                tracked.replicas.steer_scale_down(again)
+
+    def _write_deployment(self, tracked: _Tracked) -> Wait | None:
+        job, spec, client, store = (
+            tracked.job,
+            tracked.spec,
+            self._context.client,
+            self._context.cache.deployments,
+        )
+        current = self._deployment(job)
+        if current is None and (raw := client.get(DEPLOYMENTS, *job.key)) and not job.owns(Object.read(raw)):
+            owner = Object.read(raw).owner
+            if owner and (owner.kind, owner.name) == (INFERENCE_JOBS.kind, job.name):
+                return Wait(
+                    "PodsTerminating", "The Deployment of an earlier job of this name is still there."
+                )
+            return Wait("NameTaken", f"A Deployment named {job.name} exists already, and is not its own.")
+        outdated = current is None or current.annotations.get(
+            names.DIGEST_ANNOTATION
+        ) != manifests.spec_digest(job)
+        if outdated and not tracked.refusal:
+            store.accept(client.patch(DEPLOYMENTS, *job.key, manifests.deployment(job, spec), APPLY))
+        elif current and current.spec.get("replicas") != spec.replicas:
+            patch = {"metadata": {"uid": current.uid}, "spec": {"replicas": spec.replicas}}
+            store.accept(client.patch(DEPLOYMENTS, *job.key, patch))
+        return None
+
+
+def _work(key: Key) -> str:
+    return work_name(INFERENCE_JOBS.kind, key)
+
+
+def _job_of(pod: Pod) -> Key | None:
+    name = pod.labels.get(names.INFERENCE_JOB_LABEL)
+    return (pod.namespace, name) if name and pod.owner and pod.owner.kind == "ReplicaSet" else None

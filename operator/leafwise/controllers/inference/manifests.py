@@ -1,0 +1,56 @@
+"""The Deployment of an InferenceJob."""
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.inference import InferenceJobSpec, RollingUpdate
+from leafwise.cluster.objects import Object, owned_metadata
+from leafwise.cluster.resources import INFERENCE_JOBS
+from leafwise.controllers.previews import digest
+from leafwise.controllers.templates import gated_template
+
+
+def replica_template(job: Object, spec: InferenceJobSpec) -> Json:
+    """The class and the network are part of it, so that changing either replaces and re-places the pods."""
+    labels = {names.INFERENCE_JOB_LABEL: job.name, names.CLASS_LABEL: "latency" if spec.slo else "auto"}
+    network = {names.ROLES_ANNOTATION: spec.network.roles, names.RAILS_ANNOTATION: spec.network.rails}
+    annotations = {key: ",".join(map(str, values)) for key, values in network.items() if values}
+    template = gated_template(spec.template, labels, annotations)
+    for key in network.keys() - annotations.keys():
+        template["metadata"]["annotations"].pop(key, None)
+    return template
+
+
+def spec_digest(job: Object) -> str:
+    """Of what the user wrote, apart from the counts. An upgrade of the operator does not change it."""
+    fields = ("template", "network", "strategy", "minReadySeconds")
+    return digest([*(job.spec.get(field) for field in fields), "slo" in job.spec])
+
+
+def surge(spec: InferenceJobSpec) -> int:
+    if spec.strategy.type == "Recreate" or not spec.replicas:
+        return 0
+    most = (spec.strategy.rolling_update or RollingUpdate()).max_surge
+    count = most if isinstance(most, int) else -(-spec.replicas * int(most.removesuffix("%")) // 100)
+    return min(count, spec.replicas)
+
+
+def deployment(job: Object, spec: InferenceJobSpec) -> Json:
+    labels = {names.INFERENCE_JOB_LABEL: job.name}
+    strategy: Json = {"type": spec.strategy.type}
+    if spec.strategy.type == "RollingUpdate":
+        # Spelled out, because a defaulted field would not be ours to remove on a change to Recreate.
+        strategy["rollingUpdate"] = (spec.strategy.rolling_update or RollingUpdate()).to_json()
+    marks = {"labels": labels, "annotations": {names.DIGEST_ANNOTATION: spec_digest(job)}}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": owned_metadata(INFERENCE_JOBS, job, job.name) | marks,
+        "spec": {
+            "replicas": spec.replicas,
+            "selector": {"matchLabels": labels},
+            "strategy": strategy,
+            "minReadySeconds": spec.min_ready_seconds,
+            "progressDeadlineSeconds": min(spec.min_ready_seconds + 600, 2**31 - 1),
+            "template": replica_template(job, spec),
+        },
+    }

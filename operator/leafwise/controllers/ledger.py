@@ -1,0 +1,152 @@
+"""Keeps the placement snapshot true to the nodes and pods, and to decisions that no watch has shown yet."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from leafwise.api import names
+from leafwise.api.network import Network, TrafficClass
+from leafwise.cluster.cache import Cache
+from leafwise.cluster.nodes import NodeRecord
+from leafwise.cluster.objects import Key, work_name
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.stamps import stamped_claim
+from leafwise.controllers.rules import Rules
+from leafwise.controllers.work_queue import WorkQueue
+from leafwise.placement.claims import FIRM, LEAVING, STANDING, Claim
+from leafwise.placement.snapshot import Snapshot
+from leafwise.placement.wiring import NetworkUse
+
+REJECTIONS_BEFORE_AVOIDING = 2
+AVOID_SECONDS = 600
+
+_LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
+
+
+class Ledger:
+    def __init__(self, cache: Cache, clock: Callable[[], float]) -> None:
+        self.snapshot = Snapshot()
+        self.rules = Rules.read(cache)
+        self._cache = cache
+        self._clock = clock
+        self._assumed: dict[str, tuple[int, Claim]] = {}
+        self._doomed: set[str] = set()
+        self._rejections: dict[str, list[float]] = defaultdict(list)
+        self._pods_due = WorkQueue[Key]()
+        self._nodes_due = WorkQueue[str]()
+        self._rules_listeners: list[Callable[[], object]] = []
+        cache.pods.listen(self._pod_changed)
+        cache.nodes.listen(self._node_changed)
+        cache.policies.listen(lambda old, new: self._read_rules(bool(old and new and old.spec == new.spec)))
+        cache.namespaces.listen(
+            lambda old, new: self._namespace_changed(new and new.labels != (old and old.labels))
+        )
+
+    @property
+    def next_due(self) -> float:
+        return min(self._pods_due.next_due, self._nodes_due.next_due)
+
+    def on_new_rules(self, listener: Callable[[], object]) -> None:
+        self._rules_listeners.append(listener)
+
+    def catch_up(self) -> None:
+        """Applies what has changed by time alone."""
+        for key in self._pods_due.take(self._clock()):
+            if pod := self._cache.pods.get(key):
+                self._enter(pod)
+        for name in self._nodes_due.take(self._clock()):
+            if record := self._cache.nodes.get(("", name)):
+                self._node_changed(record, record)
+
+    def claim_of(self, pod: Pod) -> Claim | None:
+        claims = self.snapshot.claims(pod.uid)
+        return claims[0] if claims else None
+
+    def assume(self, pod: Pod, claim: Claim) -> None:
+        """Counts a release from now on. The patch names the pod's version, so once another version is seen
+        it has either landed or never can."""
+        self._assumed[pod.uid] = (pod.version, claim)
+        self._enter(pod)
+
+    def is_assumed(self, pod: Pod) -> bool:
+        return pod.uid in self._assumed
+
+    def expect_to_leave(self, pod: Pod) -> None:
+        """For a pod that is about to be deleted, so that nobody evicts another for the same room."""
+        if pod.uid not in self._doomed:
+            self._doomed.add(pod.uid)
+            self._enter(pod)
+
+    def _namespace_changed(self, relabelled: object) -> None:
+        spec = self.rules.spec
+        self._read_rules(
+            not (relabelled and (spec.latency.namespace_selector or spec.narrowing.namespace_selector))
+        )
+
+    def _read_rules(self, unchanged: bool) -> None:
+        if unchanged:
+            return
+        self.rules = Rules.read(self._cache)
+        for pod in self._cache.pods:
+            if names.CLASS_LABEL in pod.labels:
+                self._enter(pod)
+        for listener in self._rules_listeners:
+            listener()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (new is None or new.uid != old.uid):
+            self._assumed.pop(old.uid, None)
+            self._doomed.discard(old.uid)
+            self.snapshot.set_claims(old.uid, ())
+        if new is None:
+            return
+        if new.uid in self._assumed and self._assumed[new.uid][0] != new.version:
+            del self._assumed[new.uid]
+        self._enter(new)
+        just_failed = new.failure and old and not old.failure
+        if just_failed and new.failure and new.failure.rejected and names.NODE_STAMP in new.annotations:
+            self._rejections[new.node].append(self._clock())
+            self._nodes_due.add(new.node)
+
+    def _enter(self, pod: Pod) -> None:
+        claim = self._assumed[pod.uid][1] if pod.uid in self._assumed else self._read_claim(pod)
+        if claim and self._clock() >= pod.stuck_at:
+            claim = claim._replace(tenure=STANDING, ends_at=math.inf)
+        elif claim and (pod.terminating or pod.uid in self._doomed):
+            claim = claim._replace(tenure=LEAVING, ends_at=pod.grace_ends or self._clock())
+            self._pods_due.add(pod.key, pod.stuck_at)
+        self.snapshot.set_claims(pod.uid, [claim] if claim else ())
+
+    def _read_claim(self, pod: Pod) -> Claim | None:
+        if pod.ended or not pod.destination:
+            return None
+        if claim := stamped_claim(pod):
+            return claim
+        # A labelled pod that started without Leafwise still has its class, so that sharing is noticed.
+        traffic_class = _LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), TrafficClass.LIGHT)
+        if self.rules.forbids(pod.namespace, traffic_class):
+            traffic_class = TrafficClass.LIGHT
+        tenure = STANDING if pod.endless or traffic_class is TrafficClass.LATENCY else FIRM
+        work = (
+            work_name(pod.owner.kind, (pod.namespace, pod.owner.name))
+            if pod.owner
+            else work_name("Pod", pod.key)
+        )
+        return Claim(
+            pod.destination, pod.shape, work, tenure, traffic_class, NetworkUse.of(Network(), traffic_class)
+        )
+
+    def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
+        if new is None:
+            assert old is not None
+            self._rejections.pop(old.name, None)
+            self.snapshot.remove_node(old.name)
+            return
+        node = new.node
+        if recent := [at for at in self._rejections.pop(new.name, ()) if at > self._clock() - AVOID_SECONDS]:
+            self._rejections[new.name] = recent
+            self._nodes_due.add(new.name, recent[0] + AVOID_SECONDS)
+        if len(recent) >= REJECTIONS_BEFORE_AVOIDING:
+            node = replace(node, avoided="avoided for rejecting pods")
+        self.snapshot.set_node(node)

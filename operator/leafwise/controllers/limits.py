@@ -1,0 +1,93 @@
+"""ResourceQuotas and PodDisruptionBudgets, in the planner's terms."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from leafwise.api.base import Json
+from leafwise.api.selector import Expression, LabelSelector
+from leafwise.cluster.cache import Cache
+from leafwise.cluster.objects import Object
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.shapes import amounts, pod_total
+from leafwise.cluster.store import Index
+from leafwise.placement.demands import QuotaItem
+
+# The Eviction API refuses a pod that two budgets cover. No budget has this name, so it allows nothing.
+_AMBIGUOUS = "more than one budget"
+
+
+class Limits:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._quotas = Index(cache.quotas, lambda quota: quota.namespace)
+        self._budgets = Index(cache.budgets, lambda budget: budget.namespace)
+
+    def charges(self, namespace: str, pod_spec: Json, pods: int) -> tuple[tuple[QuotaItem, int], ...]:
+        quotas = [quota for quota in self._quotas[namespace] if _in_scope(quota, pod_spec)]
+        each = _usage(pod_spec) if quotas else {}
+        return tuple(
+            (QuotaItem(_name(quota), resource), each[resource] * pods)
+            for quota in quotas
+            for resource in sorted(quota.spec.get("hard") or {})
+            if each.get(resource)
+        )
+
+    def quota_left(self) -> Counter[QuotaItem]:
+        left = Counter[QuotaItem]()
+        for quota in self._cache.quotas:
+            used = amounts(quota.status.get("used"))
+            for resource, hard in amounts(quota.spec.get("hard")).items():
+                left[QuotaItem(_name(quota), resource)] = hard - used.get(resource, 0)
+        return left
+
+    def budgets_over(self, namespace: str, pods: Iterable[Pod]) -> tuple[tuple[str, int], ...]:
+        selectors = {
+            _name(budget): LabelSelector.model_validate(budget.spec["selector"])
+            for budget in self._budgets[namespace]
+            if "selector" in budget.spec
+        }
+        covered = Counter[str]()
+        for pod in pods if selectors else ():
+            names = [name for name, selector in selectors.items() if selector.matches(pod.labels)]
+            covered.update(names if len(names) < 2 else [_AMBIGUOUS])
+        return tuple(sorted(covered.items()))
+
+    def disruptions_allowed(self) -> dict[str, int]:
+        return {
+            _name(budget): budget.status.get("disruptionsAllowed", 0)
+            for budget in self._cache.budgets
+            if budget.status.get("observedGeneration") == budget.generation
+        }
+
+
+def _name(record: Object) -> str:
+    return "/".join(record.key)
+
+
+def _usage(pod_spec: Json) -> dict[str, int]:
+    usage = {"pods": 1, "count/pods": 1}
+    for resource, value in pod_total(pod_spec).items():
+        usage[f"requests.{resource}"] = value
+        if "/" not in resource:
+            usage[resource] = value
+    limits = pod_total(pod_spec, "limits")
+    return usage | {f"limits.{resource}": value for resource, value in limits.items() if "/" not in resource}
+
+
+def _in_scope(quota: Object, pod_spec: Json) -> bool:
+    """A scope is a test of the pod, so the pod is given one label for each scope that it is in."""
+    asks = pod_total(pod_spec)
+    scopes = {
+        "Terminating" if "activeDeadlineSeconds" in pod_spec else "NotTerminating": "",
+        "NotBestEffort" if asks["cpu"] or asks["memory"] else "BestEffort": "",
+    }
+    if name := pod_spec.get("priorityClassName"):
+        scopes["PriorityClass"] = name
+    return all(test.matches(scopes) for test in _scope_tests(quota))
+
+
+def _scope_tests(quota: Object) -> Iterator[Expression]:
+    for scope in quota.spec.get("scopes") or ():
+        yield Expression(key=scope, operator="Exists")
+    for each in (quota.spec.get("scopeSelector") or {}).get("matchExpressions") or ():
+        yield Expression(key=each["scopeName"], operator=each["operator"], values=each.get("values"))

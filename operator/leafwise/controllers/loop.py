@@ -1,0 +1,139 @@
+"""The one writer of decisions.
+
+Watches and finished writes only post functions to its inbox. It runs them, and then makes one pass: bring the
+workloads up to date, plan if anything that a plan depends on has changed, carry the plan out, and report.
+"""
+
+import logging
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from leafwise.cluster.client import Client
+from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
+from leafwise.controllers.fabrics import Fabrics
+from leafwise.controllers.inference.controller import InferenceJobs
+from leafwise.controllers.policies import Policies
+from leafwise.controllers.training.controller import TrainingJobs
+from leafwise.placement.demands import Agenda, Plan, Policy
+from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.planner import plan
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_SLEEP_SECONDS = 30
+_LONGEST_REST_SECONDS = 0.1
+_HUNG_AFTER_SECONDS = 300
+
+
+class Loop:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self.context = Context(client, settings, self.post)
+        # Inference comes first, so that its replicas are released before any gang is written.
+        self.workloads: list[Workloads] = [InferenceJobs(self.context), TrainingJobs(self.context)]
+        self._fabrics = Fabrics(self.context, self._revisit_all)
+        self.parts: list[Part] = [*self.workloads, self._fabrics, Policies(self.context)]
+        self.context.ledger.on_new_rules(self._revisit_all)
+        self._planned_on: tuple[Occupancy, Agenda, Policy] | None = None
+        self._plan_expires = math.inf
+        self._beat = time.monotonic()
+        self._stopped = threading.Event()
+
+    def post(self, function: Callable[[], object]) -> None:
+        """The only method that other threads may call, besides `stop` and `healthy`."""
+        self._inbox.put(function)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.post(lambda: None)
+
+    @property
+    def healthy(self) -> bool:
+        return time.monotonic() - self._beat < _HUNG_AFTER_SECONDS
+
+    def run(self) -> None:
+        while not self.context.cache.synced and not self._stopped.is_set():
+            self._read_inbox(_LONGEST_SLEEP_SECONDS)
+        cache = self.context.cache
+        logger.info("Deciding, with %d nodes and %d pods in view", len(cache.nodes), len(cache.pods))
+        while not self._stopped.is_set():
+            started = self._beat = time.monotonic()
+            try:
+                self._make_pass()
+            except Exception:
+                logger.exception("A pass failed")
+                self._planned_on, self._plan_expires = None, 0
+                self._stopped.wait(1)
+            # Resting as long as the pass took lets a storm of events gather into few passes.
+            self._stopped.wait(min(time.monotonic() - started, _LONGEST_REST_SECONDS))
+            self._read_inbox(self._next_due() - self.context.clock())
+        self.context.writer.stop()
+
+    def observe(self, *, act: bool) -> Agenda:
+        """Brings the snapshot up to date with the caches, and returns what there is to plan."""
+        context, requests = self.context, Requests()
+        context.ledger.catch_up()
+        self._fabrics.reconcile()
+        for workloads in self.workloads:
+            context.start_writing()
+            workloads.reconcile(act=act)
+        for workloads in self.workloads:
+            workloads.request(requests)
+        quota_left = context.limits.quota_left()
+        quota_left.subtract(requests.unbilled)
+        return Agenda(
+            gangs=requests.gangs,
+            services=requests.services,
+            running=requests.running,
+            disruptions_allowed=context.limits.disruptions_allowed(),
+            quota_left=quota_left,
+        )
+
+    def _make_pass(self) -> None:
+        context = self.context
+        context.releaser.retry()
+        agenda = self.observe(act=True)
+        inputs = (context.ledger.snapshot.occupancy(), agenda, context.ledger.rules.policy)
+        if inputs != self._planned_on or context.clock() >= self._plan_expires:
+            decided = plan(*inputs, context.clock())
+            finished = self._carry_out(decided)
+            self._planned_on, self._plan_expires = inputs, decided.wake_at if finished else 0
+        if changed := context.isolation.refresh():
+            for workloads in self.workloads:
+                workloads.revisit(changed)
+        for part in self.parts:
+            part.report()
+
+    def _carry_out(self, decided: Plan) -> bool:
+        """Evictions come last, when the room that they make has been promised to its new owner."""
+        for workloads in self.workloads:
+            self.context.start_writing()
+            if not workloads.carry_out(decided):
+                return False
+        for work, eviction in decided.evictions.items():
+            for workloads in self.workloads:
+                workloads.evict(work, eviction)
+        return not decided.evictions
+
+    def _revisit_all(self) -> None:
+        for workloads in self.workloads:
+            workloads.revisit()
+
+    def _next_due(self) -> float:
+        own = (self._plan_expires, self.context.ledger.next_due, self.context.releaser.next_due)
+        return min(*own, *(part.next_due for part in self.parts))
+
+    def _read_inbox(self, timeout: float) -> None:
+        try:
+            functions = [self._inbox.get(timeout=min(max(timeout, 0), _LONGEST_SLEEP_SECONDS))]
+        except queue.Empty:
+            return
+        functions += (self._inbox.get() for _ in range(self._inbox.qsize()))
+        for function in functions:
+            try:
+                function()
+            except Exception:
+                logger.exception("An event could not be taken in")

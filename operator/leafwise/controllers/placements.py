@@ -1,0 +1,86 @@
+"""A gang's Placement, read and moved from state to state. Every write blocks: nothing may follow from a
+decision until it is durable."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leafwise.api.placement import GangState, PlacementSpec
+from leafwise.cluster.objects import Key, Object, Record, owned_metadata, seconds, timestamp
+from leafwise.cluster.resources import PLACEMENTS, Resource
+from leafwise.controllers.context import Context
+from leafwise.placement.reasons import clipped
+
+ADMITTED = (GangState.RESERVED, GangState.RELEASING, GangState.BOUND)
+
+_FIRST_BACKOFF_SECONDS = 5
+_LONGEST_BACKOFF_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Placement:
+    stored: Object
+    spec: PlacementSpec
+
+    @property
+    def since(self) -> float:
+        return seconds(self.spec.since)
+
+    @property
+    def deadline(self) -> float:
+        return seconds(self.spec.deadline) if self.spec.deadline else float("inf")
+
+    @property
+    def retry_at(self) -> float:
+        """The first abort is retried at once. A gang that keeps failing to bind waits longer each time."""
+        if self.spec.aborts < 2:
+            return 0
+        pause = _FIRST_BACKOFF_SECONDS * 2 ** min(self.spec.aborts - 2, 10)
+        return self.since + float(min(pause, _LONGEST_BACKOFF_SECONDS))
+
+
+class Placements:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._store = context.cache.placements
+        self._parsed: dict[str, Placement] = {}
+        self._store.on_change(lambda stored: self._parsed.pop(stored.uid, None))
+
+    def get(self, key: Key, owner: Record) -> Placement | None:
+        """One that an earlier object of the same name left behind does not count."""
+        stored = self._store.get(key)
+        if stored is None or stored.owner is None or stored.owner.uid != owner.uid:
+            return None
+        if stored.uid not in self._parsed:
+            self._parsed[stored.uid] = Placement(stored, PlacementSpec.model_validate(stored.spec))
+        return self._parsed[stored.uid]
+
+    def create(self, resource: Resource, owner: Record, name: str, spec: PlacementSpec) -> None:
+        if leftover := self._store.get((owner.namespace, name)):
+            self._remove(leftover)
+        body = {**_TYPE, "metadata": owned_metadata(resource, owner, name), "spec": spec.to_json()}
+        self._store.accept(self._context.client.create(PLACEMENTS, body))
+
+    def update(self, placement: Placement, **changes: Any) -> None:
+        """Fails if the Placement has changed since it was read."""
+        if changes.get("state", placement.spec.state) is not placement.spec.state:
+            changes.setdefault("since", timestamp(self._context.clock()))
+        if "message" in changes:
+            changes["message"] = clipped(changes["message"])
+        spec = placement.spec.model_copy(update=changes).to_json()
+        stored = placement.stored
+        patch: dict[str, Any] = {
+            "metadata": {"uid": stored.uid, "resourceVersion": str(stored.version)},
+            "spec": dict.fromkeys(placement.spec.to_json()) | spec,
+        }
+        patch["spec"]["network"] = {"roles": None, "rails": None} | spec["network"]
+        self._store.accept(self._context.client.patch(PLACEMENTS, *stored.key, patch))
+
+    def delete(self, placement: Placement) -> None:
+        self._remove(placement.stored)
+
+    def _remove(self, stored: Object) -> None:
+        self._context.client.delete(PLACEMENTS, *stored.key, stored.uid)
+        self._store.remove(stored)
+
+
+_TYPE = {"apiVersion": PLACEMENTS.api_version, "kind": PLACEMENTS.kind}

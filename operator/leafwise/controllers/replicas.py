@@ -1,0 +1,111 @@
+"""The pods of one service: which wait, which can never start, and which a scale-down should take first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from leafwise.api import names
+from leafwise.api.network import TrafficClass
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.resources import PODS
+from leafwise.cluster.stamps import parse_use
+from leafwise.cluster.writer import Lane
+from leafwise.controllers.context import Context
+from leafwise.placement.claims import Claim
+from leafwise.placement.demands import Plan, Service
+from leafwise.placement.replicas import keep_order
+from leafwise.placement.wiring import NetworkUse
+
+
+def declared(pod: Pod) -> tuple[TrafficClass, NetworkUse]:
+    """Raises ValueError for an annotation that makes no sense."""
+    is_latency = pod.labels.get(names.CLASS_LABEL) == "latency"
+    words = (pod.annotations.get(key, "") for key in (names.ROLES_ANNOTATION, names.RAILS_ANNOTATION))
+    return TrafficClass.LATENCY if is_latency else TrafficClass.LIGHT, parse_use(",".join(words))
+
+
+class Replicas:
+    """One look at the pods. During a rollout they differ, and each variant is a Service of its own."""
+
+    def __init__(self, context: Context, pods: Sequence[Pod], wanted: Service) -> None:
+        """`wanted` describes the pods that the owner makes now, and the room to keep for them."""
+        self._context = context
+        self.work = wanted.work
+        self.pods = sorted((pod for pod in pods if pod.active), key=lambda pod: (pod.created, pod.name))
+        self.placed = [(pod, claim) for pod in self.pods if (claim := context.ledger.claim_of(pod))]
+        variants: dict[Service, list[Pod]] = defaultdict(list)
+        for pod in self.pods:
+            if pod.awaits_us and not context.ledger.is_assumed(pod):
+                traffic_class, use = declared(pod)
+                variants[replace(wanted, shape=pod.shape, traffic_class=traffic_class, use=use)].append(pod)
+        running = tuple(claim.node for _, claim in self.placed if claim.traffic_class is wanted.traffic_class)
+        self.main = replace(wanted, running=running, waiting=len(variants[wanted]))
+        self.services = {self.main: variants.pop(wanted)}
+        for number, (variant, waiting) in enumerate(variants.items(), 1):
+            other = replace(variant, work=f"{self.work} (template {number})", replicas=0, surge=0, reserved=0)
+            self.services[replace(other, running=running, waiting=len(waiting))] = waiting
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [claim for _, claim in self.placed]
+
+    def release(self, plan: Plan) -> bool:
+        """Whether any pod was released."""
+        released = False
+        for service, pods in self.services.items():
+            for pod, claim in zip(pods, service.claims(plan.starts.get(service.work, ())), strict=False):
+                self._context.releaser.release(pod, claim._replace(work=self.work), Lane.REPLICAS)
+                released = True
+        return released
+
+    def replace_stranded(self, announce: Callable[[str], object], again: Callable[[float], object]) -> None:
+        """A pod cannot be pinned anew, so one that cannot start is deleted for its owner to make another."""
+        context = self._context
+        for pod in (pod for pod in self.pods if pod.unschedulable and names.NODE_STAMP in pod.annotations):
+            patience = pod.unschedulable_since + context.settings.gang_deadline
+            cause = context.releaser.stranded(pod) or (context.clock() >= patience and pod.unschedulable)
+            if not cause:
+                again(patience)
+            elif not context.writer.busy(("delete", pod.uid)):
+                context.releaser.delete(pod, lambda error: again(context.clock() + 2))
+                announce(f"Replacing pod {pod.name}, which cannot start: {cause}")
+
+    def steer_scale_down(self, again: Callable[[float], object]) -> None:
+        """The ReplicaSet deletes the lowest cost first. Costs that are already in order are left alone."""
+        context = self._context
+        bound = [pod for pod, _ in self.placed if pod.node]
+        if len(bound) < max(len(self.placed), 2):
+            return
+        bound.sort(key=lambda pod: -_cost(pod, -(2**31)))
+        service = replace(self.main, running=tuple(pod.node for pod in bound))
+        ceiling = 0
+        for index in keep_order(context.ledger.snapshot.occupancy(), service):
+            pod = bound[index]
+            if -(2**30) < _cost(pod, ceiling) < ceiling:
+                ceiling = _cost(pod, ceiling)
+                continue
+            ceiling -= 1
+            self._set_cost(pod, ceiling, again)
+
+    def _set_cost(self, pod: Pod, cost: int, again: Callable[[float], object]) -> None:
+        context, pods = self._context, self._context.cache.pods
+        patch = {"metadata": {"uid": pod.uid, "annotations": {names.DELETION_COST_ANNOTATION: str(cost)}}}
+
+        def done(written: Pod) -> None:
+            pods.refresh(written)
+            again(0)
+
+        context.writer.submit(
+            Lane.CHORES,
+            ("cost", pod.uid),
+            lambda: pods.read(context.client.patch(PODS, *pod.key, patch)),
+            done,
+            lambda error: again(context.clock() + 2),
+        )
+
+
+def _cost(pod: Pod, default: int) -> int:
+    try:
+        return int(pod.annotations[names.DELETION_COST_ANNOTATION])
+    except (KeyError, ValueError):
+        return default

@@ -1,0 +1,54 @@
+"""The PlacementPolicy, as answers to the questions that controllers have."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from leafwise.api import policy
+from leafwise.api.network import Role, TrafficClass
+from leafwise.api.selector import LabelSelector
+from leafwise.cluster.cache import Cache
+from leafwise.placement.demands import Policy, Wait
+from leafwise.placement.wiring import NetworkUse
+
+
+@dataclass(frozen=True)
+class Rules:
+    cache: Cache
+    spec: policy.PlacementPolicySpec
+
+    @classmethod
+    def read(cls, cache: Cache) -> "Rules":
+        found = cache.policies.get(("", policy.NAME))
+        return cls(cache, policy.PlacementPolicySpec.model_validate(found.spec if found else {}))
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(
+            may_share=self.spec.isolation == "Preferred",
+            preempts=self.spec.preemption == "LowerPriority",
+            hold_after=self.spec.hold_after_seconds,
+            closed_leaves=frozenset(self.spec.closed_leaves),
+            max_serving_groups=self.spec.latency.max_leaf_groups,
+            headroom_percent=self.spec.latency.headroom_percent,
+        )
+
+    def forbids(self, namespace: str, traffic_class: TrafficClass) -> Wait | None:
+        selector = self.spec.latency.namespace_selector
+        if traffic_class is not TrafficClass.LATENCY or self._selects(selector, namespace):
+            return None
+        return Wait(
+            "NotPermitted",
+            f"Namespace {namespace} may not fence off leaves: the PlacementPolicy's "
+            "latency.namespaceSelector does not select it. Ask an administrator, or run it as light work.",
+        )
+
+    def use(self, namespace: str, traffic_class: TrafficClass, stated: NetworkUse) -> NetworkUse:
+        """What a workload is taken to use, given what it says it uses."""
+        selector = self.spec.narrowing.namespace_selector
+        if traffic_class is not TrafficClass.BULK or self._selects(selector, namespace):
+            return stated
+        return NetworkUse(tuple(role for role in Role if role is Role.COMPUTE or role in stated.roles))
+
+    def _selects(self, selector: LabelSelector | None, namespace: str) -> bool:
+        found = self.cache.namespaces.get(("", namespace))
+        return selector is None or (found is not None and selector.matches(found.labels))

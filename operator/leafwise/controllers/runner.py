@@ -1,0 +1,131 @@
+"""The process: kopf logs in, watches the kinds that users write, answers probes and handles signals.
+
+Only event handlers are registered, so kopf adds no finalizer and stores nothing on the objects.
+"""
+
+import asyncio
+import itertools
+import logging
+import threading
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+import kopf
+
+from leafwise.api.base import GROUP
+from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.objects import Object
+from leafwise.cluster.store import Store
+from leafwise.cluster.watch import Watch, deliver
+from leafwise.controllers.context import Settings
+from leafwise.controllers.loop import Loop
+
+logger = logging.getLogger(__name__)
+
+
+class StartError(Exception):
+    """The operator cannot work with this cluster. The message says what to do."""
+
+
+class _Forever:
+    """Pauses between kopf's retries. With a finite list, it would exit after a minute of server errors."""
+
+    def __iter__(self) -> Iterator[float]:
+        return itertools.chain((0.2, 0.5, 1, 2), itertools.repeat(5))
+
+
+def run(client: Client, settings: Settings, health_port: int | None) -> None:
+    loop = Loop(client, settings)
+    cache = loop.context.cache
+    _check_access(client, cache.stores)
+    watches = [
+        Watch(client, store, loop.post, lists_only=store in cache.written_by_users) for store in cache.stores
+    ]
+    thread = threading.Thread(target=loop.run, name="loop", daemon=True)
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    def login(**_: Any) -> kopf.ConnectionInfo:
+        return _connection(client)
+
+    @kopf.on.startup(registry=registry)
+    async def start(**_: Any) -> None:
+        for watch in watches:
+            watch.start()
+        thread.start()
+
+    @kopf.on.cleanup(registry=registry)
+    async def stop(**_: Any) -> None:
+        for watch in watches:
+            watch.stop()
+        loop.stop()
+        await asyncio.to_thread(thread.join, 5)
+
+    @kopf.on.probe(id="deciding", errors=kopf.ErrorsMode.PERMANENT, registry=registry)
+    async def deciding(**_: Any) -> bool:
+        if not (thread.is_alive() and loop.healthy):
+            raise kopf.PermanentError("The loop is dead")
+        if dead := [watch.store.resource.plural for watch in watches if not watch.healthy]:
+            raise kopf.PermanentError(f"The watch of {', '.join(dead)} is dead")
+        return cache.synced
+
+    for store in cache.written_by_users:
+        _forward_events(registry, store, loop)
+    endpoint = f"http://0.0.0.0:{health_port}/healthz" if health_port else None
+    kopf.run(
+        registry=registry,
+        settings=_kopf_settings(),
+        standalone=True,
+        clusterwide=True,
+        liveness_endpoint=endpoint,
+    )
+
+
+def _forward_events(registry: kopf.OperatorRegistry, store: Store[Object], loop: Loop) -> None:
+    @kopf.on.event(
+        store.resource.api_version, store.resource.plural, id=store.resource.plural, registry=registry
+    )
+    async def forward(event: kopf.RawEvent, **_: Any) -> None:
+        deliver(store, loop.post, event["type"], dict(event["object"]))
+
+
+def _kopf_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.scanning.disabled = True
+    settings.posting.enabled = False
+    settings.networking.error_backoffs = _Forever()
+    settings.networking.connect_timeout = 5
+    settings.watching.server_timeout = 300
+    settings.watching.client_timeout = 330
+    settings.queueing.idle_timeout = 0.5
+    return settings
+
+
+def _connection(client: Client) -> kopf.ConnectionInfo:
+    """The same cluster and credentials as the client's. kopf's own login would prefer in-cluster ones."""
+    client.reconnect()
+    settings = client.settings
+    scheme, _, token = (client.authorization() or "").partition(" ")
+    return kopf.ConnectionInfo(
+        server=settings.host,
+        ca_path=settings.ssl_ca_cert,
+        insecure=not settings.verify_ssl,
+        scheme=scheme or None,
+        token=token or None,
+        certificate_path=settings.cert_file,
+        private_key_path=settings.key_file,
+        proxy_url=settings.proxy,
+    )
+
+
+def _check_access(client: Client, stores: list[Store[Any]]) -> None:
+    for resource in (store.resource for store in stores):
+        try:
+            client.request("GET", resource.path(), query={"limit": "1"})
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and resource.api_version.startswith(GROUP):
+                raise StartError(
+                    f"the cluster has no {resource.kind} CRD: run `kubectl apply -f crds/`"
+                ) from None
+            raise StartError(f"cannot list {resource.plural}: {error}") from None

@@ -1,0 +1,345 @@
+"""Puts TrainingJobs before the planner, and carries its decisions out."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from leafwise.api import names
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState, PlacementSpec
+from leafwise.api.training import TrainingJobSpec
+from leafwise.cluster.client import ApiError
+from leafwise.cluster.nodes import NodeRecord
+from leafwise.cluster.objects import Key, Object, timestamp, work_name
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.resources import TRAINING_JOBS
+from leafwise.cluster.stamps import stamped_claim
+from leafwise.cluster.store import Index
+from leafwise.controllers.context import Context, Requests
+from leafwise.controllers.endings import EVICTIONS, Ending
+from leafwise.controllers.placements import Placements
+from leafwise.controllers.previews import Preview, Previews, Refusal
+from leafwise.controllers.training.demand import reserved_claims, running_gang, waiting_gang
+from leafwise.controllers.training.lifecycle import Lifecycle, is_final
+from leafwise.controllers.training.manifests import worker_template
+from leafwise.controllers.training.status import status_of
+from leafwise.controllers.training.view import JobView
+from leafwise.controllers.waits import Waits
+from leafwise.controllers.work_queue import WorkQueue
+from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Wait
+from leafwise.placement.reasons import counted, listed
+
+_MOST_STEPS = 4
+_SPARED_SECONDS = 15
+
+
+@dataclass(kw_only=True)
+class _Tracked:
+    job: Object
+    spec: TrainingJobSpec
+    gang: Gang | None = None
+    """While it is before the planner."""
+    wait: Wait | None = None
+    """While it waits for something that is none of the planner's business."""
+    running: Running | None = None
+    unbilled: tuple[tuple[QuotaItem, int], ...] = ()
+    spared_until: float = 0
+    """The Eviction API has refused, though its budget seemed to allow it."""
+
+
+class TrainingJobs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._tracked: dict[str, _Tracked] = {}
+        self._queue = WorkQueue[Key]()
+        self._statuses = WorkQueue[Key]()
+        self._waits = Waits()
+        self._previews = Previews(context)
+        self._placements = Placements(context)
+        self._lifecycle = Lifecycle(context, self._placements, lambda job, at: self._queue.add(job.key, at))
+        cache = context.cache
+        self._pods = Index(cache.pods, _job_of)
+        self._batch_jobs = Index(cache.jobs, lambda job: job.owner and job.owner.uid)
+        cache.training_jobs.on_change(lambda job: self._queue.add(job.key))
+        cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
+        cache.jobs.on_change(self._owned_changed)
+        cache.placements.on_change(self._owned_changed)
+        cache.nodes.listen(self._node_changed)
+        cache.quotas.listen(self._limit_changed)
+        cache.budgets.listen(self._limit_changed)
+
+    @property
+    def next_due(self) -> float:
+        return min(self._queue.next_due, self._statuses.next_due)
+
+    def revisit(self, works: Collection[str] | None = None) -> None:
+        for work in self._tracked if works is None else self._tracked.keys() & works:
+            self._queue.add(self._tracked[work].job.key)
+
+    def reconcile(self, *, act: bool) -> None:
+        """Every job is observed before any acts, so that each sees the others' reservations."""
+        context, now = self._context, self._context.clock()
+        keys = self._queue.take(now)
+        for key in keys:
+            self._observe(key)
+        for key in keys if act else ():
+            tracked = self._tracked.get(_work(key))
+            if tracked and not context.has_time:
+                self._queue.add(key)
+            elif tracked:
+                with self._queue.retrying(key, _work(key), now):
+                    self._act(tracked)
+
+    def request(self, requests: Requests) -> None:
+        now = self._context.clock()
+        for tracked in self._tracked.values():
+            if tracked.gang:
+                requests.gangs.append(tracked.gang)
+            elif tracked.running and tracked.spared_until <= now:
+                requests.running.append(tracked.running)
+            elif tracked.unbilled:
+                requests.unbilled.update(dict(tracked.unbilled))
+
+    def carry_out(self, plan: Plan) -> bool:
+        for work in self._waits.update(plan, self._tracked):
+            if work in self._tracked:
+                self._statuses.add(self._tracked[work].job.key)
+        moved = (w for w, t in self._tracked.items() if t.gang and t.gang.kept != plan.keeps.get(w, ()))
+        for work in dict.fromkeys([*plan.starts, *moved]):
+            tracked = self._tracked.get(work)
+            if tracked is None or tracked.gang is None:
+                continue
+            if not self._context.has_time:
+                return False
+            with self._queue.retrying(tracked.job.key, work, self._context.clock()):
+                # If the write fails, it stays out of the plan until it is observed again.
+                gang, tracked.gang = tracked.gang, None
+                if work in plan.starts:
+                    self._admit(self._view(tracked), gang, plan.starts[work])
+                else:
+                    self._write(self._view(tracked), gang, nodes=plan.keeps.get(work, ()))
+                self._observe(tracked.job.key)
+        return True
+
+    def evict(self, work: str, eviction: Eviction) -> None:
+        """The first eviction comes before the record of it: if it is refused, nothing has happened."""
+        if (tracked := self._tracked.get(work)) is None:
+            return
+        view = self._view(tracked)
+        first = next((pod for pod in view.pods if pod.active), None)
+        if first is None or view.placement is None:
+            return
+        with self._queue.retrying(tracked.job.key, work, view.now):
+            tracked.spared_until = view.now + _SPARED_SECONDS
+            self._queue.add(tracked.job.key, tracked.spared_until)
+            try:
+                self._context.releaser.evict(first)
+            except ApiError as error:
+                if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                    return
+                raise
+            message = EVICTIONS[eviction.reason].format(eviction.for_work)
+            self._lifecycle.abort(view, view.placement, Ending(eviction.reason, message))
+            tracked.spared_until = 0
+            self._observe(tracked.job.key)
+
+    def report(self) -> None:
+        context, now = self._context, self._context.clock()
+        for key in self._statuses.take(now):
+            if (tracked := self._tracked.get(_work(key))) is None:
+                continue
+            with self._statuses.retrying(key, _work(key), now):
+                view = self._view(tracked)
+                wait = tracked.wait or (self._waits.get(view.work) if tracked.gang else None)
+                waiting_as = tracked.gang.traffic_class if tracked.gang else None
+                if not view.ended and (status := status_of(context, view, wait, waiting_as)):
+                    context.reporter.status(context.cache.training_jobs, view.job, status, self._statuses)
+
+    def _view(self, tracked: _Tracked) -> JobView:
+        job = tracked.job
+        return JobView(
+            job=job,
+            spec=tracked.spec,
+            placement=self._placements.get(job.key, job),
+            batch_jobs=list(self._batch_jobs[job.uid]),
+            all_pods=list(self._pods[job.key]),
+            now=self._context.clock(),
+        )
+
+    def _act(self, tracked: _Tracked) -> None:
+        for _ in range(_MOST_STEPS):
+            view = self._view(tracked)
+            try:
+                if view.placement is None and view.batch_job and not view.ended:
+                    self._restore_placement(view)
+                self._lifecycle.step(view)
+            finally:
+                changed = self._placements.get(view.job.key, view.job) is not view.placement
+                if changed and view.state in (GangState.RESERVED, GangState.RELEASING, None):
+                    self._forget_preview_if_wrong(tracked)
+                if changed or view.state is GangState.RELEASING:
+                    self._observe(view.job.key)
+            if not changed:
+                return
+
+    def _forget_preview_if_wrong(self, tracked: _Tracked) -> None:
+        """What stopped it from starting may be a LimitRange or a webhook that came after the dry run."""
+        if self._view(tracked).state is GangState.ABORTING:
+            self._previews.forget(tracked.job.uid)
+
+    def _observe(self, key: Key) -> None:
+        """Works out the job's demand and reservation from the caches. It writes nothing."""
+        job, work = self._context.cache.training_jobs.get(key), _work(key)
+        old = self._tracked.get(work)
+        if old and (job is None or job.deleting or job.uid != old.job.uid):
+            self._context.ledger.snapshot.set_claims(old.job.uid, ())
+            self._previews.forget(old.job.uid)
+            self._waits.forget(work)
+            del self._tracked[work]
+            old = None
+        if job is None or job.deleting:
+            return
+        with self._queue.retrying(key, work, self._context.clock()):
+            if old:
+                old.gang = old.running = None
+            same = old and old.job.generation == job.generation
+            spec = old.spec if old and same else TrainingJobSpec.model_validate(job.spec)
+            tracked = self._tracked[work] = _Tracked(
+                job=job, spec=spec, spared_until=old.spared_until if old else 0
+            )
+            self._statuses.add(key)
+            self._work_out(tracked, self._view(tracked))
+
+    def _work_out(self, tracked: _Tracked, view: JobView) -> None:
+        context, placement = self._context, view.placement
+        if placement and view.state in (GangState.RESERVED, GangState.RELEASING):
+            self._reserve(tracked, view)
+            return
+        context.ledger.snapshot.set_claims(view.job.uid, ())
+        if placement and view.state is GangState.BOUND:
+            tracked.running = running_gang(context, view, placement)
+            if tracked.spared_until > view.now:
+                self._queue.add(view.job.key, tracked.spared_until)
+            return
+        for pod in view.lingering if view.state is GangState.ABORTING else ():
+            context.ledger.expect_to_leave(pod)
+        if view.lingering:
+            self._queue.add(view.job.key, min(pod.stuck_at for pod in view.lingering))
+        unaccounted = placement is None and view.batch_job is not None
+        if view.ended or view.spec.suspend or view.state is GangState.ENDED or is_final(view) or unaccounted:
+            return
+        if placement and view.now < placement.retry_at:
+            tracked.wait = Wait(
+                placement.spec.reason, f"{placement.spec.message} Next try: {timestamp(placement.retry_at)}."
+            )
+            self._queue.add(view.job.key, placement.retry_at)
+        elif isinstance(preview := self._preview(view), Refusal):
+            tracked.wait = preview.wait
+            self._queue.add(view.job.key, preview.retry_at)
+        else:
+            tracked.gang = waiting_gang(context, view, preview)
+
+    def _reserve(self, tracked: _Tracked, view: JobView) -> None:
+        """A rank's reservation gives way to its pod's own claim at the moment of release."""
+        assert view.placement is not None
+        ledger = self._context.ledger
+        shape = next((pod.shape for pod in view.pods if pod.gated), None)
+        if (shape is None or view.state is GangState.RESERVED) and isinstance(
+            preview := self._preview(view), Preview
+        ):
+            shape = shape or preview.shape
+            if view.state is GangState.RESERVED:
+                tracked.unbilled = self._context.limits.charges(
+                    view.job.namespace, preview.spec, view.spec.workers
+                )
+        released = {rank for rank, pod in view.by_rank.items() if not pod.gated or ledger.is_assumed(pod)}
+        shapes = {rank: shape for rank in range(view.spec.workers) if shape and rank not in released}
+        ledger.snapshot.set_claims(view.job.uid, reserved_claims(view, view.placement, shapes).values())
+
+    def _preview(self, view: JobView) -> Preview | Refusal:
+        return self._previews.of(view.job, worker_template(view.job, view.spec))
+
+    def _admit(self, view: JobView, gang: Gang, nodes: tuple[str, ...]) -> None:
+        deadline = timestamp(view.now + self._context.settings.deadline_for(gang.size))
+        changes = {
+            "attempt": view.attempt + 1,
+            "digest": view.digest,
+            "deadline": deadline,
+            "since": timestamp(view.now),
+        }
+        self._write(view, gang, state=GangState.RESERVED, nodes=nodes, **changes)
+        where = f"{counted(len(set(nodes)), 'node')} ({listed(dict.fromkeys(nodes))})"
+        message = f"Attempt {view.attempt + 1} is {gang.traffic_class.lower()} work, and gets {where}."
+        self._context.reporter.event(TRAINING_JOBS, view.job, "Admitted", message)
+
+    def _write(self, view: JobView, gang: Gang, **changes: Any) -> None:
+        changes |= {"traffic_class": gang.traffic_class, "network": gang.use.as_network(), "size": gang.size}
+        if view.placement:
+            self._placements.update(view.placement, **changes)
+        else:
+            self._create_placement(view, gang.traffic_class, changes)
+
+    def _create_placement(self, view: JobView, traffic_class: TrafficClass, changes: dict[str, Any]) -> None:
+        blank = PlacementSpec(
+            state=GangState.WAITING,
+            traffic_class=traffic_class,
+            attempt=view.attempt,
+            restarts=view.restarts,
+            runtime_seconds=view.runtime,
+            since=timestamp(view.waiting_since),
+        )
+        self._placements.create(TRAINING_JOBS, view.job, view.job.name, blank.model_copy(update=changes))
+
+    def _restore_placement(self, view: JobView) -> None:
+        """Someone deleted it. A gang that is whole runs on; its pods' stamps say all that is needed."""
+        pods = [view.by_rank.get(rank) for rank in range(view.spec.workers)]
+        nodes = tuple(pod.node for pod in pods if pod and pod.node)
+        claim = next(filter(None, map(stamped_claim, view.pods)), None)
+        changes: dict[str, Any] = {
+            "size": view.spec.workers,
+            "digest": view.digest,
+            "since": timestamp(view.now),
+        }
+        if claim and len(nodes) == view.spec.workers:
+            since = view.job.status.get("startTime", changes["since"])
+            changes |= {
+                "state": GangState.BOUND,
+                "nodes": nodes,
+                "network": claim.use.as_network(),
+                "since": since,
+            }
+        else:
+            changes |= {
+                "state": GangState.ABORTING,
+                "reason": "PlacementLost",
+                "message": "Its Placement was deleted.",
+            }
+        self._create_placement(view, claim.traffic_class if claim else TrafficClass.LIGHT, changes)
+
+    def _owned_changed(self, owned: Object) -> None:
+        if owned.owner and owned.owner.kind == TRAINING_JOBS.kind:
+            self._queue.add((owned.namespace, owned.owner.name))
+
+    def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
+        if old and (new is None or (old.node.ready, old.node.taints) != (new.node.ready, new.node.taints)):
+            for placement in self._context.cache.placements:
+                if old.name in placement.spec.get("nodes", ()):
+                    self._owned_changed(placement)
+
+    def _limit_changed(self, old: Object | None, new: Object | None) -> None:
+        """Usage is read afresh for every plan. Only a new spec, or a refused dry run, needs another look."""
+        limit, edited = new or old, not (old and new and old.spec == new.spec)
+        for tracked in self._tracked.values():
+            if limit and tracked.job.namespace == limit.namespace and (edited or tracked.wait):
+                self._previews.retry_refused(tracked.job.uid)
+                self._queue.add(tracked.job.key)
+
+
+def _work(key: Key) -> str:
+    return work_name(TRAINING_JOBS.kind, key)
+
+
+def _job_of(pod: Pod) -> Key | None:
+    name = pod.labels.get(names.TRAINING_JOB_LABEL)
+    return (pod.namespace, name) if name else None

@@ -1,0 +1,93 @@
+"""The Service and the Job of a TrainingJob, with the variables that torchrun looks for."""
+
+from collections.abc import Collection
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.training import TrainingJobSpec
+from leafwise.cluster.objects import Object, owned_metadata
+from leafwise.cluster.resources import TRAINING_JOBS
+from leafwise.controllers.templates import gated_template
+
+RENDEZVOUS_PORT = "29500"
+
+
+def job_name(job: Object, attempt: int) -> str:
+    """It is new for each attempt, and so are the workers' host names: no DNS cache can hold an old one."""
+    return f"{job.name}-{attempt}"
+
+
+def service(job: Object) -> Json:
+    labels = {names.TRAINING_JOB_LABEL: job.name}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": owned_metadata(TRAINING_JOBS, job, job.name) | {"labels": labels},
+        # Workers must find rank 0 before any of them is ready.
+        "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": labels},
+    }
+
+
+def worker_template(job: Object, spec: TrainingJobSpec) -> Json:
+    """Without the rendezvous variables, which differ between attempts and do not affect placement."""
+    labels = {names.TRAINING_JOB_LABEL: job.name, names.CLASS_LABEL: spec.traffic.traffic_class.lower()}
+    template = gated_template(spec.template, labels, {})
+    # A gang restarts as a whole, never one container by itself.
+    template["spec"] |= {"restartPolicy": "Never", "subdomain": job.name}
+    template["spec"].pop("hostname", None)
+    if template["spec"].get("hostNetwork"):
+        template["spec"].setdefault("dnsPolicy", "ClusterFirstWithHostNet")
+    return template
+
+
+def indexed_job(job: Object, spec: TrainingJobSpec, attempt: int, accelerators: Collection[str]) -> Json:
+    name = job_name(job, attempt)
+    template = worker_template(job, spec)
+    for container in template["spec"]["containers"]:
+        container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, accelerators)
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": owned_metadata(TRAINING_JOBS, job, name)
+        | {"labels": {names.TRAINING_JOB_LABEL: job.name}},
+        "spec": {
+            "completionMode": "Indexed",
+            "completions": spec.workers,
+            "parallelism": spec.workers,
+            "backoffLimit": 0,
+            "podReplacementPolicy": "Failed",
+            # It makes the Job say that a pod was disrupted, even if the pod is gone before we look.
+            "podFailurePolicy": {
+                "rules": [
+                    {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+                ]
+            },
+            "template": template,
+        },
+    }
+
+
+def _environment(container: Json, master: str, workers: int, accelerators: Collection[str]) -> list[Json]:
+    """Ours come first, so that the user's values can refer to them. The PET_ pair comes last for the same
+    reason: it follows a MASTER_ADDR or MASTER_PORT that the user has set."""
+    resources = container.get("resources") or {}
+    asked = (resources.get("requests") or {}) | (resources.get("limits") or {})
+    processes = sum(int(asked[name]) for name in accelerators if str(asked.get(name, "")).isdecimal())
+    rank = {"fieldRef": {"fieldPath": f"metadata.annotations['{names.RANK_LABEL}']"}}
+    first: list[Json] = [
+        {"name": "MASTER_ADDR", "value": master},
+        {"name": "MASTER_PORT", "value": RENDEZVOUS_PORT},
+        {"name": "PET_NNODES", "value": str(workers)},
+        {"name": "PET_NODE_RANK", "valueFrom": rank},
+        {"name": "PET_NPROC_PER_NODE", "value": str(processes or 1)},
+    ]
+    own: list[Json] = container.get("env") or []
+    taken = {variable.get("name") for variable in own}
+    last: list[Json] = []
+    for variable in first[:2]:
+        twin = {"name": f"PET_{variable['name']}", "value": variable["value"]}
+        if variable["name"] in taken:
+            last.append(twin | {"value": f"$({variable['name']})"})
+        else:
+            first.append(twin)
+    return [*(v for v in first if v["name"] not in taken), *own, *(v for v in last if v["name"] not in taken)]

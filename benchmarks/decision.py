@@ -1,8 +1,9 @@
 """How long one decision takes in the placement library: `python benchmarks/decision.py`.
 
-The cluster is kept 70% full. Between two decisions the last gang starts and random jobs end, and the time
-includes bringing the snapshot's index up to date. It is the process's CPU time, so that other work on the
-machine counts as little as possible, and it includes garbage collection.
+The cluster is kept 70% full. Between two decisions the last gang starts and random jobs end, so up to 2,000
+nodes change. It times `plan`, and `plan` together with `Snapshot.occupancy`, which indexes those nodes anew.
+Both include any garbage collection that falls into them, and neither the recording of each pod's claims.
+The time is the process's CPU time, so that other work on the machine counts as little as possible.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.fabric.graph import build_graph
@@ -30,6 +32,12 @@ SIZES = [2**power for power in range(1, 11)]
 ALLOCATABLE = {"cpu": 128_000, "memory": 2 << 40, "nvidia.com/gpu": 8, "pods": 110}
 WORKER = Shape((("cpu", 96_000), ("memory", 1 << 40), ("nvidia.com/gpu", 8), ("pods", 1)), 8)
 REPLICA = Shape((("cpu", 8_000), ("memory", 1 << 36), ("nvidia.com/gpu", 1), ("pods", 1)), 1)
+
+
+class Timing(NamedTuple):
+    gang_size: int
+    plan_ms: float
+    with_index_ms: float
 
 
 class Cluster:
@@ -81,15 +89,17 @@ class Cluster:
             self.snapshot.set_claims(work, ())
             del self.running[work]
 
-    def decisions(self, count: int) -> Iterator[tuple[int, float]]:
-        """The size of each gang, and the milliseconds that it took to place."""
+    def decisions(self, count: int) -> Iterator[Timing]:
         sizes = [size for size in SIZES if size <= len(self.snapshot.nodes) / 4]
         for number in range(count):
             gang = self.gang(f"job-{number}", self.random.choice(sizes))
             agenda = Agenda(gangs=[gang], services=[self.service], running=list(self.running.values()))
             before = time.process_time()
-            answer = plan(self.snapshot.occupancy(), agenda, Policy(), now=0)
-            yield gang.size, (time.process_time() - before) * 1000
+            occupancy = self.snapshot.occupancy()
+            indexed = time.process_time()
+            answer = plan(occupancy, agenda, Policy(), now=0)
+            after = time.process_time()
+            yield Timing(gang.size, (after - indexed) * 1000, (after - before) * 1000)
             if gang.work not in answer.starts:
                 sys.exit(f"A gang of {gang.size} was not placed: {answer.waits[gang.work].message}")
             self.start(gang, answer.starts[gang.work])
@@ -106,21 +116,25 @@ def main() -> None:
     parser.add_argument("--decisions", type=int, default=1000)
     parser.add_argument("--segment-size", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--gc-threshold", type=int, default=gc.get_threshold()[0], help="see gc.set_threshold"
+    )
     arguments = parser.parse_args()
+    gc.set_threshold(arguments.gc_threshold)
     cluster = Cluster(arguments.nodes, arguments.segment_size, arguments.seed)
     gc.collect()
-    (_, first), *rest = cluster.decisions(arguments.decisions + 1)
+    first, *rest = cluster.decisions(arguments.decisions + 1)
     by_size = defaultdict(list)
-    for size, milliseconds in sorted(rest):
-        by_size[str(size)].append(milliseconds)
-    by_size["all"] = [milliseconds for _, milliseconds in rest]
-    print(f"{arguments.nodes} nodes, {FULL:.0%} full; milliseconds of process CPU time")
-    print(f"The first decision, which builds the index, took {first:.0f}.")
-    print(f"{'gang':>6} {'runs':>6} {'p50':>7} {'p99':>7}")
-    for label, times in by_size.items():
-        print(f"{label:>6} {len(times):>6} {percentile(times, 50):>7.2f} {percentile(times, 99):>7.2f}")
-    met = percentile(by_size["all"], 99) <= TARGET_P99_MS
-    print(f"The target, a p99 of at most {TARGET_P99_MS} ms, is {'met' if met else 'missed'}.")
+    for timing in sorted(rest):
+        by_size[str(timing.gang_size)].append(timing)
+    print(f"{arguments.nodes} nodes, {FULL:.0%} full, GC threshold {arguments.gc_threshold}; ms of CPU time")
+    print(f"The first decision, which builds the whole index, took {first.with_index_ms:.0f}.")
+    print(f"{'':14}{'plan':>16}{'with index':>16}\n{'gang':>7}{'runs':>7}" + f"{'p50':>8}{'p99':>8}" * 2)
+    for label, timings in (by_size | {"all": rest}).items():
+        columns = ([each.plan_ms for each in timings], [each.with_index_ms for each in timings])
+        figures = "".join(f"{percentile(times, percent):8.2f}" for times in columns for percent in (50, 99))
+        print(f"{label:>7}{len(timings):>7}{figures}")
+    print(f"The target is a p99 of at most {TARGET_P99_MS} ms.")
 
 
 if __name__ == "__main__":

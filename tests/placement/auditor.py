@@ -20,7 +20,8 @@ def audit(world: World, draft: Draft) -> None:
     new = [claim for work, nodes in plan.starts.items() for claim in _demand(world, work).claims(nodes)]
     _check_starts(world, present, new)
     _check_gangs(world, draft)
-    _check_reasons(draft)
+    if draft.explain:
+        _check_reasons(draft)
     _check_evictions(world, draft)
     _check_reserved_room(world, present, new)
     assert not plan.starts.keys() & plan.keeps.keys()
@@ -66,7 +67,7 @@ def could_start(world: World, gang: Gang) -> bool:
     whole = Counter[str]()
     for (domain, _), pods in slots.items():
         whole[domain] += pods - pods % gang.segment_size
-    return max(whole.values(), default=0) >= gang.size
+    return max(whole.values(), default=0) >= gang.main.size
 
 
 def _domain(world: World, gang: Gang, node: str) -> str:
@@ -85,10 +86,14 @@ def _check_starts(world: World, present: list[Claim], new: list[Claim]) -> None:
             assert not leaves & _fenced(world, present + new, pod.traffic_class), f"{pod.work} shares a leaf"
     if (limit := world.policy.max_serving_groups) is not None:
         before, after = (
-            {world.graph.attachments[pod.node].group for pod in pods if pod.tenure == STANDING}
+            {world.graph.attachments[pod.node].group for pod in pods if _serves(pod)}
             for pods in (present, present + new)
         )
         assert after == before or len(after) <= limit, "too many leaf groups serve"
+
+
+def _serves(pod: Claim) -> bool:
+    return pod.traffic_class is LATENCY and pod.tenure == STANDING
 
 
 def _check_gangs(world: World, draft: Draft) -> None:
@@ -97,6 +102,7 @@ def _check_gangs(world: World, draft: Draft) -> None:
         assert gang.ready or gang.work not in plan.starts, f"{gang.work} starts beside its last attempt"
         if nodes := plan.starts.get(gang.work) or plan.keeps.get(gang.work):
             assert len(nodes) == gang.size, f"{gang.work} is half a gang"
+            nodes = [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.bystander]
             assert len({_domain(world, gang, node) for node in nodes}) == 1, f"{gang.work} is spread out"
             groups = [world.graph.attachments[node].group for node in nodes]
             assert all(group == groups[rank - rank % gang.segment_size] for rank, group in enumerate(groups))

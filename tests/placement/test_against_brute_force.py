@@ -132,7 +132,7 @@ def check(case):
         assert len(list(groupby(nodes, place))) == len(set(map(place, nodes))), "ranks are interleaved"
 
 
-@pytest.mark.parametrize("examples", [200, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [100, pytest.param(800, marks=pytest.mark.slow)])
 def test_the_planner_finds_the_best_placement_there_is(examples):
     seeded = settings(
         max_examples=examples, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

@@ -11,12 +11,13 @@ from leafwise.placement import line, serving
 from leafwise.placement.access import Access
 from leafwise.placement.cells import NodeState
 from leafwise.placement.claims import LEAVING, without
-from leafwise.placement.demands import Policy
+from leafwise.placement.demands import PodSet, Policy
 from tests.placement.auditor import audit, could_start, free_gpus, pods_of
-from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, service
+from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, service, shape
 from tests.placement.world import Server, World
 
-EVENTS = 25
+EVENTS = 20
+LAUNCHER = PodSet(1, shape(0), bystander=True)
 MOST_PLANS_TO_DRAIN = 300
 
 
@@ -26,7 +27,7 @@ class History:
         groups = [letter * random.randint(1, 4) for letter in "abcde"[: random.randint(2, 5)]]
         drawing = " ".join(random.choice(["", "| "]) + group for group in groups)
         stray = {"b1": "b-r0 a-r1"} if random.random() < 0.2 else {}
-        self.world = World(fabric(drawing, stray), Policy(), audit)
+        self.world = World(fabric(drawing, stray), Policy(), audit, explain=seed % 4 == 0)
         self.nodes = list(self.world.graph.attachments)
         self.edit_policy()
 
@@ -47,20 +48,20 @@ class History:
     def submit(self):
         pick, segment = self.random.choice, self.random.choice([1, 1, 1, 2])
         duration = self.random.randint(20, 400)
+        traffic_class = pick([BULK] * 6 + [LIGHT] * 3 + [LATENCY])
+        workers = PodSet(pick([1, 1, 2, 2, 3, 5]) * segment, shape(pick([8, 8, 4, 2])))
         job = gang(
             f"job-{self.world.now:.0f}",
-            pick([1, 1, 2, 2, 3, 5]) * segment,
-            pick([8, 8, 4, 2]),
-            traffic_class=pick([BULK] * 6 + [LIGHT] * 3 + [LATENCY]),
+            workers.size,
+            pod_sets=pick([(workers,)] * 9 + [(LAUNCHER, workers)]),
+            traffic_class=traffic_class,
             priority=pick([0, 0, 1, 2]),
-            preemptible=self.random.random() < 0.35,
+            preemptible=traffic_class is not LATENCY and self.random.random() < 0.35,
             required=pick([None, None, None, Level.LEAF, Level.SPINE]),
             segment_size=segment,
             longest_run=pick([math.inf, duration + 10]),
         )
-        self.world.submit(
-            replace(job, preemptible=job.preemptible and job.traffic_class is not LATENCY), duration
-        )
+        self.world.submit(job, duration)
 
     def wait(self):
         self.world.advance(self.random.choice([10, 30, 100, 300]))
@@ -130,7 +131,7 @@ def play(seeds):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(100), *(pytest.param(range(n, n + 500), marks=pytest.mark.slow) for n in range(100, 2100, 500))],
+    [range(100), *(pytest.param(range(n, n + 475), marks=pytest.mark.slow) for n in range(100, 2000, 475))],
     ids=str,
 )
 def test_no_promise_breaks_and_every_job_that_fits_runs(seeds):

@@ -42,7 +42,14 @@ class Server:
 
 
 class World:
-    def __init__(self, graph: FabricGraph, policy: Policy, audit: Callable[["World", Draft], None]) -> None:
+    def __init__(
+        self,
+        graph: FabricGraph,
+        policy: Policy,
+        audit: Callable[["World", Draft], None],
+        explain: bool = False,
+    ) -> None:
+        self.explain = explain
         self.graph = graph
         self.policy = policy
         self.now = 0.0
@@ -51,7 +58,6 @@ class World:
         self.servers: dict[str, Server] = {}
         self.terminating: dict[int, Claim] = {}
         self.finished: set[str] = set()
-        self.evictions = 0
         self._audit = audit
         self._snapshot = Snapshot(Wiring([graph]), map(node, graph.attachments))
         self._holders: set[object] = set()
@@ -114,7 +120,9 @@ class World:
         for holder in self._holders | set(claims):
             self._snapshot.set_claims(holder, claims.get(holder, ()))
         self._holders = set(claims)
-        draft = draft_plan(self._snapshot.occupancy(), self._agenda(), self.policy, self.now)
+        draft = draft_plan(
+            self._snapshot.occupancy(), self._agenda(), self.policy, self.now, explain=self.explain
+        )
         self._audit(self, draft)
         self._carry_out(draft.plan)
         return draft.plan
@@ -122,8 +130,9 @@ class World:
     def _agenda(self) -> Agenda:
         leaving = {claim.work for claim in self.terminating.values()}
         jobs = self.jobs.values()
+        waiting = (job.gang for job in jobs if not job.nodes)
         return Agenda(
-            gangs=[replace(job.gang, ready=job.gang.work not in leaving) for job in jobs if not job.nodes],
+            gangs=[replace(gang, ready=False) if gang.work in leaving else gang for gang in waiting],
             services=[server.demand() for server in self.servers.values()],
             running=[
                 Running(gang=job.gang, claims=tuple(job.claims()), started=job.started)
@@ -134,11 +143,11 @@ class World:
 
     def _carry_out(self, plan: Plan) -> None:
         for work, job in self.jobs.items():
-            job.gang = replace(job.gang, kept=plan.keeps.get(work, ()))
+            if job.gang.kept or work in plan.keeps:
+                job.gang = replace(job.gang, kept=plan.keeps.get(work, ()))
             if work in plan.starts:
                 job.nodes, job.started = plan.starts[work], self.now
             if work in plan.evictions:
-                self.evictions += 1
                 self.stop(job)
         for work, server in self.servers.items():
             server.pods += plan.starts.get(work, ())

@@ -46,8 +46,14 @@ class NodeState:
         """How many such pods there is room for. It does not ask whether the node would take them."""
         exclusive = shape.ports or shape.one_per_node
         slots = 1 if exclusive else 1 << 20
+        checked = None
         for tenures in view:
-            free = self.free(tenures)
+            # On most nodes, all of a view's sets come to the same claims.
+            here = (tenures | OWN) & self.tenures
+            if here == checked:
+                continue
+            checked = here
+            free = self.free(here)
             for resource, amount in shape.requests:
                 if amount and (fit := free.get(resource, 0) // amount) < slots:
                     if fit <= 0:

@@ -7,7 +7,7 @@ that a ring crosses each leaf's uplinks once.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from leafwise.api.training import Level
@@ -99,8 +99,9 @@ def choices(offers: Iterable[Offer], layout: Layout) -> list[Choice]:
     found = []
     for domain, members in split(offers, layout.domain).items():
         if sum([offer.total for offer in members]) >= layout.size:
-            variants = _with_short_segment(_groups(members, layout), layout)
-            if options := [choice for groups in variants for choice in _choose(domain, groups, layout)]:
+            groups = _groups(members, layout)
+            choose = _choose_with_short_segment if layout.short_segment else _choose
+            if options := list(choose(domain, groups, layout)):
                 found.append(min(options, key=_cost))
     return sorted(found, key=_cost)
 
@@ -130,25 +131,36 @@ def _groups(offers: list[Offer], layout: Layout) -> list[_Group]:
     return groups
 
 
-def _with_short_segment(groups: list[_Group], layout: Layout) -> Iterator[list[_Group]]:
+def _choose_with_short_segment(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choice]:
     """The odd pods of one bin can count as a segment. Under each spine, they help the most in the largest
-    group that has them, or else in the smallest that then holds the whole gang."""
-    yield groups
-    short = layout.short_segment
-    if not short:
+    group that has them."""
+    grown = {group.name: each for group in groups if (each := _with_odd_pods(group, layout))}
+    alone = [each for group in groups if (each := grown.get(group.name, group)).segments >= layout.segments]
+    if alone:
+        yield from _choose(domain, alone, layout)
         return
-    able = defaultdict(list)
-    for index, group in enumerate(groups):
-        odd = [each for each in group.bins if each.pods % layout.segment_size >= short]
-        if odd:
-            chosen = max(odd, key=lambda each: each.segments)
-            grown = replace(chosen, segments=chosen.segments + 1, takes_short_segment=True)
-            bins = [grown if each is chosen else each for each in group.bins]
-            able[group.spine].append((index, _Group(group.name, group.spine, bins, group.segments + 1)))
-    for options in able.values():
-        enough = [option for option in options if option[1].segments >= layout.segments]
-        index, group = (min if enough else max)(enough or options, key=lambda option: option[1].segments)
-        yield [*groups[:index], group, *groups[index + 1 :]]
+    whole_only = layout._replace(size=layout.size - layout.short_segment)
+    bound = min(_choose(domain, groups, whole_only), key=_cost, default=None)
+    if bound is None:
+        return
+    # No choice beats that for the whole segments alone, and one of its groups nearly always has odd pods.
+    trials = [grown[name] for name in bound.cost.names if name in grown][:1]
+    trials += {each.spine: each for each in sorted(grown.values(), key=lambda each: each.segments)}.values()
+    for trial in trials or groups[:1]:
+        options = list(_choose(domain, [trial if g.name == trial.name else g for g in groups], layout))
+        yield from options
+        if options and options[0].spread == bound.spread:
+            return
+
+
+def _with_odd_pods(group: _Group, layout: Layout) -> _Group | None:
+    odd = [each for each in group.bins if each.pods % layout.segment_size >= layout.short_segment]
+    if not odd:
+        return None
+    chosen = max(odd, key=lambda each: each.segments)
+    grown = _Bin(chosen.offers, chosen.pods, chosen.segments + 1, takes_short_segment=True)
+    bins = [grown if each is chosen else each for each in group.bins]
+    return _Group(group.name, group.spine, bins, group.segments + 1)
 
 
 def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choice]:
@@ -227,5 +239,7 @@ def _fill_nodes(offers: list[Offer], pods: int) -> list[str]:
         slots += offer.slots
         if sum([room for room, _ in slots]) >= pods:
             break
+    if sum([room for room, _ in slots]) == pods:
+        return sorted([node for room, node in slots for _ in range(room)])
     shares = tightest([room for room, _ in slots], pods)
     return sorted(slots[index][1] for index, share in shares.items() for _ in range(share))

@@ -1,11 +1,10 @@
 """Choosing bins, such as leaf groups or nodes, that hold a number of pods together."""
 
 from collections.abc import Sequence
-from heapq import nlargest
 from itertools import accumulate, chain, combinations
 from math import comb
 
-# Above this many subsets of spines, a greedy search stands in for the exact one.
+# Above this many subsets of spines, one of the smallest is found rather than all of them.
 _MOST_SUBSETS = 200
 
 
@@ -18,6 +17,8 @@ def fewest(sizes: Sequence[int], needed: int) -> int | None:
 def tightest(sizes: Sequence[int], needed: int) -> dict[int, int]:
     """How much to put in which bin, by index: the fewest bins, and of those the choice that leaves the
     largest ones alone. What is left over stays together in one bin. Ties go to the lower index."""
+    if len(sizes) == 1 and sizes[0] >= needed:
+        return {0: needed}
     count = fewest(sizes, needed)
     if count is None:
         raise ValueError(f"bins of {sum(sizes)} in all cannot hold {needed}")
@@ -52,16 +53,44 @@ def fewest_parents(parents: Sequence[Sequence[int]], bins: int, needed: int) -> 
     """The smallest sets of parents under which `bins` bins hold `needed`, given each parent's bin sizes."""
 
     def best(subset: Sequence[int]) -> int:
-        return sum(nlargest(bins, chain.from_iterable(parents[index] for index in subset)))
+        return sum(sorted(chain.from_iterable([parents[index] for index in subset]))[-bins:])
 
     everyone = range(len(parents))
     totals = [best((index,)) for index in everyone]
     for count in range(fewest(totals, needed) or 1, len(parents) + 1):
         if count > 1 and comb(len(parents), count) > _MOST_SUBSETS:
-            break
+            greedy = _without_needless_parents(parents, bins, needed)
+            return [(len(greedy) > count and _fewer_parents(parents, bins, needed, len(greedy))) or greedy]
         if found := [subset for subset in combinations(everyone, count) if best(subset) >= needed]:
             return found
-    return [_without_needless_parents(parents, bins, needed)]
+    raise ValueError(f"no {bins} bins hold {needed}")
+
+
+def _fewer_parents(
+    parents: Sequence[Sequence[int]], bins: int, needed: int, than: int
+) -> tuple[int, ...] | None:
+    """Exact, by dynamic programming over how many parents and bins are taken.
+
+    Any choice holds less than the largest bins do, by what it leaves out above the smallest of those and
+    what it takes below it. That loss cannot exceed what the largest have to spare, which keeps states few.
+    """
+    largest = sorted(chain.from_iterable(parents))[-bins:]
+    smallest, spare = largest[0], sum(largest) - needed
+    bins_to_come = sum(size + spare >= smallest for sizes in parents for size in sizes)
+    states: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {(0, 0): (0, ())}
+    for index, sizes in enumerate(parents):
+        gains = [0, *accumulate(size - smallest for size in sorted(sizes, reverse=True))]
+        options = [(more, max(gains) - gain) for more, gain in enumerate(gains) if max(gains) - gain <= spare]
+        bins_to_come -= sum(size + spare >= smallest for size in sizes)
+        before, states = states, {}
+        for (used, taken), (lost, subset) in before.items():
+            for more, loss in options:
+                if lost + loss > spare or not bins - bins_to_come <= taken + more <= bins:
+                    continue
+                key = (used + bool(more), taken + more)
+                if key[0] < than and (key not in states or lost + loss < states[key][0]):
+                    states[key] = (lost + loss, (*subset, index) if more else subset)
+    return states[min(states)][1] if states else None
 
 
 def _without_needless_parents(parents: Sequence[Sequence[int]], bins: int, needed: int) -> tuple[int, ...]:

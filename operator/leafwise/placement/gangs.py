@@ -40,8 +40,10 @@ def fits(occupancy: Occupancy, gang: Gang, access: Access) -> bool:
     if len(gang.pod_sets) == 1:
         if access.room(occupancy) < gang.size:
             return False
+        if most_that_fit(occupancy, gang, access) >= gang.size:
+            return True
         if access.wired and not layout.short_segment:
-            return most_that_fit(occupancy, gang, access) >= gang.size
+            return False
     question = (gang.pod_sets, layout, access)
     return occupancy.remember(question, lambda: place_gang(occupancy, gang, access) is not None)
 

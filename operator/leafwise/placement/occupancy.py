@@ -83,7 +83,13 @@ class Occupancy:
         return frozenset(reach.group for reach, _ in self.users(traffic_class, tenures) if reach.group)
 
     def has(self, tenures: Tenures) -> bool:
-        return self.remember(tenures, lambda: any(cell.tenures & tenures for cell in self.cells.values()))
+        """Whether any such claim takes room or, even from a node that is gone, fences leaves."""
+
+        def look() -> bool:
+            fenced = any(tenure & tenures and counts for (_, tenure), counts in self._fences.items())
+            return fenced or any(cell.tenures & tenures for cell in self.cells.values())
+
+        return self.remember(tenures, look)
 
     def changed(self, added: Iterable[Claim] = (), removed: Iterable[Claim] = ()) -> "Occupancy":
         """A claim on a node that is gone still fences that node's leaves: its pod may still be sending."""

@@ -91,20 +91,21 @@ class Snapshot:
         members: dict[CellKey, dict[str, NodeState]] = {}
 
         def nodes_of(key: CellKey) -> dict[str, NodeState]:
-            if key not in members:
-                members[key] = dict(self._cells[key].nodes) if key in self._cells else {}
-            return members[key]
+            nodes = members.get(key)
+            if nodes is None:
+                nodes = members[key] = dict(self._cells[key].nodes) if key in self._cells else {}
+            return nodes
 
-        moved: dict[str, CellKey | None] = {}
+        moved = {
+            name: key for name in self._may_have_moved if (key := self._key(name)) != self._cell_of.get(name)
+        }
+        if moved:
+            for name in moved.keys() & self._cell_of.keys():
+                del nodes_of(self._cell_of[name])[name]
+            self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}
         for name in self._stale_nodes:
-            old = self._cell_of.get(name)
-            new = self._key(name) if name in self._may_have_moved else old
-            if old != new:
-                moved[name] = new
-                if old:
-                    del nodes_of(old)[name]
-            if new:
-                nodes_of(new)[name] = NodeState(self._nodes[name], tuple(self._on_node.get(name, ())))
+            if key := self._cell_of.get(name):
+                nodes_of(key)[name] = NodeState(self._nodes[name], tuple(self._on_node.get(name, ())))
         self._stale_nodes.clear()
         self._may_have_moved.clear()
         if not moved:
@@ -114,4 +115,3 @@ class Snapshot:
         cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
         order = sorted(cells, key=lambda key: (key.site.order, key.nvlink, key.accelerated))
         self._cells = {key: cells[key] for key in order if cells[key].nodes}
-        self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}

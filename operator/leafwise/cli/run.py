@@ -5,10 +5,11 @@ import logging
 import click
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
+from leafwise.cli.connection import connected, context_option
 
 
 @click.command("run")
-@click.option("--context", help="The kubeconfig context to use.")
+@context_option
 @click.option(
     "--accelerator",
     "accelerators",
@@ -40,9 +41,8 @@ def command(
     """Run the operator on all namespaces, with a kubeconfig or the pod's service account."""
     import kopf
 
-    from leafwise.cluster.client import ApiError, Client
     from leafwise.controllers.context import Settings
-    from leafwise.controllers.runner import StartError, run
+    from leafwise.controllers.runner import run
 
     kopf.configure(
         verbose=verbose, log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL
@@ -51,11 +51,5 @@ def command(
         # kopf would log every event that it passes on, and aiohttp every probe.
         for name in ("kopf", "aiohttp.access"):
             logging.getLogger(name).setLevel(logging.WARNING)
-    try:
-        run(
-            Client(context),
-            Settings(accelerators=frozenset(accelerators), gang_deadline=gang_deadline),
-            health_port,
-        )
-    except (ApiError, StartError) as error:
-        raise click.ClickException(str(error)) from None
+    with connected(context) as client:
+        run(client, Settings(accelerators=frozenset(accelerators), gang_deadline=gang_deadline), health_port)

@@ -76,6 +76,14 @@ class Client:
         self.settings = settings
         self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
 
+    def default_namespace(self) -> str:
+        try:
+            contexts, current = config.list_kube_config_contexts(os.environ.get("KUBECONFIG") or None)
+        except config.ConfigException:
+            return "default"
+        chosen = next((each for each in contexts if each["name"] == self._context), current)
+        return str(chosen["context"].get("namespace") or "default")
+
     def authorization(self) -> str | None:
         """The header's value. Asking refreshes a token that has been rotated."""
         value: str | None = self.settings.auth_settings().get("BearerToken", {}).get("value")

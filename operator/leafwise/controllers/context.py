@@ -15,7 +15,7 @@ from leafwise.controllers.isolation import Isolation
 from leafwise.controllers.ledger import Ledger
 from leafwise.controllers.limits import Limits
 from leafwise.controllers.releasing import Releaser
-from leafwise.controllers.reporting import Reporter
+from leafwise.controllers.reporting import Remarks, Reporter
 from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service
 
 # A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
@@ -26,10 +26,20 @@ _WRITING_SECONDS_PER_PASS = 0.25
 class Settings:
     accelerators: Collection[str] = DEFAULT_ACCELERATORS
     gang_deadline: float = 60
+    read_only: bool = False
+    """For commands that only look, with the rights of whoever runs them."""
 
     def deadline_for(self, pods: int) -> float:
         """It grows with the gang, as the stock controllers make and bind about 20 pods a second."""
         return self.gang_deadline * (1 + (pods - 1) / 400)
+
+
+class Observer(Protocol):
+    def decided(self, seconds: float) -> None:
+        """One plan took this long."""
+
+    def bound(self, pods: int, seconds: float) -> None:
+        """A gang took this long from its admission until every pod had its node."""
 
 
 class Context:
@@ -46,6 +56,10 @@ class Context:
         self.isolation = Isolation(self.ledger.snapshot)
         self.reporter = Reporter(client, self.writer, clock)
         self.releaser = Releaser(client, self.cache, self.writer, self.ledger, clock)
+        self.remarks = Remarks()
+        self.plan = Plan()
+        """The last one."""
+        self.observers: list[Observer] = []
         self._writing_until = 0.0
 
     def start_writing(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from leafwise.api import names
@@ -33,6 +33,7 @@ class Ledger:
         self._assumed: dict[str, tuple[int, Claim]] = {}
         self._doomed: set[str] = set()
         self._rejections: dict[str, list[float]] = defaultdict(list)
+        self._degraded: Mapping[str, str] = {}
         self._pods_due = WorkQueue[Key]()
         self._nodes_due = WorkQueue[str]()
         self._rules_listeners: list[Callable[[], object]] = []
@@ -58,6 +59,13 @@ class Ledger:
         for name in self._nodes_due.take(self._clock()):
             if record := self._cache.nodes.get(("", name)):
                 self._node_changed(record, record)
+
+    def set_degraded(self, causes: Mapping[str, str]) -> None:
+        """Keeps new pods off these nodes. Each cause is worded to follow a count of nodes."""
+        changed = {name for name, _ in self._degraded.items() ^ causes.items()}
+        self._degraded = dict(causes)
+        for name in changed:
+            self._nodes_due.add(name)
 
     def claim_of(self, pod: Pod) -> Claim | None:
         claims = self.snapshot.claims(pod.uid)
@@ -149,4 +157,6 @@ class Ledger:
             self._nodes_due.add(new.name, recent[0] + AVOID_SECONDS)
         if len(recent) >= REJECTIONS_BEFORE_AVOIDING:
             node = replace(node, avoided="avoided for rejecting pods")
+        elif cause := self._degraded.get(new.name):
+            node = replace(node, avoided=cause)
         self.snapshot.set_node(node)

@@ -98,14 +98,18 @@ class Loop:
         agenda = self.observe(act=True)
         inputs = (context.ledger.snapshot.occupancy(), agenda, context.ledger.rules.policy)
         if inputs != self._planned_on or context.clock() >= self._plan_expires:
-            decided = plan(*inputs, context.clock())
+            started = time.monotonic()
+            decided = context.plan = plan(*inputs, context.clock())
+            for observer in context.observers:
+                observer.decided(time.monotonic() - started)
             finished = self._carry_out(decided)
             self._planned_on, self._plan_expires = inputs, decided.wake_at if finished else 0
-        if changed := context.isolation.refresh():
-            for workloads in self.workloads:
-                workloads.revisit(changed)
+        sharing_changed = context.isolation.refresh()
         for part in self.parts:
             part.report()
+        if changed := sharing_changed | context.remarks.take_changed():
+            for workloads in self.workloads:
+                workloads.revisit(changed)
 
     def _carry_out(self, decided: Plan) -> bool:
         """Evictions come last, when the room that they make has been promised to its new owner."""

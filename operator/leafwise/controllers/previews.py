@@ -74,6 +74,8 @@ class Previews:
         except ApiError as error:
             if not error.refused:
                 raise
+            if self._context.settings.read_only and "cannot create resource" in str(error):
+                return Preview(pod["spec"], full_shape(pod, self._context.settings.accelerators))
             # The server names the pod at random, which would make every retry a new message.
             cause = (
                 str(error).partition(" is forbidden: ")[2]

@@ -26,6 +26,31 @@ class Verdict(NamedTuple):
     message: str = ""
 
 
+class Remarks:
+    """Conditions that other parts of the operator add to a workload's own, by work."""
+
+    def __init__(self) -> None:
+        self._verdicts: dict[str, tuple[Verdict, ...]] = {}
+        self._changed = set[str]()
+
+    def get(self, work: str) -> tuple[Verdict, ...]:
+        return self._verdicts.get(work, ())
+
+    def set(self, work: str, verdicts: Iterable[Verdict]) -> None:
+        new = tuple(verdicts)
+        if new != self.get(work):
+            self._changed.add(work)
+        if new:
+            self._verdicts[work] = new
+        else:
+            self._verdicts.pop(work, None)
+
+    def take_changed(self) -> frozenset[str]:
+        changed = frozenset(self._changed)
+        self._changed.clear()
+        return changed
+
+
 class Reporter:
     def __init__(self, client: Client, writer: Writer, clock: Callable[[], float]) -> None:
         self._client = client

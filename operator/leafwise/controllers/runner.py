@@ -8,24 +8,19 @@ import itertools
 import logging
 import threading
 from collections.abc import Iterator
-from http import HTTPStatus
 from typing import Any
 
 import kopf
 
-from leafwise.api.base import GROUP
 from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.objects import Object
 from leafwise.cluster.store import Store
 from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
 from leafwise.controllers.loop import Loop
+from leafwise.controllers.offline import explained
 
 logger = logging.getLogger(__name__)
-
-
-class StartError(Exception):
-    """The operator cannot work with this cluster. The message says what to do."""
 
 
 class _Forever:
@@ -120,12 +115,8 @@ def _connection(client: Client) -> kopf.ConnectionInfo:
 
 
 def _check_access(client: Client, stores: list[Store[Any]]) -> None:
-    for resource in (store.resource for store in stores):
+    for store in stores:
         try:
-            client.request("GET", resource.path(), query={"limit": "1"})
+            client.request("GET", store.resource.path(), query={"limit": "1"})
         except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND and resource.api_version.startswith(GROUP):
-                raise StartError(
-                    f"the cluster has no {resource.kind} CRD: run `kubectl apply -f crds/`"
-                ) from None
-            raise StartError(f"cannot list {resource.plural}: {error}") from None
+            raise explained(store, error) from None

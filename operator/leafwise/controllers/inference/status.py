@@ -31,6 +31,7 @@ def status_of(
     wait: Wait | None,
     spare: int,
 ) -> InferenceJobStatus:
+    work = work_name(INFERENCE_JOBS.kind, job.key)
     counts = deployment.status if deployment else {}
     active = [pod for pod in pods if pod.active]
     claims = list(filter(None, map(context.ledger.claim_of, active)))
@@ -39,10 +40,11 @@ def status_of(
     )
     verdicts = [
         _admitted(spec, deployment, len(active), len(claims), groups, wait),
-        context.isolation.verdict(work_name(INFERENCE_JOBS.kind, job.key), claims),
+        context.isolation.verdict(work, claims),
         _available(spec, deployment),
         _reserved(spec, len(claims) + spare) if spec.reserved_replicas else None,
         _spread(spec, len(claims), len(groups)) if spec.min_leaf_groups > 1 else None,
+        *context.remarks.get(work),
     ]
     caught_up = deployment and counts.get("observedGeneration") == deployment.generation
     return InferenceJobStatus(

@@ -18,7 +18,7 @@ from leafwise.cluster.stamps import stamped_claim
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, Ending
-from leafwise.controllers.placements import Placements
+from leafwise.controllers.placements import Placement, Placements
 from leafwise.controllers.previews import Preview, Previews, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
@@ -32,6 +32,7 @@ from leafwise.placement.reasons import counted, listed
 
 _MOST_STEPS = 4
 _SPARED_SECONDS = 15
+_FINISHING_SECONDS = 3
 
 
 @dataclass(kw_only=True)
@@ -46,6 +47,7 @@ class _Tracked:
     unbilled: tuple[tuple[QuotaItem, int], ...] = ()
     spared_until: float = 0
     """The Eviction API has refused, though its budget seemed to allow it."""
+    finishing_since: float | None = None
 
 
 class TrainingJobs:
@@ -205,9 +207,9 @@ class TrainingJobs:
                 old.gang = old.running = None
             same = old and old.job.generation == job.generation
             spec = old.spec if old and same else TrainingJobSpec.model_validate(job.spec)
-            tracked = self._tracked[work] = _Tracked(
-                job=job, spec=spec, spared_until=old.spared_until if old else 0
-            )
+            tracked = self._tracked[work] = _Tracked(job=job, spec=spec)
+            if old:
+                tracked.spared_until, tracked.finishing_since = old.spared_until, old.finishing_since
             self._statuses.add(key)
             self._work_out(tracked, self._view(tracked))
 
@@ -218,6 +220,7 @@ class TrainingJobs:
             return
         context.ledger.snapshot.set_claims(view.job.uid, ())
         if placement and view.state is GangState.BOUND:
+            self._hold_finished_ranks(tracked, view, placement)
             tracked.running = running_gang(context, view, placement)
             if tracked.spared_until > view.now:
                 self._queue.add(view.job.key, tracked.spared_until)
@@ -239,6 +242,19 @@ class TrainingJobs:
             self._queue.add(view.job.key, preview.retry_at)
         else:
             tracked.gang = waiting_gang(context, view, preview)
+
+    def _hold_finished_ranks(self, tracked: _Tracked, view: JobView, placement: Placement) -> None:
+        """Workers end moments apart. The next gang gets a more compact place if their nodes free together."""
+        done = {rank: pod.shape for rank, pod in view.by_rank.items() if pod.phase == "Succeeded"}
+        if not done or all(pod.ended for pod in view.pods):
+            tracked.finishing_since = None
+            return
+        tracked.finishing_since = tracked.finishing_since or view.now
+        if view.now < (until := tracked.finishing_since + _FINISHING_SECONDS):
+            self._context.ledger.snapshot.set_claims(
+                view.job.uid, reserved_claims(view, placement, done).values()
+            )
+            self._queue.add(view.job.key, until)
 
     def _reserve(self, tracked: _Tracked, view: JobView) -> None:
         """A rank's reservation gives way to its pod's own claim at the moment of release."""

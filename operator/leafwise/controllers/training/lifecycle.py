@@ -109,6 +109,9 @@ class Lifecycle:
             changes = {"nodes": nodes, "deadline": None, "aborts": 0, "reason": "", "message": ""}
             self._placements.update(placement, state=GangState.BOUND, **changes)
             self._event(view, "Started", f"All {counted(len(nodes), 'worker')} have their node.")
+            admitted = placement.deadline - self._context.settings.deadline_for(len(nodes))
+            for observer in self._context.observers:
+                observer.bound(len(nodes), view.now - admitted)
         elif view.now >= placement.deadline:
             self.abort(view, placement, Ending("DeadlineExceeded", _what_is_missing(view)))
         else:

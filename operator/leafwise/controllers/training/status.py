@@ -42,7 +42,7 @@ def status_of(
         verdicts = [Verdict("Admitted", False, "Suspended", "Set spec.suspend to false to run it."), isolated]
     elif placement and view.state in ADMITTED:
         changes, admitted = _admitted(context, view, placement)
-        verdicts = [admitted, isolated]
+        verdicts = [admitted, isolated, *context.remarks.get(view.work)]
     elif wait:
         estimate = wait.estimated_start and timestamp(wait.estimated_start)
         changes = {"queue_position": wait.position, "estimated_start_time": estimate}

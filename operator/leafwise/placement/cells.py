@@ -147,11 +147,12 @@ class Cell:
 
     def _count(self, probe: Probe) -> Offer:
         shape, view = probe.shape, probe.view
-        slots = sorted(
+        slots = [
             (room, name)
             for name, state in self.nodes.items()
             if (room := state.slots(shape, view)) and not refusal(state.node, shape)
-        )
+        ]
+        slots.sort()
         total = sum([room for room, _ in slots])
         return Offer(self.key, len(self.nodes), self.reach(probe.use), total, tuple(slots))
 

@@ -121,9 +121,10 @@ def largest(offers: Iterable[Offer], layout: Layout) -> int:
 
 def _groups(offers: list[Offer], layout: Layout) -> list[_Group]:
     groups = []
+    one_bin = layout.segment_level is Level.LEAF
     for name, members in split(offers, lambda offer: offer.reach.group).items():
         bins, segments = [], 0
-        for part in (members,) if layout.segment_level is Level.LEAF else split(members, layout.bin).values():
+        for part in (members,) if one_bin else split(members, layout.bin).values():
             pods = sum([offer.total for offer in part])
             bins.append(_Bin(part, pods, pods // layout.segment_size))
             segments += bins[-1].segments
@@ -227,6 +228,8 @@ def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
 
 
 def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
+    if len(offers) == 1:
+        return _fill_nodes(offers, pods)
     domains = [members for _, members in sorted(split(offers, _nvlink).items())]
     shares = tightest([sum(offer.total for offer in members) for members in domains], pods)
     return [node for index, share in sorted(shares.items()) for node in _fill_nodes(domains[index], share)]

@@ -76,21 +76,27 @@ def _fewer_parents(
     """
     largest = sorted(chain.from_iterable(parents))[-bins:]
     smallest, spare = largest[0], sum(largest) - needed
-    bins_to_come = sum(size + spare >= smallest for sizes in parents for size in sizes)
-    states: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {(0, 0): (0, ())}
-    for index, sizes in enumerate(parents):
+    options = []
+    for sizes in parents:
         gains = [0, *accumulate(size - smallest for size in sorted(sizes, reverse=True))]
-        options = [(more, max(gains) - gain) for more, gain in enumerate(gains) if max(gains) - gain <= spare]
-        bins_to_come -= sum(size + spare >= smallest for size in sizes)
+        most = max(gains)
+        options.append([(more, most - gain) for more, gain in enumerate(gains) if most - gain <= spare])
+    order = sorted(range(len(parents)), key=lambda index: -options[index][-1][0])
+    states: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {(0, 0): (0, ())}
+    for turn, index in enumerate(order, 1):
+        # The most bins that so many of the parents still to come could add.
+        to_come = [0, *accumulate([*(options[later][-1][0] for later in order[turn:]), *[0] * than])]
         before, states = states, {}
         for (used, taken), (lost, subset) in before.items():
-            for more, loss in options:
-                if lost + loss > spare or not bins - bins_to_come <= taken + more <= bins:
-                    continue
+            for more, loss in options[index]:
                 key = (used + bool(more), taken + more)
-                if key[0] < than and (key not in states or lost + loss < states[key][0]):
+                if key[0] >= than or not 0 <= bins - key[1] <= to_come[than - 1 - key[0]]:
+                    continue
+                if lost + loss <= spare and (key not in states or lost + loss < states[key][0]):
                     states[key] = (lost + loss, (*subset, index) if more else subset)
-    return states[min(states)][1] if states else None
+        if not states:
+            return None
+    return tuple(sorted(states[min(states)][1]))
 
 
 def _without_needless_parents(parents: Sequence[Sequence[int]], bins: int, needed: int) -> tuple[int, ...]:

@@ -39,6 +39,8 @@ class Line:
         """In turn, the gangs that could fit one day and have no nodes yet."""
         self.hold_ends: float | None = None
         """When the first in line can start, once it holds nodes."""
+        self._has_preempted = False
+        """Choosing victims is slow, so one gang does it in a plan. Its evictions bring on the next plan."""
         self._quota_left = Counter(draft.agenda.quota_left)
 
     def return_to_nodes(self, gang: Gang) -> bool:
@@ -184,7 +186,7 @@ class Line:
         draft, soon = self.draft, access.once_gone(LEAVING)
         outranks = draft.policy.preempts and gang.may_preempt
         serves = gang.traffic_class is TrafficClass.LATENCY
-        if not gang.ready or not (outranks or serves or jumpers):
+        if self._has_preempted or not gang.ready or not (outranks or serves or jumpers):
             return False
         reasons = {each.gang.work: "HoldReclaimed" for each in jumpers}
         for each in draft.agenda.running:
@@ -207,6 +209,7 @@ class Line:
         nodes = self._place_once_left(gang, access)
         draft.occupancy = occupancy
         if nodes:
+            self._has_preempted = True
             for victim in victims:
                 draft.evict([victim], Eviction(reasons[victim.gang.work], gang.work))
             self._keep(gang, nodes)

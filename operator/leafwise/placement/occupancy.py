@@ -5,6 +5,7 @@ Asking "what if?" makes a new Occupancy that shares every untouched cell with th
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
@@ -96,9 +97,10 @@ class Occupancy:
         fences = copy_fences(self._fences)
         by_cell: dict[CellKey, tuple[list[Claim], list[Claim]]] = defaultdict(lambda: ([], []))
         for side, step, claims in ((0, 1, added), (1, -1, removed)):
-            for claim in claims:
-                count_fence(fences, self.wiring, claim, step)
+            for claim, repeats in groupby(claims):
+                alike = list(repeats)
+                count_fence(fences, self.wiring, claim, step * len(alike))
                 if key := self._cell_of.get(claim.node):
-                    by_cell[key][side].append(claim)
+                    by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
         return Occupancy(self.wiring, cells, self._cell_of, fences)

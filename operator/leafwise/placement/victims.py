@@ -39,6 +39,10 @@ def choose_victims(
     cost: Cost,
     allowed: Mapping[str, int],
 ) -> list[Running] | None:
+    # Most of a long line asks about the same candidates, and for most of it even all of them are too few.
+    everyone = ("without", *(each.gang.work for each in candidates))
+    if not enough(occupancy.remember(everyone, lambda: without_gangs(occupancy, candidates))):
+        return None
     cheap_first = sorted(candidates, key=lambda each: (cost([each]), each.gang.work))
     large_first = sorted(cheap_first, key=lambda each: -each.accelerators)
     return cheapest_subset(

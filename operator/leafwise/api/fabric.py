@@ -17,8 +17,19 @@ MAX_HOSTLIST_LENGTH = 65_536
 MAX_WIRING_ENTRIES = 10_000
 MAX_SWITCHES = 20_000
 MAX_UNMATCHED_LISTED = 20
+MAX_FINDINGS_LISTED = 50
+MAX_RATIOS_LISTED = 10
+MAX_MESSAGE_LENGTH = 1024
 
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+Gbps = Annotated[int, Field(ge=0, le=1_000_000)]
+LabelKey = Annotated[
+    str,
+    Field(
+        max_length=317,
+        pattern=r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$",
+    ),
+]
 
 
 class Transport(StrEnum):
@@ -37,6 +48,10 @@ class Wiring(Model):
                 "!has(self.rails) || size(self.rails) == size(self.leaves)",
                 "leaves must have one item for each of this entry's rails",
             ),
+            (
+                "!has(self.portGbps) || size(self.portGbps) == size(self.leaves)",
+                "portGbps must have one item for each leaf",
+            ),
         )
     )
 
@@ -47,6 +62,8 @@ class Wiring(Model):
     """The switch on each rail, in order. An empty string is a port that is not cabled."""
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """These nodes' device on each rail, where it differs from the Fabric's `rails`."""
+    port_gbps: tuple[Gbps, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
+    """These nodes' rate on each rail, where it differs from `linkGbps`. 0 is not known, or not cabled."""
 
 
 class SwitchSpec(Model):
@@ -66,16 +83,67 @@ class SwitchSpec(Model):
     """The capacity of all links to the parent together, in Gb/s. Unset means not oversubscribed."""
 
 
+class Preset(StrEnum):
+    TOPOGRAPH = "topograph"
+    GKE = "gke"
+    EKS = "eks"
+    AKS = "aks"
+    OCI = "oci"
+    COREWEAVE = "coreweave"
+    NEBIUS = "nebius"
+
+
+class NodeLabels(Model):
+    """Topology labels that the nodes have already."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("has(self.preset) != has(self.leaf)", "give either a preset or the leaf's label key"),
+            ("!has(self.spine) || has(self.leaf)", "spine goes with leaf, not with a preset"),
+        )
+    )
+
+    preset: Preset | None = None
+    """Whose labels they are."""
+    leaf: LabelKey | None = None
+    """The key of the label that names a node's leaf."""
+    spine: LabelKey | None = None
+    """The key of the label that names the tier above."""
+
+
+class Agent(Model):
+    """The LinkReports that `leafwise agent` writes."""
+
+    devices: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
+    """The ports that are on this fabric, as shell patterns such as `mlx5_[0-3]`. The default is those in
+    `rails`, or else every port of the Fabric's `transport`."""
+
+
+class Discovery(Model):
+    """Where the operator learns the wiring."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("has(self.nodeLabels) != has(self.agent)", "give either nodeLabels or agent")
+        )
+    )
+
+    node_labels: NodeLabels | None = None
+    agent: Agent | None = None
+
+
 class FabricSpec(Model):
     """How one network is cabled."""
 
     model_config = ConfigDict(
         json_schema_extra=rules(
+            ("has(self.wiring) != has(self.discovery)", "give either wiring or discovery"),
             (
-                "!has(self.rails) || self.wiring.all(w, has(w.rails) || size(w.leaves) == size(self.rails))",
+                "!has(self.rails) || !has(self.wiring) || "
+                "self.wiring.all(w, has(w.rails) || size(w.leaves) == size(self.rails))",
                 'each wiring entry needs one leaf for each rail: write "" for a port that is not cabled, '
                 "and repeat a top-of-rack switch",
-            )
+            ),
         )
     )
 
@@ -87,15 +155,46 @@ class FabricSpec(Model):
     """The rate of one node port, in Gb/s."""
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """The usual device on each rail, in order, such as `mlx5_0`."""
-    wiring: tuple[Wiring, ...] = Field(min_length=1, max_length=MAX_WIRING_ENTRIES)
+    wiring: tuple[Wiring, ...] = Field(default=(), min_length=1, max_length=MAX_WIRING_ENTRIES)
     """Which nodes are cabled to which leaves. A node appears in one entry only."""
+    discovery: Discovery | None = None
+    """In place of `wiring`: the operator keeps the wiring current by itself, and never writes to `spec`."""
     switches: tuple[SwitchSpec, ...] | None = Field(
         default=None,
         max_length=MAX_SWITCHES,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
     """The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
-    oversubscribed."""
+    oversubscribed. With `discovery`, an item here replaces what was discovered of that switch."""
+
+
+class Finding(Model):
+    """Something in the wiring that is probably a mistake."""
+
+    type: str
+    """SwappedRails, WrongGroup, WrongLeaf, MissingPort, SlowLink, NarrowLink, ShortOfUplinks or
+    AmbiguousHost."""
+    host: Name | None = None
+    """The host, unless it is about a switch."""
+    port: Name | None = None
+    """The host's device, or `rail N` where the wiring names none."""
+    leaf: Name | None = None
+    """The switch that the port is on, or that the finding is about."""
+    expected_leaf: Name | None = None
+    """Where its neighbours say that the port belongs."""
+    message: str = Field(max_length=MAX_MESSAGE_LENGTH)
+    """The same, for a person."""
+
+
+class Oversubscription(Model):
+    """The leaves that are oversubscribed alike."""
+
+    ratio: str
+    """Host capacity to uplink capacity, such as `2:1`."""
+    leaf_count: int
+    """How many leaves have this ratio."""
+    leaves: tuple[Name, ...] = Field(max_length=MAX_UNMATCHED_LISTED)
+    """The first 20 of them."""
 
 
 class FabricStatus(Model):
@@ -119,5 +218,12 @@ class FabricStatus(Model):
     """How many Nodes match no host."""
     unmatched_nodes: tuple[Name, ...] | None = Field(default=None, max_length=MAX_UNMATCHED_LISTED)
     """The first 20 Nodes that match no host."""
+    finding_count: int | None = None
+    """How many findings the audit has."""
+    findings: tuple[Finding, ...] | None = Field(default=None, max_length=MAX_FINDINGS_LISTED)
+    """Up to 50 of them, with some of every type."""
+    oversubscription: tuple[Oversubscription, ...] | None = Field(default=None, max_length=MAX_RATIOS_LISTED)
+    """The 10 worst ratios above 1:1."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Whether the wiring is valid and in use, and why not."""
+    """`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`, with
+    `discovery`: no node is on its last known wiring."""

@@ -85,6 +85,8 @@ class FabricGraph:
 
 def build_graph(name: str, spec: FabricSpec) -> FabricGraph:
     """Raises ``FabricError`` for wiring that cannot be true."""
+    if not spec.wiring:
+        raise FabricError("spec.wiring: no node is cabled")
     hosts = _hosts_of_each_entry(spec)
     rail_count = max(len(spec.rails or ()), *(len(entry.leaves) for entry in spec.wiring))
     cablings = [_padded(entry.leaves, rail_count) for entry in spec.wiring]

@@ -1,0 +1,65 @@
+"""A Fabric from any file: a manifest, or anything that ``leafwise discover`` reads."""
+
+import re
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from leafwise.api.base import Json
+from leafwise.api.fabric import FabricSpec
+from leafwise.discovery.assemble import fabric_spec
+from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.formats import read_cables
+from leafwise.discovery.sources import Source, read_file
+from leafwise.fabric.graph import FabricError, build_graph
+
+_KIND_FABRIC = re.compile(r"""\bkind["']?: *["']?Fabric\b""")
+
+
+def load_fabric(path: Path) -> tuple[str, FabricSpec]:
+    """The name and a spec that ``build_graph`` accepts, or a ``DiscoveryError`` for a person.
+
+    Of several Fabrics in a manifest it gives the first whose role is Compute, or else the first.
+    """
+    source = read_file(path)
+    if _KIND_FABRIC.search(source.text):
+        name, spec = _from_manifest(source)
+    else:
+        name, spec = "compute", fabric_spec(read_cables([source]))
+    try:
+        build_graph(name, spec)
+    except FabricError as error:
+        raise DiscoveryError(f"{source.name}: {error}") from None
+    return name, spec
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, ('spec', *first['loc'])))}: {first['msg']}"
+
+
+def _from_manifest(source: Source) -> tuple[str, FabricSpec]:
+    fabrics = []
+    for fabric in _fabric_objects(source):
+        metadata = fabric.get("metadata")
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        try:
+            fabrics.append((str(name or "compute"), FabricSpec.model_validate(fabric.get("spec"))))
+        except ValidationError as error:
+            raise DiscoveryError(f"{source.name}: {first_problem(error)}") from None
+    if not fabrics:
+        raise DiscoveryError(f"{source.name} has no object of kind Fabric")
+    name, spec = min(fabrics, key=lambda fabric: fabric[1].role != "Compute")
+    if spec.discovery:
+        raise DiscoveryError(f"{source.name}: Fabric {name} has no wiring: it discovers it in a cluster")
+    return name, spec
+
+
+def _fabric_objects(source: Source) -> list[Json]:
+    try:
+        documents = [each for each in yaml.safe_load_all(source.text) if isinstance(each, dict)]
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise DiscoveryError(f"{source.name} is not valid YAML: {' '.join(str(error).split())}") from None
+    listed = [item for each in documents if isinstance(each.get("items"), list) for item in each["items"]]
+    return [each for each in documents + listed if isinstance(each, dict) and each.get("kind") == "Fabric"]

@@ -197,6 +197,21 @@ class Oversubscription(Model):
     """The first 20 of them."""
 
 
+class DegradedLink(Model):
+    """A port that Prometheus shows to be unwell."""
+
+    node: Name | None = None
+    """The node whose port it is. Unset for a leaf's uplink."""
+    port: Name
+    """The node's device, or the leaf's port."""
+    leaf: Name | None = None
+    """The leaf that it is cabled to or belongs to, where that is known."""
+    reason: str
+    """Down, Flapping, Errors or BelowRate."""
+    avoided: bool
+    """Whether new pods keep away. False once a quarter of the nodes are avoided."""
+
+
 class FabricStatus(Model):
     """What the operator made of the wiring."""
 
@@ -224,6 +239,10 @@ class FabricStatus(Model):
     """Up to 50 of them, with some of every type."""
     oversubscription: tuple[Oversubscription, ...] | None = Field(default=None, max_length=MAX_RATIOS_LISTED)
     """The 10 worst ratios above 1:1."""
+    degraded_link_count: int | None = None
+    """How many links are degraded. Unset without Prometheus."""
+    degraded_links: tuple[DegradedLink, ...] | None = Field(default=None, max_length=MAX_UNMATCHED_LISTED)
+    """The first 20 of them."""
     conditions: tuple[Condition, ...] = conditions_field()
     """`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`, with
     `discovery`: no node is on its last known wiring."""

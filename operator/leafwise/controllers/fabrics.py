@@ -1,10 +1,10 @@
 """Fabrics become the snapshot's wiring, the nodes' labels and their own status."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from pydantic import ValidationError
 
-from leafwise.api.fabric import MAX_UNMATCHED_LISTED, FabricSpec, FabricStatus
+from leafwise.api.fabric import MAX_UNMATCHED_LISTED, DegradedLink, FabricSpec, FabricStatus
 from leafwise.cluster.nodes import NodeRecord
 from leafwise.cluster.objects import Key, Object
 from leafwise.cluster.resources import NODES
@@ -27,6 +27,7 @@ class Fabrics:
         self._rewired = rewired
         self._graphs: dict[str, FabricGraph] = {}
         self._errors: dict[str, str] = {}
+        self._links: dict[str, tuple[Sequence[DegradedLink], Verdict]] = {}
         self._edited = WorkQueue[Key]()
         self._statuses = WorkQueue[Key]()
         self._nodes = WorkQueue[Key]()
@@ -63,6 +64,11 @@ class Fabrics:
                 with self._statuses.retrying(key, f"Fabric {key[1]}", now):
                     self._report(fabric)
 
+    def set_links(self, name: str, links: Sequence[DegradedLink], verdict: Verdict) -> None:
+        """What telemetry has to say in a Fabric's status."""
+        self._links[name] = (links, verdict)
+        self._statuses.add(("", name))
+
     def _fabric_changed(self, old: Object | None, new: Object | None) -> None:
         fabric = new or old
         assert fabric is not None
@@ -84,6 +90,7 @@ class Fabrics:
         self._errors.pop(name, None)
         if fabric is None:
             self._graphs.pop(name, None)
+            self._links.pop(name, None)
             return
         try:
             self._graphs[name] = build_graph(name, FabricSpec.model_validate(fabric.spec))
@@ -135,7 +142,13 @@ class Fabrics:
             kept = " The last valid wiring stays in use." if graph else ""
             verdict = Verdict("Ready", False, "InvalidWiring", f"{error}.{kept}")
         reporter = self._context.reporter
-        status = status.model_copy(update={"conditions": reporter.conditions(fabric, [verdict])})
+        links, health = self._links.get(fabric.name, ((), None))
+        update = {
+            "degraded_link_count": len(links) if health else None,
+            "degraded_links": tuple(links[:MAX_UNMATCHED_LISTED]) or None,
+            "conditions": reporter.conditions(fabric, [verdict, health]),
+        }
+        status = status.model_copy(update=update)
         reporter.status(self._context.cache.fabrics, fabric, status, self._statuses)
 
     def _match(self, graph: FabricGraph) -> tuple[FabricStatus, Verdict]:

@@ -37,7 +37,7 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     assert [(plain > 0, ours) for plain, ours in figures("shared leaves")] == [(True, 0), (True, 0)]
     assert [ours for _, ours in figures("inference groups")] == [1, 1]
     groups = [ours for _, ours in figures("training groups")]
-    assert groups[0] == 3  # finetune's depends on how many of pretrain's pods had ended at its admission.
+    assert groups == [3, 3]
     assert [ours for _, ours in figures("rank-to-rank hops")] == [count - 1 for count in groups]
     assert re.search(r"finetune +Pending", output)
     assert "It has 0 pods meanwhile" in output

@@ -35,6 +35,9 @@ spec:
     - name: Leaves
       type: integer
       jsonPath: .status.leaves
+    - name: Findings
+      type: integer
+      jsonPath: .status.findingCount
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -118,6 +121,16 @@ spec:
                       minItems: 1
                       type: array
                       description: These nodes' device on each rail, where it differs from the Fabric's `rails`.
+                    portGbps:
+                      items:
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      description: These nodes' rate on each rail, where it differs from `linkGbps`. 0 is not known,
+                        or not cabled.
                   required:
                   - nodes
                   - leaves
@@ -127,9 +140,62 @@ spec:
                     rule: self.leaves.exists(leaf, size(leaf) > 0)
                   - message: leaves must have one item for each of this entry's rails
                     rule: '!has(self.rails) || size(self.rails) == size(self.leaves)'
+                  - message: portGbps must have one item for each leaf
+                    rule: '!has(self.portGbps) || size(self.portGbps) == size(self.leaves)'
                 maxItems: 10000
                 minItems: 1
                 type: array
+              discovery:
+                description: 'In place of `wiring`: the operator keeps the wiring current by itself, and never writes
+                  to `spec`.'
+                properties:
+                  nodeLabels:
+                    description: Topology labels that the nodes have already.
+                    properties:
+                      preset:
+                        enum:
+                        - topograph
+                        - gke
+                        - eks
+                        - aks
+                        - oci
+                        - coreweave
+                        - nebius
+                        type: string
+                        description: Whose labels they are.
+                      leaf:
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                        description: The key of the label that names a node's leaf.
+                      spine:
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                        description: The key of the label that names the tier above.
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give either a preset or the leaf's label key
+                      rule: has(self.preset) != has(self.leaf)
+                    - message: spine goes with leaf, not with a preset
+                      rule: '!has(self.spine) || has(self.leaf)'
+                  agent:
+                    description: The LinkReports that `leafwise agent` writes.
+                    properties:
+                      devices:
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        description: The ports that are on this fabric, as shell patterns such as `mlx5_[0-3]`.
+                          The default is those in `rails`, or else every port of the Fabric's `transport`.
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give either nodeLabels or agent
+                  rule: has(self.nodeLabels) != has(self.agent)
               switches:
                 items:
                   description: A switch, or a group of equal-cost switches, and what lies above it.
@@ -158,17 +224,18 @@ spec:
                 maxItems: 20000
                 type: array
                 description: The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
-                  oversubscribed.
+                  oversubscribed. With `discovery`, an item here replaces what was discovered of that switch.
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-            required:
-            - wiring
             type: object
             x-kubernetes-validations:
+            - message: give either wiring or discovery
+              rule: has(self.wiring) != has(self.discovery)
             - message: 'each wiring entry needs one leaf for each rail: write "" for a port that is not cabled,
                 and repeat a top-of-rack switch'
-              rule: '!has(self.rails) || self.wiring.all(w, has(w.rails) || size(w.leaves) == size(self.rails))'
+              rule: '!has(self.rails) || !has(self.wiring) || self.wiring.all(w, has(w.rails) || size(w.leaves)
+                == size(self.rails))'
           status:
             description: What the operator made of the wiring.
             properties:
@@ -207,8 +274,105 @@ spec:
                 maxItems: 20
                 type: array
                 description: The first 20 Nodes that match no host.
+              findingCount:
+                type: integer
+                description: How many findings the audit has.
+              findings:
+                items:
+                  description: Something in the wiring that is probably a mistake.
+                  properties:
+                    type:
+                      description: SwappedRails, WrongGroup, WrongLeaf, MissingPort, SlowLink, NarrowLink, ShortOfUplinks
+                        or AmbiguousHost.
+                      type: string
+                    host:
+                      maxLength: 253
+                      type: string
+                      description: The host, unless it is about a switch.
+                    port:
+                      maxLength: 253
+                      type: string
+                      description: The host's device, or `rail N` where the wiring names none.
+                    leaf:
+                      maxLength: 253
+                      type: string
+                      description: The switch that the port is on, or that the finding is about.
+                    expectedLeaf:
+                      maxLength: 253
+                      type: string
+                      description: Where its neighbours say that the port belongs.
+                    message:
+                      description: The same, for a person.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - type
+                  - message
+                  type: object
+                maxItems: 50
+                type: array
+                description: Up to 50 of them, with some of every type.
+              oversubscription:
+                items:
+                  description: The leaves that are oversubscribed alike.
+                  properties:
+                    ratio:
+                      description: Host capacity to uplink capacity, such as `2:1`.
+                      type: string
+                    leafCount:
+                      description: How many leaves have this ratio.
+                      type: integer
+                    leaves:
+                      description: The first 20 of them.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 20
+                      type: array
+                  required:
+                  - ratio
+                  - leafCount
+                  - leaves
+                  type: object
+                maxItems: 10
+                type: array
+                description: The 10 worst ratios above 1:1.
+              degradedLinkCount:
+                type: integer
+                description: How many links are degraded. Unset without Prometheus.
+              degradedLinks:
+                items:
+                  description: A port that Prometheus shows to be unwell.
+                  properties:
+                    node:
+                      maxLength: 253
+                      type: string
+                      description: The node whose port it is. Unset for a leaf's uplink.
+                    port:
+                      description: The node's device, or the leaf's port.
+                      maxLength: 253
+                      type: string
+                    leaf:
+                      maxLength: 253
+                      type: string
+                      description: The leaf that it is cabled to or belongs to, where that is known.
+                    reason:
+                      description: Down, Flapping, Errors or BelowRate.
+                      type: string
+                    avoided:
+                      description: Whether new pods keep away. False once a quarter of the nodes are avoided.
+                      type: boolean
+                  required:
+                  - port
+                  - reason
+                  - avoided
+                  type: object
+                maxItems: 20
+                type: array
+                description: The first 20 of them.
               conditions:
-                description: Whether the wiring is valid and in use, and why not.
+                description: '`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`,
+                  with `discovery`: no node is on its last known wiring.'
                 items:
                   description: One aspect of an object's state.
                   properties:

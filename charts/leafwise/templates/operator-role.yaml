@@ -37,7 +37,7 @@ rules:
     resources: [deployments]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [leafwise.dev]
-    resources: [fabrics, placementpolicies, trainingjobs, inferencejobs]
+    resources: [fabrics, linkreports, placementpolicies, trainingjobs, inferencejobs]
     verbs: [get, list, watch]
   - apiGroups: [leafwise.dev]
     resources: [fabrics/status, placementpolicies/status, trainingjobs/status, inferencejobs/status]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from leafwise.api import inference, policy, training
 from leafwise.api.base import GROUP, VERSION, Json, Model, rules
 from leafwise.api.fabric import FabricSpec, FabricStatus
+from leafwise.api.link_report import LinkReportSpec
 from leafwise.api.placement import PlacementSpec
 from leafwise.api.schema import structural_schema
 
@@ -94,9 +95,18 @@ KINDS = (
             _column("Rails", ".status.rails", "integer"),
             _column("Groups", ".status.leafGroups", "integer"),
             _column("Leaves", ".status.leaves", "integer"),
+            _column("Findings", ".status.findingCount", "integer"),
             _condition("Ready", "Ready"),
             _condition("Message", "Ready", "message", wide=True),
         ),
+    ),
+    Kind(
+        name="LinkReport",
+        plural="linkreports",
+        summary="What one node's agent sees. It is named after the Node, and only the agent writes it.",
+        spec=LinkReportSpec,
+        namespaced=False,
+        columns=(_column("Stale-at", ".spec.staleAt"), _column("Problem", ".spec.problem")),
     ),
     Kind(
         name="PlacementPolicy",

@@ -8,12 +8,12 @@ from leafwise import __version__
 
 # Each name is a module of this package that defines ``command``.
 SUMMARIES = {
-    "agent": "Report this node's cables, for a Fabric with discovery.agent.",
+    "agent": "Report this node's cables, for a Fabric's discovery.agent.",
     "calibrate": "Fit the traffic model to an nccl-tests log.",
     "diagnose": "Name what slows a job down, from Prometheus.",
     "simulate": "Replay a job trace on a fabric under several policies.",
     "demo": "Run the whole product on a throw-away local control plane.",
-    "discover": "Print a Fabric from a fabric dump.",
+    "discover": "Print a Fabric from a dump, LLDP, a Slurm file or a table.",
     "run": "Run the operator.",
 }
 

@@ -27,6 +27,14 @@ from leafwise.cli.connection import connected, context_option
     show_default=True,
     help="How long a gang may take to be bound whole. Every 400 pods add as much again.",
 )
+@click.option(
+    "--stuck-after",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    default=60,
+    show_default=True,
+    help="How long past its grace period a terminating pod, as on a dead node, delays the next attempt.",
+)
 @click.option("--health-port", type=click.IntRange(1, 65535), help="Serve /healthz on this port.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("-v", "--verbose", is_flag=True, help="Log more.")
@@ -34,6 +42,7 @@ def command(
     context: str | None,
     accelerators: tuple[str, ...],
     gang_deadline: float,
+    stuck_after: float,
     health_port: int | None,
     log_format: str,
     verbose: bool,
@@ -52,4 +61,10 @@ def command(
         for name in ("kopf", "aiohttp.access"):
             logging.getLogger(name).setLevel(logging.WARNING)
     with connected(context) as client:
-        run(client, Settings(accelerators=frozenset(accelerators), gang_deadline=gang_deadline), health_port)
+        run(
+            client,
+            Settings(
+                accelerators=frozenset(accelerators), gang_deadline=gang_deadline, stuck_after=stuck_after
+            ),
+            health_port,
+        )

@@ -13,10 +13,12 @@ from leafwise.cluster.store import R, Store
 
 
 class Cache:
-    def __init__(self, accelerators: Collection[str]) -> None:
+    def __init__(self, accelerators: Collection[str], stuck_after: float) -> None:
         self.stores: list[Store[Any]] = []
         self.nodes = self.add(Store(resources.NODES, partial(NodeRecord.read, accelerators=accelerators)))
-        self.pods = self.add(Store(resources.PODS, partial(Pod.read, accelerators=accelerators)))
+        self.pods = self.add(
+            Store(resources.PODS, partial(Pod.read, accelerators=accelerators, stuck_after=stuck_after))
+        )
         self.namespaces = self.add(Store(resources.NAMESPACES, Object.read))
         self.quotas = self.add(Store(resources.QUOTAS, Object.read))
         self.budgets = self.add(Store(resources.BUDGETS, Object.read))

@@ -18,6 +18,7 @@ def interned(strings: dict[str, str] | None) -> dict[str, str]:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeRecord(Record):
     node: Node
+    addresses: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, raw: Json, accelerators: Collection[str]) -> Self:
@@ -36,4 +37,5 @@ class NodeRecord(Record):
             cordoned=spec.get("unschedulable", False),
             ready=all(c["status"] == "True" for c in status.get("conditions") or () if c["type"] == "Ready"),
         )
-        return cls(**identity(raw), node=node)
+        addresses = tuple(each["address"] for each in status.get("addresses") or ())
+        return cls(**identity(raw), node=node, addresses=addresses)

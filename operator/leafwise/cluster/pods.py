@@ -1,5 +1,6 @@
 """A Pod, cut down to what placement needs. A large cluster has tens of thousands."""
 
+import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,9 +13,6 @@ from leafwise.cluster.nodes import interned
 from leafwise.cluster.objects import Owner, Record, controller_of, identity, seconds
 from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape
 from leafwise.placement.fit import Shape
-
-# How long after its grace period a terminating pod is given up on, as on a dead node.
-STUCK_AFTER_SECONDS = 60
 
 _NODE_FAULTS = (
     "UnexpectedAdmissionError",
@@ -59,6 +57,8 @@ class Pod(Record):
     ready: bool
     grace_ends: float | None
     """Set once it is terminating."""
+    stuck_at: float
+    """When it is given up on, if it is still terminating."""
     disruption: str
     unschedulable: str
     unschedulable_since: float
@@ -66,12 +66,13 @@ class Pod(Record):
     failure: Failure | None
 
     @classmethod
-    def read(cls, raw: Json, accelerators: Collection[str]) -> Self:
+    def read(cls, raw: Json, accelerators: Collection[str], stuck_after: float) -> Self:
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         disruption, scheduled = conditions.get("DisruptionTarget", {}), conditions.get("PodScheduled", {})
         annotations = metadata.get("annotations") or {}
         refused = scheduled.get("reason") == "Unschedulable"
+        grace_ends = seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None
         node = spec.get("nodeName", "")
         return cls(
             **identity(raw),
@@ -87,7 +88,8 @@ class Pod(Record):
             gated=_gated(spec),
             phase=intern(status.get("phase", "Pending")),
             ready=conditions.get("Ready", {}).get("status") == "True",
-            grace_ends=seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None,
+            grace_ends=grace_ends,
+            stuck_at=math.inf if grace_ends is None else grace_ends + stuck_after,
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
             unschedulable=scheduled.get("message", "?") if refused else "",
             unschedulable_since=time.time() if refused else 0,
@@ -105,10 +107,6 @@ class Pod(Record):
     @property
     def active(self) -> bool:
         return not self.ended and self.grace_ends is None
-
-    @property
-    def stuck_at(self) -> float:
-        return float("inf") if self.grace_ends is None else self.grace_ends + STUCK_AFTER_SECONDS
 
     @property
     def awaits_us(self) -> bool:

@@ -27,6 +27,7 @@ DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 
 FABRICS = Resource(API_VERSION, "Fabric", "fabrics")
+LINK_REPORTS = Resource(API_VERSION, "LinkReport", "linkreports")
 POLICIES = Resource(API_VERSION, "PlacementPolicy", "placementpolicies")
 TRAINING_JOBS = Resource(API_VERSION, "TrainingJob", "trainingjobs")
 INFERENCE_JOBS = Resource(API_VERSION, "InferenceJob", "inferencejobs")

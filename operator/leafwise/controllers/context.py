@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -26,6 +26,7 @@ _WRITING_SECONDS_PER_PASS = 0.25
 class Settings:
     accelerators: Collection[str] = DEFAULT_ACCELERATORS
     gang_deadline: float = 60
+    stuck_after: float = 60
     read_only: bool = False
     """For commands that only look, with the rights of whoever runs them."""
 
@@ -49,7 +50,7 @@ class Context:
         self.client = client
         self.settings = settings
         self.clock = clock
-        self.cache = Cache(settings.accelerators)
+        self.cache = Cache(settings.accelerators, settings.stuck_after)
         self.writer = Writer(post)
         self.ledger = Ledger(self.cache, clock)
         self.limits = Limits(self.cache)
@@ -59,6 +60,8 @@ class Context:
         self.remarks = Remarks()
         self.plan = Plan()
         """The last one."""
+        self.uplink_load: Mapping[str, float] = {}
+        """Measured, by leaf group, as a fraction of its uplinks' capacity."""
         self.observers: list[Observer] = []
         self._writing_until = 0.0
 

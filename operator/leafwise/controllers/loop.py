@@ -34,8 +34,8 @@ class Loop:
         self.context = Context(client, settings, self.post)
         # Inference comes first, so that its replicas are released before any gang is written.
         self.workloads: list[Workloads] = [InferenceJobs(self.context), TrainingJobs(self.context)]
-        self._fabrics = Fabrics(self.context, self._revisit_all)
-        self.parts: list[Part] = [*self.workloads, self._fabrics, Policies(self.context)]
+        self.fabrics = Fabrics(self.context, self._revisit_all)
+        self.parts: list[Part] = [*self.workloads, self.fabrics, Policies(self.context)]
         self.context.ledger.on_new_rules(self._revisit_all)
         self._planned_on: tuple[Occupancy, Agenda, Policy] | None = None
         self._plan_expires = math.inf
@@ -76,7 +76,7 @@ class Loop:
         """Brings the snapshot up to date with the caches, and returns what there is to plan."""
         context, requests = self.context, Requests()
         context.ledger.catch_up()
-        self._fabrics.reconcile()
+        self.fabrics.reconcile()
         for workloads in self.workloads:
             context.start_writing()
             workloads.reconcile(act=act)

@@ -127,4 +127,4 @@ class Reporter:
                 self.event(resource, target, condition["reason"], condition["message"], warning=warning)
 
 
-_WARN_WHEN_FALSE = {"Admitted": False, "Isolated": True, "Ready": True}
+_WARN_WHEN_FALSE = {"Admitted": False, "Isolated": True, "Ready": True, "Current": True, "WellCabled": True}

@@ -4,6 +4,7 @@ Only event handlers are registered, so kopf adds no finalizer and stores nothing
 """
 
 import asyncio
+import gc
 import itertools
 import logging
 import threading
@@ -31,6 +32,8 @@ class _Forever:
 
 
 def run(client: Client, settings: Settings, health_port: int | None) -> None:
+    # The caches are large and have no cycles, so frequent collections would only pause decisions.
+    gc.set_threshold(50_000)
     loop = Loop(client, settings)
     cache = loop.context.cache
     _check_access(client, cache.stores)

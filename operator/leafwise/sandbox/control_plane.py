@@ -60,6 +60,9 @@ class ControlPlane:
         for component in self._components:
             component.check_running()
 
+    def pid(self, program: str) -> int:
+        return next(each.popen.pid for each in self._components if each.name == program)
+
     def connection(self) -> tuple[str, Path, str]:
         """The arguments of a ``Client`` with every right."""
         return self.server, self.ca_file, self._token

@@ -1,0 +1,33 @@
+"""Reports arrive from watches, lists and our own writes, in any order."""
+
+import pytest
+
+from leafwise.cluster.objects import Record
+from leafwise.cluster.resources import PODS
+from leafwise.cluster.store import Index, Store
+
+
+def record(uid, version, name="p"):
+    return Record(namespace="n", name=name, uid=uid, version=version)
+
+
+HISTORIES = {
+    "an old report does not undo a newer one": ([("put", "a", 5), ("put", "a", 4)], ("a", 5)),
+    "nor bring back what was deleted": ([("put", "a", 5), ("remove", "a", 7), ("put", "a", 6)], None),
+    "a late deletion spares the namesake": ([("put", "a", 1), ("put", "b", 3), ("remove", "a", 2)], ("b", 3)),
+    "a late answer to a write adds nothing": ([("refresh", "a", 5)], None),
+    "a list removes what a watch missed": ([("put", "a", 5), ("list", None, 9)], None),
+    "but not what is newer than the list": ([("put", "a", 10), ("list", None, 9)], ("a", 10)),
+}
+
+
+@pytest.mark.parametrize(("history", "expected"), HISTORIES.values(), ids=HISTORIES)
+def test_the_newest_report_wins(history, expected):
+    store = Store(PODS, read=None)
+    index = Index(store, lambda each: each.namespace)
+    for step, uid, version in history:
+        if step == "list":
+            store.replace([], version)
+        else:
+            getattr(store, step)(record(uid, version))
+    assert list(store) == list(index["n"]) == ([record(*expected)] if expected else [])

@@ -1,4 +1,5 @@
 from leafwise.api.training import Level
+from leafwise.placement.demands import Agenda
 from tests.placement.builders import Row, fabric, gang, light, nvlink, service, stranger, table
 
 NVLINK = Level.NVLINK_DOMAIN
@@ -54,4 +55,22 @@ def test_compactness(row):
         {"job": "a1 a2 a4 a5"}),
 )  # fmt: skip
 def test_segments_and_nvlink(row):
+    row.check()
+
+
+def loaded(**groups: float) -> Agenda:
+    return Agenda(uplink_load={f"compute/{group}-r0": load for group, load in groups.items()})
+
+
+@table(
+    Row("of two equal groups, the less loaded", "aa bb", [gang("job", 2)], {"job": "b1 b2"},
+        agenda=loaded(a=0.5, b=0.2)),
+    Row("of three equal groups, the two least loaded", "aa bb cc", [gang("job", 4)], {"job": "b1 b2 c1 c2"},
+        agenda=loaded(a=0.5)),
+    Row("of two equal spines, the less loaded", "aa bb | cc dd", [gang("job", 4)], {"job": "c1 c2 d1 d2"},
+        agenda=loaded(b=0.1)),
+    Row("load never costs a gang another group", "aaaa bb cc", [gang("job", 4)], {"job": "a1 a2 a3 a4"},
+        agenda=loaded(a=0.9)),
+)  # fmt: skip
+def test_uplink_load(row):
     row.check()

@@ -1,18 +1,22 @@
 """The most compact nodes for alike pods, out of the room that they are offered.
 
 Best is the fewest leaf groups, then the fewest spines, then the fewest NVLink domains, then the choice that
-leaves the largest groups and spines whole. Ranks run in the order spine, leaf group, NVLink domain, node, so
-that a ring crosses each leaf's uplinks once.
+leaves the largest groups and spines whole, then the least loaded uplinks. Ranks run in the order spine, leaf
+group, NVLink domain, node, so that a ring crosses each leaf's uplinks once.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from leafwise.api.training import Level
 from leafwise.placement.cells import Offer
 from leafwise.placement.cover import fewest, fewest_parents, tightest
+
+Load = Mapping[str, float]
+NO_LOAD: Load = MappingProxyType({})
 
 
 class Layout(NamedTuple):
@@ -60,6 +64,7 @@ class _Group:
     spine: str
     bins: list[_Bin]
     segments: int
+    load: float
 
 
 class Cost(NamedTuple):
@@ -70,6 +75,7 @@ class Cost(NamedTuple):
     nvlink_domains: int
     """Counted only where one leaf group holds the whole gang."""
     group_sizes: list[int]
+    uplink_load: float
     room_under_spines: int
     names: list[str]
 
@@ -94,12 +100,12 @@ def split(offers: Iterable[Offer], key: Callable[[Offer], str | None]) -> dict[s
     return parts
 
 
-def choices(offers: Iterable[Offer], layout: Layout) -> list[Choice]:
+def choices(offers: Iterable[Offer], layout: Layout, load: Load = NO_LOAD) -> list[Choice]:
     """The best choice in each domain that has one, best first."""
     found = []
     for domain, members in split(offers, layout.domain).items():
         if sum([offer.total for offer in members]) >= layout.size:
-            groups = _groups(members, layout)
+            groups = _groups(members, layout, load)
             choose = _choose_with_short_segment if layout.short_segment else _choose
             if options := list(choose(domain, groups, layout)):
                 found.append(min(options, key=_cost))
@@ -119,7 +125,7 @@ def largest(offers: Iterable[Offer], layout: Layout) -> int:
     return max(segments, default=0) * layout.segment_size
 
 
-def _groups(offers: list[Offer], layout: Layout) -> list[_Group]:
+def _groups(offers: list[Offer], layout: Layout, load: Load = NO_LOAD) -> list[_Group]:
     groups = []
     one_bin = layout.segment_level is Level.LEAF
     for name, members in split(offers, lambda offer: offer.reach.group).items():
@@ -128,7 +134,7 @@ def _groups(offers: list[Offer], layout: Layout) -> list[_Group]:
             pods = sum([offer.total for offer in part])
             bins.append(_Bin(part, pods, pods // layout.segment_size))
             segments += bins[-1].segments
-        groups.append(_Group(name, members[0].reach.spine, bins, segments))
+        groups.append(_Group(name, members[0].reach.spine, bins, segments, load.get(name, 0)))
     return groups
 
 
@@ -161,7 +167,7 @@ def _with_odd_pods(group: _Group, layout: Layout) -> _Group | None:
     chosen = max(odd, key=lambda each: each.segments)
     grown = _Bin(chosen.offers, chosen.pods, chosen.segments + 1, takes_short_segment=True)
     bins = [grown if each is chosen else each for each in group.bins]
-    return _Group(group.name, group.spine, bins, group.segments + 1)
+    return replace(group, bins=bins, segments=group.segments + 1)
 
 
 def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choice]:
@@ -180,19 +186,19 @@ def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choic
         for spine, room_under in zip(spines, map(sum, sizes), strict=True):
             for group in spine:
                 if group.segments >= needed:
-                    cost = Cost(
-                        1, 1, _nvlink_domains(group, layout), [group.segments], room_under, [group.name]
-                    )
+                    domains = _nvlink_domains(group, layout)
+                    cost = Cost(1, 1, domains, [group.segments], group.load, room_under, [group.name])
                     yield Choice(cost, domain, [(group, needed)])
         return
     for subset in fewest_parents(sizes, count, needed):
-        pool = [group for index in subset for group in spines[index]]
+        pool = sorted([group for index in subset for group in spines[index]], key=lambda group: group.load)
         room = [group.segments for group in pool]
         shares = [(pool[index], share) for index, share in sorted(tightest(room, needed).items())]
         taken = sorted((group.segments for group, _ in shares), reverse=True)
         used_spines = len({group.spine for group, _ in shares})
         names = [group.name for group, _ in shares]
-        yield Choice(Cost(count, used_spines, 0, taken, sum(room), names), domain, shares)
+        load = sum([group.load for group, _ in shares])
+        yield Choice(Cost(count, used_spines, 0, taken, load, sum(room), names), domain, shares)
 
 
 def _nvlink_domains(group: _Group, layout: Layout) -> int:

@@ -135,6 +135,8 @@ class Agenda:
     running: Sequence[Running] = ()
     disruptions_allowed: Mapping[str, int] = field(default_factory=dict)
     quota_left: Mapping[QuotaItem, int] = field(default_factory=dict)
+    uplink_load: Mapping[str, float] = field(default_factory=dict)
+    """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
 
 
 @dataclass(frozen=True, kw_only=True)

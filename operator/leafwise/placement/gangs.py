@@ -6,7 +6,16 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.access import Access
 from leafwise.placement.cells import Offer
 from leafwise.placement.claims import OWN, Claim
-from leafwise.placement.compact import Choice, Layout, choices, largest, nodes_in_rank_order, split
+from leafwise.placement.compact import (
+    NO_LOAD,
+    Choice,
+    Layout,
+    Load,
+    choices,
+    largest,
+    nodes_in_rank_order,
+    split,
+)
 from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.wiring import EVERY_FABRIC
@@ -23,14 +32,14 @@ def layout_of(gang: Gang) -> Layout:
 
 
 def place_gang(
-    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter] = ()
+    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter] = (), load: Load = NO_LOAD
 ) -> Nodes | None:
     """`access` is that of the gang's main pods. `prefer` settles ties between equally compact choices."""
     if len(gang.pod_sets) > 1:
-        return _place_unlike(occupancy, gang, access)
+        return _place_unlike(occupancy, gang, access, load)
     if access.room(occupancy) < gang.size:
         return None
-    nodes = _place_alike(access.offers(occupancy), layout_of(gang), prefer)
+    nodes = _place_alike(access.offers(occupancy), layout_of(gang), prefer, load)
     return tuple(nodes) if nodes else None
 
 
@@ -54,14 +63,16 @@ def most_that_fit(occupancy: Occupancy, gang: Gang, access: Access) -> int:
     return occupancy.remember((layout, access), lambda: largest(access.offers(occupancy), layout))
 
 
-def _place_alike(offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter]) -> list[str] | None:
+def _place_alike(
+    offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter], load: Load = NO_LOAD
+) -> list[str] | None:
     tiers = [*(list(filter(wanted, offers)) for wanted in prefer), offers]
     if layout.size == 1:
         return _place_one(tiers, layout)
     best: Choice | None = None
     for tier in tiers:
         # Nodes of unknown cabling are no compact choice, however many of them there are.
-        found = sorted(choices(tier, layout), key=lambda choice: not choice.domain)
+        found = sorted(choices(tier, layout, load), key=lambda choice: not choice.domain)
         if found and (best is None or _looseness(found[0]) < _looseness(best)):
             best = found[0]
         if best and _looseness(best) == (False, 1, 1):
@@ -96,7 +107,7 @@ def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
     return None
 
 
-def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes | None:
+def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access, load: Load) -> Nodes | None:
     """Unlike pods are a packing problem with no quick exact answer, so a few promising orders are tried."""
     accesses = [access_for(pods, access) for pods in gang.pod_sets]
     if any(each.room(occupancy) < pods.size for each, pods in zip(accesses, gang.pod_sets, strict=True)):
@@ -104,7 +115,7 @@ def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes | N
     indexes = range(len(accesses))
     scarcest_first = sorted(indexes, key=lambda index: accesses[index].room(occupancy))
     largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].shape.accelerators)
-    for region in _regions(access.offers(occupancy), layout_of(gang)):
+    for region in _regions(access.offers(occupancy), layout_of(gang), load):
         for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
             if nodes := _place_in_turn(
                 occupancy, gang, [(index, accesses[index]) for index in order], region
@@ -121,13 +132,13 @@ def access_for(pods: PodSet, main: Access) -> Access:
     return main._replace(shape=pods.shape)
 
 
-def _regions(offers: Sequence[Offer], layout: Layout) -> Iterator[Filter]:
+def _regions(offers: Sequence[Offer], layout: Layout, load: Load) -> Iterator[Filter]:
     """First the groups that would do if all pods were like the main ones, then each whole domain."""
 
     def within(key: Callable[[Offer], str | None], names: set[str]) -> Filter:
         return lambda offer: key(offer) in names
 
-    for choice in choices(offers, layout)[:_MOST_REGIONS_TRIED]:
+    for choice in choices(offers, layout, load)[:_MOST_REGIONS_TRIED]:
         groups = within(lambda offer: offer.reach.group, {group.name for group, _ in choice.shares})
         yield _both(groups, within(layout.domain, {choice.domain}))
     for domain in split(offers, layout.domain):

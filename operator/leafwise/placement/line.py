@@ -144,7 +144,7 @@ class Line:
         occupancy = self.draft.occupancy
         if not fits(occupancy, gang, access):
             return None
-        return place_gang(occupancy, gang, access, self._preferences(gang))
+        return place_gang(occupancy, gang, access, self._preferences(gang), self.draft.agenda.uplink_load)
 
     def _preferences(self, gang: Gang) -> list[Filter]:
         """Light work fills the serving leaves, which bulk cannot use. Nobody borrows without need."""

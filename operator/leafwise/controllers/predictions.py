@@ -1,0 +1,136 @@
+"""Runs the traffic model on the gangs that have nodes: for their statuses, and for placement's tie-break."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from leafwise.api.network import Role, TrafficClass
+from leafwise.api.traffic import Collective, Prediction, Traffic, duration_seconds, duration_text
+from leafwise.cluster.shapes import amount
+from leafwise.placement.claims import Claim
+from leafwise.placement.snapshot import Snapshot
+from leafwise.placement.wiring import Wiring
+from leafwise.traffic.collectives import Workload
+from leafwise.traffic.contention import Contention
+from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
+
+# A bulk gang that does not say what it sends counts as always sending. Any size that dwarfs the latency does.
+_UNSTATED_BYTES = 2**40
+
+
+class Sender(NamedTuple):
+    """A gang that has its nodes."""
+
+    claim: Claim
+    """Of any one worker. It gives the work, the class, the rails and the accelerators."""
+    nodes: tuple[str, ...]
+    """By rank."""
+    traffic: Traffic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    fabric: str
+    stated: bool
+    """False if the job's size or the fabric's rate is not known. Then only the shares mean anything."""
+    traffic: JobTraffic
+    collective_seconds: float
+    """With the links shared as they are now."""
+    uplink_shares: Mapping[str, float]
+    """By leaf, the part of its uplinks' capacity that the job asks for, averaged over a step."""
+
+    @property
+    def step_seconds(self) -> float:
+        return self.traffic.workload.compute_seconds + self.collective_seconds
+
+
+class Predictions:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._wiring: Wiring | None = None
+        self._senders: dict[str, Sender] = {}
+        self._fabrics: dict[str, Contention] = {}
+        self._routed_on: dict[str, Contention] = {}
+        self._statuses: dict[str, Prediction] = {}
+        self.uplink_load: Mapping[str, float] = {}
+        """By leaf group, as a fraction of its uplinks' capacity."""
+
+    def refresh(self, senders: Sequence[Sender]) -> set[str]:
+        """Returns the work whose status has changed. Only gangs that came, went or moved are routed."""
+        wanted = {sender.claim.work: sender for sender in senders}
+        if self._wiring is not self._snapshot.wiring:
+            self._wiring, self._senders, self._fabrics, self._routed_on = self._snapshot.wiring, {}, {}, {}
+        elif wanted == self._senders:
+            return set()
+        for work in [work for work in self._routed_on if wanted.get(work) != self._senders[work]]:
+            self._routed_on.pop(work).remove(work)
+        for work, sender in wanted.items():
+            if sender != self._senders.get(work):
+                self._route(sender)
+        self._senders = wanted
+        self.uplink_load = {
+            group: load for fabric in self._fabrics.values() for group, load in fabric.uplink_load().items()
+        }
+        before = self._statuses
+        self._statuses = {work: self._status(work) for work in self._routed_on if self._is_stated(work)}
+        return {work for work in before | self._statuses if before.get(work) != self._statuses.get(work)}
+
+    def status(self, work: str) -> Prediction | None:
+        return self._statuses.get(work)
+
+    def of(self, work: str) -> Forecast | None:
+        """None unless the gang has two or more nodes, all cabled to one fabric."""
+        if (fabric := self._routed_on.get(work)) is None:
+            return None
+        return Forecast(
+            fabric=fabric.model.graph.name,
+            stated=self._is_stated(work),
+            traffic=fabric.jobs[work],
+            collective_seconds=fabric.collective_seconds(work),
+            uplink_shares=fabric.uplink_shares(work),
+        )
+
+    def _is_stated(self, work: str) -> bool:
+        has_size = self._senders[work].traffic.bytes_per_step is not None
+        return has_size and self._routed_on[work].model.links.rate_is_known
+
+    def _route(self, sender: Sender) -> None:
+        claim, wiring = sender.claim, self._snapshot.wiring
+        is_quiet = claim.traffic_class is not TrafficClass.BULK and sender.traffic.bytes_per_step is None
+        if is_quiet or len(set(sender.nodes)) < 2:
+            return
+        name = wiring.site(sender.nodes[0]).reach(claim.use).fabric
+        if (graph := next((graph for graph in wiring.graphs if graph.name == name), None)) is None:
+            return
+        if name not in self._fabrics:
+            self._fabrics[name] = Contention(TrafficModel(graph))
+        fabric = self._fabrics[name]
+        rails = claim.use.rails if graph.role is Role.COMPUTE else ()
+        try:
+            routed = fabric.model.route(sender.nodes, _workload(sender, rails))
+        except NotCabledError:
+            return  # The Isolated condition names the node.
+        fabric.add(claim.work, routed)
+        self._routed_on[claim.work] = fabric
+
+    def _status(self, work: str) -> Prediction:
+        fabric = self._routed_on[work]
+        seconds, best = fabric.collective_seconds(work), fabric.jobs[work].best_seconds
+        return Prediction(
+            collective_time=duration_text(seconds),
+            best_collective_time=duration_text(best),
+            slowdown_percent=max(0, round(100 * (seconds / best - 1))),
+            step_time=duration_text(fabric.step_seconds(work)),
+        )
+
+
+def _workload(sender: Sender, rails: tuple[int, ...]) -> Workload:
+    traffic = sender.traffic
+    size = traffic.bytes_per_step
+    return Workload(
+        bytes_per_step=_UNSTATED_BYTES if size is None else amount("bytes", size),
+        compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
+        collective=traffic.collective or Collective.ALL_REDUCE,
+        ranks_per_worker=max(1, sender.claim.shape.accelerators),
+        rails=rails,
+    )

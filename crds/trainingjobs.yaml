@@ -196,6 +196,32 @@ spec:
                     - Auto
                     - Bulk
                     type: string
+                  collective:
+                    enum:
+                    - AllReduce
+                    - AllGather
+                    - ReduceScatter
+                    - AllToAll
+                    type: string
+                    description: What the workers do with their data in each step. The default is AllReduce.
+                  bytesPerStep:
+                    maxLength: 32
+                    pattern: ^[0-9]+(\.[0-9]+)?([kMGTP]|[KMGTP]i|[eE][+]?[0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of bytes from 1 to 1Pi, such as 28Gi
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
+                    description: 'One rank''s whole buffer, as nccl-tests counts its size: for data parallelism,
+                      the gradients. With it, the status shows a prediction.'
+                  computePerStep:
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time above zero, such as 200ms
+                      rule: duration(self) > duration('0s')
+                    description: The time of a step that is not spent on the collective. Without it, the job counts
+                      as always sending.
                 type: object
               maxRestarts:
                 default: 3
@@ -271,6 +297,29 @@ spec:
               spines:
                 type: integer
                 description: The number of spines that the workers are under.
+              prediction:
+                description: While it has two or more nodes, given spec.traffic.bytesPerStep and a Fabric that states
+                  its rate.
+                properties:
+                  collectiveTime:
+                    description: The time of one collective, if those of the jobs that share its links run at the
+                      same moment.
+                    type: string
+                  bestCollectiveTime:
+                    description: Its time on as many fully cabled nodes of one leaf group, with no link shared.
+                    type: string
+                  slowdownPercent:
+                    description: How much longer collectiveTime is than bestCollectiveTime.
+                    type: integer
+                  stepTime:
+                    description: collectiveTime plus computePerStep.
+                    type: string
+                required:
+                - collectiveTime
+                - bestCollectiveTime
+                - slowdownPercent
+                - stepTime
+                type: object
               queuePosition:
                 type: integer
                 description: Its place in line, from 1, while it waits for jobs to end.

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_GANG_SIZE, MAX_INT32, PodTemplate, Timestamp
 from leafwise.api.network import Network, TrafficClass
+from leafwise.api.traffic import Prediction, Traffic
 
 # A worker's hostname is NAME-ATTEMPT-RANK and has 63 characters at most.
 MAX_NAME_LENGTH = 52
@@ -43,13 +44,6 @@ class Topology(Model):
     shorter."""
     segment_level: Literal["Leaf", "NVLinkDomain"] | None = None
     """NVLinkDomain keeps each run inside one NVLink domain too. The default is Leaf."""
-
-
-class Traffic(Model):
-    """What the job sends."""
-
-    traffic_class: Literal["Auto", "Bulk"] = Field(default="Auto", alias="class")
-    """Auto makes a gang of two or more workers bulk when it asks for enough accelerators in all."""
 
 
 class TrainingJobSpec(Model):
@@ -103,6 +97,8 @@ class TrainingJobStatus(Model):
     """The number of leaf groups that the workers are on."""
     spines: int | None = None
     """The number of spines that the workers are under."""
+    prediction: Prediction | None = None
+    """While it has two or more nodes, given spec.traffic.bytesPerStep and a Fabric that states its rate."""
     queue_position: int | None = None
     """Its place in line, from 1, while it waits for jobs to end."""
     estimated_start_time: Timestamp | None = None

@@ -14,6 +14,7 @@ from leafwise.cluster.writer import Writer
 from leafwise.controllers.isolation import Isolation
 from leafwise.controllers.ledger import Ledger
 from leafwise.controllers.limits import Limits
+from leafwise.controllers.predictions import Predictions, Sender
 from leafwise.controllers.releasing import Releaser
 from leafwise.controllers.reporting import Remarks, Reporter
 from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service
@@ -55,6 +56,7 @@ class Context:
         self.ledger = Ledger(self.cache, clock)
         self.limits = Limits(self.cache)
         self.isolation = Isolation(self.ledger.snapshot)
+        self.predictions = Predictions(self.ledger.snapshot)
         self.reporter = Reporter(client, self.writer, clock)
         self.releaser = Releaser(client, self.cache, self.writer, self.ledger, clock)
         self.remarks = Remarks()
@@ -80,6 +82,7 @@ class Requests:
     gangs: list[Gang] = field(default_factory=list)
     services: list[Service] = field(default_factory=list)
     running: list[Running] = field(default_factory=list)
+    senders: list[Sender] = field(default_factory=list)
     unbilled: Counter[QuotaItem] = field(default_factory=Counter)
     """The charges of admitted gangs whose pods a ResourceQuota may not have counted yet."""
 

@@ -9,7 +9,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from leafwise.cluster.client import Client
 from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
@@ -82,6 +82,9 @@ class Loop:
             workloads.reconcile(act=act)
         for workloads in self.workloads:
             workloads.request(requests)
+        repredicted = context.predictions.refresh(requests.senders)
+        for workloads in self.workloads:
+            workloads.revisit(repredicted)
         quota_left = context.limits.quota_left()
         quota_left.subtract(requests.unbilled)
         return Agenda(
@@ -90,6 +93,7 @@ class Loop:
             running=requests.running,
             disruptions_allowed=context.limits.disruptions_allowed(),
             quota_left=quota_left,
+            uplink_load=_larger(context.predictions.uplink_load, context.uplink_load),
         )
 
     def _make_pass(self) -> None:
@@ -141,3 +145,9 @@ class Loop:
                 function()
             except Exception:
                 logger.exception("An event could not be taken in")
+
+
+def _larger(predicted: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
+    return {
+        group: max(predicted.get(group, 0), measured.get(group, 0)) for group in {**predicted, **measured}
+    }

@@ -19,8 +19,9 @@ from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, Ending
 from leafwise.controllers.placements import Placement, Placements
+from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview, Previews, Refusal
-from leafwise.controllers.training.demand import reserved_claims, running_gang, waiting_gang
+from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
 from leafwise.controllers.training.manifests import worker_template
 from leafwise.controllers.training.status import status_of
@@ -44,6 +45,7 @@ class _Tracked:
     wait: Wait | None = None
     """While it waits for something that is none of the planner's business."""
     running: Running | None = None
+    sender: Sender | None = None
     unbilled: tuple[tuple[QuotaItem, int], ...] = ()
     spared_until: float = 0
     """The Eviction API has refused, though its budget seemed to allow it."""
@@ -96,6 +98,8 @@ class TrainingJobs:
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
         for tracked in self._tracked.values():
+            if tracked.sender:
+                requests.senders.append(tracked.sender)
             if tracked.gang:
                 requests.gangs.append(tracked.gang)
             elif tracked.running and tracked.spared_until <= now:
@@ -211,7 +215,9 @@ class TrainingJobs:
             if old:
                 tracked.spared_until, tracked.finishing_since = old.spared_until, old.finishing_since
             self._statuses.add(key)
-            self._work_out(tracked, self._view(tracked))
+            view = self._view(tracked)
+            self._work_out(tracked, view)
+            tracked.sender = sender_of(self._context, view)
 
     def _work_out(self, tracked: _Tracked, view: JobView) -> None:
         context, placement = self._context, view.placement

@@ -1,12 +1,14 @@
 """A TrainingJob in the planner's terms."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.training import Level
 from leafwise.controllers.context import Context
-from leafwise.controllers.placements import Placement
+from leafwise.controllers.placements import ADMITTED, Placement
+from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview
 from leafwise.controllers.training.view import JobView
 from leafwise.placement.claims import BORROWED, FIRM, Claim
@@ -75,6 +77,15 @@ def running_gang(context: Context, view: JobView, placement: Placement) -> Runni
     )
     budgets = context.limits.budgets_over(view.job.namespace, pods)
     return Running(gang=gang, claims=claims, started=placement.since, budgets=budgets)
+
+
+def sender_of(context: Context, view: JobView) -> Sender | None:
+    """It counts from its admission, so that the next gang in a burst already avoids its uplinks."""
+    if view.placement is None or view.state not in ADMITTED:
+        return None
+    claims = chain(context.ledger.snapshot.claims(view.job.uid), map(context.ledger.claim_of, view.pods))
+    claim = next(filter(None, claims), None)
+    return Sender(claim, view.placement.spec.nodes, view.spec.traffic) if claim else None
 
 
 def _class_and_use(placement: Placement) -> tuple[TrafficClass, NetworkUse]:

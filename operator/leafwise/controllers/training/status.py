@@ -80,6 +80,7 @@ def _admitted(context: Context, view: JobView, placement: Placement) -> tuple[di
     groups = list(dict.fromkeys(reach.group.partition("/")[2] for reach in reaches if reach.group))
     spines = len({reach.spine for reach in reaches if reach.spine})
     changes: dict[str, object] = {"leaf_groups": len(groups), "spines": spines}
+    changes["prediction"] = context.predictions.status(view.work)
     if view.state is GangState.BOUND:
         changes |= {"phase": Phase.RUNNING, "start_time": placement.spec.since}
     message = f"{counted(view.spec.workers, 'worker')} on {counted(len(reaches), 'node')}"

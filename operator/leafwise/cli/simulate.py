@@ -1,0 +1,177 @@
+"""``leafwise simulate``: what each policy would make of a workload on a fabric."""
+
+import gc
+import json
+import math
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from leafwise.api.base import Json
+from leafwise.api.fabric import Transport
+from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.load import load_fabric
+from leafwise.fabric.graph import build_graph
+from leafwise.placement.demands import Policy
+from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.errors import SimulationError
+from leafwise.simulation.policies import NAMES, Setting, replay
+from leafwise.simulation.report import as_table, report
+from leafwise.simulation.scores import Scores, score
+from leafwise.simulation.traces import read_trace
+from leafwise.simulation.workload import MOST_DAYS, Job, Mix, Workload, from_trace, reference
+
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+_option = partial(click.option, show_default=True)
+
+
+class _Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
+
+
+def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _PLOT_FORMATS:
+        raise click.BadParameter(f"the name must end in one of {', '.join(_PLOT_FORMATS)}")
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {path.parent}")
+    if path and not find_spec("matplotlib"):
+        raise click.BadParameter("plots need matplotlib: install Leafwise with its extra, as in '.[plot]'")
+    return path
+
+
+@click.command("simulate")
+@_option(
+    "--fabric", required=True, type=Path, metavar="FILE", help="A Fabric, or a dump that discover reads."
+)
+@_option(
+    "--trace", type=Path, metavar="FILE", help="Jobs, as CSV or from sacct. Default: the reference workload."
+)
+@_option("--load", type=_Number(0, 2, min_open=True),
+         help="Offered GPU time, serving included. Default: 0.85, or a trace's own.")  # fmt: skip
+@_option(
+    "--seed", "seeds", type=int, multiple=True, default=[1], metavar="N", help="Repeat it to see the spread."
+)
+@_option("--policy", "names", type=click.Choice(NAMES), multiple=True, help="May be repeated. Default: all.")
+@_option(
+    "--days", type=_Number(0.01, MOST_DAYS), help="Of the reference workload, after warm-up. Default: 30."
+)
+@_option("--preemptible", type=_Number(0, 1), default=Mix.preemptible,
+         help="The share of jobs that are, unless the trace says.")  # fmt: skip
+@_option("--serving", type=_Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
+         help="The share of the GPUs that serving wants.")  # fmt: skip
+@_option("--headroom-percent", type=click.IntRange(0, 100), default=Policy.headroom_percent,
+         help="As the PlacementPolicy's latency.headroomPercent.")  # fmt: skip
+@_option("--gpus-per-node", type=click.IntRange(1, 128), default=8, help="Every node has this many.")
+@_option("--transport", type=click.Choice([each.value for each in Transport], case_sensitive=False),
+         help="Replay on this transport instead.")  # fmt: skip
+@_option(
+    "--oversubscription", type=_Number(1, 100), help="Replay with leaf uplinks at this ratio, 3 for 3:1."
+)
+@_option("--gpu-hour-cost", type=_Number(0, 1e9), default=2.0, help="What an idle GPU costs an hour.")
+@_option("--plot", type=click.Path(dir_okay=False, path_type=Path), callback=_plot_file,
+         help="Also draw the result, as PNG, SVG or PDF.")  # fmt: skip
+@_option("-o", "--output", type=click.Choice(["table", "json"]), default="table", help="The format.")
+def command(
+    *,
+    fabric: Path,
+    trace: Path | None,
+    load: float | None,
+    seeds: tuple[int, ...],
+    names: tuple[str, ...],
+    days: float | None,
+    preemptible: float,
+    serving: tuple[float, float],
+    headroom_percent: int,
+    gpus_per_node: int,
+    transport: str | None,
+    oversubscription: float | None,
+    gpu_hour_cost: float,
+    plot: Path | None,
+    output: str,
+) -> None:
+    """Replay jobs and a serving demand on a fabric, under Leafwise and other policies.
+
+    \b
+    Example:
+      leafwise simulate --fabric fabric.yaml --load 0.85 --seed 1 --seed 2
+    """
+    if serving[0] > serving[1]:
+        raise click.BadParameter("the share at night is above the peak", param_hint="--serving")
+    if trace and days:
+        raise click.UsageError("--days is for the reference workload: a trace is replayed whole")
+    mix = Mix(load=load, days=days or Mix.days, preemptible=preemptible, serving=serving)
+    try:
+        cluster = Cluster(build_graph(*load_fabric(fabric)), gpus_per_node)
+        if left_out := len(cluster.graph.attachments) - cluster.size:
+            _warn(f"hosts left out for having at most half the usual ports: {left_out}")
+        make = partial(from_trace, _jobs_that_fit(trace, cluster)) if trace else reference
+        workloads = {seed: make(cluster, mix, seed) for seed in seeds}
+    except (DiscoveryError, SimulationError) as error:
+        raise click.ClickException(str(error)) from None
+    setting = Setting(
+        cluster=cluster,
+        policy=Policy(headroom_percent=headroom_percent),
+        transport=Transport(transport) if transport else None,
+        oversubscription=oversubscription,
+    )
+    result = report(
+        setting, workloads, _run(list(dict.fromkeys(names or NAMES)), setting, workloads, gpu_hour_cost)
+    )
+    click.echo(json.dumps(result, indent=2) if output == "json" else as_table(result))
+    if plot:
+        _draw(result, plot)
+
+
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {text}", err=True)
+
+
+def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:
+    trace = read_trace(path)
+    jobs = [job for job in trace.jobs if job.gpus <= cluster.gpus]
+    if not jobs:
+        raise SimulationError(f"every job of {path} needs more than the fabric's {cluster.gpus} GPUs")
+    if trace.skipped:
+        _warn(f"jobs left out because they never ran or had no GPU: {trace.skipped}")
+    if too_large := len(trace.jobs) - len(jobs):
+        _warn(f"jobs left out because they need more than the fabric's {cluster.gpus} GPUs: {too_large}")
+    return jobs
+
+
+def _run(
+    names: Sequence[str], setting: Setting, workloads: dict[int, Workload], gpu_hour_cost: float
+) -> dict[str, list[Scores]]:
+    # Planning makes many short-lived objects and no cycles, so the collector's default pace is wasted.
+    gc.set_threshold(50_000)
+    runs: dict[str, list[Scores]] = {name: [] for name in names}
+    for name in names:
+        periods = sum(len(workload.replicas) for workload in workloads.values())
+        with click.progressbar(
+            length=periods,
+            label=f"{name:20}",
+            file=sys.stderr,
+            hidden=not sys.stderr.isatty(),
+            update_min_steps=24,
+        ) as bar:
+            for seed, workload in workloads.items():
+                outcome = replay(name, setting, workload, seed, partial(bar.update, 1))
+                runs[name].append(score(outcome, setting.cluster, workload, gpu_hour_cost))
+    return runs
+
+
+def _draw(result: Json, path: Path) -> None:
+    from leafwise.simulation.plot import draw
+
+    title = f"Simulated: {result['fabric']['nodes']} nodes at {result['realisedLoad']:.0%} load"
+    try:
+        draw(result["policies"], title, path)
+    except OSError as error:
+        raise click.ClickException(f"{path}: {error.strerror or error}") from None

@@ -1,0 +1,76 @@
+"""The simulated machines. A set of nodes is an integer with one bit for each, for speed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from leafwise.fabric.graph import FabricGraph
+from leafwise.fabric.names import natural_key
+
+NodeSet = int
+
+
+def members(nodes: NodeSet) -> Iterator[int]:
+    while nodes:
+        lowest = nodes & -nodes
+        yield lowest.bit_length() - 1
+        nodes ^= lowest
+
+
+def node_set(nodes: Iterable[int]) -> NodeSet:
+    return sum([1 << node for node in nodes])
+
+
+class Cluster:
+    """The GPU nodes of a fabric, numbered in the order spine, leaf group, name.
+
+    A host with at most half the ports of the usual one is taken for a login or storage host, and left out.
+    """
+
+    def __init__(self, graph: FabricGraph, gpus_per_node: int = 8) -> None:
+        ports = {host: sum(map(bool, each.leaves)) for host, each in graph.attachments.items()}
+        usual = max(Counter(ports.values()).items(), key=lambda pair: pair[0] * pair[1])[0]
+        hosts = [each for host, each in graph.attachments.items() if 2 * ports[host] > usual]
+        hosts.sort(key=lambda each: [natural_key(name) for name in (each.spine, each.group, each.host)])
+        self.graph = graph
+        self.gpus_per_node = gpus_per_node
+        self.names = [each.host for each in hosts]
+        self.index = {name: node for node, name in enumerate(self.names)}
+        self.everything: NodeSet = (1 << len(hosts)) - 1
+        self.groups, self.group_of = _partition([each.group for each in hosts])
+        self.spines, self.spine_of = _partition([each.spine for each in hosts])
+        on_leaf: dict[str, NodeSet] = defaultdict(int)
+        for node, each in enumerate(hosts):
+            for leaf in filter(None, each.leaves):
+                on_leaf[leaf] |= 1 << node
+        self.neighbours: list[NodeSet] = [0] * len(hosts)
+        """For each node, those with which it shares a leaf, itself included."""
+        for node, each in enumerate(hosts):
+            for leaf in filter(None, each.leaves):
+                self.neighbours[node] |= on_leaf[leaf]
+        self._cablings, cabling_of = _partition(self.neighbours)
+        self._around = dict(zip(cabling_of, self.neighbours, strict=True)).values()
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    @property
+    def gpus(self) -> int:
+        return self.size * self.gpus_per_node
+
+    def around(self, nodes: NodeSet) -> NodeSet:
+        """The nodes that share a leaf with any of these."""
+        found = 0
+        for alike, neighbours in zip(self._cablings, self._around, strict=True):
+            if alike & nodes:
+                found |= neighbours
+        return found
+
+
+def _partition(keys: Sequence[object]) -> tuple[list[NodeSet], list[int]]:
+    """The set of nodes for each distinct key, and each node's place in that list."""
+    number = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    sets = [0] * len(number)
+    for node, key in enumerate(keys):
+        sets[number[key]] |= 1 << node
+    return sets, [number[key] for key in keys]

@@ -1,0 +1,92 @@
+"""How fast each running job advances, by the traffic model.
+
+A job's duration is what it takes on the fabric as given, under one leaf group and alone. Its collective is
+then a quarter of each step, and whatever stretches or shortens the collective changes its pace.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+
+from leafwise.api.fabric import Transport
+from leafwise.api.traffic import Collective
+from leafwise.simulation.cluster import Cluster
+from leafwise.traffic.collectives import Workload
+from leafwise.traffic.contention import Contention
+from leafwise.traffic.model import JobTraffic, TrafficModel
+
+COLLECTIVE_SHARE = 0.25
+_BYTES_PER_STEP = 8 * 2**30
+
+
+class Pace:
+    def __init__(self, cluster: Cluster, transport: Transport | None, oversubscription: float | None) -> None:
+        self._cluster = cluster
+        self._as_given = TrafficModel(cluster.graph)
+        self._model = TrafficModel(cluster.graph, transport=transport, oversubscription=oversubscription)
+        self._network = Contention(self._model, shared_nodes=False)
+        self._slowed: Mapping[str, float] = {}
+        self._load: Mapping[str, float] | None = None
+        self._step = cache(self._work_out_step)
+        self._route = lru_cache(maxsize=4096)(self._work_out_route)
+        # Nodes that are cabled alike load the same links, so most routes have been worked out before.
+        alike: dict[tuple[str, ...], list[str]] = {}
+        self._alike = [alike.setdefault(cluster.graph.attachments[name].leaves, []) for name in cluster.names]
+        for name, peers in zip(cluster.names, self._alike, strict=True):
+            peers.append(name)
+
+    def start(self, job: int, nodes: Sequence[int], all_to_all: bool) -> float:
+        """Its pace if nothing else slows it: seconds of its duration for each second."""
+        if len(nodes) == 1:
+            return 1
+        seen: dict[str, int] = {}
+        stand_ins = []
+        for node in nodes:
+            peers = self._alike[node]
+            seen[peers[0]] = turn = seen.get(peers[0], -1) + 1
+            stand_ins.append(peers[turn])
+        traffic = self._route(tuple(stand_ins), all_to_all)
+        if traffic.uplink_bytes:
+            self._network.add(str(job), traffic)
+            self._load = None
+        return _pace(traffic, traffic.step_seconds)
+
+    def stop(self, job: int) -> None:
+        if str(job) in self._network.jobs:
+            self._network.remove(str(job))
+            self._load = None
+
+    def changes(self) -> dict[int, float]:
+        """The pace of each job that others slow, or no longer do, since the last call."""
+        network, before = self._network, self._slowed
+        self._slowed = network.slowed()
+        if self._slowed is before:
+            return {}
+        return {
+            int(job): _pace(network.jobs[job], network.step_seconds(job))
+            for job in sorted({*before, *self._slowed})
+            if job in network.jobs
+        }
+
+    def uplink_load(self) -> Mapping[str, float]:
+        if self._load is None:
+            self._load = self._network.uplink_load()
+        return self._load
+
+    def _work_out_step(self, size: int, all_to_all: bool) -> Workload:
+        def step(compute_seconds: float) -> Workload:
+            return Workload(
+                bytes_per_step=_BYTES_PER_STEP,
+                compute_seconds=compute_seconds,
+                collective=Collective.ALL_TO_ALL if all_to_all else Collective.ALL_REDUCE,
+                ranks_per_worker=self._cluster.gpus_per_node,
+            )
+
+        best = self._as_given.route(self._cluster.names[:size], step(0)).best_seconds
+        return step(best / COLLECTIVE_SHARE - best)
+
+    def _work_out_route(self, nodes: tuple[str, ...], all_to_all: bool) -> JobTraffic:
+        return self._model.route(nodes, self._step(len(nodes), all_to_all))
+
+
+def _pace(traffic: JobTraffic, step_seconds: float) -> float:
+    return traffic.workload.compute_seconds / (1 - COLLECTIVE_SHARE) / step_seconds

@@ -1,0 +1,154 @@
+"""Leafwise as a policy: the operator's own planner, fed and obeyed as the operator does."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from leafwise.api.network import Network, Role, TrafficClass
+from leafwise.placement.claims import LEAVING
+from leafwise.placement.demands import Agenda, Gang, Plan, PodSet, Policy, Running, Service
+from leafwise.placement.fit import Node, Shape
+from leafwise.placement.planner import plan
+from leafwise.placement.replicas import keep_order
+from leafwise.placement.snapshot import Snapshot
+from leafwise.placement.wiring import NetworkUse, Wiring
+from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.engine import EVICTION_SECONDS
+from leafwise.simulation.scheduler import Decision, Kind, Task, Waiting
+
+_GPU = "nvidia.com/gpu"
+_SERVICE = "serving"
+
+
+@cache
+def _shape(gpus: int) -> Shape:
+    return Shape(((_GPU, gpus),), gpus)
+
+
+class Planned:
+    def __init__(
+        self, cluster: Cluster, policy: Policy, reserved: int, uplink_load: Callable[[], Mapping[str, float]]
+    ) -> None:
+        self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
+        gpus = cluster.gpus_per_node
+        nodes = (Node(name=name, allocatable={_GPU: gpus}, accelerators=gpus) for name in cluster.names)
+        self._snapshot = Snapshot(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
+        self._service = Service(
+            work=_SERVICE, traffic_class=TrafficClass.LATENCY, shape=_shape(gpus), reserved=reserved
+        )
+        self._waiting = Waiting()
+        self._gangs: dict[Task, Gang] = {}
+        self._keeping: list[Task] = []
+        self._running: dict[str, Running] = {}
+        self._tasks: dict[str, Task] = {}
+        self._due = math.inf
+        """When the next plan could decide anything."""
+
+    def submit(self, task: Task) -> None:
+        kind = task.kind
+        traffic_class = TrafficClass.BULK if kind.bulk else TrafficClass.LIGHT
+        self._gangs[task] = Gang(
+            work=str(task.number),
+            traffic_class=traffic_class,
+            use=_use(traffic_class),
+            created=task.number,
+            pod_sets=(PodSet(kind.pods, _shape(kind.gpus)),),
+            preemptible=kind.preemptible,
+            waiting_since=task.waiting_since,
+        )
+        self._tasks[str(task.number)] = task
+        if kind not in self._waiting.by_kind or self._keeping:
+            self._due = 0
+        self._waiting.add(task)
+
+    def release(self, task: Task) -> None:
+        work = str(task.number)
+        self._snapshot.set_claims(work, ())
+        self._running.pop(work, None)
+        del self._tasks[work]
+        if self._gangs or self._service.waiting:
+            self._due = 0
+
+    def scale(self, replicas: int) -> Sequence[int]:
+        running, stopped = self._service.running, []
+        if replicas < len(running):
+            order = [running[index] for index in keep_order(self._snapshot.occupancy(), self._service)]
+            running, stopped = tuple(order[:replicas]), order[replicas:]
+        for node in stopped:
+            self._snapshot.set_claims((_SERVICE, node), ())
+        self._service = replace(
+            self._service, replicas=replicas, running=running, waiting=replicas - len(running)
+        )
+        self._due = 0
+        return [self._cluster.index[node] for node in stopped]
+
+    def decide(self, now: float) -> Decision:
+        """No plan is made for a job that ends with nothing waiting, or that joins others of its kind."""
+        if now < self._due:
+            return Decision(wake_at=self._due)
+        decided = self._plan(now)
+        self._due = 0 if decided.evictions else decided.wake_at
+        return self._carry_out(decided, now)
+
+    def _plan(self, now: float) -> Plan:
+        """Only the head of each kind is put forward, and more of a kind whose head all found nodes."""
+        depth = Counter[Kind](dict.fromkeys(self._waiting.by_kind, 3))
+        while True:
+            heads = {kind: tasks[: depth[kind]] for kind, tasks in self._waiting.by_kind.items()}
+            asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._keeping])
+            agenda = Agenda(
+                gangs=[self._gangs[task] for task in asked],
+                services=[self._service] if self._service.reserved else [],
+                running=list(self._running.values()),
+                uplink_load=self._uplink_load(),
+            )
+            decided = plan(self._snapshot.occupancy(), agenda, self._policy, now, explain=False)
+            cut_short = [
+                kind
+                for kind, tasks in heads.items()
+                if len(tasks) < len(self._waiting.by_kind[kind])
+                and ((work := str(tasks[-1].number)) in decided.starts or work in decided.keeps)
+            ]
+            if not cut_short:
+                return decided
+            depth.update({kind: 3 * depth[kind] for kind in cut_short})
+
+    def _carry_out(self, decided: Plan, now: float) -> Decision:
+        decision, index = Decision(wake_at=decided.wake_at), self._cluster.index
+        keeping = [self._tasks[work] for work in decided.keeps]
+        for task in (*self._keeping, *keeping):
+            self._gangs[task] = replace(self._gangs[task], kept=decided.keeps.get(str(task.number), ()))
+        self._keeping = keeping
+        for work, nodes in decided.starts.items():
+            if work == _SERVICE:
+                self._start_replicas(nodes)
+                decision.replicas = [index[node] for node in nodes]
+                continue
+            task = self._tasks[work]
+            self._waiting.remove(task)
+            gang = self._gangs.pop(task)
+            self._running[work] = Running(gang=gang, claims=tuple(gang.claims(nodes)), started=now)
+            self._snapshot.set_claims(work, self._running[work].claims)
+            decision.starts.append((task, [index[node] for node in nodes]))
+        for work in decided.evictions:
+            claims, gone_at = self._running.pop(work).claims, now + EVICTION_SECONDS
+            self._snapshot.set_claims(
+                work, [each._replace(tenure=LEAVING, ends_at=gone_at) for each in claims]
+            )
+            decision.evictions.append(self._tasks[work])
+        return decision
+
+    def _start_replicas(self, nodes: tuple[str, ...]) -> None:
+        service = self._service
+        for claim in service.claims(nodes):
+            self._snapshot.set_claims((_SERVICE, claim.node), [claim])
+        self._service = replace(
+            service, running=service.running + nodes, waiting=service.waiting - len(nodes)
+        )
+
+
+@cache
+def _use(traffic_class: TrafficClass) -> NetworkUse:
+    return NetworkUse.of(Network(), traffic_class)

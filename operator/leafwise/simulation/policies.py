@@ -1,0 +1,75 @@
+"""The policies by name, and one run of one of them."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from leafwise.api.fabric import Transport
+from leafwise.placement.demands import Policy
+from leafwise.simulation import rules
+from leafwise.simulation.baseline import Baseline, Peer
+from leafwise.simulation.cluster import Cluster, NodeSet
+from leafwise.simulation.engine import Engine, Outcome
+from leafwise.simulation.pace import Pace
+from leafwise.simulation.planned import Planned
+from leafwise.simulation.scheduler import Scheduler
+from leafwise.simulation.workload import Workload
+
+LEAFWISE, KUEUE, STATIC_SPLIT = "leafwise", "kueue", "static-split"
+UNSERVED_ALLOWED = 0.001
+
+_PEERS = {
+    KUEUE: Peer(rules.kueue),
+    "slurm": Peer(rules.slurm),
+    "volcano": Peer(rules.volcano),
+    "kube-scheduler": Peer(rules.kube_scheduler),
+    "anti-affinity-spread": Peer(rules.kueue, anti_affinity="spread"),
+    "anti-affinity-packed": Peer(rules.kueue, anti_affinity="packed"),
+}
+NAMES = (LEAFWISE, *_PEERS, STATIC_SPLIT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What a workload is replayed on."""
+
+    cluster: Cluster
+    policy: Policy = field(default_factory=Policy)
+    transport: Transport | None = None
+    oversubscription: float | None = None
+
+
+def replay(
+    name: str,
+    setting: Setting,
+    workload: Workload,
+    seed: int,
+    progress: Callable[[], object] = lambda: None,
+) -> Outcome:
+    cluster = setting.cluster
+    pace = Pace(cluster, setting.transport, setting.oversubscription)
+    scheduler: Scheduler
+    if name == LEAFWISE:
+        scheduler = Planned(cluster, setting.policy, workload.reserved, pace.uplink_load)
+    else:
+        peer = (
+            Peer(rules.kueue, split=best_split(cluster, workload)) if name == STATIC_SPLIT else _PEERS[name]
+        )
+        scheduler = Baseline(cluster, peer, setting.policy.hold_after, seed)
+    return Engine(cluster, workload, scheduler, pace).run(progress)
+
+
+def best_split(cluster: Cluster, workload: Workload) -> NodeSet:
+    """Of every size that whole leaf groups add up to, the smallest that serves well enough, in hindsight.
+
+    What a split leaves unserved follows from the demand alone, so only the winner has to be simulated.
+    """
+    by_size: dict[int, NodeSet] = {0: 0}
+    for group in cluster.groups:
+        by_size = {size + group.bit_count(): nodes | group for size, nodes in by_size.items()} | by_size
+    periods = Counter(workload.measured_replicas)
+    allowed = UNSERVED_ALLOWED * sum(workload.measured_replicas)
+    for size in sorted(by_size):
+        if sum(max(wanted - size, 0) * times for wanted, times in periods.items()) <= allowed:
+            return by_size[size]
+    return cluster.everything

@@ -1,0 +1,93 @@
+"""Scores over seeds, as JSON and as a table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+
+from leafwise.api.base import Json
+from leafwise.simulation.policies import Setting
+from leafwise.simulation.scores import Scores
+from leafwise.simulation.workload import DAY, Workload
+
+
+def over_seeds(runs: Sequence[Scores]) -> Json:
+    """Each figure's mean, and under `spread` its least and greatest."""
+    known = {name: [value for run in runs if (value := run[name]) is not None] for name in runs[0]}
+    means: Json = {name: fmean(values) if values else None for name, values in known.items()}
+    return means | {"spread": {name: [min(values), max(values)] for name, values in known.items() if values}}
+
+
+def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[str, Sequence[Scores]]) -> Json:
+    cluster = setting.cluster
+    return {
+        "fabric": {
+            "name": cluster.graph.name,
+            "nodes": cluster.size,
+            "gpus": cluster.gpus,
+            "leafGroups": len(cluster.groups),
+            "transport": setting.transport or cluster.graph.transport,
+            "oversubscription": setting.oversubscription,
+        },
+        "seeds": list(workloads),
+        "days": fmean((each.end - each.start) / DAY for each in workloads.values()),
+        "realisedLoad": fmean(each.offered_load(cluster) for each in workloads.values()),
+        "policies": {name: over_seeds(scores) for name, scores in runs.items()},
+    }
+
+
+def _hours(seconds: float) -> str:
+    return f"{seconds / 3600:,.2f}"
+
+
+_Column = tuple[str, str, Callable[[float], str]]
+_OVERVIEW: tuple[_Column, ...] = (
+    ("EXPOSURE", "exposure", "{:.1%}".format),
+    ("UNSERVED", "unserved", "{:.3%}".format),
+    ("UTILISATION", "utilisation", "{:.1%}".format),
+    ("IDLE GPU-H", "idleGpuHours", "{:,.0f}".format),
+    ("IDLE COST", "idleCost", "{:,.0f}".format),
+    ("EVICTIONS", "evictions", "{:,.0f}".format),
+    ("UNFINISHED", "unfinishedJobs", "{:,.0f}".format),
+)
+
+
+def _times(jobs: str) -> tuple[_Column, ...]:
+    return tuple(
+        (f"{statistic} {figure}".upper(), f"{statistic}{jobs}{figure}Seconds", _hours)
+        for figure in ("Jct", "Wait")
+        for statistic in ("mean", "p95")
+    )
+
+
+_SECTIONS = (
+    ("POLICY", _OVERVIEW),
+    ("BULK JOBS (HOURS)", (*_times("Bulk"), ("WEIGHTED JCT", "weightedBulkJctSeconds", _hours))),
+    ("LARGEST JOBS (HOURS)", _times("Largest")),
+    ("ALL JOBS (HOURS)", _times("")),
+)
+
+
+def as_table(report: Json) -> str:
+    fabric, seeds = report["fabric"], report["seeds"]
+    lines = [
+        f"Simulated: {fabric['nodes']} nodes in {fabric['leafGroups']} leaf groups, "
+        f"{report['days']:.3g} days, realised load {report['realisedLoad']:.1%}, "
+        f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+    ]
+    for title, columns in _SECTIONS:
+        rows = [[title, *(heading for heading, _, _ in columns)]]
+        rows += (
+            [name, *(_cell(scores, column, len(seeds) > 1) for column in columns)]
+            for name, scores in report["policies"].items()
+        )
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines += ["", *("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)]
+    return "\n".join(lines)
+
+
+def _cell(scores: Json, column: _Column, with_spread: bool) -> str:
+    _, name, show = column
+    if scores[name] is None:
+        return "-"
+    if with_spread and name.startswith(("mean", "exposure", "unserved")):
+        return f"{show(scores[name])} ({'-'.join(map(show, scores['spread'][name]))})"
+    return show(scores[name])

@@ -1,0 +1,65 @@
+"""An outcome as figures. Their names are those of the JSON report."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.engine import Outcome, Record
+from leafwise.simulation.workload import Workload
+
+Scores = dict[str, float | None]
+"""None where there is nothing to take a mean of."""
+
+
+def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost: float) -> Scores:
+    """An unfinished job counts as if it ran on at full pace from the end, the least it could take."""
+
+    def jct(record: Record) -> float:
+        return _last_seen(record, workload) + record.remaining - record.job.submitted
+
+    def wait(record: Record) -> float:
+        return max(_last_seen(record, workload) - record.job.submitted - record.ran, 0)
+
+    jobs = [record for record in outcome.records if record.job.submitted >= workload.start]
+    bulk = [record for record in jobs if record.task.kind.bulk]
+    most = max(map(_gpus, jobs), default=0)
+    largest = [record for record in jobs if _gpus(record) == most]
+    capacity = cluster.gpus * (workload.end - workload.start)
+    idle_hours = (capacity - outcome.busy_gpu_seconds) / 3600
+    served, wanted = outcome.served_replica_seconds, outcome.wanted_replica_seconds
+    scores: Scores = {
+        "exposure": outcome.exposed_replica_seconds / served if served else 0,
+        "unserved": (wanted - served) / wanted if wanted else 0,
+    }
+    for name, records in (("", jobs), ("Bulk", bulk), ("Largest", largest)):
+        for figure, values in (("Jct", list(map(jct, records))), ("Wait", list(map(wait, records)))):
+            scores[f"mean{name}{figure}Seconds"] = _mean(values)
+            scores[f"p95{name}{figure}Seconds"] = _p95(values)
+    weights = [_gpus(record) * record.job.duration for record in bulk]
+    return scores | {
+        "weightedBulkJctSeconds": fmean(map(jct, bulk), weights) if any(weights) else None,
+        "leafGroupsPerGang": _mean([record.leaf_groups for record in bulk if record.leaf_groups]),
+        "utilisation": outcome.busy_gpu_seconds / capacity,
+        "idleGpuHours": idle_hours,
+        "idleCost": idle_hours * gpu_hour_cost,
+        "jobs": len(jobs),
+        "unfinishedJobs": sum(record.finished is None for record in jobs),
+        "evictions": sum(record.evictions for record in jobs),
+    }
+
+
+def _last_seen(record: Record, workload: Workload) -> float:
+    return workload.end if record.finished is None else record.finished
+
+
+def _gpus(record: Record) -> int:
+    return record.task.kind.pods * record.task.kind.gpus
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def _p95(values: Sequence[float]) -> float | None:
+    return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None

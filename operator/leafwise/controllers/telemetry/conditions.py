@@ -1,0 +1,71 @@
+"""Findings as conditions, which change when the finding does and not when its numbers do."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from leafwise.cluster.objects import timestamp
+from leafwise.controllers.reporting import Verdict
+from leafwise.placement.reasons import counted, listed
+from leafwise.telemetry.diagnosis import Bottleneck, Diagnosis
+from leafwise.telemetry.faults import Fault
+from leafwise.telemetry.signals import origins
+
+DIAGNOSED = "Diagnosed"
+SLO_MET = "SLOMet"
+LINKS_HEALTHY = "LinksHealthy"
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    gist: Hashable = None
+    """With the reason, what must differ for the condition to be written again."""
+
+
+class Steady:
+    """Keeps each workload's last condition until two polls in a row have found something else."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Finding] = {}
+        self._doubted: set[str] = set()
+
+    def settle(self, findings: Mapping[str, Finding]) -> dict[str, Verdict]:
+        differing = {
+            work
+            for work, new in findings.items()
+            if (old := self._held.get(work))
+            and (old.verdict.reason, old.gist) != (new.verdict.reason, new.gist)
+        }
+        self._held = {
+            work: new if work in differing and work in self._doubted else self._held.get(work, new)
+            for work, new in findings.items()
+        }
+        self._doubted = differing - self._doubted
+        return {work: finding.verdict for work, finding in self._held.items()}
+
+
+def diagnosed(diagnosis: Diagnosis, at: float) -> Finding:
+    sentences = (diagnosis.summary, *(text for _, text in diagnosis.notices), diagnosis.next_step)
+    holds = None if diagnosis.verdict is Bottleneck.UNKNOWN else True
+    verdict = Verdict(DIAGNOSED, holds, diagnosis.verdict.value, dated(" ".join(sentences), at))
+    return Finding(verdict, (diagnosis.subject, *(reason for reason, _ in diagnosis.notices)))
+
+
+def dated(text: str, at: float) -> str:
+    return f"As of {timestamp(at)}: {text}"
+
+
+def links_healthy(faults: Sequence[Fault], measured: bool, remark: str) -> Verdict:
+    if faults:
+        text = f"{counted(len(faults), 'degraded link')}: {listed(map(str, faults))}. {remark}"
+        return Verdict(LINKS_HEALTHY, False, "DegradedLink", text)
+    if not measured:
+        text = f"None of its ports is measured: that needs {origins('port_rate')}. Run `leafwise telemetry`."
+        return Verdict(LINKS_HEALTHY, None, "NotEnoughData", text)
+    return Verdict(
+        LINKS_HEALTHY, True, "NoDegradedLink", "No measured port is down, slow, flapping or erring."
+    )
+
+
+def unavailable(kind: str, why: str) -> Verdict:
+    text = f"Prometheus cannot be read: {why}. Placement goes on without it."
+    return Verdict(kind, None, "PrometheusUnavailable", text)

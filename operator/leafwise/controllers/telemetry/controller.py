@@ -1,0 +1,147 @@
+"""The loop's side of telemetry. It hands the poller a copy of the cluster, and never waits for the answer."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from leafwise.api.fabric import DegradedLink
+from leafwise.cluster.objects import work_name
+from leafwise.cluster.watch import Post
+from leafwise.controllers.context import Context
+from leafwise.controllers.reporting import Verdict
+from leafwise.controllers.telemetry.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, unavailable
+from leafwise.controllers.telemetry.inventory import take_inventory
+from leafwise.controllers.telemetry.poller import FabricLinks, Poll, Poller
+from leafwise.telemetry.inventory import Inventory
+from leafwise.telemetry.prometheus import Prometheus, Unavailable
+from leafwise.telemetry.source import Source
+
+logger = logging.getLogger(__name__)
+
+SetLinks = Callable[[str, Sequence[DegradedLink], Verdict], None]
+
+
+class Telemetry:
+    def __init__(
+        self, context: Context, post: Post, set_links: SetLinks, source: Source, runs_slo_queries: bool
+    ) -> None:
+        self._context = context
+        self._post = post
+        self._set_links = set_links
+        self._source = source
+        self._poller = Poller(Prometheus(source), runs_slo_queries)
+        self._poll_at = 0.0
+        self._stale_at = math.inf
+        self._forget_at = math.inf
+        self._failures = 0
+        self._inventory: Inventory | None = None
+        self._remarked: set[str] = set()
+        self.fabrics: dict[str, FabricLinks] = {}
+        self.reachable: bool | None = None
+        context.cache.fabrics.listen(lambda old, new: old and not new and self.fabrics.pop(old.name, None))
+
+    @property
+    def next_due(self) -> float:
+        return min(self._poll_at, self._stale_at, self._forget_at)
+
+    def report(self) -> None:
+        now = self._context.clock()
+        if self._inventory is None:
+            self._keep_conditions()
+            self._stale_at = now + self._patience
+        if now >= self._stale_at:
+            self._stale_at = math.inf
+            if self.reachable is not False:
+                self._go_dark(f"no poll has finished for {self._patience:g} s")
+        if now >= self._forget_at:
+            self._forget_at = math.inf
+            self._context.ledger.set_degraded({})
+            self._tell_fabrics({name: ((), verdict) for name, (_, verdict) in self.fabrics.items()})
+        if now >= self._poll_at:
+            self._poll_at = now + self._source.interval  # In case the copy fails.
+            self._inventory = take_inventory(self._context)
+            threading.Thread(target=self._poll, args=(self._inventory, now), name="poll", daemon=True).start()
+            self._poll_at = math.inf
+
+    @property
+    def _patience(self) -> float:
+        return 3 * self._source.interval + 2 * self._source.timeout
+
+    def _poll(self, inventory: Inventory, now: float) -> None:
+        try:
+            self._post(partial(self._polled, self._poller.poll(inventory, now)))
+        except Unavailable as error:
+            self._post(partial(self._failed, str(error)))
+        except Exception:
+            logger.exception("A poll failed")
+            self._post(partial(self._failed, "its answer could not be used, as the operator's log shows"))
+
+    def _polled(self, poll: Poll) -> None:
+        context, now = self._context, self._context.clock()
+        if not self.reachable:
+            logger.info("Reading Prometheus at %s", self._source.url)
+        self.reachable, self._failures = True, 0
+        self._poll_at, self._stale_at = now + self._source.interval, now + self._patience
+        self._forget_at = math.inf
+        context.uplink_load = poll.uplink_load
+        context.ledger.set_degraded(poll.avoided)
+        self._tell_workloads(poll.remarks)
+        self._tell_fabrics(poll.fabrics)
+
+    def _failed(self, why: str) -> None:
+        """Nothing more is shared from the first failure, but one failure is not worth a write to every job."""
+        self._poll_at = self._context.clock() + self._source.interval
+        self._context.uplink_load = {}
+        self._failures += 1
+        if self._failures > 1 or not self.reachable:
+            self._go_dark(why)
+
+    def _go_dark(self, why: str) -> None:
+        assert self._inventory
+        if self.reachable is not False:
+            logger.warning("Prometheus cannot be read: %s", why)
+            self._forget_at = self._context.clock() + self._source.window
+        self.reachable = False
+        self._context.uplink_load = {}
+        links = unavailable(LINKS_HEALTHY, why)
+        self._tell_workloads(
+            {
+                each.work: (links,)
+                if each.serves and not each.slo
+                else (unavailable(SLO_MET if each.serves else DIAGNOSED, why), links)
+                for each in self._inventory.workloads
+            }
+        )
+        names = [graph.name for graph in self._inventory.graphs]
+        self._tell_fabrics({name: (self.fabrics.get(name, ((),))[0], links) for name in names})
+
+    def _keep_conditions(self) -> None:
+        """What the last operator wrote stands until the first poll, so that a restart makes none flicker."""
+        cache, holds = self._context.cache, {"True": True, "False": False}
+        self._tell_workloads(
+            {
+                work_name(store.resource.kind, job.key): tuple(
+                    Verdict(kind, holds.get(found["status"]), found["reason"], found.get("message", ""))
+                    for kind in (DIAGNOSED, SLO_MET, LINKS_HEALTHY)
+                    if (found := job.condition(kind))
+                )
+                for store in (cache.training_jobs, cache.inference_jobs)
+                for job in store
+            }
+        )
+
+    def _tell_workloads(self, remarks: Mapping[str, tuple[Verdict, ...]]) -> None:
+        for work in self._remarked | remarks.keys():
+            self._context.remarks.set(work, remarks.get(work, ()))
+        self._remarked = set(remarks)
+
+    def _tell_fabrics(self, fabrics: dict[str, FabricLinks]) -> None:
+        present = {
+            name: links for name, links in fabrics.items() if self._context.cache.fabrics.get(("", name))
+        }
+        for name, links in present.items():
+            if links != self.fabrics.get(name):
+                self._set_links(name, *links)
+        self.fabrics = present

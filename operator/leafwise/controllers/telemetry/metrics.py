@@ -1,0 +1,167 @@
+"""Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from leafwise.api.network import TrafficClass
+from leafwise.cluster.objects import work_name
+from leafwise.cluster.watch import Post
+from leafwise.controllers.context import Context
+from leafwise.controllers.telemetry.controller import Telemetry
+from leafwise.placement.claims import PRESENT
+from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.sharing import shared_leaves
+from leafwise.placement.wiring import EVERY_FABRIC
+
+_LONGEST_WAIT_SECONDS = 5
+_DECISION_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_BIND_BUCKETS = (0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900)
+
+Rows = Mapping[tuple[str, ...], float]
+
+
+class _State(NamedTuple):
+    occupancy: Occupancy
+    waiting: Rows
+    reserved: int
+    degraded: Rows
+    reachable: bool | None
+
+
+class Metrics(Collector):
+    def __init__(self, context: Context, post: Post, telemetry: Telemetry | None) -> None:
+        self._context = context
+        self._post = post
+        self._telemetry = telemetry
+        self._registry = registry = CollectorRegistry()
+        self._decisions = Histogram(
+            "leafwise_decision_seconds", "The time of one plan.", buckets=_DECISION_BUCKETS, registry=registry
+        )
+        self._binds = Histogram(
+            "leafwise_bind_seconds",
+            "The time from a gang's admission until every pod has its node.",
+            buckets=_BIND_BUCKETS,
+            registry=registry,
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def serve(self, host: str, port: int) -> None:
+        """Raises OSError."""
+        start_http_server(port, host, self._registry)
+
+    def decided(self, seconds: float) -> None:
+        self._decisions.observe(seconds)
+
+    def bound(self, pods: int, seconds: float) -> None:
+        self._binds.observe(seconds)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        answer = Future[_State | None]()
+        self._post(lambda: answer.set_result(self._state()))
+        try:
+            state = answer.result(_LONGEST_WAIT_SECONDS)
+        except TimeoutError:
+            state = None
+        if state is None:
+            return
+        yield _gauge("waiting_workloads", "Workloads that wait.", state.waiting, "kind", "reason")
+        yield _gauge("reserved_accelerators", "Accelerators kept for more replicas.", {(): state.reserved})
+        yield from _room(state.occupancy)
+        yield from _wiring(state.occupancy)
+        if state.reachable is not None:
+            yield _gauge("prometheus_up", "Whether Prometheus can be read.", {(): int(state.reachable)})
+            yield _gauge("degraded_links", "Links that are marked as degraded.", state.degraded, "fabric")
+
+    def _state(self) -> _State | None:
+        context, telemetry = self._context, self._telemetry
+        if not context.cache.synced:
+            return None
+        reasons = {work: wait.reason for work, wait in context.plan.waits.items()}
+        # Work that is refused before it gets to the planner shows only in its status.
+        for store in (context.cache.training_jobs, context.cache.inference_jobs):
+            for job in store:
+                admitted = job.condition("Admitted")
+                if admitted.get("status") == "False" and job.status.get("phase", "Pending") == "Pending":
+                    reasons.setdefault(work_name(store.resource.kind, job.key), admitted["reason"])
+        room = context.plan.room
+        return _State(
+            context.ledger.snapshot.occupancy(),
+            Counter((work.partition(" ")[0], reason) for work, reason in reasons.items()),
+            sum(room.get(each.work, 0) * each.shape.accelerators for each in context.agenda.services),
+            {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
+            telemetry.reachable if telemetry else None,
+        )
+
+
+def _room(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
+    fences = {each: occupancy.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
+    fenced = dict.fromkeys(fences, 0)
+    free, size, whole = 0, Counter[str](), Counter[str]()
+    for cell in occupancy.cells.values():
+        reach = cell.reach(EVERY_FABRIC)
+        for state in cell.nodes.values():
+            if state.node.ready and not state.node.cordoned:
+                used = sum(claim.shape.accelerators for claim in state.claims if claim.tenure & PRESENT)
+                left = max(state.node.accelerators - used, 0)
+                free += left
+                size[reach.group] += state.node.accelerators
+                whole[reach.group] += 0 if used else left
+                for each, leaves in fences.items():
+                    fenced[each] += left if reach.footprint & leaves else 0
+    possible = min(free, max(size.values(), default=0))
+    return (
+        _gauge("free_accelerators", "Unused accelerators on ready, schedulable nodes.", {(): free}),
+        _gauge(
+            "fenced_accelerators",
+            "Free accelerators on the leaves of this class, which the other cannot use.",
+            {(each.value,): count for each, count in fenced.items()},
+            "class",
+        ),
+        _gauge(
+            "fragmentation_ratio",
+            "How far the most empty nodes in one leaf group fall short of what packing could give.",
+            {(): 1 - max(whole.values()) / possible if possible else 0},
+        ),
+    )
+
+
+def _wiring(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
+    wiring = occupancy.wiring
+    shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(occupancy)))
+    ports: dict[tuple[str, ...], float] = {}
+    for key, cell in occupancy.cells.items():
+        for node in cell.nodes:
+            for graph, _ in key.site.ports.values():
+                if own := graph.find(node):
+                    for rail, (name, leaf) in enumerate(zip(own.devices, own.leaves, strict=True)):
+                        device, _, port = name.partition(":")
+                        if leaf:
+                            ports[node, device, port or "1", graph.name, str(rail), leaf, own.group] = 1
+    return (
+        _gauge(
+            "shared_leaves",
+            "Leaves with both a bulk and a latency pod.",
+            {(graph.name,): shared[graph.name] for graph in wiring.graphs},
+            "fabric",
+        ),
+        _gauge(
+            "port_info",
+            "Where each node's port is cabled.",
+            ports,
+            *("node", "device", "port", "fabric", "rail", "leaf", "leaf_group"),
+        ),
+    )
+
+
+def _gauge(name: str, text: str, rows: Rows, *labels: str) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"leafwise_{name}", text, labels=labels)
+    for values, number in rows.items():
+        family.add_metric(values, number)
+    return family

@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later and its venv module will do.
+# Any Debian image with Python 3.11 or later and its venv module will do.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
@@ -11,6 +11,11 @@ RUN /opt/leafwise/bin/pip install --no-cache-dir --disable-pip-version-check --q
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="leafwise" org.opencontainers.image.licenses="Apache-2.0"
+# What `leafwise agent` runs. A build with no network takes them from BASE, or does without.
+ARG WHEELS=""
+RUN [ -n "$WHEELS" ] || { apt-get update --quiet \
+      && apt-get install --quiet --yes --no-install-recommends infiniband-diags lldpd \
+      && rm -r /var/lib/apt/lists/*; }
 COPY --from=build /opt/leafwise /opt/leafwise
 # USER and HOME stand in for a passwd entry, so that the image runs under any user ID.
 ENV PATH=/opt/leafwise/bin:$PATH PYTHONUNBUFFERED=1 USER=leafwise HOME=/tmp

@@ -18,6 +18,8 @@ help:
 	@echo "make generate   Write the CRDs from the models"
 	@echo "make image      Build the operator's image (needs Docker)"
 	@echo "make kind-demo  Run the chart and the examples on kind (needs Docker)"
+	@echo "make kind-down  Delete that cluster"
+	@echo "make bench      Reproduce docs/results.md"
 	@echo "make e2e        Run the end-to-end tests on kind (needs Docker)"
 
 $(BIN)/pip:
@@ -57,4 +59,5 @@ lint: $(VENV)/.dev
 generate: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate
 
+-include bench.mk
 include kind.mk

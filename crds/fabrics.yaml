@@ -228,6 +228,32 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              performance:
+                description: How fast collectives run on it, for the traffic model.
+                properties:
+                  nodeGbps:
+                    maximum: 100000000
+                    minimum: 0.001
+                    type: number
+                    description: What one node achieves in a collective over all its rails, in Gb/s. `leafwise calibrate`
+                      fits it.
+                  hopMicroseconds:
+                    maximum: 10000000
+                    minimum: 0
+                    type: number
+                    description: The latency of one step of a collective from node to node. `leafwise calibrate`
+                      fits it.
+                  routing:
+                    enum:
+                    - Adaptive
+                    - ECMP
+                    type: string
+                    description: Adaptive spreads traffic evenly over a switch's uplinks; ECMP hashes each flow
+                      onto one. The default is Adaptive on InfiniBand and ECMP elsewhere.
+                  inNetworkReduction:
+                    type: boolean
+                    description: The switches sum an all-reduce themselves, as with SHARP.
+                type: object
             type: object
             x-kubernetes-validations:
             - message: give either wiring or discovery

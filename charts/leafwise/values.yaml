@@ -24,6 +24,31 @@ logFormat: text
 # The pod's port for /healthz.
 healthPort: 8080
 
+# Changes no pod: it labels nodes and reports who shares a leaf. The webhook is left out.
+observeOnly: false
+
+# Adds the scheduling gate to pods with the label leafwise.dev/class.
+webhook:
+  enabled: true
+  port: 9443
+  # Pods of these namespaces are never seen, nor those of kube-system or (unless it is `default`) the release's own.
+  excludedNamespaces: []
+  # Helm makes a certificate and keeps it across upgrades. Tools that only render the chart, such as Argo CD,
+  # would get a new one each time: let cert-manager issue it there.
+  certManager: false
+
+# The DaemonSet behind a Fabric's `discovery.agent`. It is privileged and on the host's network; see docs/fabrics.md.
+agent:
+  enabled: false
+  # How often it looks at its node's ports.
+  intervalSeconds: 60
+  # The socket of an lldpd that the nodes run already, such as /run/lldpd.socket. Empty: the pod runs its own,
+  # which only listens.
+  lldpdSocket: ""
+  resources: {requests: {cpu: 10m, memory: 128Mi}}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+
 rbac:
   # The operator's ClusterRole and its binding.
   create: true

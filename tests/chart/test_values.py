@@ -47,16 +47,24 @@ def test_there_are_no_hooks() -> None:
 
 def test_the_default_accelerators_are_the_operators_own() -> None:
     flags = [f"--accelerator={name}" for name in DEFAULT_ACCELERATORS]
-    assert container()["args"] == ["run", "--health-port=8080", "--log-format=text", *flags]
+    assert container("webhook.enabled=false")["args"] == [
+        "run",
+        "--health-port=8080",
+        "--log-format=text",
+        *flags,
+    ]
 
 
 def test_values_become_flags() -> None:
-    rendered = container("accelerators={example.com/npu}", "logFormat=json", "healthPort=9000")
+    rendered = container(
+        "accelerators={example.com/npu}", "logFormat=json", "healthPort=9000", "observeOnly=true"
+    )
     assert rendered["args"] == [
         "run",
         "--health-port=9000",
         "--log-format=json",
         "--accelerator=example.com/npu",
+        "--observe-only",
     ]
     assert rendered["ports"] == [{"name": "health", "containerPort": 9000}]
 

@@ -40,13 +40,18 @@ REQUESTS = {
 
 @pytest.mark.parametrize(("spec", "expected"), REQUESTS.values(), ids=REQUESTS)
 def test_requests(spec, expected):
-    shape = occupying_shape(spec, [GPU])
+    shape = occupying_shape({"spec": spec}, [GPU])
     assert (dict(shape.requests), shape.accelerators) == ({**expected, "pods": 1}, expected.get(GPU, 0))
 
 
 def test_a_pod_that_is_shrinking_keeps_its_room_until_the_kubelet_has_done_it():
     status = {"containerStatuses": [{"name": "c", "allocatedResources": {"cpu": "4"}}]}
-    assert dict(occupying_shape({"containers": [container("1")]}, [], status).requests)["cpu"] == 4000
+    assert (
+        dict(occupying_shape({"spec": {"containers": [container("1")]}, "status": status}, []).requests)[
+            "cpu"
+        ]
+        == 4000
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +59,9 @@ def test_a_pod_that_is_shrinking_keeps_its_room_until_the_kubelet_has_done_it():
 )
 def test_host_ports(host_network, ports):
     listens = container(ports=[{"containerPort": 81, "hostPort": 81}, {"containerPort": 82}])
-    assert occupying_shape({"containers": [listens], "hostNetwork": host_network}, []).ports == ports
+    assert (
+        occupying_shape({"spec": {"containers": [listens], "hostNetwork": host_network}}, []).ports == ports
+    )
 
 
 @pytest.mark.parametrize(("app", "alone"), [("train", True), ("other", False)])

@@ -26,6 +26,9 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Shared-leaves
+      type: integer
+      jsonPath: .status.sharedLeaves
     - name: Drained
       type: string
       jsonPath: .status.conditions[?(@.type=="Drained")].status
@@ -189,6 +192,79 @@ spec:
                         maxItems: 64
                     type: object
                 type: object
+              classify:
+                description: For pods that Leafwise did not place. The first rule that matches counts.
+                items:
+                  description: Gives running pods a class without touching them.
+                  properties:
+                    class:
+                      description: Their class.
+                      enum:
+                      - Latency
+                      - Bulk
+                      type: string
+                    namespace:
+                      description: Their namespace.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    podSelector:
+                      description: Their labels.
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                          description: Labels that must have these values.
+                        matchExpressions:
+                          items:
+                            description: One test of a label.
+                            properties:
+                              key:
+                                description: The label.
+                                type: string
+                              operator:
+                                description: The test.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                                description: The values for In and NotIn.
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          type: array
+                          description: Tests that must pass.
+                          maxItems: 64
+                      type: object
+                    reservedReplicas:
+                      default: 0
+                      description: Isolated room is kept for this many of them in all, while at least one runs to
+                        show their size.
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - class
+                  - namespace
+                  - podSelector
+                  type: object
+                  x-kubernetes-validations:
+                  - message: room is reserved only for Latency
+                    rule: self.reservedReplicas == 0 || self.class == 'Latency'
+                maxItems: 100
+                type: array
             type: object
           status:
             description: What the policy comes to.
@@ -214,8 +290,37 @@ spec:
                   - pods
                   type: object
                 type: array
+              sharedLeaves:
+                default: 0
+                description: How many leaves carry both classes, whoever caused it.
+                type: integer
+              sharing:
+                description: The first 20 latency workloads on those leaves.
+                items:
+                  description: A latency workload that shares leaves with bulk traffic.
+                  properties:
+                    work:
+                      description: The workload.
+                      type: string
+                    sharesWith:
+                      description: The first 20 bulk workloads on its leaves.
+                      items:
+                        type: string
+                      type: array
+                    podsToMove:
+                      description: Its pods on shared leaves. If they moved, it would be isolated.
+                      type: integer
+                    podsWithRoom:
+                      description: How many of those there is isolated room for now.
+                      type: integer
+                  required:
+                  - work
+                  - podsToMove
+                  - podsWithRoom
+                  type: object
+                type: array
               conditions:
-                description: Ready, and with closed leaves Drained.
+                description: Ready and Isolated, and with closed leaves Drained.
                 items:
                   description: One aspect of an object's state.
                   properties:

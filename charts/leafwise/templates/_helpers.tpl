@@ -36,3 +36,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 {{- end -}}
+
+{{- define "leafwise.hasWebhook" -}}
+{{- if and .Values.webhook.enabled (not .Values.observeOnly) }}true{{ end -}}
+{{- end -}}

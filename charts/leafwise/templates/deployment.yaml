@@ -48,8 +48,18 @@ spec:
             {{- range .Values.accelerators }}
             - --accelerator={{ . }}
             {{- end }}
+            {{- if .Values.observeOnly }}
+            - --observe-only
+            {{- end }}
+            {{- if include "leafwise.hasWebhook" . }}
+            - --webhook-port={{ .Values.webhook.port }}
+            - --webhook-certs=/etc/leafwise/webhook
+            {{- end }}
           ports:
             - {name: health, containerPort: {{ .Values.healthPort }}}
+            {{- if include "leafwise.hasWebhook" . }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            {{- end }}
           # Five minutes for the first list of a large cluster.
           startupProbe:
             httpGet: {path: /healthz, port: health}
@@ -68,6 +78,13 @@ spec:
             {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if include "leafwise.hasWebhook" . }}
+            - {name: webhook, mountPath: /etc/leafwise/webhook, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if include "leafwise.hasWebhook" . }}
+        - name: webhook
+          secret: {secretName: {{ include "leafwise.fullname" . }}-webhook}
+        {{- end }}
         - name: tmp
           emptyDir: {sizeLimit: 16Mi}

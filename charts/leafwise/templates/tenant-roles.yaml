@@ -11,6 +11,8 @@ rules:
   - apiGroups: [leafwise.dev]
     resources:
       - fabrics
+      - linkreports
+      - placementpolicies
       - trainingjobs
       - trainingjobs/status
       - inferencejobs

@@ -120,6 +120,7 @@ KINDS = (
             _column("Isolation", ".spec.isolation"),
             _column("Preemption", ".spec.preemption"),
             _condition("Ready", "Ready"),
+            _column("Shared-leaves", ".status.sharedLeaves", "integer"),
             _condition("Drained", "Drained"),
         ),
     ),

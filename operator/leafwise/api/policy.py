@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from leafwise.api.base import Condition, Model, conditions_field
+from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_INT32
+from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.selector import LabelSelector
 
 NAME = "default"
@@ -30,6 +31,25 @@ class NarrowingPolicy(Model):
     """Bulk jobs of other namespaces are placed as if they used every rail. The default is every namespace."""
 
 
+class Classifier(Model):
+    """Gives running pods a class without touching them."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("self.reservedReplicas == 0 || self.class == 'Latency'", "room is reserved only for Latency")
+        )
+    )
+
+    traffic_class: Literal["Latency", "Bulk"] = Field(alias="class")
+    """Their class."""
+    namespace: str = Field(min_length=1, max_length=63)
+    """Their namespace."""
+    pod_selector: LabelSelector
+    """Their labels."""
+    reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
+    """Isolated room is kept for this many of them in all, while at least one runs to show their size."""
+
+
 class PlacementPolicySpec(Model):
     """How Leafwise trades isolation, waiting and eviction."""
 
@@ -47,6 +67,8 @@ class PlacementPolicySpec(Model):
     """Leaves that take no new pods. Running work stays, and the status names it."""
     latency: LatencyPolicy = Field(default_factory=LatencyPolicy)
     narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)
+    classify: tuple[Classifier, ...] = Field(default=(), max_length=100)
+    """For pods that Leafwise did not place. The first rule that matches counts."""
 
 
 class ClosedLeaf(Model):
@@ -60,13 +82,30 @@ class ClosedLeaf(Model):
     """The first 20 workloads that they belong to."""
 
 
+class Sharer(Model):
+    """A latency workload that shares leaves with bulk traffic."""
+
+    work: str
+    """The workload."""
+    shares_with: tuple[str, ...] = ()
+    """The first 20 bulk workloads on its leaves."""
+    pods_to_move: int
+    """Its pods on shared leaves. If they moved, it would be isolated."""
+    pods_with_room: int
+    """How many of those there is isolated room for now."""
+
+
 class PlacementPolicyStatus(Model):
     """What the policy comes to."""
 
     closed_leaves: tuple[ClosedLeaf, ...] = ()
     """Each closed leaf that a Fabric has."""
+    shared_leaves: int = 0
+    """How many leaves carry both classes, whoever caused it."""
+    sharing: tuple[Sharer, ...] = ()
+    """The first 20 latency workloads on those leaves."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Ready, and with closed leaves Drained."""
+    """Ready and Isolated, and with closed leaves Drained."""
 
 
 OBJECT_RULES = ((f"self.metadata.name == '{NAME}'", f"a cluster has one PlacementPolicy, named {NAME}"),)

@@ -14,6 +14,7 @@ SUMMARIES = {
     "simulate": "Replay a job trace on a fabric under several policies.",
     "demo": "Run the whole product on a throw-away local control plane.",
     "discover": "Print a Fabric from a dump, LLDP, a Slurm file or a table.",
+    "release": "The way out: lift every gate and detach workloads.",
     "run": "Run the operator.",
 }
 

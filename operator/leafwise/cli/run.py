@@ -1,6 +1,7 @@
 """``leafwise run``."""
 
 import logging
+from pathlib import Path
 
 import click
 
@@ -35,7 +36,17 @@ from leafwise.cli.connection import connected, context_option
     show_default=True,
     help="How long past its grace period a terminating pod, as on a dead node, delays the next attempt.",
 )
+@click.option(
+    "--observe-only", is_flag=True, help="Change no pod: label nodes, and report who shares a leaf."
+)
+@click.option("--listen-address", default="0.0.0.0", show_default=True, help="Where the ports below listen.")
 @click.option("--health-port", type=click.IntRange(1, 65535), help="Serve /healthz on this port.")
+@click.option("--webhook-port", type=click.IntRange(1, 65535), help="Serve the webhook on this port.")
+@click.option(
+    "--webhook-certs",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder with the webhook's tls.crt and tls.key.",
+)
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("-v", "--verbose", is_flag=True, help="Log more.")
 def command(
@@ -43,15 +54,26 @@ def command(
     accelerators: tuple[str, ...],
     gang_deadline: float,
     stuck_after: float,
+    observe_only: bool,
+    listen_address: str,
     health_port: int | None,
+    webhook_port: int | None,
+    webhook_certs: Path | None,
     log_format: str,
     verbose: bool,
 ) -> None:
     """Run the operator on all namespaces, with a kubeconfig or the pod's service account."""
+    if webhook_port and observe_only:
+        raise click.UsageError("The webhook changes pods, so it does not go with --observe-only.")
+    if webhook_port and not all(
+        webhook_certs and (webhook_certs / name).is_file() for name in ("tls.crt", "tls.key")
+    ):
+        raise click.UsageError("--webhook-port needs --webhook-certs, a folder with tls.crt and tls.key.")
+
     import kopf
 
     from leafwise.controllers.context import Settings
-    from leafwise.controllers.runner import run
+    from leafwise.controllers.runner import Ports, run
 
     kopf.configure(
         verbose=verbose, log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL
@@ -60,11 +82,15 @@ def command(
         # kopf would log every event that it passes on, and aiohttp every probe.
         for name in ("kopf", "aiohttp.access"):
             logging.getLogger(name).setLevel(logging.WARNING)
+    settings = Settings(
+        accelerators=frozenset(accelerators),
+        gang_deadline=gang_deadline,
+        stuck_after=stuck_after,
+        observe_only=observe_only,
+        webhook=bool(webhook_port),
+    )
+    ports = Ports(
+        address=listen_address, health=health_port, webhook=webhook_port, certificates=webhook_certs
+    )
     with connected(context) as client:
-        run(
-            client,
-            Settings(
-                accelerators=frozenset(accelerators), gang_deadline=gang_deadline, stuck_after=stuck_after
-            ),
-            health_port,
-        )
+        run(client, settings, ports)

@@ -22,7 +22,7 @@ def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None])
     assert pod.gated is not None
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [claim.node]}]}
     affinity: Json = {}
-    if pod.gated.pinnable or not same_leaves:
+    if pod.pinnable or not same_leaves:
         narrowing = on_node
     else:
         narrowing = {"matchExpressions": [_expression(key, value) for key, value in same_leaves.items()]}

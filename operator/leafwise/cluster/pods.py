@@ -11,7 +11,7 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.cluster.nodes import interned
 from leafwise.cluster.objects import Owner, Record, controller_of, identity, seconds
-from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape
+from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape, volume_claims
 from leafwise.placement.fit import Shape
 
 _NODE_FAULTS = (
@@ -36,7 +36,15 @@ class Gated(NamedTuple):
 
     gates: tuple[str, ...]
     node_affinity: Json
-    pinnable: bool
+    volume_claims: tuple[str, ...]
+    may_preempt: bool
+
+
+class PodCondition(NamedTuple):
+    type: str
+    status: str
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,6 +55,9 @@ class Pod(Record):
     owner: Owner | None
     created: float
     shape: Shape
+    pinnable: bool
+    """Its Shape holds everything that kube-scheduler will ask of its node."""
+    claims_devices: bool
     priority: int
     endless: bool
     node: str
@@ -64,6 +75,8 @@ class Pod(Record):
     unschedulable_since: float
     """When this was read. The condition's own time is that of the gate, which may be long ago."""
     failure: Failure | None
+    conditions: tuple[PodCondition, ...]
+    """Only our own."""
 
     @classmethod
     def read(cls, raw: Json, accelerators: Collection[str], stuck_after: float) -> Self:
@@ -80,7 +93,9 @@ class Pod(Record):
             annotations=interned({key: value for key, value in annotations.items() if _concerns_us(key)}),
             owner=controller_of(metadata),
             created=seconds(metadata["creationTimestamp"]),
-            shape=occupying_shape(spec, accelerators, status) if node else full_shape(raw, accelerators),
+            shape=occupying_shape(raw, accelerators) if node else full_shape(raw, accelerators),
+            pinnable=bool(node) or not has_unmodelled_constraints(spec),
+            claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,
             endless=spec.get("restartPolicy") == "Always",
             node=intern(node),
@@ -94,7 +109,15 @@ class Pod(Record):
             unschedulable=scheduled.get("message", "?") if refused else "",
             unschedulable_since=time.time() if refused else 0,
             failure=_failure(status) if status.get("phase") == "Failed" else None,
+            conditions=tuple(
+                PodCondition(*(each.get(field, "") for field in PodCondition._fields))
+                for kind, each in conditions.items()
+                if kind.startswith("leafwise.dev/")
+            ),
         )
+
+    def condition(self, kind: str) -> PodCondition | None:
+        return next((each for each in self.conditions if each.type == kind), None)
 
     @property
     def ended(self) -> bool:
@@ -127,7 +150,8 @@ def _gated(spec: Json) -> Gated | None:
     if not (gates := spec.get("schedulingGates")):
         return None
     affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    return Gated(tuple(gate["name"] for gate in gates), affinity, not has_unmodelled_constraints(spec))
+    may_preempt = spec.get("preemptionPolicy") != "Never"
+    return Gated(tuple(gate["name"] for gate in gates), affinity, volume_claims(spec), may_preempt)
 
 
 def _failure(status: Json) -> Failure:

@@ -9,9 +9,12 @@ from functools import lru_cache
 from kubernetes.utils.quantity import parse_quantity
 
 from leafwise.api.base import Json
-from leafwise.api.names import HOSTNAME_LABEL
+from leafwise.api.names import CLASS_LABEL, HOSTNAME_LABEL
 from leafwise.api.selector import LabelSelector
 from leafwise.placement.fit import ANY_ADDRESS, HostPort, Requirement, Shape, Term, Toleration
+
+# DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
+_DEVICES = HostPort(0, "DRA")
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -54,21 +57,26 @@ def pod_total(spec: Json, side: str = "requests", status: Json | None = None) ->
     return total + Counter(amounts(spec.get("overhead")))
 
 
-def occupying_shape(spec: Json, accelerators: Collection[str], status: Json | None = None) -> Shape:
+def occupying_shape(pod: Json, accelerators: Collection[str]) -> Shape:
     """Only what the pod takes from others, which is all that matters once it has its node."""
-    requests = pod_total(spec, status=status) + Counter(pods=1)
+    spec = pod["spec"]
+    requests = pod_total(spec, status=pod.get("status")) + Counter(pods=1)
     count = sum(value for resource, value in requests.items() if resource in accelerators)
-    return _shared(Shape(tuple(sorted(requests.items())), count, tuple(sorted(_host_ports(spec)))))
+    ports = sorted(_host_ports(spec))
+    trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
+    if trains and spec.get("resourceClaims") and not count:
+        ports.append(_DEVICES)
+    return _shared(Shape(tuple(sorted(requests.items())), count, tuple(ports)))
 
 
 def full_shape(pod: Json, accelerators: Collection[str]) -> Shape:
     spec = pod["spec"]
     terms = required_terms(spec)
-    shape = occupying_shape(spec, accelerators)._replace(
+    shape = occupying_shape(pod, accelerators)._replace(
         selector=tuple(
             Requirement(k, "In", (v,)) for k, v in sorted((spec.get("nodeSelector") or {}).items())
         ),
-        affinity=None if terms is None else tuple(map(_term, terms)),
+        affinity=None if terms is None else tuple(map(read_term, terms)),
         tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
         one_per_node=any(_repels_own_kind(pod, term) for term in _pod_terms(spec, "podAntiAffinity")),
     )
@@ -78,6 +86,11 @@ def full_shape(pod: Json, accelerators: Collection[str]) -> Shape:
 def required_terms(spec: Json) -> list[Json] | None:
     required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
     return None if required is None else required.get("nodeSelectorTerms") or []
+
+
+def volume_claims(spec: Json) -> tuple[str, ...]:
+    claims = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
+    return tuple(claim["claimName"] for claim in claims if claim)
 
 
 def has_unmodelled_constraints(spec: Json) -> bool:
@@ -106,7 +119,7 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
                 yield HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
 
 
-def _term(term: Json) -> Term:
+def read_term(term: Json) -> Term:
     def requirements(part: str) -> tuple[Requirement, ...]:
         rows = term.get(part) or ()
         return tuple(Requirement(row["key"], row["operator"], tuple(row.get("values") or ())) for row in rows)

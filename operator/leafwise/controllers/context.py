@@ -7,17 +7,21 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
+from leafwise.api.network import TrafficClass
 from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import Client
+from leafwise.cluster.membership import colocation
+from leafwise.cluster.store import Index
 from leafwise.cluster.watch import Post
 from leafwise.cluster.writer import Writer
+from leafwise.controllers.constraints import Constraints
 from leafwise.controllers.isolation import Isolation
 from leafwise.controllers.ledger import Ledger
 from leafwise.controllers.limits import Limits
 from leafwise.controllers.predictions import Predictions, Sender
 from leafwise.controllers.releasing import Releaser
 from leafwise.controllers.reporting import Remarks, Reporter
-from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service
+from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service, Wait
 
 # A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
 _WRITING_SECONDS_PER_PASS = 0.25
@@ -28,6 +32,9 @@ class Settings:
     accelerators: Collection[str] = DEFAULT_ACCELERATORS
     gang_deadline: float = 60
     stuck_after: float = 60
+    observe_only: bool = False
+    webhook: bool = False
+    """Whether this process serves it."""
     read_only: bool = False
     """For commands that only look, with the rights of whoever runs them."""
 
@@ -58,7 +65,11 @@ class Context:
         self.isolation = Isolation(self.ledger.snapshot)
         self.predictions = Predictions(self.ledger.snapshot)
         self.reporter = Reporter(client, self.writer, clock)
-        self.releaser = Releaser(client, self.cache, self.writer, self.ledger, clock)
+        self.constraints = Constraints(client, self.ledger.snapshot, clock)
+        self.releaser = Releaser(
+            client, self.cache, self.writer, self.ledger, self.constraints, clock, settings.gang_deadline
+        )
+        self._colocated = Index(self.cache.pods, colocation)
         self.remarks = Remarks()
         self.plan = Plan()
         """The last one."""
@@ -66,6 +77,17 @@ class Context:
         """Measured, by leaf group, as a fraction of its uplinks' capacity."""
         self.observers: list[Observer] = []
         self._writing_until = 0.0
+
+    def refuses(self, namespace: str, traffic_class: TrafficClass) -> Wait | None:
+        """Why work is not put before the planner at all."""
+        if self.settings.observe_only:
+            return Wait("ObserveOnly", "Leafwise is installed to observe only, and places nothing.")
+        return self.ledger.rules.forbids(namespace, traffic_class)
+
+    def colocated(self, key: str) -> tuple[str, ...]:
+        """The nodes of the pods that have this colocation."""
+        claims = (self.ledger.claim_of(pod) for pod in self._colocated[key] if pod.active)
+        return tuple(sorted({claim.node for claim in claims if claim}))
 
     def start_writing(self) -> None:
         self._writing_until = time.monotonic() + _WRITING_SECONDS_PER_PASS

@@ -8,6 +8,8 @@ from leafwise.placement.fit import Node
 from leafwise.placement.reasons import listed
 
 WORKER_FAILED = "WorkerFailed"
+# How long a gang is left alone after the Eviction API has refused, though its budget seemed to allow it.
+SPARED_SECONDS = 15
 EVICTIONS = {
     "Preempted": "Evicted for {}, which has a higher priority.",
     "RoomReclaimed": "Evicted because {} needs the room that it had borrowed.",

@@ -6,22 +6,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from leafwise.api import names
-from leafwise.api.network import Network, TrafficClass
+from leafwise.api.network import TrafficClass
 from leafwise.cluster.cache import Cache
+from leafwise.cluster.membership import membership
 from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, work_name
+from leafwise.cluster.objects import Key
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.stamps import stamped_claim
 from leafwise.controllers.rules import Rules
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.claims import FIRM, LEAVING, STANDING, Claim
 from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import NetworkUse
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600
-
-_LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 
 
 class Ledger:
@@ -31,6 +29,7 @@ class Ledger:
         self._cache = cache
         self._clock = clock
         self._assumed: dict[str, tuple[int, Claim]] = {}
+        self._auto: dict[str, TrafficClass] = {}
         self._doomed: set[str] = set()
         self._rejections: dict[str, list[float]] = defaultdict(list)
         self._degraded: Mapping[str, str] = {}
@@ -80,6 +79,11 @@ class Ledger:
     def is_assumed(self, pod: Pod) -> bool:
         return pod.uid in self._assumed
 
+    def classify(self, pod: Pod, traffic_class: TrafficClass) -> None:
+        """What `auto` comes to for a pod that started without Leafwise. Only its gang's size can tell."""
+        self._auto[pod.uid] = traffic_class
+        self._enter(pod)
+
     def expect_to_leave(self, pod: Pod) -> None:
         """For a pod that is about to be deleted, so that nobody evicts another for the same room."""
         if pod.uid not in self._doomed:
@@ -97,14 +101,14 @@ class Ledger:
             return
         self.rules = Rules.read(self._cache)
         for pod in self._cache.pods:
-            if names.CLASS_LABEL in pod.labels:
-                self._enter(pod)
+            self._enter(pod)
         for listener in self._rules_listeners:
             listener()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.uid != old.uid):
             self._assumed.pop(old.uid, None)
+            self._auto.pop(old.uid, None)
             self._doomed.discard(old.uid)
             self.snapshot.set_claims(old.uid, ())
         if new is None:
@@ -131,19 +135,12 @@ class Ledger:
             return None
         if claim := stamped_claim(pod):
             return claim
-        # A labelled pod that started without Leafwise still has its class, so that sharing is noticed.
-        traffic_class = _LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), TrafficClass.LIGHT)
-        if self.rules.forbids(pod.namespace, traffic_class):
+        # A pod that started without Leafwise still has its class, so that sharing is noticed.
+        traffic_class, use = self.rules.declared(pod, self._auto.get(pod.uid, TrafficClass.LIGHT))
+        if self.rules.forbids(pod.namespace, traffic_class) and not self.rules.classifier(pod):
             traffic_class = TrafficClass.LIGHT
         tenure = STANDING if pod.endless or traffic_class is TrafficClass.LATENCY else FIRM
-        work = (
-            work_name(pod.owner.kind, (pod.namespace, pod.owner.name))
-            if pod.owner
-            else work_name("Pod", pod.key)
-        )
-        return Claim(
-            pod.destination, pod.shape, work, tenure, traffic_class, NetworkUse.of(Network(), traffic_class)
-        )
+        return Claim(pod.destination, pod.shape, membership(pod).work, tenure, traffic_class, use)
 
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if new is None:

@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from leafwise.cluster.client import Client
+from leafwise.controllers.adopted.gangs import AdoptedGangs
+from leafwise.controllers.adopted.services import AdoptedServices
 from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
 from leafwise.controllers.fabrics import Fabrics
 from leafwise.controllers.inference.controller import InferenceJobs
@@ -33,7 +35,8 @@ class Loop:
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.context = Context(client, settings, self.post)
         # Inference comes first, so that its replicas are released before any gang is written.
-        self.workloads: list[Workloads] = [InferenceJobs(self.context), TrainingJobs(self.context)]
+        families = (InferenceJobs, AdoptedServices, TrainingJobs, AdoptedGangs)
+        self.workloads: list[Workloads] = [family(self.context) for family in families]
         self.fabrics = Fabrics(self.context, self._revisit_all)
         self.parts: list[Part] = [*self.workloads, self.fabrics, Policies(self.context)]
         self.context.ledger.on_new_rules(self._revisit_all)
@@ -99,19 +102,23 @@ class Loop:
     def _make_pass(self) -> None:
         context = self.context
         context.releaser.retry()
-        agenda = self.observe(act=True)
+        agenda = self.observe(act=not context.settings.observe_only)
         inputs = (context.ledger.snapshot.occupancy(), agenda, context.ledger.rules.policy)
         if inputs != self._planned_on or context.clock() >= self._plan_expires:
             started = time.monotonic()
             decided = context.plan = plan(*inputs, context.clock())
             for observer in context.observers:
                 observer.decided(time.monotonic() - started)
-            finished = self._carry_out(decided)
+            finished = context.settings.observe_only or self._carry_out(decided)
             self._planned_on, self._plan_expires = inputs, decided.wake_at if finished else 0
         sharing_changed = context.isolation.refresh()
         for part in self.parts:
             part.report()
-        if changed := sharing_changed | context.remarks.take_changed():
+        if (
+            changed := sharing_changed
+            | context.remarks.take_changed()
+            | context.constraints.lapsed(context.plan)
+        ):
             for workloads in self.workloads:
                 workloads.revisit(changed)
 

@@ -4,9 +4,10 @@ decision until it is durable."""
 from dataclasses import dataclass
 from typing import Any
 
+from leafwise.api.base import Json
 from leafwise.api.placement import GangState, PlacementSpec
-from leafwise.cluster.objects import Key, Object, Record, owned_metadata, seconds, timestamp
-from leafwise.cluster.resources import PLACEMENTS, Resource
+from leafwise.cluster.objects import Key, Object, Record, seconds, timestamp
+from leafwise.cluster.resources import PLACEMENTS
 from leafwise.controllers.context import Context
 from leafwise.placement.reasons import clipped
 
@@ -45,19 +46,19 @@ class Placements:
         self._parsed: dict[str, Placement] = {}
         self._store.on_change(lambda stored: self._parsed.pop(stored.uid, None))
 
-    def get(self, key: Key, owner: Record) -> Placement | None:
+    def get(self, key: Key, owner: Record | None) -> Placement | None:
         """One that an earlier object of the same name left behind does not count."""
         stored = self._store.get(key)
-        if stored is None or stored.owner is None or stored.owner.uid != owner.uid:
+        if stored is None or (stored.owner and stored.owner.uid) != (owner and owner.uid):
             return None
         if stored.uid not in self._parsed:
             self._parsed[stored.uid] = Placement(stored, PlacementSpec.model_validate(stored.spec))
         return self._parsed[stored.uid]
 
-    def create(self, resource: Resource, owner: Record, name: str, spec: PlacementSpec) -> None:
-        if leftover := self._store.get((owner.namespace, name)):
+    def create(self, metadata: Json, spec: PlacementSpec) -> None:
+        if leftover := self._store.get((metadata["namespace"], metadata["name"])):
             self._remove(leftover)
-        body = {**_TYPE, "metadata": owned_metadata(resource, owner, name), "spec": spec.to_json()}
+        body = {**_TYPE, "metadata": metadata, "spec": spec.to_json()}
         self._store.accept(self._context.client.create(PLACEMENTS, body))
 
     def update(self, placement: Placement, **changes: Any) -> None:

@@ -1,14 +1,19 @@
-"""The PlacementPolicy's status: what still runs on each closed leaf."""
+"""The PlacementPolicy's status: who shares a leaf, and what still runs on each closed one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from leafwise.api import policy
+from leafwise.api.network import TrafficClass
 from leafwise.cluster.objects import Key, Object
 from leafwise.controllers.context import Context
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.work_queue import WorkQueue
+from leafwise.placement.access import Access
+from leafwise.placement.claims import AS_IT_IS, Claim
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, listed
+from leafwise.placement.sharing import Shared, shared_leaves
 from leafwise.placement.wiring import Footprint
 
 _KEY = ("", policy.NAME)
@@ -20,6 +25,7 @@ class Policies:
         self._context = context
         self._queue = WorkQueue[Key]()
         self._reported_on: Occupancy | None = None
+        self._was_shared = False
         context.cache.policies.on_change(lambda changed: self._queue.add(_KEY))
 
     @property
@@ -29,10 +35,13 @@ class Policies:
     def report(self) -> None:
         context, now = self._context, self._context.clock()
         occupancy = context.ledger.snapshot.occupancy()
-        if context.ledger.rules.spec.closed_leaves and occupancy is not self._reported_on:
+        follows_pods = context.ledger.rules.spec.closed_leaves or context.isolation.shared or self._was_shared
+        if follows_pods and occupancy is not self._reported_on:
             self._queue.add(_KEY, now + _DELAY_SECONDS)
-        if self._queue.take(now) and (stored := context.cache.policies.get(_KEY)):
-            self._reported_on = occupancy
+        if not self._queue.take(now):
+            return
+        self._reported_on, self._was_shared = occupancy, bool(context.isolation.shared)
+        if stored := context.cache.policies.get(_KEY):
             context.reporter.status(
                 context.cache.policies, stored, self._status(stored, occupancy), self._queue
             )
@@ -52,8 +61,23 @@ class Policies:
             verdicts.append(Verdict("Drained", False, "WorkRemains", text))
         elif closed:
             verdicts.append(Verdict("Drained", True, "Empty", "Nothing runs on the closed leaves."))
-        conditions = self._context.reporter.conditions(stored, verdicts)
-        return policy.PlacementPolicyStatus(closed_leaves=closed, conditions=conditions)
+        shared, sharing = (
+            shared_leaves(occupancy).bit_count(),
+            _sharers(occupancy, self._context.isolation.shared),
+        )
+        if sharing:
+            names, pods = listed(each.work for each in sharing), sum(each.pods_to_move for each in sharing)
+            which = counted(shared, "leaf", "leaves")
+            text = f"{which} shared. {counted(pods, 'pod')} of {names} would have to move."
+            verdicts.append(Verdict("Isolated", False, "LeafShared", text))
+        else:
+            verdicts.append(Verdict("Isolated", not shared, "LeafShared" if shared else "NoSharedLeaf"))
+        return policy.PlacementPolicyStatus(
+            closed_leaves=closed,
+            shared_leaves=shared,
+            sharing=sharing[: policy.MAX_WORK_LISTED],
+            conditions=self._context.reporter.conditions(stored, verdicts),
+        )
 
 
 def _closed_leaf(occupancy: Occupancy, name: str, leaf: Footprint) -> policy.ClosedLeaf:
@@ -66,3 +90,25 @@ def _closed_leaf(occupancy: Occupancy, name: str, leaf: Footprint) -> policy.Clo
         if key.site.reach(claim.use).footprint & leaf and not claim.work.startswith(("DaemonSet ", "Node "))
     )
     return policy.ClosedLeaf(name=name, pods=pods.total(), work=tuple(sorted(pods)[: policy.MAX_WORK_LISTED]))
+
+
+def _sharers(occupancy: Occupancy, shared: Mapping[str, Shared]) -> tuple[policy.Sharer, ...]:
+    """Replicas are cheap to move and gangs are not, so it is the latency pods that would."""
+    exposed: dict[str, list[Claim]] = defaultdict(list)
+    for key, cell in occupancy.cells.items() if shared else ():
+        for claim in (
+            claim for state in cell.nodes.values() for claim in state.claims if claim.work in shared
+        ):
+            on_shared = key.site.reach(claim.use).footprint & shared[claim.work].leaves
+            if on_shared and claim.traffic_class is TrafficClass.LATENCY:
+                exposed[claim.work].append(claim)
+    sharers = []
+    for work, claims in sorted(exposed.items()):
+        room = Access(claims[0].shape, TrafficClass.LATENCY, claims[0].use, AS_IT_IS, True).room(occupancy)
+        others = tuple(sorted(shared[work].others)[: policy.MAX_WORK_LISTED])
+        sharers.append(
+            policy.Sharer(
+                work=work, shares_with=others, pods_to_move=len(claims), pods_with_room=min(room, len(claims))
+            )
+        )
+    return tuple(sharers)

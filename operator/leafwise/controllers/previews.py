@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import orjson
 
 from leafwise.api.base import Json
+from leafwise.api.names import GATE
 from leafwise.cluster.client import ApiError
 from leafwise.cluster.objects import Object
 from leafwise.cluster.resources import PODS
-from leafwise.cluster.shapes import full_shape
+from leafwise.cluster.shapes import full_shape, volume_claims
 from leafwise.controllers.context import Context
+from leafwise.controllers.templates import without_gate
 from leafwise.placement.demands import Wait
 from leafwise.placement.fit import Shape
 
@@ -58,6 +60,20 @@ class Previews:
             self._known[owner.uid] = (wanted, answer)
         return answer
 
+    def shape(self, work: str, owner: Object, preview: Preview) -> Shape:
+        return self._context.constraints.apply(
+            work, owner.namespace, preview.shape, volume_claims(preview.spec)
+        )
+
+    def as_written(self, owner: Object, template: Json) -> Json:
+        """The template for the Job or the Deployment. Where the webhook was seen to add the gate it is left
+        out, so that replicas can be replaced with no operator."""
+        preview = self.of(owner, template)
+        gates = preview.spec.get("schedulingGates", ()) if isinstance(preview, Preview) else ()
+        return (
+            without_gate(template) if self._context.settings.webhook and {"name": GATE} in gates else template
+        )
+
     def forget(self, uid: str) -> None:
         self._known.pop(uid, None)
 
@@ -68,7 +84,8 @@ class Previews:
     def _try(self, owner: Object, template: Json, pause: float) -> Preview | Refusal:
         metadata = {key: template["metadata"].get(key) for key in ("labels", "annotations")}
         metadata |= {"namespace": owner.namespace, "generateName": f"{owner.name}-"}
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+        spec = (without_gate(template) if self._context.settings.webhook else template)["spec"]
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         try:
             pod = self._context.client.create(PODS, pod, dry_run=True)
         except ApiError as error:

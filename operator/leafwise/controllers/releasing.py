@@ -1,13 +1,17 @@
 """Lifting the gate, and noticing a released pod that cannot start."""
 
 from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
 
+from leafwise.api import names
 from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import STRATEGIC, ApiError, Client
 from leafwise.cluster.pinning import release_patch
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane, Writer
+from leafwise.controllers.constraints import Constraints
 from leafwise.controllers.ledger import Ledger
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import label_prefix, node_labels
@@ -19,13 +23,22 @@ _RETRY_SECONDS = 1
 
 class Releaser:
     def __init__(
-        self, client: Client, cache: Cache, writer: Writer, ledger: Ledger, clock: Callable[[], float]
+        self,
+        client: Client,
+        cache: Cache,
+        writer: Writer,
+        ledger: Ledger,
+        constraints: Constraints,
+        clock: Callable[[], float],
+        patience: float,
     ) -> None:
         self._client = client
         self._cache = cache
         self._writer = writer
         self._ledger = ledger
+        self._constraints = constraints
         self._clock = clock
+        self._patience = patience
         self._retries = WorkQueue[tuple[tuple[str, str], int, Lane]]()
 
     @property
@@ -36,9 +49,7 @@ class Releaser:
         """The claim counts from now. A patch that fails may still have landed, so it is sent again until the
         pod is seen to change."""
         self._ledger.assume(pod, claim)
-        patch = release_patch(
-            pod, claim, {} if pod.gated and pod.gated.pinnable else self._same_leaves(claim.node)
-        )
+        patch = release_patch(pod, claim, {} if pod.pinnable else self._same_leaves(claim.node))
 
         def write() -> Pod:
             return self._cache.pods.read(self._client.patch(PODS, *pod.key, patch, STRATEGIC))
@@ -56,29 +67,50 @@ class Releaser:
             if pod and pod.version == version and (claim := self._ledger.claim_of(pod)):
                 self.release(pod, claim, lane)
 
-    def stranded(self, pod: Pod) -> str | None:
-        """Why a pod that kube-scheduler has turned down will not start on the node that it is pinned to."""
+    def hopeless(self, work: str, pod: Pod, again: Callable[[float], object]) -> str | None:
+        """Why a released pod that its scheduler has turned down will not start. `again` is told when to ask
+        again. A pod with a choice of nodes is given up on sooner, as it has had them all."""
         claim = self._ledger.claim_of(pod)
-        if not (claim and pod.unschedulable and pod.active and not pod.node):
+        if not (claim and pod.unschedulable and pod.active and names.NODE_STAMP in pod.annotations):
             return None
-        occupancy = self._ledger.snapshot.occupancy().changed(removed=[claim])
-        return obstacle(occupancy, [claim], isolated=False)
+        others = self._ledger.snapshot.occupancy().changed(removed=[claim])
+        if cause := obstacle(others, [claim], isolated=False):
+            return cause
+        gives_up_at = pod.unschedulable_since + self._patience / (1 if pod.pinnable else 6)
+        if self._clock() < gives_up_at:
+            again(gives_up_at)
+            return None
+        self._constraints.shun(work, pod)
+        return f"the scheduler says {pod.unschedulable.partition(' preemption:')[0].rstrip('.')}"
 
-    def delete(self, pod: Pod, failed: Callable[[ApiError], object]) -> None:
-        def write() -> None:
-            self._client.delete(PODS, *pod.key, pod.uid)
+    def replace_if_hopeless(self, work: str, pod: Pod, again: Callable[[float], object]) -> str | None:
+        """A pod cannot be pinned anew, so it is deleted for its owner to make another. Returns the news."""
+        key = ("delete", pod.uid)
+        if self._writer.busy(key) or not (cause := self.hopeless(work, pod, again)):
+            return None
+        self._writer.submit(
+            Lane.REPLICAS, key, partial(self.delete, pod), failed=lambda error: again(self._clock() + 2)
+        )
+        return f"Deleting pod {pod.name}, which cannot start: {cause}."
 
-        self._writer.submit(Lane.REPLICAS, ("delete", pod.uid), write, failed=failed)
+    def delete(self, pod: Pod) -> None:
+        self._client.delete(PODS, *pod.key, pod.uid)
 
-    def evict(self, pod: Pod) -> None:
-        """Blocks. It raises ApiError when a disruption budget says no."""
+    def evict(self, pod: Pod, *, dry_run: bool = False) -> bool:
+        """Blocks. False when a disruption budget says no."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
         }
-        self._client.request("POST", PODS.path(*pod.key, "eviction"), body)
+        try:
+            self._client.request("POST", PODS.path(*pod.key, "eviction"), body)
+        except ApiError as error:
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                return False
+            raise
+        return True
 
     def _same_leaves(self, node: str) -> dict[str, str | None]:
         labels: dict[str, str | None] = {}

@@ -5,23 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leafwise.api import names
-from leafwise.api.network import TrafficClass
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import PODS
-from leafwise.cluster.stamps import parse_use
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.context import Context
-from leafwise.placement.claims import Claim
 from leafwise.placement.demands import Plan, Service
 from leafwise.placement.replicas import keep_order
-from leafwise.placement.wiring import NetworkUse
-
-
-def declared(pod: Pod) -> tuple[TrafficClass, NetworkUse]:
-    """Raises ValueError for an annotation that makes no sense."""
-    is_latency = pod.labels.get(names.CLASS_LABEL) == "latency"
-    words = (pod.annotations.get(key, "") for key in (names.ROLES_ANNOTATION, names.RAILS_ANNOTATION))
-    return TrafficClass.LATENCY if is_latency else TrafficClass.LIGHT, parse_use(",".join(words))
 
 
 class Replicas:
@@ -36,18 +25,15 @@ class Replicas:
         variants: dict[Service, list[Pod]] = defaultdict(list)
         for pod in self.pods:
             if pod.awaits_us and not context.ledger.is_assumed(pod):
-                traffic_class, use = declared(pod)
-                variants[replace(wanted, shape=pod.shape, traffic_class=traffic_class, use=use)].append(pod)
+                traffic_class, use = context.ledger.rules.declared(pod)
+                shape = context.constraints.of_pod(self.work, pod)
+                variants[replace(wanted, shape=shape, traffic_class=traffic_class, use=use)].append(pod)
         running = tuple(claim.node for _, claim in self.placed if claim.traffic_class is wanted.traffic_class)
         self.main = replace(wanted, running=running, waiting=len(variants[wanted]))
         self.services = {self.main: variants.pop(wanted)}
         for number, (variant, waiting) in enumerate(variants.items(), 1):
             other = replace(variant, work=f"{self.work} (template {number})", replicas=0, surge=0, reserved=0)
             self.services[replace(other, running=running, waiting=len(waiting))] = waiting
-
-    @property
-    def claims(self) -> list[Claim]:
-        return [claim for _, claim in self.placed]
 
     def release(self, plan: Plan) -> bool:
         """Whether any pod was released."""
@@ -58,17 +44,12 @@ class Replicas:
                 released = True
         return released
 
-    def replace_stranded(self, announce: Callable[[str], object], again: Callable[[float], object]) -> None:
-        """A pod cannot be pinned anew, so one that cannot start is deleted for its owner to make another."""
-        context = self._context
-        for pod in (pod for pod in self.pods if pod.unschedulable and names.NODE_STAMP in pod.annotations):
-            patience = pod.unschedulable_since + context.settings.gang_deadline
-            cause = context.releaser.stranded(pod) or (context.clock() >= patience and pod.unschedulable)
-            if not cause:
-                again(patience)
-            elif not context.writer.busy(("delete", pod.uid)):
-                context.releaser.delete(pod, lambda error: again(context.clock() + 2))
-                announce(f"Replacing pod {pod.name}, which cannot start: {cause}")
+    def replace_hopeless(
+        self, announce: Callable[[Pod, str], object], again: Callable[[float], object]
+    ) -> None:
+        for pod in self.pods:
+            if news := self._context.releaser.replace_if_hopeless(self.work, pod, again):
+                announce(pod, news)
 
     def steer_scale_down(self, again: Callable[[float], object]) -> None:
         """The ReplicaSet deletes the lowest cost first. Costs that are already in order are left alone."""

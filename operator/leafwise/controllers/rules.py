@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from leafwise.api import policy
-from leafwise.api.network import Role, TrafficClass
+from leafwise.api import names, policy
+from leafwise.api.network import Network, Role, TrafficClass
+from leafwise.api.policy import Classifier
 from leafwise.api.selector import LabelSelector
 from leafwise.cluster.cache import Cache
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.stamps import parse_use
 from leafwise.placement.demands import Policy, Wait
 from leafwise.placement.wiring import NetworkUse
+
+_LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
+_UNSTATED = Network()
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,25 @@ class Rules:
             f"Namespace {namespace} may not fence off leaves: the PlacementPolicy's "
             "latency.namespaceSelector does not select it. Ask an administrator, or run it as light work.",
         )
+
+    def classifier(self, pod: Pod) -> Classifier | None:
+        for each in self.spec.classify:
+            if each.namespace == pod.namespace and each.pod_selector.matches(pod.labels):
+                return each
+        return None
+
+    def declared(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
+        """For a pod that has no stamp. Annotations that make no sense narrow nothing."""
+        if classifier := self.classifier(pod):
+            traffic_class = TrafficClass(classifier.traffic_class)
+        else:
+            traffic_class = _LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), auto)
+        words = (pod.annotations.get(key, "") for key in (names.ROLES_ANNOTATION, names.RAILS_ANNOTATION))
+        try:
+            network = parse_use(",".join(words)).as_network() if pod.annotations else _UNSTATED
+        except ValueError:
+            network = _UNSTATED
+        return traffic_class, self.use(pod.namespace, traffic_class, NetworkUse.of(network, traffic_class))
 
     def use(self, namespace: str, traffic_class: TrafficClass, stated: NetworkUse) -> NetworkUse:
         """What a workload is taken to use, given what it says it uses."""

@@ -9,6 +9,8 @@ import itertools
 import logging
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import kopf
@@ -20,6 +22,7 @@ from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.offline import explained
+from leafwise.controllers.webhook import serve_webhook
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +34,17 @@ class _Forever:
         return itertools.chain((0.2, 0.5, 1, 2), itertools.repeat(5))
 
 
-def run(client: Client, settings: Settings, health_port: int | None) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Ports:
+    """Nothing listens unless its port is given."""
+
+    address: str
+    health: int | None = None
+    webhook: int | None = None
+    certificates: Path | None = None
+
+
+def run(client: Client, settings: Settings, ports: Ports) -> None:
     # The caches are large and have no cycles, so frequent collections would only pause decisions.
     gc.set_threshold(50_000)
     loop = Loop(client, settings)
@@ -70,10 +83,14 @@ def run(client: Client, settings: Settings, health_port: int | None) -> None:
 
     for store in cache.written_by_users:
         _forward_events(registry, store, loop)
-    endpoint = f"http://0.0.0.0:{health_port}/healthz" if health_port else None
+    kopf_settings = _kopf_settings()
+    if ports.webhook and ports.certificates:
+        serve_webhook(registry, kopf_settings, ports.address, ports.webhook, ports.certificates)
+    host = f"[{ports.address}]" if ":" in ports.address else ports.address
+    endpoint = f"http://{host}:{ports.health}/healthz" if ports.health else None
     kopf.run(
         registry=registry,
-        settings=_kopf_settings(),
+        settings=kopf_settings,
         standalone=True,
         clusterwide=True,
         liveness_endpoint=endpoint,

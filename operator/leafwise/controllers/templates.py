@@ -19,3 +19,15 @@ def gated_template(template: Json, labels: Mapping[str, str], annotations: Mappi
     if isinstance(gates, list) and {"name": names.GATE} not in gates:
         spec["schedulingGates"] = [*gates, {"name": names.GATE}]
     return {"metadata": metadata, "spec": spec}
+
+
+def without_gate(template: Json) -> Json:
+    spec = dict(template["spec"])
+    gates = spec.pop("schedulingGates", [])
+    if (
+        others := [gate for gate in gates if gate != {"name": names.GATE}]
+        if isinstance(gates, list)
+        else gates
+    ):
+        spec["schedulingGates"] = others
+    return {**template, "spec": spec}

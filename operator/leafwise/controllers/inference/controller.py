@@ -101,9 +101,9 @@ class InferenceJobs:
                 context.reporter.status(context.cache.inference_jobs, job, status, self._statuses)
 
     def _services(self, tracked: _Tracked) -> list[Service]:
-        rules, namespace = self._context.ledger.rules, tracked.job.namespace
+        refuses, namespace = self._context.refuses, tracked.job.namespace
         services = tracked.replicas.services if tracked.replicas else ()
-        return [service for service in services if not rules.forbids(namespace, service.traffic_class)]
+        return [service for service in services if not refuses(namespace, service.traffic_class)]
 
     def _deployment(self, job: Object) -> Object | None:
         found = self._context.cache.deployments.get(job.key)
@@ -130,7 +130,7 @@ class InferenceJobs:
             self._queue.add(key, preview.retry_at)
             # A full quota stops one more pod, and must not stop a scale-down or a rollout that frees some.
             tracked.refusal = None if preview.wait.reason == OVER_QUOTA else preview.wait
-        tracked.refusal = tracked.refusal or context.ledger.rules.forbids(job.namespace, traffic_class)
+        tracked.refusal = tracked.refusal or context.refuses(job.namespace, traffic_class)
         known = preview if isinstance(preview, Preview) else None
         last = old.replicas.main if old and old.replicas else None
         keeps_room = bool(spec.slo and (known or (last and last.shape.requests)))
@@ -140,7 +140,7 @@ class InferenceJobs:
             use=NetworkUse.of(spec.network, traffic_class),
             priority=known.priority if known else last.priority if last else 0,
             created=job.created,
-            shape=known.shape if known else last.shape if last else Shape(()),
+            shape=self._previews.shape(work, job, known) if known else last.shape if last else Shape(()),
             replicas=spec.replicas if keeps_room or not spec.slo else 0,
             surge=manifests.surge(spec) if keeps_room else 0,
             reserved=spec.reserved_replicas if keeps_room else 0,
@@ -162,7 +162,7 @@ class InferenceJobs:
         if tracked.replicas:
             again = partial(self._queue.add, job.key)
             announce = partial(context.reporter.event, INFERENCE_JOBS, job, "NodeTaken", warning=True)
-            tracked.replicas.replace_stranded(announce, again)
+            tracked.replicas.replace_hopeless(lambda pod, news: announce(news), again)
             if tracked.spec.slo:
                 tracked.replicas.steer_scale_down(again)
 
@@ -185,7 +185,10 @@ class InferenceJobs:
             names.DIGEST_ANNOTATION
         ) != manifests.spec_digest(job)
         if outdated and not tracked.refusal:
-            store.accept(client.patch(DEPLOYMENTS, *job.key, manifests.deployment(job, spec), APPLY))
+            template = self._previews.as_written(job, manifests.replica_template(job, spec))
+            store.accept(
+                client.patch(DEPLOYMENTS, *job.key, manifests.deployment(job, spec, template), APPLY)
+            )
         elif current and current.spec.get("replicas") != spec.replicas:
             patch = {"metadata": {"uid": current.uid}, "spec": {"replicas": spec.replicas}}
             store.accept(client.patch(DEPLOYMENTS, *job.key, patch))

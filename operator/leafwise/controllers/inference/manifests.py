@@ -34,7 +34,7 @@ def surge(spec: InferenceJobSpec) -> int:
     return min(count, spec.replicas)
 
 
-def deployment(job: Object, spec: InferenceJobSpec) -> Json:
+def deployment(job: Object, spec: InferenceJobSpec, template: Json) -> Json:
     labels = {names.INFERENCE_JOB_LABEL: job.name}
     strategy: Json = {"type": spec.strategy.type}
     if spec.strategy.type == "RollingUpdate":
@@ -51,6 +51,6 @@ def deployment(job: Object, spec: InferenceJobSpec) -> Json:
             "strategy": strategy,
             "minReadySeconds": spec.min_ready_seconds,
             "progressDeadlineSeconds": min(spec.min_ready_seconds + 600, 2**31 - 1),
-            "template": replica_template(job, spec),
+            "template": template,
         },
     }

@@ -2,22 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Any
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.api.training import TrainingJobSpec
-from leafwise.cluster.client import ApiError
 from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, Object, timestamp, work_name
+from leafwise.cluster.objects import Key, Object, owned_metadata, timestamp, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import TRAINING_JOBS
 from leafwise.cluster.stamps import stamped_claim
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
-from leafwise.controllers.endings import EVICTIONS, Ending
+from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.placements import Placement, Placements
 from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview, Previews, Refusal
@@ -32,7 +30,7 @@ from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running,
 from leafwise.placement.reasons import counted, listed
 
 _MOST_STEPS = 4
-_SPARED_SECONDS = 15
+
 _FINISHING_SECONDS = 3
 
 
@@ -48,7 +46,7 @@ class _Tracked:
     sender: Sender | None = None
     unbilled: tuple[tuple[QuotaItem, int], ...] = ()
     spared_until: float = 0
-    """The Eviction API has refused, though its budget seemed to allow it."""
+
     finishing_since: float | None = None
 
 
@@ -61,7 +59,9 @@ class TrainingJobs:
         self._waits = Waits()
         self._previews = Previews(context)
         self._placements = Placements(context)
-        self._lifecycle = Lifecycle(context, self._placements, lambda job, at: self._queue.add(job.key, at))
+        self._lifecycle = Lifecycle(
+            context, self._placements, self._previews, lambda job, at: self._queue.add(job.key, at)
+        )
         cache = context.cache
         self._pods = Index(cache.pods, _job_of)
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and job.owner.uid)
@@ -137,14 +137,10 @@ class TrainingJobs:
         if first is None or view.placement is None:
             return
         with self._queue.retrying(tracked.job.key, work, view.now):
-            tracked.spared_until = view.now + _SPARED_SECONDS
+            tracked.spared_until = view.now + SPARED_SECONDS
             self._queue.add(tracked.job.key, tracked.spared_until)
-            try:
-                self._context.releaser.evict(first)
-            except ApiError as error:
-                if error.status == HTTPStatus.TOO_MANY_REQUESTS:
-                    return
-                raise
+            if not self._context.releaser.evict(first):
+                return
             message = EVICTIONS[eviction.reason].format(eviction.for_work)
             self._lifecycle.abort(view, view.placement, Ending(eviction.reason, message))
             tracked.spared_until = 0
@@ -247,7 +243,9 @@ class TrainingJobs:
             tracked.wait = preview.wait
             self._queue.add(view.job.key, preview.retry_at)
         else:
-            tracked.gang = waiting_gang(context, view, preview)
+            gang = waiting_gang(context, view, preview, self._previews.shape(view.work, view.job, preview))
+            tracked.wait = context.refuses(view.job.namespace, gang.traffic_class)
+            tracked.gang = None if tracked.wait else gang
 
     def _hold_finished_ranks(self, tracked: _Tracked, view: JobView, placement: Placement) -> None:
         """Workers end moments apart. The next gang gets a more compact place if their nodes free together."""
@@ -311,7 +309,8 @@ class TrainingJobs:
             runtime_seconds=view.runtime,
             since=timestamp(view.waiting_since),
         )
-        self._placements.create(TRAINING_JOBS, view.job, view.job.name, blank.model_copy(update=changes))
+        metadata = owned_metadata(TRAINING_JOBS, view.job, view.job.name)
+        self._placements.create(metadata, blank.model_copy(update=changes))
 
     def _restore_placement(self, view: JobView) -> None:
         """Someone deleted it. A gang that is whole runs on; its pods' stamps say all that is needed."""

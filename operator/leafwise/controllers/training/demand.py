@@ -17,9 +17,9 @@ from leafwise.placement.fit import Shape
 from leafwise.placement.wiring import NetworkUse
 
 
-def waiting_gang(context: Context, view: JobView, preview: Preview) -> Gang:
+def waiting_gang(context: Context, view: JobView, preview: Preview, shape: Shape) -> Gang:
     spec, rules, namespace = view.spec, context.ledger.rules, view.job.namespace
-    pod_sets = (PodSet(spec.workers, preview.shape),)
+    pod_sets = (PodSet(spec.workers, shape),)
     traffic_class = classify(
         pod_sets,
         says_bulk=spec.traffic.traffic_class == "Bulk",

@@ -23,6 +23,7 @@ from leafwise.controllers import endings
 from leafwise.controllers.context import Context
 from leafwise.controllers.endings import Ending
 from leafwise.controllers.placements import ADMITTED, Placement, Placements
+from leafwise.controllers.previews import Previews
 from leafwise.controllers.training import manifests
 from leafwise.controllers.training.demand import reserved_claims
 from leafwise.controllers.training.view import JobView
@@ -52,10 +53,15 @@ def is_final(view: JobView) -> bool:
 
 class Lifecycle:
     def __init__(
-        self, context: Context, placements: Placements, wake: Callable[[Object, float], object]
+        self,
+        context: Context,
+        placements: Placements,
+        previews: Previews,
+        wake: Callable[[Object, float], object],
     ) -> None:
         self._context = context
         self._placements = placements
+        self._previews = previews
         self._wake = wake
 
     def step(self, view: JobView) -> None:
@@ -161,7 +167,10 @@ class Lifecycle:
     def _make_job(self, view: JobView) -> None:
         context = self._context
         self._create(view, SERVICES, manifests.service(view.job))
-        body = manifests.indexed_job(view.job, view.spec, view.attempt, context.settings.accelerators)
+        template = self._previews.as_written(view.job, manifests.worker_template(view.job, view.spec))
+        body = manifests.indexed_job(
+            view.job, view.spec, template, view.attempt, context.settings.accelerators
+        )
         context.cache.jobs.accept(self._create(view, JOBS, body))
 
     def _create(self, view: JobView, resource: Resource, body: Json) -> Json:
@@ -190,7 +199,7 @@ class Lifecycle:
     def _release(self, view: JobView, placement: Placement) -> None:
         context, ledger = self._context, self._context.ledger
         for pod in view.pods:
-            if cause := context.releaser.stranded(pod):
+            if cause := context.releaser.hopeless(view.work, pod, partial(self._wake, view.job)):
                 raise Refused("NodeTaken", f"Pod {pod.name} cannot start: {cause}.")
         waiting = {
             rank: pod for rank, pod in view.by_rank.items() if pod.awaits_us and not ledger.is_assumed(pod)

@@ -1,6 +1,7 @@
 """The Service and the Job of a TrainingJob, with the variables that torchrun looks for."""
 
 from collections.abc import Collection
+from copy import deepcopy
 
 from leafwise.api import names
 from leafwise.api.base import Json
@@ -40,9 +41,10 @@ def worker_template(job: Object, spec: TrainingJobSpec) -> Json:
     return template
 
 
-def indexed_job(job: Object, spec: TrainingJobSpec, attempt: int, accelerators: Collection[str]) -> Json:
-    name = job_name(job, attempt)
-    template = worker_template(job, spec)
+def indexed_job(
+    job: Object, spec: TrainingJobSpec, template: Json, attempt: int, accelerators: Collection[str]
+) -> Json:
+    name, template = job_name(job, attempt), deepcopy(template)
     for container in template["spec"]["containers"]:
         container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, accelerators)
     return {

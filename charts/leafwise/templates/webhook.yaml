@@ -1,0 +1,101 @@
+{{- if include "leafwise.hasWebhook" . }}
+{{- $name := printf "%s-webhook" (include "leafwise.fullname" .) }}
+{{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
+{{- $authority := "" }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+spec:
+  # The webhook needs no cache, so it answers while the operator is still listing a large cluster.
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "leafwise.selectorLabels" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: {{ .Values.webhook.port }}, targetPort: webhook}
+---
+{{- if .Values.webhook.certManager }}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  secretName: {{ $name }}
+  dnsNames: [{{ $host }}]
+  duration: 87600h
+  issuerRef: {name: {{ $name }}}
+{{- else }}
+{{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data }}
+{{- if not (and $data (hasKey $data "ca.crt")) }}
+{{- $ca := genCA $name 3650 }}
+{{- $certificate := genSignedCert $name nil (list $host) 3650 $ca }}
+{{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $certificate.Cert) "tls.key" (b64enc $certificate.Key) }}
+{{- end }}
+{{- $authority = index $data "ca.crt" }}
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+data:
+  {{- toYaml $data | nindent 2 }}
+{{- end }}
+---
+{{- $excluded := concat (list "kube-system") (without (list .Release.Namespace) "default") .Values.webhook.excludedNamespaces }}
+{{- $serves := "object.metadata.labels['leafwise.dev/class'] == 'latency' || 'leafwise.dev/inference-job' in object.metadata.labels" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "leafwise.fullname" . }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+  {{- if .Values.webhook.certManager }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+  {{- end }}
+webhooks:
+  # With the operator down, a serving pod starts anyway. Any other is refused, and its owner tries again.
+  {{- range $kind, $failure := dict "serving" "Ignore" "training" "Fail" }}
+  - name: {{ $kind }}.gate.leafwise.dev
+    failurePolicy: {{ $failure }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    # Another webhook may be the one that adds the label.
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, port: {{ $.Values.webhook.port }}, path: /gate}
+      {{- with $authority }}
+      caBundle: {{ . }}
+      {{- end }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson (uniq $excluded) }}}
+    objectSelector:
+      matchExpressions:
+        - {key: leafwise.dev/class, operator: Exists}
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [leafwise]}
+    matchConditions:
+      - name: {{ $kind }}
+        expression: {{ ternary $serves (printf "!(%s)" $serves) (eq $kind "serving") | quote }}
+      - name: not-gated-yet
+        expression: "!has(object.spec.schedulingGates) || !object.spec.schedulingGates.exists(gate, gate.name == 'leafwise.dev/placement')"
+  {{- end }}
+{{- end }}

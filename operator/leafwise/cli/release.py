@@ -1,0 +1,41 @@
+"""``leafwise release``."""
+
+import json
+
+import click
+
+from leafwise.cli.connection import connected, context_option, output_option
+
+
+@click.command("release")
+@click.option("--all", "everything", is_flag=True, help="Release every workload. It is required.")
+@click.option("-n", "--namespace", default="", help="Only in this namespace. The default is all of them.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+@context_option
+@output_option
+def command(everything: bool, namespace: str, dry_run: bool, context: str | None, output: str) -> None:
+    """The way out: lift Leafwise's gates, and detach workloads so that they outlive the CRDs.
+
+    Run it with the operator stopped or uninstalled. No pod is restarted, and pods that were waiting go to the
+    plain scheduler, with no isolation.
+    """
+    if not everything:
+        raise click.UsageError("Say --all: this hands every waiting pod to the plain scheduler.")
+
+    from leafwise.controllers.way_out import WayOut
+
+    with connected(context) as client:
+        outcome = WayOut(client, namespace, dry_run=dry_run).take()
+    done = {"detached": outcome.detached, "resumed": outcome.resumed, "released": outcome.released}
+    if output == "json":
+        click.echo(
+            json.dumps({**done, "stillGated": outcome.still_gated, "failures": outcome.failures}, indent=2)
+        )
+    else:
+        lines = [f"{name} {verb}{' (dry run)' * dry_run}" for verb, names in done.items() for name in names]
+        lines += [
+            f"{name} still has the gate in its template: remove it there" for name in outcome.still_gated
+        ]
+        click.echo("\n".join(lines) or "Nothing is gated or attached.")
+    if outcome.failures:
+        raise click.ClickException(f"{len(outcome.failures)} could not be changed. {outcome.failures[0]}")

@@ -1,0 +1,1 @@
+"""Workloads of other kinds, which ask for placement with a label on their pods."""

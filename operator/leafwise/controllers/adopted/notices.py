@@ -1,0 +1,113 @@
+"""An adopted workload has no status of ours, so its reasons go on its pods and into Events."""
+
+from collections.abc import Callable, Sequence
+
+from leafwise.api import names
+from leafwise.cluster.client import STRATEGIC
+from leafwise.cluster.objects import Record, timestamp
+from leafwise.cluster.pods import Pod, PodCondition
+from leafwise.cluster.resources import PODS, Resource
+from leafwise.cluster.writer import Lane
+from leafwise.controllers.context import Context
+from leafwise.placement.demands import Wait
+from leafwise.placement.reasons import clipped
+
+# Every pod of a gang gets each new reason, but only this many get each new wording of it.
+_KEPT_CURRENT = 8
+
+Subject = tuple[Resource, Record]
+
+
+class Notices:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._announced: dict[str, dict[str, str]] = {}
+
+    def forget(self, work: str) -> None:
+        self._announced.pop(work, None)
+
+    def event(
+        self, pods: Sequence[Pod], owner: Subject | None, reason: str, message: str, *, warning: bool
+    ) -> None:
+        subjects = [(PODS, pod) for pod in sorted(pods, key=lambda pod: pod.name)[:1]]
+        for resource, record in filter(None, [*subjects, owner]):
+            self._context.reporter.event(resource, record, reason, message, warning=warning)
+
+    def tell(
+        self,
+        work: str,
+        pods: Sequence[Pod],
+        owner: Subject | None,
+        wait: Wait | None,
+        again: Callable[[float], object],
+    ) -> None:
+        ledger = self._context.ledger
+        pods = sorted(
+            (pod for pod in pods if pod.active and not ledger.is_assumed(pod)), key=lambda pod: pod.name
+        )
+        gated, placed = [pod for pod in pods if pod.gated], [pod for pod in pods if not pod.gated]
+        if wait and gated:
+            place = f" It is number {wait.position} in line." if wait.position else ""
+            waits = PodCondition(
+                names.ADMITTED_CONDITION, "False", wait.reason, clipped(wait.message + place)
+            )
+            self._announce(work, gated, owner, waits)
+            self._set(gated, waits, again)
+        elif not gated:
+            self._announced.get(work, {}).pop(names.ADMITTED_CONDITION, None)
+        self._correct(placed, PodCondition(names.ADMITTED_CONDITION, "True", "Placed", ""), again)
+
+        verdict = self._context.isolation.verdict(work, list(filter(None, map(ledger.claim_of, placed))))
+        status = "Unknown" if verdict.holds is None else str(verdict.holds)
+        isolated = PodCondition(names.ISOLATED_CONDITION, status, verdict.reason, clipped(verdict.message))
+        if verdict.holds is False:
+            self._announce(work, placed, owner, isolated)
+            # Pods that an administrator has classified are promised no edit.
+            self._set([pod for pod in placed if names.CLASS_LABEL in pod.labels], isolated, again)
+        else:
+            self._announced.get(work, {}).pop(names.ISOLATED_CONDITION, None)
+            self._correct(placed, isolated, again)
+
+    def _announce(
+        self, work: str, pods: Sequence[Pod], owner: Subject | None, condition: PodCondition
+    ) -> None:
+        announced = self._announced.setdefault(work, {})
+        on_pod = pods[0].condition(condition.type) if pods else None
+        if condition.reason not in (announced.get(condition.type), on_pod and on_pod.reason):
+            self.event(pods, owner, condition.reason, condition.message, warning=True)
+        announced[condition.type] = condition.reason
+
+    def _correct(
+        self, pods: Sequence[Pod], condition: PodCondition, again: Callable[[float], object]
+    ) -> None:
+        """Good news is written only over bad, which saves a write for each pod that never waited."""
+        self._set([pod for pod in pods if pod.condition(condition.type)], condition, again)
+
+    def _set(self, pods: Sequence[Pod], condition: PodCondition, again: Callable[[float], object]) -> None:
+        if self._context.settings.observe_only:
+            return
+        for index, pod in enumerate(pods):
+            old = pod.condition(condition.type)
+            if old != condition and not (old and old.reason == condition.reason and index >= _KEPT_CURRENT):
+                self._write(pod, condition, old, again)
+
+    def _write(
+        self, pod: Pod, condition: PodCondition, old: PodCondition | None, again: Callable[[float], object]
+    ) -> None:
+        context, store = self._context, self._context.cache.pods
+        fields = condition._asdict()
+        if old is None or old.status != condition.status:
+            fields["lastTransitionTime"] = timestamp(context.clock())
+        patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [fields]}}
+
+        def done(written: Pod) -> None:
+            store.refresh(written)
+            again(0)
+
+        context.writer.submit(
+            Lane.STATUS,
+            (condition.type, pod.uid),
+            lambda: store.read(context.client.patch(PODS, *pod.key, patch, STRATEGIC, "status")),
+            done,
+            lambda error: again(context.clock() + 2),
+        )

@@ -1,0 +1,72 @@
+"""The object that describes a gang. It is read when needed and never watched, so a CRD that is absent, or
+is installed later, needs no care."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.cluster.client import Client
+from leafwise.cluster.membership import Membership
+from leafwise.cluster.objects import Object
+from leafwise.cluster.resources import Resource
+from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
+
+_ENDED = ("Complete", "Completed", "Succeeded", "Failed")
+
+
+@dataclass(frozen=True)
+class Owner:
+    resource: Resource
+    raw: Json
+    suspend_path: tuple[str, ...]
+
+    @cached_property
+    def object(self) -> Object:
+        return Object.read(self.raw)
+
+    @property
+    def suspended(self) -> bool:
+        flag = reduce(lambda part, key: part.get(key) or {}, self.suspend_path, self.object.spec)
+        return bool(self.suspend_path and flag)
+
+    @property
+    def wants_pods(self) -> bool:
+        return not (self.object.deleting or self.suspended or any(map(self.object.holds, _ENDED)))
+
+    def set_suspended(self, client: Client, suspended: bool) -> None:
+        """The mark tells our suspension from its owner's, which we must never lift."""
+        flag: object = suspended
+        for key in reversed(self.suspend_path):
+            flag = {key: flag}
+        marks = {
+            "uid": self.object.uid,
+            "annotations": {names.SUSPENDED_STAMP: "true" if suspended else None},
+        }
+        client.patch(self.resource, *self.object.key, {"metadata": marks, "spec": flag})
+
+    @property
+    def suspended_by_us(self) -> bool:
+        return names.SUSPENDED_STAMP in self.object.annotations
+
+
+def fetch_owner(client: Client, member: Membership) -> Owner | None:
+    kind = KINDS.get(member.kind)
+    for resource in kind.resources if kind else ():
+        if kind and (raw := client.get(resource, member.namespace, member.name)):
+            raw["metadata"].pop("managedFields", None)
+            return Owner(resource, raw, kind.suspend)
+    return None
+
+
+def fetch_suspendable(client: Client, member: Membership) -> Owner | None:
+    """Deleting a Job's pods counts against its backoffLimit. Suspending it does not."""
+    owner = fetch_owner(client, member)
+    above = owner.object.owner if owner else None
+    if (
+        above
+        and above.kind == TRAIN_JOBS.kind
+        and (raw := client.get(TRAIN_JOBS, member.namespace, above.name))
+    ):
+        return Owner(TRAIN_JOBS, raw, ("suspend",))
+    return owner if owner and owner.suspend_path else None

@@ -1,0 +1,122 @@
+"""Leaving Leafwise for good, with no operator running and no pod restarted."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from leafwise.api import names
+from leafwise.api.base import API_VERSION, Json
+from leafwise.cluster.client import STRATEGIC, ApiError, Client
+from leafwise.cluster.objects import Object, work_name
+from leafwise.cluster.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, SERVICES, Resource
+from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
+from leafwise.controllers.adopted.owners import Owner
+
+_GATE = {"name": names.GATE}
+_LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
+_SUSPEND_PATHS = {each: kind.suspend for kind in KINDS.values() for each in kind.resources} | {
+    TRAIN_JOBS: ("suspend",)
+}
+_WITH_TEMPLATES = (
+    DEPLOYMENTS,
+    Resource("apps/v1", "DaemonSet", "daemonsets"),
+    Resource("batch/v1", "CronJob", "cronjobs"),
+    *_SUSPEND_PATHS,
+)
+
+
+@dataclass
+class Outcome:
+    detached: list[str] = field(default_factory=list)
+    released: list[str] = field(default_factory=list)
+    resumed: list[str] = field(default_factory=list)
+    still_gated: list[str] = field(default_factory=list)
+    """Workloads whose own template carries the gate."""
+    failures: list[str] = field(default_factory=list)
+
+
+class WayOut:
+    def __init__(self, client: Client, namespace: str, *, dry_run: bool) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._dry_run = dry_run
+        self._outcome = Outcome()
+
+    def take(self) -> Outcome:
+        """Templates come before pods, so that no newly gated pod is missed."""
+        generated = {JOBS: names.TRAINING_JOB_LABEL, SERVICES: names.TRAINING_JOB_LABEL}
+        for resource, label in (generated | {DEPLOYMENTS: names.INFERENCE_JOB_LABEL}).items():
+            for raw in self._list(resource, label):
+                self._attempt(resource, raw, self._detach)
+        for resource in _WITH_TEMPLATES:
+            for raw in self._list(resource):
+                self._attempt(resource, raw, self._inspect)
+        for raw in self._list(PODS):
+            if _GATE in raw["spec"].get("schedulingGates", ()):
+                self._attempt(PODS, raw, self._release)
+        return self._outcome
+
+    def _attempt(self, resource: Resource, raw: Json, action: Callable[[Resource, Json, str], None]) -> None:
+        name = work_name(resource.kind, Object.read(raw).key)
+        try:
+            action(resource, raw, name)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                self._outcome.failures.append(f"{name}: {error}")
+
+    def _detach(self, resource: Resource, raw: Json, name: str) -> None:
+        if resource is DEPLOYMENTS and _has_gate(raw["spec"]):
+            self._ungate_deployment(raw)
+        owners = [
+            each for each in raw["metadata"].get("ownerReferences", ()) if each["apiVersion"] == API_VERSION
+        ]
+        if owners:
+            removals = [{"uid": each["uid"], "$patch": "delete"} for each in owners]
+            self._patch(resource, raw, {"metadata": {"ownerReferences": removals}})
+            self._outcome.detached.append(name)
+
+    def _ungate_deployment(self, raw: Json) -> None:
+        """Its ReplicaSets get the same edit while it is paused, so it sees nothing to roll out."""
+        deployment = Object.read(raw)
+        self._patch(DEPLOYMENTS, raw, {"spec": {"paused": True}})
+        try:
+            selector = f"{names.INFERENCE_JOB_LABEL}={deployment.name}"
+            for replica_set in self._list(REPLICA_SETS, selector, deployment.namespace):
+                self._patch(REPLICA_SETS, replica_set, {"spec": {"template": _LIFT}})
+            self._patch(DEPLOYMENTS, raw, {"spec": {"template": _LIFT}})
+        finally:
+            self._patch(DEPLOYMENTS, raw, {"spec": {"paused": False}})
+
+    def _inspect(self, resource: Resource, raw: Json, name: str) -> None:
+        owner = Owner(resource, raw, _SUSPEND_PATHS.get(resource, ()))
+        if owner.suspended_by_us:
+            if not self._dry_run:
+                owner.set_suspended(self._client, False)
+            self._outcome.resumed.append(name)
+        # What Leafwise generated is dealt with: a TrainingJob's Job never replaces a pod.
+        generated = {names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL} & owner.object.labels.keys()
+        ended = not (owner.wants_pods or owner.suspended)
+        if _has_gate(raw["spec"]) and not (generated or ended or owner.object.owner):
+            self._outcome.still_gated.append(name)
+
+    def _release(self, resource: Resource, raw: Json, name: str) -> None:
+        self._patch(resource, raw, _LIFT)
+        self._outcome.released.append(name)
+
+    def _patch(self, resource: Resource, raw: Json, patch: Json) -> None:
+        if not self._dry_run:
+            self._client.patch(resource, *Object.read(raw).key, patch, STRATEGIC)
+
+    def _list(self, resource: Resource, labels: str = "", namespace: str = "") -> Iterator[Json]:
+        try:
+            for page in self._client.pages(resource, namespace or self._namespace, labels):
+                yield from page["items"]
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:  # That only means that its CRD is not installed.
+                raise
+
+
+def _has_gate(value: object) -> bool:
+    if isinstance(value, dict):
+        return _GATE in (value.get("schedulingGates") or ()) or any(map(_has_gate, value.values()))
+    return isinstance(value, list) and any(map(_has_gate, value))

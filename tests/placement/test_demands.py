@@ -25,7 +25,8 @@ def test_a_wait_counts_each_node_once_and_names_the_first_few_in_the_way():
     wait = Row("", "aaaaaaa", [*busy, node("a6", cordoned=True), gang("job", 2)]).plan().waits["job"]
     assert wait.message == (
         "Needs room for 2 pods; there is room for 1 now. "
-        "Of 7 nodes: 5 short of nvidia.com/gpu (job-1, job-2, job-3 and 2 more); 1 cordoned."
+        "Of 7 nodes: 5 short of nvidia.com/gpu (job-1, job-2, job-3 and 2 more); 1 cordoned. "
+        "1 more node like a1 would start it."
     )
 
 

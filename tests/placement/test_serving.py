@@ -156,3 +156,17 @@ def test_scale_down_order(on, min_groups, others_on, expected):
     chat = service("chat", on=on, gpus=1, min_groups=min_groups)
     occupancy = Row("", "aaa bbb ccc", [chat, service("other", on=others_on)]).occupancy()
     assert " ".join(chat.running[index] for index in keep_order(occupancy, chat)) == expected
+
+
+@table(
+    Row("the room moves under a borrower, and leaves the idle group to a firm job", "aa bb",
+        [service("chat", reserved=2), borrows("guest", "b1 b2"), gang("job", 2)], {"job": "a1 a2"},
+        room={"chat": 2}),
+    Row("but not under one that its disruption budget protects", "aa bb",
+        [service("chat", reserved=2), borrows("guest", "a1 a2", budget="pdb"), gang("job", 2)],
+        waits=RESERVED, agenda=Agenda(disruptions_allowed={"pdb": 0})),
+    Row("light work takes what the room leaves over in its group", "aaa b",
+        [service("chat", reserved=2), light("job")], {"job": "a3"}),
+)  # fmt: skip
+def test_room_costs_firm_jobs_little(row):
+    row.check()

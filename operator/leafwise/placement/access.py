@@ -1,7 +1,7 @@
 """Which cells a pod may use: the one place where isolation is enforced."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -33,26 +33,35 @@ class Access(NamedTuple):
         return occupancy.fence(other, reduce(or_, self.view)) & ~self.shareable if other else 0
 
     def once_gone(self, tenures: Tenures) -> "Access":
-        return self._replace(view=without(self.view, tenures))
+        return _once_gone(self, tenures)
 
     def offers(self, occupancy: Occupancy) -> Sequence[Offer]:
-        def allowed() -> list[Offer]:
-            barred = self.closed | self.fence(occupancy)
+        return self._survey(occupancy)[0]
+
+    def room(self, occupancy: Occupancy) -> int:
+        return self._survey(occupancy)[1]
+
+    def _survey(self, occupancy: Occupancy) -> tuple[list[Offer], int]:
+        def allowed() -> tuple[list[Offer], int]:
+            barred, wired, groups = self.closed | self.fence(occupancy), self.wired, self.only_groups
             question = probe(self.shape, self.use, self.view)
             # Leaves come first, since they rule a cell out without its nodes being counted.
-            return [
+            offers = [
                 offer
                 for cell, reach in occupancy.reaches(self.use)
                 if not reach.footprint & barred
-                and not (self.wired and reach.gap)
-                and (self.only_groups is None or reach.group in self.only_groups)
+                and not (wired and reach.gap)
+                and (groups is None or reach.group in groups)
                 and (offer := cell.offer(question)).total
             ]
+            return offers, sum([offer.total for offer in offers])
 
         return occupancy.remember(self, allowed)
 
-    def room(self, occupancy: Occupancy) -> int:
-        return occupancy.remember(("room", self), lambda: sum(each.total for each in self.offers(occupancy)))
+
+@lru_cache(maxsize=1024)
+def _once_gone(access: Access, tenures: Tenures) -> Access:
+    return access._replace(view=without(access.view, tenures))
 
 
 def needs_wiring(traffic_class: TrafficClass, use: NetworkUse) -> bool:

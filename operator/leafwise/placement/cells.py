@@ -1,34 +1,59 @@
 """Nodes with their claims, in cells of nodes that are cabled alike.
 
 Both are immutable and remember what they were asked, so a decision looks again only at the few cells that
-changed since the last one.
+changed since the last one. They also remember what they were last changed into, because one plan after
+another reserves and holds the same nodes.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import Role
-from leafwise.placement.claims import OWN, Claim, Tenures, View
+from leafwise.placement.claims import OWN, Claim, Tenures, View, without
 from leafwise.placement.fit import Node, Shape, refusal
 from leafwise.placement.wiring import NetworkUse, Reach, Site
 
 T = TypeVar("T")
 
 _MOST_REMEMBERED = 64
+_MOST_VARIANTS = 8
+
+
+def _note(memory: dict[Any, Any], question: object, answer: T, most: int) -> T:
+    if len(memory) >= most:
+        memory.clear()
+    memory[question] = answer
+    return answer
 
 
 class NodeState:
-    __slots__ = ("_free", "claims", "node", "tenures")
+    __slots__ = ("_free", "_variants", "answers", "claims", "node", "tenures")
 
     def __init__(self, node: Node, claims: tuple[Claim, ...] = ()) -> None:
         self.node = node
         self.claims = claims
         self._free: dict[Tenures, Mapping[str, int]] = {}
+        self._variants: dict[tuple[Claim, ...], NodeState] = {}
+        self.answers: dict[object, Any] = {}
         self.tenures = 0
         for claim in claims:
             self.tenures |= claim.tenure
+
+    def with_claims(self, claims: tuple[Claim, ...]) -> "NodeState":
+        known = self._variants.get(claims)
+        return known or _note(self._variants, claims, NodeState(self.node, claims), _MOST_VARIANTS)
+
+    def note(self, question: object, answer: T) -> T:
+        return _note(self.answers, question, answer, _MOST_REMEMBERED)
+
+    def room(self, probe: "Probe") -> tuple[int, str]:
+        """How many such pods it would take, and its name."""
+        slots = self.slots(probe.shape, probe.view)
+        return self.note(
+            probe, (slots if slots and not refusal(self.node, probe.shape) else 0, self.node.name)
+        )
 
     def free(self, tenures: Tenures) -> Mapping[str, int]:
         tenures = (tenures | OWN) & self.tenures
@@ -101,6 +126,13 @@ class Probe:
 probe = lru_cache(maxsize=4096)(Probe)
 
 
+@lru_cache(maxsize=4096)
+def _narrowed(question: Probe, tenures: Tenures) -> Probe:
+    """Among claims of only these tenures, many views come to the same one, and so share an answer."""
+    view = without(question.view, ~tenures)
+    return question if view == question.view else probe(question.shape, question.use, view)
+
+
 class Offer(NamedTuple):
     """The room that one cell has for one shape of pod.
 
@@ -123,7 +155,7 @@ class CellKey(NamedTuple):
 
 
 class Cell:
-    __slots__ = ("_answers", "key", "nodes", "tenures")
+    __slots__ = ("_answers", "_variants", "key", "nodes", "tenures")
 
     def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
         self.key = key
@@ -132,25 +164,27 @@ class Cell:
         for state in nodes.values():
             self.tenures |= state.tenures
         self._answers: dict[object, Any] = {}
+        self._variants: dict[object, Cell] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
         if question not in self._answers:
-            if len(self._answers) >= _MOST_REMEMBERED:
-                self._answers.clear()
-            self._answers[question] = answer()
+            return _note(self._answers, question, answer(), _MOST_REMEMBERED)
         known: T = self._answers[question]
         return known
 
     def offer(self, probe: Probe) -> Offer:
         offer: Offer | None = self._answers.get(probe)
-        return offer or self.remember(probe, lambda: self._count(probe))
+        if offer is None:
+            plain = _narrowed(probe, self.tenures)
+            offer = self._count(probe) if plain is probe else self.offer(plain)
+            _note(self._answers, probe, offer, _MOST_REMEMBERED)
+        return offer
 
     def _count(self, probe: Probe) -> Offer:
-        shape, view = probe.shape, probe.view
         slots = [
-            (room, name)
-            for name, state in self.nodes.items()
-            if (room := state.slots(shape, view)) and not refusal(state.node, shape)
+            slot
+            for state in self.nodes.values()
+            if (slot := state.answers.get(probe) or state.room(probe))[0]
         ]
         slots.sort()
         total = sum([room for room, _ in slots])
@@ -164,11 +198,16 @@ class Cell:
             return reach._replace(gap=f"not on a {Role.COMPUTE} fabric")
         return reach
 
-    def changed(self, added: Iterable[Claim], removed: Iterable[Claim]) -> "Cell":
+    def changed(self, added: Sequence[Claim], removed: Sequence[Claim]) -> "Cell":
+        change = (tuple(added), tuple(removed))
+        known = self._variants.get(change)
+        return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
+
+    def _apply(self, added: Sequence[Claim], removed: Sequence[Claim]) -> "Cell":
         claims: dict[str, list[Claim]] = {}
         for claim in added:
             claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).append(claim)
         for claim in removed:
             claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).remove(claim)
-        states = {name: NodeState(self.nodes[name].node, tuple(held)) for name, held in claims.items()}
+        states = {name: self.nodes[name].with_claims(tuple(held)) for name, held in claims.items()}
         return Cell(self.key, self.nodes | states)

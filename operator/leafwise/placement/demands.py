@@ -1,8 +1,9 @@
 """What is asked of the planner, and what it answers."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
@@ -35,8 +36,12 @@ class Demand:
     use: NetworkUse = EVERY_FABRIC
     priority: int = 0
     created: float = 0
+    colocate: str = ""
+    """Work with the same key stays close, where that costs it no compactness."""
+    near: tuple[str, ...] = ()
+    """The nodes of pods with that key that run already."""
 
-    @property
+    @cached_property
     def turn(self) -> tuple[int, float, str]:
         """Its place in line: priority, then age."""
         return (-self.priority, self.created, self.work)
@@ -61,11 +66,11 @@ class Gang(Demand):
     """False while pods of its last attempt are still there."""
     charges: tuple[tuple[QuotaItem, int], ...] = ()
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(pods.size for pods in self.pod_sets)
 
-    @property
+    @cached_property
     def main(self) -> PodSet:
         """The pods that decide where the gang goes."""
         return max(self.pod_sets, key=lambda pods: (not pods.bystander, pods.size * pods.shape.accelerators))
@@ -121,9 +126,21 @@ class Running:
     budgets: tuple[tuple[str, int], ...] = ()
     """How many of its pods each PodDisruptionBudget covers."""
 
-    @property
+    @cached_property
     def accelerators(self) -> int:
         return sum(claim.shape.accelerators for claim in self.claims)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For Budgeted isolation. Loads are by `Reach.group`, as shares of its uplinks' capacity."""
+
+    ceiling: float
+    measured: Mapping[str, float]
+    """Only what is fresh. An idle group is there with 0."""
+    predicted: Mapping[str, float]
+    load_of: Callable[[Gang, tuple[str, ...]], Mapping[str, float]] = field(compare=False)
+    """What a gang would add on these nodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +154,7 @@ class Agenda:
     quota_left: Mapping[QuotaItem, int] = field(default_factory=dict)
     uplink_load: Mapping[str, float] = field(default_factory=dict)
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
+    budget: Budget | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from leafwise.placement.access import Access, needs_wiring
 from leafwise.placement.claims import LEAVING, SERVING, Claim, View
 from leafwise.placement.demands import Agenda, Demand, Eviction, Gang, Plan, Policy, Running, Wait
 from leafwise.placement.fit import Shape
+from leafwise.placement.nearness import NOWHERE, Near
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.victims import within_budgets
 
@@ -63,6 +64,15 @@ class Draft:
         ):
             return access._replace(only_groups=serving)
         return access
+
+    def near(self, demand: Demand) -> Near:
+        if not (demand.colocate or demand.near):
+            return NOWHERE
+        nodes = set(demand.near)
+        for other in (*self.agenda.services, *self.agenda.gangs) if demand.colocate else ():
+            if other.colocate == demand.colocate:
+                nodes.update(self.plan.starts.get(other.work, ()), self.plan.keeps.get(other.work, ()))
+        return Near.of(self.occupancy.wiring, nodes, demand.use)
 
     def max_serving_groups(self, demand: Demand) -> int | None:
         return self.policy.max_serving_groups if demand.traffic_class is TrafficClass.LATENCY else None

@@ -7,6 +7,7 @@ chosen nodes take no new work, the best choice only gets better, and so the wait
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
@@ -43,12 +44,14 @@ def _slots(occupancy: Occupancy, offer: Offer, eventual: Access) -> list[Slot]:
             in_the_way += 1 + claim.shape.accelerators
             room = NodeState(state.node, tuple(claims)).slots(eventual.shape, view)
             slots += [Slot(claim.ends_at, in_the_way, name)] * (room - len(slots))
-        return slots
+        return state.note(question, slots)
 
     cell = occupancy.cells[offer.key]
     question = ("slots", probe(eventual.shape, eventual.use, eventual.view))
+    states = (cell.nodes[node] for _, node in offer.slots)
     return cell.remember(
-        question, lambda: sorted(s for _, node in offer.slots for s in of_node(cell.nodes[node]))
+        question,
+        lambda: sorted([slot for state in states for slot in state.answers.get(question) or of_node(state)]),
     )
 
 
@@ -61,9 +64,7 @@ def soonest_for_gang(occupancy: Occupancy, gang: Gang, access: Access) -> Outloo
     for offers in domains.values():
         if layout.segment_size == 1:
             usable = [offer for offer in offers if layout.bin(offer) is not None]
-            chosen = sorted(slot for offer in usable for slot in _slots(occupancy, offer, eventual))[
-                : gang.size
-            ]
+            chosen = sorted(chain(*[_slots(occupancy, offer, eventual) for offer in usable]))[: gang.size]
         else:
             bins = split(
                 offers, lambda o: None if layout.bin(o) is None else f"{o.reach.group} {layout.bin(o)}"

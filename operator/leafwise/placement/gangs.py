@@ -1,6 +1,7 @@
 """Nodes for a whole gang, or none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import Access
@@ -36,7 +37,7 @@ def place_gang(
 ) -> Nodes | None:
     """`access` is that of the gang's main pods. `prefer` settles ties between equally compact choices."""
     if len(gang.pod_sets) > 1:
-        return _place_unlike(occupancy, gang, access, load)
+        return _place_unlike(occupancy, gang, access, prefer, load)
     if access.room(occupancy) < gang.size:
         return None
     nodes = _place_alike(access.offers(occupancy), layout_of(gang), prefer, load)
@@ -45,10 +46,10 @@ def place_gang(
 
 def fits(occupancy: Occupancy, gang: Gang, access: Access) -> bool:
     """Whether `place_gang` would succeed. It is quick when many gangs differ only in size."""
+    if len(gang.pod_sets) == 1 and access.room(occupancy) < gang.size:
+        return False
     layout = layout_of(gang)
     if len(gang.pod_sets) == 1:
-        if access.room(occupancy) < gang.size:
-            return False
         if most_that_fit(occupancy, gang, access) >= gang.size:
             return True
         if access.wired and not layout.short_segment:
@@ -66,7 +67,7 @@ def most_that_fit(occupancy: Occupancy, gang: Gang, access: Access) -> int:
 def _place_alike(
     offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter], load: Load = NO_LOAD
 ) -> list[str] | None:
-    tiers = [*(list(filter(wanted, offers)) for wanted in prefer), offers]
+    tiers = chain((list(filter(wanted, offers)) for wanted in prefer), [offers])
     if layout.size == 1:
         return _place_one(tiers, layout)
     best: Choice | None = None
@@ -86,7 +87,7 @@ def _looseness(choice: Choice) -> tuple[bool, int, int]:
     return (not choice.domain, *choice.spread)
 
 
-def _place_one(tiers: Sequence[Sequence[Offer]], layout: Layout) -> list[str] | None:
+def _place_one(tiers: Iterable[Sequence[Offer]], layout: Layout) -> list[str] | None:
     for tier in tiers:
         able = [offer for offer in tier if layout.domain(offer) is not None and layout.bin(offer) is not None]
         if able:
@@ -107,7 +108,9 @@ def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
     return None
 
 
-def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access, load: Load) -> Nodes | None:
+def _place_unlike(
+    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter], load: Load
+) -> Nodes | None:
     """Unlike pods are a packing problem with no quick exact answer, so a few promising orders are tried."""
     accesses = [access_for(pods, access) for pods in gang.pod_sets]
     if any(each.room(occupancy) < pods.size for each, pods in zip(accesses, gang.pod_sets, strict=True)):
@@ -115,7 +118,7 @@ def _place_unlike(occupancy: Occupancy, gang: Gang, access: Access, load: Load) 
     indexes = range(len(accesses))
     scarcest_first = sorted(indexes, key=lambda index: accesses[index].room(occupancy))
     largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].shape.accelerators)
-    for region in _regions(access.offers(occupancy), layout_of(gang), load):
+    for region in _regions(access.offers(occupancy), layout_of(gang), prefer, load):
         for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
             if nodes := _place_in_turn(
                 occupancy, gang, [(index, accesses[index]) for index in order], region
@@ -132,13 +135,16 @@ def access_for(pods: PodSet, main: Access) -> Access:
     return main._replace(shape=pods.shape)
 
 
-def _regions(offers: Sequence[Offer], layout: Layout, load: Load) -> Iterator[Filter]:
+def _regions(
+    offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter], load: Load
+) -> Iterator[Filter]:
     """First the groups that would do if all pods were like the main ones, then each whole domain."""
 
     def within(key: Callable[[Offer], str | None], names: set[str]) -> Filter:
         return lambda offer: key(offer) in names
 
-    for choice in choices(offers, layout, load)[:_MOST_REGIONS_TRIED]:
+    wished = [choice for wanted in prefer for choice in choices(filter(wanted, offers), layout, load)[:1]]
+    for choice in sorted(wished + choices(offers, layout, load)[:_MOST_REGIONS_TRIED], key=_looseness):
         groups = within(lambda offer: offer.reach.group, {group.name for group, _ in choice.shares})
         yield _both(groups, within(layout.domain, {choice.domain}))
     for domain in split(offers, layout.domain):

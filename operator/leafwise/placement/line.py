@@ -7,6 +7,7 @@ from functools import partial
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import ALL_LEAVES, Access
+from leafwise.placement.budget import place_within_budget
 from leafwise.placement.claims import (
     FIRM,
     FOR_BORROWERS,
@@ -18,6 +19,7 @@ from leafwise.placement.claims import (
     PASSING,
     PRESENT,
     RESERVED,
+    SERVING,
 )
 from leafwise.placement.demands import Eviction, Gang, Running, Wait
 from leafwise.placement.draft import Draft
@@ -32,6 +34,16 @@ from leafwise.placement.victims import choose_victims, lowest_and_smallest, with
 _MOST_ESTIMATES = 10
 
 
+def _kind(gang: Gang) -> object:
+    """All that decides which nodes its main pods may use."""
+    shaped = gang.required is not None or gang.segment_size > 1
+    return (gang.main.shape, gang.traffic_class, gang.use, gang.preemptible, gang.longest_run, shaped)
+
+
+def _moved(gang: Gang, nodes: Nodes) -> int:
+    return sum(old != new for old, new in zip(gang.kept, nodes, strict=True))
+
+
 class Line:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
@@ -41,6 +53,7 @@ class Line:
         """When the first in line can start, once it holds nodes."""
         self._has_preempted = False
         """Choosing victims is slow, so one gang does it in a plan. Its evictions bring on the next plan."""
+        self._most_room: dict[object, int] = {}
         self._quota_left = Counter(draft.agenda.quota_left)
 
     def return_to_nodes(self, gang: Gang) -> bool:
@@ -50,22 +63,31 @@ class Line:
         if self._blocked(gang):
             return False
         access = self._access(gang, gang.kept)
-        if nodes := place_as_before(draft.occupancy, gang, access):
-            self._settle(gang, nodes)
-        elif nodes := place_as_before(draft.occupancy, gang, access.once_gone(LEAVING)):
-            self._keep(gang, nodes)
-        return bool(nodes)
+        soon = place_as_before(draft.occupancy, gang, access.once_gone(LEAVING))
+        at_once = place_as_before(draft.occupancy, gang, access)
+        # A rank does not give up its node only because its own last pod is still leaving it.
+        if at_once and (not soon or _moved(gang, at_once) <= _moved(gang, soon)):
+            self._settle(gang, at_once)
+        elif soon:
+            self._keep(gang, soon)
+        return bool(at_once or soon)
 
     def start_elsewhere(self, gang: Gang) -> bool:
         """A gang that lost its nodes is still ahead of the line. False when it must join it."""
         return not self._blocked(gang) and self._start_or_keep(gang, self._access(gang))
 
     def consider(self, gang: Gang) -> None:
-        if self._blocked(gang):
+        if self._is_hopeless(gang) or self._blocked(gang):
             return
         draft, access = self.draft, self._access(gang)
         if self._start_or_keep(gang, access):
             return
+        if not (
+            draft.explain or draft.policy.may_share or draft.agenda.budget or draft.occupancy.has(LEAVING)
+        ):
+            self._most_room[_kind(gang)] = access.room(draft.occupancy)
+            if self._can_only_backfill(gang):
+                return
         loosest = access._replace(shareable=ALL_LEAVES) if draft.policy.may_share else access
         could_fit = fits(draft.occupancy, gang, loosest.once_gone(PASSING | HELD))
         is_first = could_fit and not self.waiting
@@ -95,6 +117,14 @@ class Line:
                 return
             waits[gang.work] = replace(waits[gang.work], estimated_start=outlook.start)
             occupancy = occupancy.changed(gang.claims(outlook.nodes, FIRM, outlook.start + gang.longest_run))
+
+    def _is_hopeless(self, gang: Gang) -> bool:
+        """In a long line, most gangs are larger than the room that an earlier one of their kind saw."""
+        return self._can_only_backfill(gang) and gang.main.size > self._most_room.get(_kind(gang), math.inf)
+
+    def _can_only_backfill(self, gang: Gang) -> bool:
+        may_evict = self.draft.policy.preempts or gang.traffic_class is TrafficClass.LATENCY
+        return bool(self.waiting) and not may_evict
 
     def _access(self, gang: Gang, kept: Nodes = ()) -> Access:
         if gang.preemptible:
@@ -135,8 +165,10 @@ class Line:
 
     def _place_or_share(self, gang: Gang, access: Access) -> Nodes | None:
         nodes = self._place(gang, access)
-        if nodes or not self.draft.policy.may_share or gang.traffic_class is TrafficClass.LIGHT:
+        if nodes or gang.traffic_class is TrafficClass.LIGHT:
             return nodes
+        if not self.draft.policy.may_share:
+            return place_within_budget(self.draft, gang, access, partial(self._place, gang))
         sharing = least_sharing(self.draft.occupancy, gang, access)
         return self._place(gang, sharing) if sharing else None
 
@@ -147,15 +179,23 @@ class Line:
         return place_gang(occupancy, gang, access, self._preferences(gang), self.draft.agenda.uplink_load)
 
     def _preferences(self, gang: Gang) -> list[Filter]:
-        """Light work fills the serving leaves, which bulk cannot use. Nobody borrows without need."""
+        """Light work fills the leaves that bulk cannot use. Nobody borrows without need."""
         occupancy = self.draft.occupancy
         serving = occupancy.fence(TrafficClass.LATENCY, PRESENT)
         reserved = occupancy.fence(TrafficClass.LATENCY, RESERVED) if gang.preemptible else 0
         wishes: list[Filter] = []
+        if (near := self.draft.near(gang)).groups:
+            wishes += (
+                lambda offer: near.distance(offer.reach) == 0,
+                lambda offer: near.distance(offer.reach) < 2,
+            )
         if not gang.main.shape.accelerators:
             wishes.append(lambda offer: not offer.key.accelerated)
         if serving and gang.traffic_class is not TrafficClass.BULK:
             wishes.append(lambda offer: bool(offer.reach.footprint & serving & ~reserved))
+        if gang.tenure == FIRM and gang.traffic_class is TrafficClass.LIGHT:
+            beside_room = occupancy.fence(TrafficClass.LATENCY, SERVING)
+            wishes.append(lambda offer: bool(offer.reach.footprint & beside_room))
         if reserved:
             wishes.append(lambda offer: not offer.reach.footprint & reserved)
         return wishes
@@ -210,6 +250,7 @@ class Line:
         draft.occupancy = occupancy
         if nodes:
             self._has_preempted = True
+            self._most_room.clear()
             for victim in victims:
                 draft.evict([victim], Eviction(reasons[victim.gang.work], gang.work))
             self._keep(gang, nodes)

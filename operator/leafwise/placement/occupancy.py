@@ -4,8 +4,10 @@ Asking "what if?" makes a new Occupancy that shares every untouched cell with th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
 from itertools import groupby
+from operator import or_
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
@@ -24,8 +26,9 @@ def count_fence(fences: Fences, wiring: Wiring, claim: Claim, step: int) -> None
         return
     counts = fences.setdefault((claim.traffic_class, claim.tenure), {})
     key = (wiring.site(claim.node).reach(claim.use), claim.work)
-    counts[key] = counts.get(key, 0) + step
-    if not counts[key]:
+    if count := counts.get(key, 0) + step:
+        counts[key] = count
+    else:
         del counts[key]
 
 
@@ -34,11 +37,18 @@ def copy_fences(fences: Fences) -> Fences:
 
 
 class Occupancy:
-    __slots__ = ("_answers", "_cell_of", "_fences", "cells", "wiring")
+    __slots__ = ("_answers", "_cell_of", "_fences", "_reaches", "cells", "wiring")
 
     def __init__(
-        self, wiring: Wiring, cells: dict[CellKey, Cell], cell_of: Mapping[str, CellKey], fences: Fences
+        self,
+        wiring: Wiring,
+        cells: dict[CellKey, Cell],
+        cell_of: Mapping[str, CellKey],
+        fences: Fences,
+        reaches: dict[NetworkUse, list[Reach]],
     ) -> None:
+        """`reaches` is a memory that all occupancies with the same cell keys share."""
+        self._reaches = reaches
         self.wiring = wiring
         self.cells = cells
         self._cell_of = cell_of
@@ -46,9 +56,9 @@ class Occupancy:
         self._answers: dict[object, Any] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
-        if question not in self._answers:
-            self._answers[question] = answer()
-        known: T = self._answers[question]
+        known: T | None = self._answers.get(question)
+        if known is None:
+            known = self._answers[question] = answer()
         return known
 
     def cell(self, node: str) -> Cell | None:
@@ -59,8 +69,10 @@ class Occupancy:
         cell = self.cell(node)
         return cell.nodes[node] if cell else None
 
-    def reaches(self, use: NetworkUse) -> Sequence[tuple[Cell, Reach]]:
-        return self.remember(use, lambda: [(cell, cell.reach(use)) for cell in self.cells.values()])
+    def reaches(self, use: NetworkUse) -> Iterable[tuple[Cell, Reach]]:
+        if use not in self._reaches:
+            self._reaches[use] = [cell.reach(use) for cell in self.cells.values()]
+        return zip(self.cells.values(), self._reaches[use], strict=True)
 
     def users(self, traffic_class: TrafficClass, tenures: Tenures) -> Iterator[tuple[Reach, str]]:
         """Each place where work of this class is, with the work's name."""
@@ -73,8 +85,10 @@ class Occupancy:
 
         def union() -> Footprint:
             leaves = 0
-            for reach, _ in self.users(traffic_class, tenures):
-                leaves |= reach.footprint
+            for (each_class, tenure), counts in self._fences.items():
+                if tenure & tenures and each_class is traffic_class:
+                    for reach, _ in counts:
+                        leaves |= reach.footprint
             return leaves
 
         return self.remember((traffic_class, tenures), union)
@@ -86,21 +100,23 @@ class Occupancy:
     def has(self, tenures: Tenures) -> bool:
         """Whether any such claim takes room or, even from a node that is gone, fences leaves."""
 
-        def look() -> bool:
-            fenced = any(tenure & tenures and counts for (_, tenure), counts in self._fences.items())
-            return fenced or any(cell.tenures & tenures for cell in self.cells.values())
+        def present() -> Tenures:
+            fencing = [tenure for (_, tenure), counts in self._fences.items() if counts]
+            return reduce(or_, [cell.tenures for cell in self.cells.values()] + fencing, 0)
 
-        return self.remember(tenures, look)
+        return bool(self.remember("tenures", present) & tenures)
 
     def changed(self, added: Iterable[Claim] = (), removed: Iterable[Claim] = ()) -> "Occupancy":
         """A claim on a node that is gone still fences that node's leaves: its pod may still be sending."""
-        fences = copy_fences(self._fences)
+        fences, cell_of = copy_fences(self._fences), self._cell_of.get
         by_cell: dict[CellKey, tuple[list[Claim], list[Claim]]] = defaultdict(lambda: ([], []))
         for side, step, claims in ((0, 1, added), (1, -1, removed)):
-            for claim, repeats in groupby(claims):
-                alike = list(repeats)
-                count_fence(fences, self.wiring, claim, step * len(alike))
-                if key := self._cell_of.get(claim.node):
+            for (key, _), run in groupby(
+                claims, lambda claim: (cell_of(claim.node) or claim.node, claim[1:])
+            ):
+                alike = list(run)
+                count_fence(fences, self.wiring, alike[0], step * len(alike))
+                if isinstance(key, CellKey):
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
-        return Occupancy(self.wiring, cells, self._cell_of, fences)
+        return Occupancy(self.wiring, cells, self._cell_of, fences, self._reaches)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from leafwise.api.network import TrafficClass
+from leafwise.placement.budget import explain_budget
 from leafwise.placement.claims import KEPT
 from leafwise.placement.demands import Agenda, Gang, Plan, Policy, Service
 from leafwise.placement.draft import Draft
@@ -47,6 +48,7 @@ def draft_plan(
             plan_light_service(line.draft, demand)
     if explain:
         line.estimate_starts()
+        explain_budget(line.draft)
     return line.draft
 
 

@@ -23,10 +23,12 @@ from leafwise.placement.demands import Demand, Gang, Service, Wait
 from leafwise.placement.fit import refusal
 from leafwise.placement.gangs import access_for, fits, most_that_fit
 from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.shortfall import more_nodes
 
 MOST_MESSAGE_LENGTH = 900
 _MOST_CAUSES = 6
 _LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
+_NOT_FOR_WANT_OF_NODES = ("NodesHeld", "LeafGroupLimit", "LeavesClosed")
 _PROMISED = {
     RESERVED: "reserved for inference",
     KEPT: "kept for work that is about to start",
@@ -44,12 +46,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
 
 
-def clipped(text: str) -> str:
-    return text if len(text) <= MOST_MESSAGE_LENGTH else text[: MOST_MESSAGE_LENGTH - 3] + "..."
+def clipped(text: str, ending: str = "") -> str:
+    most = MOST_MESSAGE_LENGTH - len(ending)
+    return (text if len(text) <= most else text[: most - 3] + "...") + ending
 
 
 def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
     reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
+    remedy = _remedy(reason, _nodes_for_gang(occupancy, gang, access), "it")
     if reason == "NeverFits":
         access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
     short = [pods for pods in gang.pod_sets if access_for(pods, access).room(occupancy) < pods.size]
@@ -66,15 +70,16 @@ def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
         text += f"; there is room for {room} {when}."
     else:
         text += f" together, on one fabric; there is no such room {when}."
-    return Wait(reason, clipped(f"{text} {causes(occupancy, access_for(pods, access))}"))
+    return Wait(reason, clipped(f"{text} {causes(occupancy, access_for(pods, access))}", remedy))
 
 
 def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, count: int) -> Wait:
     reason = _reason(access, lambda changed: changed.room(occupancy) > 0)
+    remedy = _remedy(reason, more_nodes(occupancy, access, count), "them" if count > 1 else "it")
     if reason == "NeverFits":
         access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
     text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
-    return Wait(reason, clipped(f"{text} {causes(occupancy, access)}"))
+    return Wait(reason, clipped(f"{text} {causes(occupancy, access)}", remedy))
 
 
 def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what: str) -> Wait:
@@ -89,6 +94,20 @@ def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what
     return Wait(
         "PodsTerminating", clipped(f"Room for {what} is kept until the terminating pods of {names} are gone.")
     )
+
+
+def _remedy(reason: str, nodes: str, whom: str) -> str:
+    return f" {nodes} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
+
+
+def _nodes_for_gang(occupancy: Occupancy, gang: Gang, access: Access) -> str:
+    """Unlike pods have no one kind of node that is sure to do."""
+    if len(gang.pod_sets) > 1:
+        return ""
+    if gang.required:
+        return more_nodes(occupancy, access, gang.size, f"in one {_LEVELS[gang.required]}")
+    where = f"in one {_LEVELS[gang.segment_level]}" if gang.segment_size > 1 else ""
+    return more_nodes(occupancy, access, gang.size - most_that_fit(occupancy, gang, access), where)
 
 
 def _topology_rule(gang: Gang) -> str:

@@ -10,6 +10,7 @@ from leafwise.placement.access import Access
 from leafwise.placement.cells import Offer
 from leafwise.placement.claims import SERVING, STANDING
 from leafwise.placement.demands import Service
+from leafwise.placement.nearness import NOWHERE, Near
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.wiring import Reach
 
@@ -33,20 +34,23 @@ class _Pool:
 
 
 class _Packer:
-    def __init__(self, occupancy: Occupancy, access: Access, beside: Sequence[str]) -> None:
-        by_reach = defaultdict(list)
-        self.room_in = Counter[str]()
-        self.room_under = Counter[str]()
+    def __init__(
+        self, occupancy: Occupancy, access: Access, beside: Sequence[str], idle: Mapping[str, float]
+    ) -> None:
+        self.idle = idle
+        pools: dict[Reach, _Pool] = {}
+        self.room_in: dict[str, int] = defaultdict(int)
+        self.room_under: dict[str, int] = defaultdict(int)
         for offer in access.offers(occupancy):
-            by_reach[offer.reach].append(offer)
+            pool = pools.setdefault(offer.reach, _Pool(offer.reach, [], 0))
+            pool.offers.append(offer)
+            pool.room += offer.total
             self.room_in[offer.reach.group] += offer.total
             self.room_under[offer.reach.spine] += offer.total
-        self.pools = [_Pool(reach, each, sum(o.total for o in each)) for reach, each in by_reach.items()]
+        self.pools = list(pools.values())
         self.serving = occupancy.fence(TrafficClass.LATENCY, SERVING)
         self.serving_groups = set(occupancy.groups(TrafficClass.LATENCY, SERVING))
-        self.own = Counter[str]()
-        for node, replicas in Counter(beside).items():
-            self.own[occupancy.wiring.site(node).reach(access.use).group] += replicas
+        self.own = occupancy.wiring.count_by_group(beside, access.use)
 
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """Leaves that serve already are free. A new group should be the smallest that holds the rest."""
@@ -57,7 +61,8 @@ class _Packer:
         return (
             bool(reach.gap),
             fences_more,
-            -self.own[reach.group],
+            -self.own.get(reach.group, 0),
+            self.idle.get(reach.group, 0) / room,
             size,
             self.room_under[reach.spine],
             -pool.room,
@@ -92,15 +97,18 @@ def place_replicas(
     min_groups: int = 1,
     max_serving_groups: int | None = None,
     delay: Mapping[str, tuple[float, int]] | None = None,
+    near: Near = NOWHERE,
+    idle: Mapping[str, float] | None = None,
 ) -> list[str]:
     """Nodes for as many of `count` as fit.
 
     `beside` are the nodes of the service's other replicas, and `expected` is how many it may come to in all.
     `delay` tells for each group how soon it will be free, where that is what matters most.
+    `idle` is how much of each group's room nobody is in: a new group is the least idle one.
     """
     if count <= 0 or not access.room(occupancy):
         return []
-    packer = _Packer(occupancy, access, beside)
+    packer = _Packer(occupancy, access, beside, idle or {})
     nodes: list[str] = []
     while len(nodes) < count:
         pools = [pool for pool in packer.pools if pool.room]
@@ -113,6 +121,9 @@ def place_replicas(
             pools = [pool for pool in pools if delay[pool.reach.group] == soonest]
         elif min_groups > 1:
             pools = packer.to_spread(pools, min_groups)
+        if near.groups:
+            nearest = min(near.distance(pool.reach) for pool in pools)
+            pools = [pool for pool in pools if near.distance(pool.reach) == nearest]
         rest = -(-(max(expected - len(beside), count) - len(nodes)) // min_groups)
         pool = min(pools, key=lambda pool: packer.cost(pool, rest))
         nodes += packer.take(pool, 1 if min_groups > 1 else count - len(nodes))

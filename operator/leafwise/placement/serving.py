@@ -2,16 +2,21 @@
 
 The room is not stored. Every plan lays it out afresh before any job is considered, and firm work is placed
 only outside it, so the last layout always remains possible. That lets the room follow the serving leaves as
-they grow and shrink, and leaves nothing to leak or to recover after a crash.
+they grow and shrink and move onto groups that only borrowers occupy, and leaves nothing to leak or to
+recover after a crash.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
 from leafwise.placement.access import ALL_LEAVES, Access
+from leafwise.placement.budget import affordable_leaves
 from leafwise.placement.claims import (
+    BORROWED,
     FOR_FIRM_WORK,
     FOR_ROOM,
     IGNORING_HOLDS,
@@ -20,6 +25,7 @@ from leafwise.placement.claims import (
     PASSING,
     RESERVED,
     STANDING,
+    STAYING,
     Tenures,
     View,
 )
@@ -30,7 +36,7 @@ from leafwise.placement.foresight import delay_for_replicas
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, why_not_yet, why_replicas_wait
 from leafwise.placement.replicas import place_replicas
-from leafwise.placement.victims import choose_victims, fewest_and_youngest, without_gangs
+from leafwise.placement.victims import choose_victims, fewest_and_youngest, within_budgets, without_gangs
 
 
 @dataclass
@@ -71,6 +77,7 @@ class _Growth:
         count: int,
         occupancy: Occupancy | None = None,
         delay: dict[str, tuple[float, int]] | None = None,
+        idle: dict[str, float] | None = None,
     ) -> list[str]:
         return place_replicas(
             occupancy or self.draft.occupancy,
@@ -81,6 +88,8 @@ class _Growth:
             min_groups=self.service.min_groups,
             max_serving_groups=self.draft.max_serving_groups(self.service),
             delay=delay,
+            idle=idle,
+            near=self.draft.near(self.service),
         )
 
     def take(self, nodes: Sequence[str], tenure: Tenures) -> None:
@@ -140,6 +149,8 @@ class _Growth:
         if draft.policy.may_share:
             self.start(self.access(IGNORING_HOLDS)._replace(shareable=ALL_LEAVES), goal)
             self.start(self.access(IGNORING_HOLDS)._replace(shareable=ALL_LEAVES, wired=False), goal)
+        elif affordable := affordable_leaves(draft):
+            self.start(self.access(IGNORING_HOLDS)._replace(shareable=affordable), goal)
         self.await_jobs(min(self.unserved, goal - len(self.nodes)), KEPT)
         self.explain(*before)
 
@@ -151,13 +162,35 @@ class _Growth:
         elif self.draft.explain:
             plan.waits[work] = why_replicas_wait(occupancy, self.service, access, waiting)
 
+    def idle_room(self) -> dict[str, float] | None:
+        """By group. Room that lies under borrowers costs firm jobs nothing, so it goes there first, unless
+        a disruption budget would stop it from being reclaimed."""
+        draft = self.draft
+        # Under a limit on groups, the room decides where others may serve, and so it must stay put.
+        if not draft.occupancy.has(BORROWED) or draft.max_serving_groups(self.service) is not None:
+            return None
+        idle: dict[str, float] = defaultdict(float)
+        for offer in self.access((STAYING,))._replace(shareable=ALL_LEAVES).offers(draft.occupancy):
+            idle[offer.reach.group] += offer.total
+        for each in draft.agenda.running:
+            if (
+                each.budgets
+                and each.gang.preemptible
+                and not within_budgets([each], draft.disruptions_allowed)
+            ):
+                nodes = [claim.node for claim in each.claims]
+                idle |= dict.fromkeys(
+                    draft.occupancy.wiring.count_by_group(nodes, self.service.use), math.inf
+                )
+        return idle
+
     def reserve(self, goal: int, headroom: int = 0) -> None:
         if self.unserved or goal <= len(self.nodes):
             return
         before = len(self.nodes)
         if headroom:
             self.clear(min(headroom, goal - before))
-        self.take(self.find(self.access(FOR_ROOM), goal - len(self.nodes)), RESERVED)
+        self.take(self.find(self.access(FOR_ROOM), goal - len(self.nodes), idle=self.idle_room()), RESERVED)
         room = self.draft.plan.room
         room[self.service.work] = room.get(self.service.work, 0) + len(self.nodes) - before
         self.await_jobs(goal - len(self.nodes), RESERVED)

@@ -8,7 +8,7 @@ from leafwise.placement.cells import Cell, CellKey, NodeState
 from leafwise.placement.claims import Claim
 from leafwise.placement.fit import Node
 from leafwise.placement.occupancy import Fences, Occupancy, copy_fences, count_fence
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.wiring import NetworkUse, Reach, Wiring
 
 
 class Snapshot:
@@ -20,6 +20,7 @@ class Snapshot:
         self._fences: Fences = {}
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
+        self._reaches: dict[NetworkUse, list[Reach]] = {}
         self._stale_nodes = set(self._nodes)
         self._may_have_moved = set(self._nodes)
         self._occupancy: Occupancy | None = None
@@ -74,7 +75,9 @@ class Snapshot:
         """The same object until something changes, so `is` tells whether anything did."""
         if self._occupancy is None:
             self._refresh_cells()
-            self._occupancy = Occupancy(self.wiring, self._cells, self._cell_of, copy_fences(self._fences))
+            self._occupancy = Occupancy(
+                self.wiring, self._cells, self._cell_of, copy_fences(self._fences), self._reaches
+            )
         return self._occupancy
 
     def _touch(self, node: str) -> None:
@@ -111,6 +114,7 @@ class Snapshot:
         if not moved:
             self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
             return
+        self._reaches = {}
         # Sorted, so that no answer depends on the order in which nodes arrived.
         cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
         order = sorted(cells, key=lambda key: (key.site.order, key.nvlink, key.accelerated))

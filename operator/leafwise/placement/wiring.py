@@ -4,7 +4,7 @@ A footprint is an integer with one bit per leaf, so "do these share a leaf?" is 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -109,6 +109,7 @@ class Wiring:
         self._bit = {leaf: index for index, leaf in enumerate(self._leaves)}
         self._sites: dict[object, Site] = {}
         self._site_of: dict[str, Site] = {}
+        self._group_of: dict[NetworkUse, dict[str, str]] = defaultdict(dict)
 
     def site(self, node: str) -> Site:
         site = self._site_of.get(node)
@@ -120,6 +121,12 @@ class Wiring:
                         ports[role] = (graph, attachment)
             site = self._site_of[node] = self._sites.setdefault(_cabling(ports), Site(self, ports))
         return site
+
+    def count_by_group(self, nodes: Sequence[str], use: NetworkUse) -> Counter[str]:
+        known = self._group_of[use]
+        for node in set(nodes).difference(known):
+            known[node] = self.site(node).reach(use).group
+        return Counter(map(known.__getitem__, nodes))
 
     def strays(self, leaf: Leaf, group: str) -> int:
         groups = self._groups_on[leaf]
@@ -155,7 +162,9 @@ class Wiring:
         for role in use.roles:
             if role not in self.roles:
                 return f"the cluster has no Fabric with role {role}"
+        if not use.rails:
+            return None
         rails = max((len(graph.rails) for graph in self.graphs if graph.role is Role.COMPUTE), default=0)
-        if use.rails and use.rails[-1] >= rails:
+        if use.rails[-1] >= rails:
             return f"there is no rail {use.rails[-1]}: the Compute fabric has {rails}, counted from 0"
         return None

@@ -16,7 +16,8 @@ from leafwise.simulation.scheduler import Scheduler
 from leafwise.simulation.workload import Workload
 
 LEAFWISE, KUEUE, STATIC_SPLIT = "leafwise", "kueue", "static-split"
-UNSERVED_ALLOWED = 0.001
+TIGHT_SPLIT = "static-split-tight"
+_UNSERVED_BY_SPLIT = {STATIC_SPLIT: 0, TIGHT_SPLIT: 0.001}
 
 _PEERS = {
     KUEUE: Peer(rules.kueue),
@@ -26,7 +27,7 @@ _PEERS = {
     "anti-affinity-spread": Peer(rules.kueue, anti_affinity="spread"),
     "anti-affinity-packed": Peer(rules.kueue, anti_affinity="packed"),
 }
-NAMES = (LEAFWISE, *_PEERS, STATIC_SPLIT)
+NAMES = (LEAFWISE, *_PEERS, *_UNSERVED_BY_SPLIT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +52,16 @@ def replay(
     scheduler: Scheduler
     if name == LEAFWISE:
         scheduler = Planned(cluster, setting.policy, workload.reserved, pace.uplink_load)
+    elif name in _UNSERVED_BY_SPLIT:
+        split = best_split(cluster, workload, _UNSERVED_BY_SPLIT[name])
+        scheduler = Baseline(cluster, Peer(rules.kueue, split=split), setting.policy.hold_after, seed)
     else:
-        peer = (
-            Peer(rules.kueue, split=best_split(cluster, workload)) if name == STATIC_SPLIT else _PEERS[name]
-        )
-        scheduler = Baseline(cluster, peer, setting.policy.hold_after, seed)
+        scheduler = Baseline(cluster, _PEERS[name], setting.policy.hold_after, seed)
     return Engine(cluster, workload, scheduler, pace).run(progress)
 
 
-def best_split(cluster: Cluster, workload: Workload) -> NodeSet:
-    """Of every size that whole leaf groups add up to, the smallest that serves well enough, in hindsight.
+def best_split(cluster: Cluster, workload: Workload, unserved: float) -> NodeSet:
+    """Of every size that whole leaf groups add up to, the smallest that leaves at most this much unserved.
 
     What a split leaves unserved follows from the demand alone, so only the winner has to be simulated.
     """
@@ -68,7 +69,7 @@ def best_split(cluster: Cluster, workload: Workload) -> NodeSet:
     for group in cluster.groups:
         by_size = {size + group.bit_count(): nodes | group for size, nodes in by_size.items()} | by_size
     periods = Counter(workload.measured_replicas)
-    allowed = UNSERVED_ALLOWED * sum(workload.measured_replicas)
+    allowed = unserved * sum(workload.measured_replicas)
     for size in sorted(by_size):
         if sum(max(wanted - size, 0) * times for wanted, times in periods.items()) <= allowed:
             return by_size[size]

@@ -1,0 +1,38 @@
+import pytest
+
+from leafwise.api.training import Level
+from leafwise.placement.demands import Policy
+from leafwise.placement.shortfall import INSTANCE_TYPE_LABEL
+from tests.placement.builders import Row, gang, node, runs, service
+
+TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a1", "a2")]
+
+
+@pytest.mark.parametrize(
+    ("things", "ending"),
+    [
+        ([TYPED, runs("old", "a1"), gang("job", 3)], "2 more nodes of type p5.48xlarge would start it."),
+        ([runs("old", "a1"), gang("job", 4, 4)], "1 more node like a1 would start it."),
+        ([runs("old", "a1"), gang("job", 2, required=Level.LEAF)],
+         "2 more nodes like a1 in one leaf group would start it."),
+        ([service("chat", on="a1"), gang("job", 2)],
+         "2 more nodes like a1 on leaves without inference would start it."),
+        ([runs("old", "a1"), service("job", 3, gpus=4)],
+         "2 more nodes like a1 on leaves without bulk training would start them."),
+    ],
+)  # fmt: skip
+def test_a_wait_ends_with_the_nodes_that_would_end_it(things, ending):
+    assert Row("", "aa", things).plan().waits["job"].message.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        Row("no node would take the pod", "aa", [gang("job", 1, gpus=9)]),
+        Row("closed leaves", "aa", [gang("job", 1)], policy=Policy(closed_leaves=frozenset({"a-r0"}))),
+        Row("a hold", "aa", [runs("old", "a1"), gang("big", 2, waiting_since=0), gang("job", 1, created=1)]),
+    ],
+    ids=lambda row: row.name,
+)
+def test_no_nodes_are_asked_for_where_they_are_not_the_cause(row):
+    assert "more node" not in row.plan().waits["job"].message

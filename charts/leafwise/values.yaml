@@ -24,6 +24,35 @@ logFormat: text
 # The pod's port for /healthz.
 healthPort: 8080
 
+# Where Leafwise reads the exporters' metrics. See docs/telemetry.md.
+prometheus:
+  # Such as http://prometheus-operated.monitoring:9090. Empty: no telemetry.
+  url: ""
+  # Each of these three is a Secret's key, such as {name: thanos, key: token}.
+  tokenSecret: {}
+  passwordSecret: {}
+  caSecret: {}
+  username: ""
+  # Such as {X-Scope-OrgID: gpu}. They show in the pod's arguments.
+  headers: {}
+  # Only series with these labels are read, such as {cluster: prod}.
+  labels: {}
+  # PromQL by signal, in place of the built-in queries.
+  queries: {}
+  # What rates and means are taken over: four scrapes or more. Polls are a tenth of it apart.
+  windowSeconds: 300
+  # Lets whoever can write an InferenceJob read Prometheus with these credentials, through slo.query.
+  allowSloQueries: false
+
+# Leafwise's own metrics. See docs/metrics.md.
+metrics:
+  # The port and its Service. A ServiceMonitor turns them on too.
+  enabled: false
+  port: 8081
+  # Both need the Prometheus Operator's CRDs.
+  serviceMonitor: {enabled: false, labels: {}}
+  rules: {enabled: false, labels: {}}
+
 # Changes no pod: it labels nodes and reports who shares a leaf. The webhook is left out.
 observeOnly: false
 

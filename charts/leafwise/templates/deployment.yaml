@@ -17,7 +17,12 @@ spec:
     metadata:
       labels:
         {{- merge (include "leafwise.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with .Values.prometheus.queries }}
+      {{- /* They are read at start, so an edit must replace the pod. */}}
+      {{- $_ := set $annotations "checksum/queries" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -55,7 +60,13 @@ spec:
             - --webhook-port={{ .Values.webhook.port }}
             - --webhook-certs=/etc/leafwise/webhook
             {{- end }}
+            {{- range include "leafwise.telemetryArgs" . | fromJsonArray }}
+            - {{ . | quote }}
+            {{- end }}
           ports:
+            {{- if include "leafwise.servesMetrics" . }}
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- end }}
             - {name: health, containerPort: {{ .Values.healthPort }}}
             {{- if include "leafwise.hasWebhook" . }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
@@ -81,7 +92,16 @@ spec:
             {{- if include "leafwise.hasWebhook" . }}
             - {name: webhook, mountPath: /etc/leafwise/webhook, readOnly: true}
             {{- end }}
+            {{- if include "leafwise.prometheusFiles" . }}
+            - {name: prometheus, mountPath: /etc/leafwise/prometheus, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with include "leafwise.prometheusFiles" . }}
+        - name: prometheus
+          projected:
+            sources:
+              {{- trim . | nindent 14 }}
+        {{- end }}
         {{- if include "leafwise.hasWebhook" . }}
         - name: webhook
           secret: {secretName: {{ include "leafwise.fullname" . }}-webhook}

@@ -16,6 +16,7 @@ SUMMARIES = {
     "discover": "Print a Fabric from a dump, LLDP, a Slurm file or a table.",
     "release": "The way out: lift every gate and detach workloads.",
     "run": "Run the operator.",
+    "telemetry": "Show which metrics Prometheus has, and for how many nodes.",
 }
 
 

@@ -7,6 +7,8 @@ import click
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.cli.connection import connected, context_option
+from leafwise.cli.prometheus import prometheus_options
+from leafwise.telemetry.source import Source
 
 
 @click.command("run")
@@ -47,6 +49,13 @@ from leafwise.cli.connection import connected, context_option
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder with the webhook's tls.crt and tls.key.",
 )
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics on this port.")
+@prometheus_options
+@click.option(
+    "--allow-slo-queries",
+    is_flag=True,
+    help="Run each InferenceJob's slo.query. Its author then reads Prometheus with these credentials.",
+)
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("-v", "--verbose", is_flag=True, help="Log more.")
 def command(
@@ -59,6 +68,9 @@ def command(
     health_port: int | None,
     webhook_port: int | None,
     webhook_certs: Path | None,
+    metrics_port: int | None,
+    source: Source | None,
+    allow_slo_queries: bool,
     log_format: str,
     verbose: bool,
 ) -> None:
@@ -74,6 +86,7 @@ def command(
 
     from leafwise.controllers.context import Settings
     from leafwise.controllers.runner import Ports, run
+    from leafwise.controllers.telemetry.attach import Observability
 
     kopf.configure(
         verbose=verbose, log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL
@@ -92,5 +105,9 @@ def command(
     ports = Ports(
         address=listen_address, health=health_port, webhook=webhook_port, certificates=webhook_certs
     )
+    metrics_address = (listen_address, metrics_port) if metrics_port else None
+    observability = Observability(
+        source=source, runs_slo_queries=allow_slo_queries, metrics_address=metrics_address
+    )
     with connected(context) as client:
-        run(client, settings, ports)
+        run(client, settings, ports, observability)

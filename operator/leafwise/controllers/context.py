@@ -21,7 +21,7 @@ from leafwise.controllers.limits import Limits
 from leafwise.controllers.predictions import Predictions, Sender
 from leafwise.controllers.releasing import Releaser
 from leafwise.controllers.reporting import Remarks, Reporter
-from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Service, Wait
+from leafwise.placement.demands import Agenda, Eviction, Gang, Plan, QuotaItem, Running, Service, Wait
 
 # A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
 _WRITING_SECONDS_PER_PASS = 0.25
@@ -73,6 +73,8 @@ class Context:
         self.remarks = Remarks()
         self.plan = Plan()
         """The last one."""
+        self.agenda = Agenda()
+        """What it was made from."""
         self.uplink_load: Mapping[str, float] = {}
         """Measured, by leaf group, as a fraction of its uplinks' capacity."""
         self.observers: list[Observer] = []

@@ -102,7 +102,7 @@ class Loop:
     def _make_pass(self) -> None:
         context = self.context
         context.releaser.retry()
-        agenda = self.observe(act=not context.settings.observe_only)
+        agenda = context.agenda = self.observe(act=not context.settings.observe_only)
         inputs = (context.ledger.snapshot.occupancy(), agenda, context.ledger.rules.policy)
         if inputs != self._planned_on or context.clock() >= self._plan_expires:
             started = time.monotonic()

@@ -22,6 +22,7 @@ from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.offline import explained
+from leafwise.controllers.telemetry.attach import Observability
 from leafwise.controllers.webhook import serve_webhook
 
 logger = logging.getLogger(__name__)
@@ -44,12 +45,13 @@ class Ports:
     certificates: Path | None = None
 
 
-def run(client: Client, settings: Settings, ports: Ports) -> None:
+def run(client: Client, settings: Settings, ports: Ports, observability: Observability) -> None:
     # The caches are large and have no cycles, so frequent collections would only pause decisions.
     gc.set_threshold(50_000)
     loop = Loop(client, settings)
     cache = loop.context.cache
     _check_access(client, cache.stores)
+    observability.attach(loop)
     watches = [
         Watch(client, store, loop.post, lists_only=store in cache.written_by_users) for store in cache.stores
     ]

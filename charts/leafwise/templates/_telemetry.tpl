@@ -6,7 +6,7 @@
 {{- define "leafwise.telemetryArgs" -}}
 {{- $args := list -}}
 {{- if include "leafwise.servesMetrics" . -}}
-{{- $args = append $args (printf "--metrics-address=:%d" (int .Values.metrics.port)) -}}
+{{- $args = append $args (printf "--metrics-port=%d" (int .Values.metrics.port)) -}}
 {{- end -}}
 {{- with .Values.prometheus }}{{ if .url -}}
 {{- $args = append $args (print "--prometheus-url=" .url) -}}

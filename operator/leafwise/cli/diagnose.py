@@ -52,9 +52,9 @@ def command(
     gpu_hour_price: float | None,
     source: Source | None,
 ) -> None:
-    """Say what slows a running TrainingJob, or whether an InferenceJob meets its SLO.
+    """Say what slows a running job, or whether an InferenceJob meets its SLO.
 
-    JOB is a name, or trainingjob/NAME or inferencejob/NAME.
+    JOB is NAME or KIND/NAME: a TrainingJob, an InferenceJob or an adopted gang.
     """
     from leafwise.controllers.offline import read_cluster
     from leafwise.controllers.telemetry.inventory import take_inventory
@@ -76,23 +76,22 @@ def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "
     from leafwise.cluster.objects import work_name
 
     kind, _, name = job.rpartition("/")
-    works = [
-        work_name(store.resource.kind, (namespace, name))
-        for store in (cache.training_jobs, cache.inference_jobs)
-        if kind.lower() in ("", store.resource.kind.lower(), store.resource.plural)
-        and store.get((namespace, name))
-    ]
+    key = (namespace, name)
+    stores = (cache.training_jobs, cache.inference_jobs)
+    known = {work_name(store.resource.kind, key) for store in stores if store.get(key)}
+    known |= {each.work for each in inventory.workloads if each.work.endswith(work_name("", key))}
+    kinds = {work: work.split()[0].lower() for work in known}
+    works = sorted(work for work, its in kinds.items() if kind.lower() in ("", its, f"{its}s"))
     if not works:
-        raise click.ClickException(f"namespace {namespace} has no TrainingJob or InferenceJob {job}")
+        raise click.ClickException(f"namespace {namespace} has no job {job} that Leafwise has placed")
     if len(works) > 1:
-        raise click.ClickException(
-            f"both kinds have that name: say trainingjob/{name} or inferencejob/{name}"
-        )
+        choices = " or ".join(f"{kinds[work]}/{name}" for work in works)
+        raise click.ClickException(f"several kinds have that name: say {choices}")
     workload = next((each for each in inventory.workloads if each.work == works[0]), None)
     if workload is None:
         raise click.ClickException(f"{works[0]} is not running; `leafwise explain {job}` says why")
     if workload.serves and not workload.slo:
-        raise click.ClickException(f"{works[0]} has no spec.slo to be measured against")
+        raise click.ClickException(f"{works[0]} has no SLO to check: that takes an InferenceJob's spec.slo")
     return workload
 
 

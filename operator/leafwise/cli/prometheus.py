@@ -64,17 +64,6 @@ def reading(source: Source | None) -> Iterator["Prometheus"]:
         raise click.ClickException(f"Prometheus cannot be read: {error}") from None
 
 
-def listen_address(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> tuple[str, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(.*):([0-9]{1,5})", text)
-    if not match or not 0 < int(match[2]) < 2**16:
-        raise click.BadParameter("write HOST:PORT, or :PORT for every interface")
-    return match[1].strip("[]") or "0.0.0.0", int(match[2])
-
-
 def _source(given: dict[str, Any]) -> Source | None:
     if not given["url"]:
         if stray := next((name for name, value in given.items() if value), None):

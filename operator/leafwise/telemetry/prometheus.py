@@ -63,7 +63,7 @@ class Prometheus:
             ) from None
         except (requests.Timeout, urllib3.exceptions.TimeoutError, TimeoutError):
             raise Unavailable(f"no answer within {timeout:g} s") from None
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise Unavailable(_NOT_PROMETHEUS) from None
         except (OSError, urllib3.exceptions.HTTPError):
             raise Unavailable(f"the connection to {self.source.url} failed") from None

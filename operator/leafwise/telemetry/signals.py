@@ -42,8 +42,8 @@ class Signal(NamedTuple):
 _HOST = ",".join(("instance", *NODE_LABELS))
 _POD = "namespace,pod,exported_namespace,exported_pod"
 _GROUPED_BY = {
-    Scope.NODE: _HOST,
-    Scope.PORT: f"{_HOST},device,port",
+    Scope.NODE: f"{_HOST},namespace,pod",
+    Scope.PORT: f"{_HOST},namespace,pod,device,port",
     Scope.GPU: f"{_HOST},{_POD},gpu",
     Scope.SWITCH_PORT: "guid,port,switch,uplink,uplink_type,uplink_port",
     Scope.POD: f"{_POD},le",

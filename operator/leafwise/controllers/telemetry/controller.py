@@ -91,7 +91,7 @@ class Telemetry:
         self._tell_fabrics(poll.fabrics)
 
     def _failed(self, why: str) -> None:
-        """Nothing more is shared from the first failure, but one failure is not worth a write to every job."""
+        """Sharing stops at the first failure, but one failure is not worth a write to every job."""
         self._poll_at = self._context.clock() + self._source.interval
         self._context.uplink_load = {}
         self._failures += 1
@@ -111,7 +111,7 @@ class Telemetry:
                 each.work: (links,)
                 if each.serves and not each.slo
                 else (unavailable(SLO_MET if each.serves else DIAGNOSED, why), links)
-                for each in self._inventory.workloads
+                for each in self._inventory.own_workloads
             }
         )
         names = [graph.name for graph in self._inventory.graphs]

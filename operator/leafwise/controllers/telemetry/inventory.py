@@ -6,6 +6,7 @@ from statistics import fmean
 
 from leafwise.api import names
 from leafwise.api.inference import Slo
+from leafwise.api.network import TrafficClass
 from leafwise.api.training import Phase
 from leafwise.cluster.objects import Key, seconds, work_name
 from leafwise.cluster.pods import Pod
@@ -16,13 +17,12 @@ from leafwise.telemetry.survey import BYTES_PER_GBIT
 
 def take_inventory(context: Context) -> Inventory:
     nodes: dict[Key, str] = {}
-    pods: dict[tuple[str, Key], list[Pod]] = defaultdict(list)
+    pods: dict[str, list[Pod]] = defaultdict(list)
     for pod in context.cache.pods:
         if pod.node and (pod.shape.accelerators or (pod.owner and pod.owner.kind == "DaemonSet")):
             nodes[pod.key] = pod.node
-        for label in (names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL):
-            if label in pod.labels and pod.node and pod.active:
-                pods[label, (pod.namespace, pod.labels[label])].append(pod)
+        if pod.node and names.WORK_STAMP in pod.annotations and pod.active:
+            pods[pod.annotations[names.WORK_STAMP]].append(pod)
     return Inventory(
         nodes={each.name: Host(each.node.accelerators, each.addresses) for each in context.cache.nodes},
         graphs=context.ledger.snapshot.wiring.graphs,
@@ -31,21 +31,28 @@ def take_inventory(context: Context) -> Inventory:
     )
 
 
-def _workloads(context: Context, pods: Mapping[tuple[str, Key], list[Pod]]) -> Iterator[Workload]:
-    for (label, key), own in pods.items():
-        serves = label == names.INFERENCE_JOB_LABEL
-        store = context.cache.inference_jobs if serves else context.cache.training_jobs
-        job, claim = store.get(key), context.ledger.claim_of(own[0])
-        if not (job and claim and (serves or job.status.get("phase") == Phase.RUNNING)):
+def _workloads(context: Context, pods: Mapping[str, list[Pod]]) -> Iterator[Workload]:
+    jobs = {
+        work_name(store.resource.kind, job.key): job
+        for store in (context.cache.training_jobs, context.cache.inference_jobs)
+        for job in store
+    }
+    for work, own in pods.items():
+        # A launcher holds no accelerator, and takes no part in the traffic.
+        workers = [pod for pod in own if pod.shape.accelerators] or own
+        job, claim = jobs.get(work), context.ledger.claim_of(workers[0])
+        spec, status = (job.spec, job.status) if job else ({}, {})
+        if not claim or status.get("phase", Phase.RUNNING) != Phase.RUNNING:
             continue
-        work = work_name(store.resource.kind, key)
+        started = status.get("startTime")
         yield Workload(
             work=work,
-            members=tuple(Member(pod.key, pod.node, pod.shape.accelerators) for pod in own),
+            members=tuple(Member(pod.key, pod.node, pod.shape.accelerators) for pod in workers),
             use=claim.use,
-            serves=serves,
-            slo=Slo.model_validate(job.spec["slo"]) if job.spec.get("slo") else None,
-            started=seconds(job.status["startTime"]) if "startTime" in job.status else job.created,
+            serves=work.startswith("InferenceJob ") or claim.traffic_class is TrafficClass.LATENCY,
+            adopted=job is None,
+            slo=Slo.model_validate(spec["slo"]) if spec.get("slo") else None,
+            started=seconds(started) if started else max(pod.created for pod in workers),
             predicted_gbps=_predicted_gbps(context, work),
         )
 

@@ -62,17 +62,17 @@ class Poller:
         current, marked = by_node(faults.values()), by_node(self._degraded.marked.values())
         self._moments = {
             each.work: self._moments.get(each.work, deque(maxlen=_MOMENTS_KEPT))
-            for each in inventory.workloads
+            for each in inventory.own_workloads
             if each.slo
         }
         findings = {}
-        for each in inventory.workloads:
+        for each in inventory.own_workloads:
             if each.slo:
                 findings[each.work] = self._slo_met(each, each.slo, survey, loads)
             elif not each.serves:
                 findings[each.work] = conditions.diagnosed(diagnose(each, survey, loads, current)[0], now)
         settled, remarks = self._steady.settle(findings), {}
-        for each in inventory.workloads:
+        for each in inventory.own_workloads:
             measured = any(
                 port.carries(each.use) for node in each.nodes for port in survey.ports.get(node, ())
             )
@@ -93,7 +93,7 @@ class Poller:
 
     def _ask_own_queries(self, inventory: Inventory, now: float) -> None:
         """They take turns, so that no number of jobs adds to the load on Prometheus."""
-        asked = dict.fromkeys(each.slo for each in inventory.workloads if each.slo and each.slo.query)
+        asked = dict.fromkeys(each.slo for each in inventory.own_workloads if each.slo and each.slo.query)
         self._answers = {each: answer for each, answer in self._answers.items() if each in asked}
         longest_ago = sorted(asked, key=lambda each: self._answers[each][0] if each in self._answers else 0)
         for each in longest_ago[:OWN_QUERIES_PER_POLL] if self._runs_slo_queries else ():
@@ -150,9 +150,13 @@ class Poller:
 
 def _wanted(inventory: Inventory) -> set[str]:
     """GPUs and histograms are the largest answers, and are asked for only when some job needs them."""
-    trains = any(not each.serves for each in inventory.workloads)
+    trains = any(not each.serves for each in inventory.own_workloads)
     unneeded = (Scope.POD,) if trains else (Scope.POD, Scope.GPU, Scope.NODE)
     wanted = {name for name, signal in SIGNALS.items() if signal.scope not in unneeded}
     return wanted.union(
-        *(slo.HISTOGRAMS[each.slo.metric] for each in inventory.workloads if each.slo and not each.slo.query)
+        *(
+            slo.HISTOGRAMS[each.slo.metric]
+            for each in inventory.own_workloads
+            if each.slo and not each.slo.query
+        )
     )

@@ -119,6 +119,11 @@ spec:
                 description: How often the gang has been admitted.
                 minimum: 0
                 type: integer
+              term:
+                default: 0
+                description: The term of the Lease under which it was last written.
+                minimum: 0
+                type: integer
               digest:
                 description: A digest of the workload's spec at admission, to notice an edit.
                 type: string

@@ -10,6 +10,9 @@ image:
 # Secrets for a private registry, such as [{name: registry-login}].
 imagePullSecrets: []
 
+# One decides and all serve the webhook. With more than one there is a disruption budget.
+replicas: 2
+
 # The resources that count as accelerators when deciding whether a gang is bulk.
 accelerators:
   - nvidia.com/gpu

@@ -36,7 +36,7 @@ def allowed(cluster: Cluster, user: str, resource: str) -> set[str]:
 
 @pytest.mark.usefixtures("release")
 def test_the_pod_is_admitted_at_the_restricted_level(cluster: Cluster) -> None:
-    (pod,) = cluster.wait_for(lambda: cluster.list("Pod"))
+    pod, *_ = cluster.wait_for(lambda: cluster.list("Pod"))
     assert pod["spec"]["serviceAccountName"] == "second-leafwise"
 
 

@@ -13,6 +13,7 @@ from tests.support.paths import CHART, ROOT
 
 pytestmark = pytest.mark.slow  # The first run downloads helm.
 
+LEASE = "--lease=default/leafwise"
 DIGEST = "sha256:" + "ab" * 32
 
 
@@ -36,9 +37,12 @@ def container(*settings: str) -> Json:
     return deployment(*settings)["template"]["spec"]["containers"][0]
 
 
-def test_two_operators_never_overlap() -> None:
-    spec = deployment()
-    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+def test_replicas_share_a_lease_and_a_disruption_budget() -> None:
+    assert (deployment()["replicas"], LEASE in container()["args"]) == (2, True)
+    budgets = [
+        [obj for obj in render(f"replicas={n}") if obj["kind"] == "PodDisruptionBudget"] for n in (1, 2)
+    ]
+    assert [len(each) for each in budgets] == [0, 1]
 
 
 def test_there_are_no_hooks() -> None:
@@ -49,6 +53,7 @@ def test_the_default_accelerators_are_the_operators_own() -> None:
     flags = [f"--accelerator={name}" for name in DEFAULT_ACCELERATORS]
     assert container("webhook.enabled=false")["args"] == [
         "run",
+        LEASE,
         "--health-port=8080",
         "--log-format=text",
         *flags,
@@ -61,6 +66,7 @@ def test_values_become_flags() -> None:
     )
     assert rendered["args"] == [
         "run",
+        LEASE,
         "--health-port=9000",
         "--log-format=json",
         "--accelerator=example.com/npu",

@@ -49,21 +49,20 @@ def test_survivors_keep_their_ranks_and_nobody_takes_their_nodes(cluster, operat
     auditor.verify()
 
 
-def test_a_short_spell_of_not_ready_moves_nothing_and_a_deleted_node_is_replaced(cluster, operator):
+def test_a_deleted_node_is_replaced_and_a_short_spell_of_not_ready_moves_nothing(cluster, operator):
     wire(cluster, 4)
     cluster.create(training_job("train", 2))
     reaches(cluster, "train", "Running")
-    cluster.kubelet.kill_node("a1")
-    cluster.create(training_job("probe", 4))
-    waits(cluster, "probe", "NeverFits", "1 not ready")
-    cluster.kubelet.revive_node("a1")
-    waits(cluster, "probe", "InsufficientCapacity")
-    cluster.delete("TrainingJob", "probe")
-    reaches(cluster, "train", "Running", attempt=1)
-
     cluster.delete("Node", "a2")
     reaches(cluster, "train", "Running", attempt=2, restarts=0)
     assert nodes_of(running(cluster, "train", 2)) == ["a1", "a3"]
+
+    cluster.kubelet.kill_node("a1")
+    cluster.create(training_job("probe", 3))
+    waits(cluster, "probe", "NeverFits", "1 not ready")
+    cluster.kubelet.revive_node("a1")
+    waits(cluster, "probe", "InsufficientCapacity")
+    reaches(cluster, "train", "Running", attempt=2)
 
 
 def test_a_crash_that_a_dead_node_caused_is_free_and_its_stuck_pod_is_given_up_on(cluster, stopped_operator):

@@ -6,10 +6,10 @@ metadata:
   labels:
     {{- include "leafwise.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, and two operators could book one node twice.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   strategy:
-    type: Recreate
+    # The webhook must answer throughout an upgrade.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "leafwise.selectorLabels" . | nindent 6 }}
@@ -40,6 +40,13 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "leafwise.selectorLabels" . | nindent 14 }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
@@ -48,6 +55,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            - --lease={{ .Release.Namespace }}/{{ include "leafwise.fullname" . }}
             - --health-port={{ .Values.healthPort }}
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.accelerators }}

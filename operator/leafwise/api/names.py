@@ -23,6 +23,7 @@ NETWORK_STAMP = STAMP_PREFIX + "network"
 NODE_STAMP = STAMP_PREFIX + "node"
 WORK_STAMP = STAMP_PREFIX + "work"
 PREEMPTIBLE_STAMP = STAMP_PREFIX + "preemptible"
+TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"

@@ -36,6 +36,8 @@ class PlacementSpec(Model):
     """The number of pods in the gang."""
     attempt: int = Field(default=0, ge=0)
     """How often the gang has been admitted."""
+    term: int = Field(default=0, ge=0)
+    """The term of the Lease under which it was last written."""
     digest: str = ""
     """A digest of the workload's spec at admission, to notice an edit."""
     restarts: int = Field(default=0, ge=0)

@@ -41,6 +41,11 @@ from leafwise.telemetry.source import Source
 @click.option(
     "--observe-only", is_flag=True, help="Change no pod: label nodes, and report who shares a leaf."
 )
+@click.option(
+    "--lease",
+    metavar="NAMESPACE/NAME",
+    help="Elect a leader with this Lease, so that several replicas can run.",
+)
 @click.option("--listen-address", default="0.0.0.0", show_default=True, help="Where the ports below listen.")
 @click.option("--health-port", type=click.IntRange(1, 65535), help="Serve /healthz on this port.")
 @click.option("--webhook-port", type=click.IntRange(1, 65535), help="Serve the webhook on this port.")
@@ -64,6 +69,7 @@ def command(
     gang_deadline: float,
     stuck_after: float,
     observe_only: bool,
+    lease: str | None,
     listen_address: str,
     health_port: int | None,
     webhook_port: int | None,
@@ -75,6 +81,9 @@ def command(
     verbose: bool,
 ) -> None:
     """Run the operator on all namespaces, with a kubeconfig or the pod's service account."""
+    lease_namespace, _, lease_name = (lease or "").partition("/")
+    if lease and not (lease_namespace and lease_name):
+        raise click.UsageError("--lease takes NAMESPACE/NAME.")
     if webhook_port and observe_only:
         raise click.UsageError("The webhook changes pods, so it does not go with --observe-only.")
     if webhook_port and not all(
@@ -110,4 +119,4 @@ def command(
         source=source, runs_slo_queries=allow_slo_queries, metrics_address=metrics_address
     )
     with connected(context) as client:
-        run(client, settings, ports, observability)
+        run(client, settings, ports, observability, (lease_namespace, lease_name) if lease else None)

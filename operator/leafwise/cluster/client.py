@@ -5,7 +5,7 @@ cluster, so they are not used. Every request has a timeout.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -26,7 +26,6 @@ APPLY = "application/apply-patch+yaml"
 
 NO_ANSWER = 0
 _PAGE_SIZE = 500
-_TIMEOUT = urllib3.Timeout(connect=5, read=20)
 
 
 class ApiError(Exception):
@@ -48,9 +47,12 @@ class ApiError(Exception):
 
 
 class Client:
-    def __init__(self, context: str | None = None) -> None:
+    def __init__(self, context: str | None = None, *, timeout: float = 20) -> None:
         """A kubeconfig wins over the pod's service account, as with kubectl."""
-        self._context = context
+        self.context = context
+        self.before_write: Callable[[], None] = lambda: None
+        """It may raise ApiError."""
+        self._timeout = urllib3.Timeout(connect=min(timeout, 5), read=timeout)
         self.reconnect()
 
     def reconnect(self) -> None:
@@ -59,10 +61,10 @@ class Client:
         try:
             try:
                 config.load_kube_config(
-                    os.environ.get("KUBECONFIG") or None, self._context, settings, persist_config=False
+                    os.environ.get("KUBECONFIG") or None, self.context, settings, persist_config=False
                 )
             except config.ConfigException:
-                if self._context or "KUBERNETES_SERVICE_HOST" not in os.environ:
+                if self.context or "KUBERNETES_SERVICE_HOST" not in os.environ:
                     raise
                 config.load_incluster_config(settings)
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
@@ -81,7 +83,7 @@ class Client:
             contexts, current = config.list_kube_config_contexts(os.environ.get("KUBECONFIG") or None)
         except config.ConfigException:
             return "default"
-        chosen = next((each for each in contexts if each["name"] == self._context), current)
+        chosen = next((each for each in contexts if each["name"] == self.context), current)
         return str(chosen["context"].get("namespace") or "default")
 
     def authorization(self) -> str | None:
@@ -163,7 +165,7 @@ class Client:
         query: Mapping[str, str] | None = None,
         style: str = "application/json",
     ) -> Json:
-        response = self._send(method, path, body, query or {}, style, _TIMEOUT)
+        response = self._send(method, path, body, query or {}, style, self._timeout)
         try:
             answer: Json = orjson.loads(response.data)
         except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
@@ -186,6 +188,8 @@ class Client:
             headers["Authorization"] = authorization
         url = f"{self.settings.host}{path}?{urlencode({key: value for key, value in query.items() if value})}"
         payload = None if body is None else orjson.dumps(body)
+        if method != "GET" and "dryRun" not in query:
+            self.before_write()
         try:
             response = self._pool.request(
                 method, url, body=payload, headers=headers, timeout=timeout, preload_content=False

@@ -27,6 +27,7 @@ VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes")
 REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets")
 JOBS = Resource("batch/v1", "Job", "jobs")
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 
 FABRICS = Resource(API_VERSION, "Fabric", "fabrics")

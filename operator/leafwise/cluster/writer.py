@@ -69,5 +69,7 @@ class Writer:
         self._lanes[lane].submit(run)
 
     def stop(self) -> None:
-        for lane in self._lanes.values():
-            lane.shutdown(wait=False, cancel_futures=True)
+        """Drops what is queued, and waits for what has been sent."""
+        for wait in (False, True):
+            for lane in self._lanes.values():
+                lane.shutdown(wait=wait, cancel_futures=True)

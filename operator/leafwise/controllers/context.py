@@ -58,6 +58,8 @@ class Context:
         self.client = client
         self.settings = settings
         self.clock = clock
+        self.term = 0
+        """Of the Lease, if there is one."""
         self.cache = Cache(settings.accelerators, settings.stuck_after)
         self.writer = Writer(post)
         self.ledger = Ledger(self.cache, clock)
@@ -107,6 +109,8 @@ class Requests:
     services: list[Service] = field(default_factory=list)
     running: list[Running] = field(default_factory=list)
     senders: list[Sender] = field(default_factory=list)
+    held_back: dict[str, Wait] = field(default_factory=dict)
+    """Why work is not before the planner at all, for the commands that explain it."""
     unbilled: Counter[QuotaItem] = field(default_factory=Counter)
     """The charges of admitted gangs whose pods a ResourceQuota may not have counted yet."""
 

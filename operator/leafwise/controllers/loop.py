@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from leafwise.cluster.client import Client
+from leafwise.cluster.client import ApiError, Client
 from leafwise.controllers.adopted.gangs import AdoptedGangs
 from leafwise.controllers.adopted.services import AdoptedServices
 from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
@@ -44,14 +44,18 @@ class Loop:
         self._plan_expires = math.inf
         self._beat = time.monotonic()
         self._stopped = threading.Event()
+        self.leads: Callable[[], bool] = lambda: True
 
     def post(self, function: Callable[[], object]) -> None:
-        """The only method that other threads may call, besides `stop` and `healthy`."""
+        """The only method that other threads may call, besides `wake`, `stop` and `healthy`."""
         self._inbox.put(function)
+
+    def wake(self) -> None:
+        self.post(lambda: None)
 
     def stop(self) -> None:
         self._stopped.set()
-        self.post(lambda: None)
+        self.wake()
 
     @property
     def healthy(self) -> bool:
@@ -60,19 +64,30 @@ class Loop:
     def run(self) -> None:
         while not self.context.cache.synced and not self._stopped.is_set():
             self._read_inbox(_LONGEST_SLEEP_SECONDS)
-        cache = self.context.cache
-        logger.info("Deciding, with %d nodes and %d pods in view", len(cache.nodes), len(cache.pods))
+        cache, led = self.context.cache, None
         while not self._stopped.is_set():
             started = self._beat = time.monotonic()
+            leads = False
             try:
-                self._make_pass()
+                leads = self.leads()
+                if leads != led:
+                    role = "Deciding" if leads else "Standing by"
+                    logger.info(
+                        "%s, with %d nodes and %d pods in view", role, len(cache.nodes), len(cache.pods)
+                    )
+                    led, self._planned_on = leads, None
+                    self._revisit_all()
+                if leads:
+                    self._make_pass()
+            except ApiError as error:
+                logger.warning("A pass failed: %s", error)
             except Exception:
                 logger.exception("A pass failed")
                 self._planned_on, self._plan_expires = None, 0
                 self._stopped.wait(1)
             # Resting as long as the pass took lets a storm of events gather into few passes.
             self._stopped.wait(min(time.monotonic() - started, _LONGEST_REST_SECONDS))
-            self._read_inbox(self._next_due() - self.context.clock())
+            self._read_inbox(self._next_due() - self.context.clock() if leads else 1)
         self.context.writer.stop()
 
     def observe(self, *, act: bool) -> Agenda:

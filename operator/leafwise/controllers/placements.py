@@ -58,7 +58,7 @@ class Placements:
     def create(self, metadata: Json, spec: PlacementSpec) -> None:
         if leftover := self._store.get((metadata["namespace"], metadata["name"])):
             self._remove(leftover)
-        body = {**_TYPE, "metadata": metadata, "spec": spec.to_json()}
+        body = {**_TYPE, "metadata": metadata, "spec": spec.to_json() | {"term": self._context.term}}
         self._store.accept(self._context.client.create(PLACEMENTS, body))
 
     def update(self, placement: Placement, **changes: Any) -> None:
@@ -67,7 +67,7 @@ class Placements:
             changes.setdefault("since", timestamp(self._context.clock()))
         if "message" in changes:
             changes["message"] = clipped(changes["message"])
-        spec = placement.spec.model_copy(update=changes).to_json()
+        spec = placement.spec.model_copy(update=changes | {"term": self._context.term}).to_json()
         stored = placement.stored
         patch: dict[str, Any] = {
             "metadata": {"uid": stored.uid, "resourceVersion": str(stored.version)},

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from leafwise.api.base import Condition, Json, Model
-from leafwise.cluster.client import Client
+from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.objects import Key, Object, Record, reference, timestamp
 from leafwise.cluster.resources import EVENTS, Resource
 from leafwise.cluster.store import Store
@@ -80,7 +80,10 @@ class Reporter:
         wanted = status.to_json()
         if wanted == target.status:
             return
-        patch = {"metadata": {"uid": target.uid}, "status": dict.fromkeys(target.status) | wanted}
+        patch = {
+            "metadata": {"resourceVersion": str(target.version)},
+            "status": dict.fromkeys(target.status) | wanted,
+        }
 
         def write() -> Object:
             return store.read(self._client.patch(store.resource, *target.key, patch, subresource="status"))
@@ -91,8 +94,8 @@ class Reporter:
             # A CRD older than the operator drops fields, and writing them again at once would never end.
             again.add(target.key, 0 if written.status == wanted else self._clock() + 60)
 
-        def failed(error: Exception) -> None:
-            again.add(target.key, self._clock() + 2)
+        def failed(error: ApiError) -> None:
+            again.add(target.key, self._clock() + (0.2 if error.overtaken else 2))
 
         self._writer.submit(Lane.STATUS, ("status", target.uid), write, done, failed)
 

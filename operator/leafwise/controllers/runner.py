@@ -16,10 +16,12 @@ from typing import Any
 import kopf
 
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.objects import Object
+from leafwise.cluster.lease import Lease
+from leafwise.cluster.objects import Key, Object
 from leafwise.cluster.store import Store
 from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
+from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.offline import explained
 from leafwise.controllers.telemetry.attach import Observability
@@ -45,13 +47,18 @@ class Ports:
     certificates: Path | None = None
 
 
-def run(client: Client, settings: Settings, ports: Ports, observability: Observability) -> None:
+def run(
+    client: Client, settings: Settings, ports: Ports, observability: Observability, lease_key: Key | None
+) -> None:
     # The caches are large and have no cycles, so frequent collections would only pause decisions.
     gc.set_threshold(50_000)
     loop = Loop(client, settings)
     cache = loop.context.cache
     _check_access(client, cache.stores)
     observability.attach(loop)
+    lease = lease_key and Lease(Client(client.context, timeout=3), lease_key, loop.wake)
+    if lease:
+        loop.leads = Leadership(loop.context, lease).leads
     watches = [
         Watch(client, store, loop.post, lists_only=store in cache.written_by_users) for store in cache.stores
     ]
@@ -67,6 +74,8 @@ def run(client: Client, settings: Settings, ports: Ports, observability: Observa
         for watch in watches:
             watch.start()
         thread.start()
+        if lease:
+            lease.start()
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
@@ -74,10 +83,12 @@ def run(client: Client, settings: Settings, ports: Ports, observability: Observa
             watch.stop()
         loop.stop()
         await asyncio.to_thread(thread.join, 5)
+        if lease and not thread.is_alive():
+            await asyncio.to_thread(lease.release)
 
     @kopf.on.probe(id="deciding", errors=kopf.ErrorsMode.PERMANENT, registry=registry)
     async def deciding(**_: Any) -> bool:
-        if not (thread.is_alive() and loop.healthy):
+        if not (thread.is_alive() and loop.healthy and (not lease or lease.healthy)):
             raise kopf.PermanentError("The loop is dead")
         if dead := [watch.store.resource.plural for watch in watches if not watch.healthy]:
             raise kopf.PermanentError(f"The watch of {', '.join(dead)} is dead")

@@ -67,7 +67,9 @@ class InferenceJobs:
                     self._act(tracked)
 
     def request(self, requests: Requests) -> None:
-        for tracked in self._tracked.values():
+        for work, tracked in self._tracked.items():
+            if tracked.refusal:
+                requests.held_back[work] = tracked.refusal
             requests.services += self._services(tracked)
 
     def carry_out(self, plan: Plan) -> bool:

@@ -97,7 +97,9 @@ class TrainingJobs:
 
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
-        for tracked in self._tracked.values():
+        for work, tracked in self._tracked.items():
+            if tracked.wait:
+                requests.held_back[work] = tracked.wait
             if tracked.sender:
                 requests.senders.append(tracked.sender)
             if tracked.gang:

@@ -69,6 +69,11 @@ class Lifecycle:
         if placement is None:
             return
         state = placement.spec.state
+        for batch_job in view.batch_jobs:
+            if batch_job is not view.batch_job or state is GangState.WAITING:
+                self._delete(
+                    batch_job
+                )  # A request to make it was slow, and came after its attempt had ended.
         if view.ended or (state is GangState.WAITING and _suspension_is_recorded(view)):
             self._placements.delete(placement)
         elif state is GangState.ABORTING:
@@ -233,9 +238,8 @@ class Lifecycle:
             return
         # The Job of a job that has failed for good stops its own pods, and stays for the failed one's log.
         keeps_job = is_final(view) and reason != OUT_OF_TIME
-        for batch_job in [] if keeps_job else view.batch_jobs:
-            self._context.client.delete(JOBS, *batch_job.key, batch_job.uid)
-            self._context.cache.jobs.remove(batch_job)
+        if view.batch_job and not keeps_job:
+            self._delete(view.batch_job)
         if view.lingering:
             self._wake(view.job, min(pod.stuck_at for pod in view.lingering))
         elif is_final(view):
@@ -246,6 +250,10 @@ class Lifecycle:
         else:
             restarts = view.restarts + (reason == endings.WORKER_FAILED)
             self._placements.update(placement, state=GangState.WAITING, restarts=restarts)
+
+    def _delete(self, batch_job: Object) -> None:
+        self._context.client.delete(JOBS, *batch_job.key, batch_job.uid)
+        self._context.cache.jobs.remove(batch_job)
 
     def _late_disruption(self, view: JobView) -> Ending | None:
         """A dead node's pod cannot finish terminating, so by now the node has been seen to be lost."""

@@ -1,0 +1,99 @@
+"""Two replicas and a Lease."""
+
+import os
+import signal
+import socket
+import urllib.request
+
+import pytest
+
+from leafwise.sandbox.operator_process import OperatorProcess
+from tests.support.auditor import Auditor
+from tests.support.chart import NAMESPACE, RELEASE
+from tests.support.jobs import custom, inference_job, live_pods, reaches, running, training_job, waits, wire
+
+LEASE = f"--lease={NAMESPACE}/{RELEASE}"
+
+
+@pytest.fixture
+def replicas(cluster, stopped_operator, operator_kubeconfig):
+    """The leader, and the one that stands by."""
+    cluster.delete_all("Lease", namespace=NAMESPACE)
+    stopped_operator.start(LEASE)
+    standby = OperatorProcess(cluster.plane, operator_kubeconfig)
+    standby.start(LEASE, wait=False)
+    cluster.wait_for(lambda: "Standing by" in standby.log())
+    yield stopped_operator, standby
+    standby.kill()
+    assert "Traceback" not in standby.log()
+
+
+def test_a_leader_that_stops_cleanly_hands_over_without_waiting_for_the_lease(cluster, replicas):
+    leader, standby = replicas
+    wire(cluster, 4)
+    cluster.create(training_job("first", 2))
+    reaches(cluster, "first", "Running")
+    assert "Admitted" not in standby.log()
+    leases = cluster.record("Lease")
+    assert leader.stop() == 0
+
+    cluster.create(training_job("second", 2))
+    reaches(cluster, "second", "Running")
+    ours = [lease["spec"] for _, lease in leases if lease["metadata"]["name"] == RELEASE]
+    assert any("holderIdentity" not in spec for spec in ours), "it let go"
+    assert [cluster.get("Placement", name)["spec"]["term"] for name in ("first", "second")] == [1, 2]
+    reaches(cluster, "first", "Running", attempt=1)
+
+
+def test_a_frozen_leader_does_no_harm_when_it_wakes(cluster, replicas):
+    leader, standby = replicas
+    auditor = Auditor(cluster, wire(cluster, 2), {"chat": "latency", "train": "bulk", "late": "bulk"})
+    cluster.create(training_job("train", 2))
+    reaches(cluster, "train", "Running")
+    cluster.create(inference_job("chat", 1))
+    waits(cluster, "chat", "IsolationConflict", kind="InferenceJob")
+    (replica,) = live_pods(cluster, "chat")
+
+    os.kill(leader.pid, signal.SIGSTOP)
+    cluster.wait_for(lambda: "Deciding" in standby.log())
+    (touched,) = live_pods(cluster, "chat")
+    assert touched["metadata"]["resourceVersion"] != replica["metadata"]["resourceVersion"]
+
+    # What the old leader could have had on the wire: a Placement of its own term.
+    job = cluster.create(training_job("late", 2))
+    waits(cluster, "late", "InsufficientCapacity")
+    spec = {
+        "state": "Reserved",
+        "class": "Bulk",
+        "nodes": ["a1", "a2"],
+        "term": 1,
+        "since": "2026-01-01T00:00:00Z",
+    }
+    stale = custom("Placement", "late", spec)
+    owner = {"apiVersion": job["apiVersion"], "kind": "TrainingJob", "name": "late", "controller": True}
+    stale["metadata"]["ownerReferences"] = [owner | {"uid": job["metadata"]["uid"]}]
+    cluster.create(stale)
+    cluster.wait_for(lambda: cluster.find("Placement", "late") is None)
+    assert cluster.list("Job", labels="leafwise.dev/training-job=late") == []
+
+    os.kill(leader.pid, signal.SIGCONT)
+    cluster.wait_for(lambda: "Standing by" in leader.log().rpartition("Deciding")[2])
+    cluster.delete("TrainingJob", "train")
+    running(cluster, "chat", 1)
+    assert "late" not in leader.log()
+    auditor.verify()
+
+
+def test_the_probe_answers(cluster, stopped_operator):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    stopped_operator.start("--listen-address=127.0.0.1", f"--health-port={port}", "--log-format=json")
+
+    def answer():
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read()
+        except OSError:
+            return None
+
+    assert b"deciding" in cluster.wait_for(answer)
+    assert all(line.startswith("{") for line in stopped_operator.log().splitlines())

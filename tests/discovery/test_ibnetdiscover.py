@@ -84,7 +84,7 @@ BAD = {
     "damaged gzip": (b"\x1f\x8bnonsense here", "damaged gzip"),
     "other text": (b"bash: ibnetdiscover: command not found", "not the output of .*command not found"),
     "endless name": (DUMP.replace("gpu-001", "1" * 5000).encode(), "line \\d+ has a description"),
-    "ports format": (b"CA   1  1 0x0200000000000001 4x EDR - SW", "without -p"),
+    "ports format": (b"CA   1  1 0x0200000000000001 4x EDR - SW", "only part of a port"),
 }
 
 

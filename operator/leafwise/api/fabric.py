@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.network import MAX_RAILS, Role
+from leafwise.api.traffic import Performance
 
 MAX_NAME_LENGTH = 253
 MAX_HOSTLIST_LENGTH = 65_536
@@ -166,6 +167,8 @@ class FabricSpec(Model):
     )
     """The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
     oversubscribed. With `discovery`, an item here replaces what was discovered of that switch."""
+    performance: Performance | None = None
+    """How fast collectives run on it, for the traffic model."""
 
 
 class Finding(Model):

@@ -1,4 +1,4 @@
-"""``leafwise discover``: a fabric dump in, a Fabric out."""
+"""``leafwise discover``: what a site has in, a Fabric out."""
 
 import json
 import re
@@ -9,30 +9,77 @@ import click
 import yaml
 
 from leafwise.api.base import API_VERSION, Json
+from leafwise.api.fabric import Transport
+from leafwise.api.network import Role
 from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.formats import read_cables
-from leafwise.discovery.sources import Source, read_file, read_stream
-from leafwise.fabric.graph import FabricError, build_graph
+from leafwise.discovery.links import weak_links
+from leafwise.discovery.selection import select_ports
+from leafwise.discovery.sources import STANDARD_INPUT, Source, read_file, read_stream
+from leafwise.discovery.table import Columns
+from leafwise.fabric import audit, hostlist
+from leafwise.fabric.capacity import oversubscription
+from leafwise.fabric.graph import FabricError, FabricGraph, build_graph
+from leafwise.fabric.matching import match_nodes
 
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 # `kubectl apply` copies the object into an annotation, and annotations hold this much in all.
 _APPLY_LIMIT_BYTES = 256 * 1024
+_MOST_FINDINGS_SHOWN = 200
+_MOST_LIST_LENGTH = 2000
 
 
-def _object_name(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
-    if len(name) > 63 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", name):
+def _object_name(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None and (len(name) > 63 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", name)):
         raise click.BadParameter(
             f"{name!r} cannot name a Fabric: use up to 63 lower-case letters, digits and '-'"
         )
     return name
 
 
+class _AnyCase(click.Choice[str]):
+    """Click's own would show the choices in lower case, which is not how a Fabric spells them."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return super().convert(
+            {each.lower(): each for each in self.choices}.get(value.lower(), value), param, ctx
+        )
+
+
 @click.command("discover")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--name", callback=_object_name, help="The Fabric's name.  [default: the role, in lower case]")
 @click.option(
-    "--name", default="compute", show_default=True, callback=_object_name, help="The Fabric's name."
+    "--role",
+    type=_AnyCase([role.value for role in Role]),
+    default=Role.COMPUTE.value,
+    show_default=True,
+    help="What the network carries.",
 )
+@click.option(
+    "--transport",
+    type=_AnyCase([transport.value for transport in Transport]),
+    help="The link technology, where the files do not show it.",
+)
+@click.option(
+    "--device",
+    "devices",
+    metavar="PATTERN",
+    multiple=True,
+    help="Take only the host ports with such a name, as in 'mlx5_[0-3]'. Repeat it for several.",
+)
+@click.option("--host-column", metavar="HEADING", help="A table's column of host names.")
+@click.option("--device-column", metavar="HEADING", help="A table's column of the hosts' port names.")
+@click.option(
+    "--switch-column",
+    "switch_columns",
+    metavar="HEADING",
+    multiple=True,
+    help="A table's column of leaves. Repeat it for each tier above.",
+)
+@click.option("--nodes", metavar="FILE", help="Audit the hosts against the output of `kubectl get nodes`.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if the audit has a finding.")
 @click.option(
     "-o",
     "--output",
@@ -41,30 +88,80 @@ def _object_name(_context: click.Context, _parameter: click.Parameter, name: str
     show_default=True,
     help="The format.",
 )
-def command(files: tuple[str, ...], name: str, output: str) -> None:
-    """Print a Fabric from the output of ibnetdiscover.
+def command(
+    files: tuple[str, ...],
+    name: str | None,
+    role: str,
+    transport: str | None,
+    devices: tuple[str, ...],
+    host_column: str | None,
+    device_column: str | None,
+    switch_columns: tuple[str, ...],
+    nodes: str | None,
+    strict: bool,
+    output: str,
+) -> None:
+    """Print a Fabric from what a site has, and warn of wrong cables.
 
-    Several files, one for each subnet, make one Fabric. With no FILE, or with -, read standard input.
+    It reads ibnetdiscover, iblinkinfo, lldpctl (json, json0 or keyvalue, saved as HOST.json), Slurm's
+    topology.conf and CSV. Several files of one kind make one Fabric. With no FILE, or with -, it reads
+    standard input.
 
     \b
-    Example:
+    Examples:
       leafwise discover dump.txt | kubectl apply -f -
+      leafwise discover lldp/*.json --role Storage --device ens1np0
     """
     if not files and sys.stdin.isatty():
         raise click.UsageError("give a FILE, or pipe the output of ibnetdiscover in")
+    name = name or role.lower()
     try:
-        survey = read_cables([_read(file) for file in dict.fromkeys(files or ["-"])])
-        spec = fabric_spec(survey)
+        columns = Columns(host_column, device_column, switch_columns)
+        survey = read_cables([_read(file) for file in dict.fromkeys(files or ["-"])], columns)
+        survey = select_ports(survey, devices)
+        chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}
+        spec = fabric_spec(survey).model_copy(update=chosen)
         graph = build_graph(name, spec)
+        unmatched = _unmatched(graph, _read(nodes)) if nodes else []
     except (DiscoveryError, FabricError) as error:
         raise click.ClickException(str(error)) from None
 
     fabric = {"apiVersion": API_VERSION, "kind": "Fabric", "metadata": {"name": name}, "spec": spec.to_json()}
-    warnings = list(survey.warnings)
+    findings = audit.audit(graph, weak_links(survey))
+    warnings = [*survey.warnings, *unmatched]
+    warnings += (f"{each.type}: {each.message}" for each in audit.sample(findings, _MOST_FINDINGS_SHOWN))
+    if len(findings) > _MOST_FINDINGS_SHOWN:
+        warnings.append(f"{len(findings) - _MOST_FINDINGS_SHOWN} more findings are not shown")
+    warnings += (
+        f"Oversubscribed: {ratio} on {len(leaves)} of {len(graph.leaves)} leaves: {_brief(leaves)}"
+        for ratio, leaves in oversubscription(graph).items()
+    )
     if len(json.dumps(fabric, separators=(",", ":"))) > _APPLY_LIMIT_BYTES - 1024:
         warnings.append("this Fabric is too large for plain `kubectl apply`; add --server-side")
     for warning in warnings:
         click.echo(f"Warning: {warning}", err=True)
+    _print(fabric, graph, output)
+    if strict and (findings or unmatched):
+        raise click.ClickException(f"the audit has {len(findings) + len(unmatched)} finding(s)")
+
+
+def _unmatched(graph: FabricGraph, listing: Source) -> list[str]:
+    """The listing is kubectl's table, or what `-o name` gives."""
+    words = (line.split()[0].removeprefix("node/") for _, line in listing.lines() if line)
+    nodes = [word for word in words if word != "NAME"]
+    if odd := [node for node in nodes if not hostlist.HOST_NAME.fullmatch(node) or len(node) > 253]:
+        raise DiscoveryError(f"{listing.name}: {odd[0][:64]!r} is no Node; use `kubectl get nodes -o name`")
+    match = match_nodes(graph.among(nodes), nodes)
+    lists = {"HostWithoutNode": match.hosts_without_node, "NodeWithoutHost": match.nodes_without_host}
+    return [f"{kind}: {len(names)} in all: {_brief(names)}" for kind, names in lists.items() if names]
+
+
+def _brief(names: list[str]) -> str:
+    text = hostlist.compress(names)
+    return text if len(text) <= _MOST_LIST_LENGTH else f"{text[:_MOST_LIST_LENGTH]}..."
+
+
+def _print(fabric: Json, graph: FabricGraph, output: str) -> None:
     if output == "json":
         click.echo(json.dumps(fabric, indent=2))
         return
@@ -76,7 +173,7 @@ def command(files: tuple[str, ...], name: str, output: str) -> None:
 
 
 def _read(file: str) -> Source:
-    return read_stream("standard input", sys.stdin.buffer) if file == "-" else read_file(Path(file))
+    return read_stream(STANDARD_INPUT, sys.stdin.buffer) if file == "-" else read_file(Path(file))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -16,6 +16,7 @@ class HostCable:
     """The host's name for the port, such as ``mlx5_0``; "" where the source gives none."""
     switch: str
     gbps: float | None = None
+    lanes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +26,18 @@ class SwitchCable:
     switch: str
     peer: str
     gbps: float | None = None
+    lanes: int | None = None
 
 
-Cable = HostCable | SwitchCable
+@dataclass(frozen=True, slots=True)
+class Uplink:
+    """From a source that says which switch is above which."""
+
+    switch: str
+    parent: str
+
+
+Cable = HostCable | SwitchCable | Uplink
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +46,7 @@ class Survey:
     transport: Transport | None = None
     warnings: tuple[str, ...] = ()
     """What the reader left out, and why."""
+
+    @property
+    def host_cables(self) -> list[HostCable]:
+        return [cable for cable in self.cables if isinstance(cable, HostCable)]

@@ -1,11 +1,11 @@
 """InfiniBand's conventions, whichever tool printed them: node descriptions and link rates."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 from leafwise.fabric.hostlist import HOST_NAME
-from leafwise.fabric.names import without_domain
+from leafwise.fabric.names import distinct_names, without_domain
 
 LANE_GBPS = {
     "SDR": 2.5,
@@ -28,10 +28,17 @@ _FACTORY_DESCRIPTION = re.compile(
 _MANAGED_SWITCH = re.compile(r"MF[0-9]+;([^:]+):[^/]*(.*)", re.IGNORECASE)
 
 
+@lru_cache(maxsize=64)
 def link_gbps(rate: str) -> float | None:
     """The nominal rate of a link such as ``4xHDR``."""
     match = _RATE.fullmatch(rate.upper())
     return int(match[1]) * LANE_GBPS[match[2]] if match and match[2] in LANE_GBPS else None
+
+
+@lru_cache(maxsize=64)
+def lanes(rate: str) -> int | None:
+    match = _RATE.fullmatch(rate.upper())
+    return int(match[1]) or None if match else None
 
 
 def is_aggregation_node(description: str) -> bool:
@@ -51,15 +58,11 @@ def host_and_device(description: str) -> tuple[str, str] | None:
 
 def switch_names(descriptions: Mapping[str, str]) -> dict[str, str]:
     """A distinct name for each switch, by its ID: its own where it has one."""
-    names = {node_id: _switch_name(description) for node_id, description in descriptions.items()}
-    uses = Counter(names.values())
-    return {
-        node_id: node_id if not name else name if uses[name] == 1 else f"{name}-{node_id}"
-        for node_id, name in names.items()
-    }
+    return distinct_names({node_id: switch_name(text) for node_id, text in descriptions.items()})
 
 
-def _switch_name(description: str) -> str:
+def switch_name(description: str) -> str:
+    """Empty for a switch that has none of its own."""
     description = " ".join(description.split())
     if match := _MANAGED_SWITCH.fullmatch(description):
         # "/U1" is the only chip of a plain switch; "/L01/U1" is one of a director's many.

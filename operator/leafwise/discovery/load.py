@@ -1,6 +1,5 @@
 """A Fabric from any file: a manifest, or anything that ``leafwise discover`` reads."""
 
-import re
 from pathlib import Path
 
 import yaml
@@ -10,11 +9,10 @@ from leafwise.api.base import Json
 from leafwise.api.fabric import FabricSpec
 from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.formats import read_cables
+from leafwise.discovery.formats import FABRIC_MANIFEST, read_cables
+from leafwise.discovery.selection import select_ports
 from leafwise.discovery.sources import Source, read_file
 from leafwise.fabric.graph import FabricError, build_graph
-
-_KIND_FABRIC = re.compile(r"""\bkind["']?: *["']?Fabric\b""")
 
 
 def load_fabric(path: Path) -> tuple[str, FabricSpec]:
@@ -23,10 +21,10 @@ def load_fabric(path: Path) -> tuple[str, FabricSpec]:
     Of several Fabrics in a manifest it gives the first whose role is Compute, or else the first.
     """
     source = read_file(path)
-    if _KIND_FABRIC.search(source.text):
+    if FABRIC_MANIFEST.search(source.text):
         name, spec = _from_manifest(source)
     else:
-        name, spec = "compute", fabric_spec(read_cables([source]))
+        name, spec = "compute", fabric_spec(select_ports(read_cables([source])))
     try:
         build_graph(name, spec)
     except FabricError as error:

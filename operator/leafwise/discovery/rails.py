@@ -18,15 +18,15 @@ _HCA = re.compile(r"HCA-([0-9]{1,4})(.*)", re.IGNORECASE)
 _MLX = re.compile(r"mlx[0-9]_([0-9]{1,4})(.*)", re.IGNORECASE)
 
 
-def assign_rails(cables: Iterable[HostCable]) -> dict[str, dict[int, HostCable]]:
-    """Each host's cables, by rail."""
+def assign_rails(cables: Iterable[HostCable], given: Sequence[str] = ()) -> dict[str, dict[int, HostCable]]:
+    """Each host's cables, by rail. ``given`` is the usual device on each, where someone has said so."""
     ports = _ports_by_host(cables)
     layouts = {
-        host: tuple(_position(cable.device) or f"#{index}" for index, cable in enumerate(own))
+        host: tuple(position(cable.device) or f"#{index}" for index, cable in enumerate(own))
         for host, own in ports.items()
     }
     hosts_by_layout = Counter(layouts.values())
-    usual = _usual_layout(hosts_by_layout)
+    usual = tuple(map(position, given)) or _usual_layout(hosts_by_layout)
     complete = [usual, *sorted(layout for layout in hosts_by_layout if len(layout) == len(usual))]
     rails_of = {layout: _rails_by_device(layout, complete) for layout in hosts_by_layout}
 
@@ -48,12 +48,12 @@ def _ports_by_host(cables: Iterable[HostCable]) -> dict[str, list[HostCable]]:
     for cable in cables:
         ports[cable.host.lower()].append(cable)
     order = {
-        device: natural_key(_position(device)) for device in {c.device for own in ports.values() for c in own}
+        device: natural_key(position(device)) for device in {c.device for own in ports.values() for c in own}
     }
     return {min(c.host for c in own): sorted(own, key=lambda c: order[c.device]) for own in ports.values()}
 
 
-def _position(device: str) -> str:
+def position(device: str) -> str:
     """``HCA-1`` and ``mlx5_0`` are one port: the OFED scripts count from one, and the kernel from zero."""
     if match := _HCA.fullmatch(device):
         return f"#{int(match[1]) - 1}{match[2]}"
@@ -75,7 +75,7 @@ def _usual_layout(hosts_by_layout: Mapping[Layout, int]) -> Layout:
 
 def _rails_by_device(layout: Layout, complete: Sequence[Layout]) -> Sequence[int] | None:
     usual = complete[0]
-    if len(layout) == len(usual) or len(set(layout)) < len(layout):
+    if (len(layout) == len(usual) and set(layout) != set(usual)) or len(set(layout)) < len(layout):
         return range(len(layout))
     if set(layout) > set(usual):
         # Extra ports go last, so that one odd host does not renumber everybody's rails.

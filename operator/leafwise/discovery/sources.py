@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +13,7 @@ from typing import BinaryIO
 from leafwise.discovery.cables import DiscoveryError
 
 MAX_BYTES = 128 * 2**20
+STANDARD_INPUT = "standard input"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BYTE_ORDER_MARKS = {  # UTF-32's marks begin like UTF-16's, so they go first.
@@ -29,6 +31,10 @@ class Source:
     name: str
     """What messages call it."""
     text: str
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each with its number, and without the space around it."""
+        return enumerate(map(str.strip, self.text.split("\n")), start=1)
 
 
 def read_file(path: Path) -> Source:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from leafwise.api.fabric import SwitchSpec
-from leafwise.discovery.cables import SwitchCable
+from leafwise.discovery.cables import SwitchCable, Uplink
 from leafwise.fabric.names import natural_key
 
 Links = Mapping[str, Mapping[str, list[float | None]]]
@@ -48,6 +48,24 @@ def switch_tree(cables: Iterable[SwitchCable], host_ports: Mapping[str, int]) ->
         if capacity := _capacity([rate for rates in links[leaf].values() for rate in rates]):
             tree[leaf] = SwitchSpec(name=leaf, uplink_gbps=capacity)
     return sorted(tree.values(), key=lambda switch: (switch.name not in host_ports, natural_key(switch.name)))
+
+
+def declared_tree(uplinks: Iterable[Uplink], leaves: Iterable[str]) -> list[SwitchSpec]:
+    """Where the source says which end is up. A switch's several parents become one pool."""
+    parents: dict[str, set[str]] = defaultdict(set)
+    for uplink in uplinks:
+        parents[uplink.switch].add(uplink.parent)
+    tree: dict[str, SwitchSpec] = {}
+    tier: Pools = {leaf: {leaf} for leaf in leaves}
+    while tier:
+        above: Pools = defaultdict(set)
+        for name in sorted(tier, key=natural_key):
+            pool = {parent for member in tier[name] for parent in parents[member]}
+            if pool and name not in tree:
+                tree[name] = SwitchSpec(name=name, parent=_pool_name(pool))
+                above[_pool_name(pool)] |= pool
+        tier = above
+    return list(tree.values())
 
 
 def _links(cables: Iterable[SwitchCable]) -> Links:

@@ -1,12 +1,13 @@
 """A Fabric's spec, checked and indexed: each host's leaves, leaf group and spine, and the switch tree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from leafwise.api.fabric import FabricSpec, Transport, Wiring
 from leafwise.api.network import Role
+from leafwise.api.traffic import Performance
 from leafwise.fabric import hostlist
 from leafwise.fabric.errors import FabricError
 from leafwise.fabric.groups import Cabling, LeafGroup, leaf_groups
@@ -31,6 +32,8 @@ class Attachment:
     """Its leaf group, as a label value."""
     spine: str
     """Its group's spine, as a label value."""
+    gbps: tuple[int, ...] = ()
+    """The rate on each rail, 0 where not known. Empty where all run at the fabric's ``link_gbps``."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,11 @@ class FabricGraph:
     attachments: Mapping[str, Attachment]
     switches: Mapping[str, Switch]
     """Every leaf and everything above one, listed in the spec or not."""
+    performance: Performance | None = None
+    group_leaves: Mapping[str, Cabling] = field(default_factory=dict)
+    """How the nodes of each leaf group are meant to be cabled."""
+    refused: frozenset[str] = frozenset()
+    """Nodes that ``find`` does not know, since another Node is named like the same host."""
 
     @cached_property
     def groups(self) -> frozenset[str]:
@@ -64,12 +72,31 @@ class FabricGraph:
 
     def find(self, node_name: str) -> Attachment | None:
         """The host that a Node is. One side may lack the domain, but two domains must agree."""
+        if node_name in self.refused:
+            return None
         name = node_name.lower()
         short = without_domain(name)
         if found := self._by_name.get(name) or self._by_name.get(short):
             return found
         candidates = self._by_short_name.get(name, ())
         return candidates[0] if len(candidates) == 1 else None
+
+    def among(self, nodes: Iterable[str], incumbents: Collection[str] = ()) -> "FabricGraph":
+        """The same graph, on which no host is two of these Nodes.
+
+        Of `n.east` and `n.west`, the host `n` is the one that it was before, or else neither.
+        """
+        rivals: dict[str, list[str]] = defaultdict(list)
+        for node in nodes:
+            if attachment := self.find(node):
+                rivals[attachment.host].append(node)
+        refused: set[str] = set()
+        for host, names in rivals.items():
+            if len(names) > 1:
+                exact = [name for name in names if name.lower() == host.lower()]
+                best = exact or [name for name in names if name in incumbents]
+                refused.update(name for name in names if [name] != best)
+        return replace(self, refused=frozenset(refused)) if refused else self
 
     @cached_property
     def _by_name(self) -> dict[str, Attachment]:
@@ -101,7 +128,8 @@ def build_graph(name: str, spec: FabricSpec) -> FabricGraph:
     for entry, cabling, names in zip(spec.wiring, cablings, hosts, strict=True):
         devices = _padded(entry.rails or spec.rails or (), rail_count)
         group, spine = label_value(groups[cabling].name), spines[groups[cabling]]
-        attachments.update({host: Attachment(host, cabling, devices, group, spine) for host in names})
+        gbps = entry.port_gbps + (0,) * (rail_count - len(entry.port_gbps)) if entry.port_gbps else ()
+        attachments.update({host: Attachment(host, cabling, devices, group, spine, gbps) for host in names})
     return FabricGraph(
         name=name,
         role=spec.role,
@@ -110,6 +138,8 @@ def build_graph(name: str, spec: FabricSpec) -> FabricGraph:
         rails=_padded(spec.rails or (), rail_count),
         attachments=attachments,
         switches=switches,
+        performance=spec.performance,
+        group_leaves={label_value(group.name): group.leaves for group in groups.values()},
     )
 
 
@@ -141,6 +171,8 @@ def _check_ports(place: str, entry: Wiring, spec: FabricSpec) -> None:
     """Repeats the CRD's rules, for a Fabric that is read from a file."""
     if not any(entry.leaves):
         raise FabricError(f"{place}.leaves: no port is cabled")
+    if entry.port_gbps and len(entry.port_gbps) != len(entry.leaves):
+        raise FabricError(f"{place}.portGbps: {len(entry.port_gbps)} given for {len(entry.leaves)} leaves")
     rails = entry.rails or spec.rails
     if rails and len(rails) != len(entry.leaves):
         raise FabricError(

@@ -1,9 +1,10 @@
 """The node labels that show a fabric."""
 
 import re
+from collections.abc import Mapping
 
 from leafwise.api.base import GROUP
-from leafwise.api.network import Role
+from leafwise.api.network import MAX_RAILS, Role
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import label_value
 
@@ -28,6 +29,14 @@ def node_labels(graph: FabricGraph, node_name: str) -> dict[str, str]:
     labels = {"fabric": label_value(graph.name), "leaf": attachment.group, "spine": attachment.spine}
     labels |= {f"rail-{rail}": label_value(leaf) for rail, leaf in enumerate(attachment.leaves) if leaf}
     return {label_prefix(graph.role) + name: value for name, value in labels.items()}
+
+
+def labelled_leaves(labels: Mapping[str, str], role: Role) -> tuple[str, ...]:
+    """The leaf on each rail that ``node_labels`` once gave, up to the last that is cabled."""
+    leaves = [labels.get(f"{_PREFIXES[role]}rail-{rail}", "") for rail in range(MAX_RAILS)]
+    while leaves and not leaves[-1]:
+        leaves.pop()
+    return tuple(leaves)
 
 
 def is_fabric_label(key: str) -> bool:

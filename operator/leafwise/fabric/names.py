@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections import Counter
+from collections.abc import Mapping
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 _IPV4_ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}")
@@ -16,6 +18,14 @@ def natural_key(name: str) -> tuple[tuple[str | int, ...], str]:
 
 def without_domain(host: str) -> str:
     return host if _IPV4_ADDRESS.fullmatch(host) else host.partition(".")[0]
+
+
+def distinct_names(names: Mapping[str, str]) -> dict[str, str]:
+    """By ID. The ID stands in for a name that is empty, and is added to one that is repeated."""
+    uses = Counter(names.values())
+    return {
+        key: key if not name else name if uses[name] == 1 else f"{name}-{key}" for key, name in names.items()
+    }
 
 
 def label_value(name: str) -> str:

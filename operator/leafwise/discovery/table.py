@@ -1,0 +1,168 @@
+"""The reader of CSV: a row for each cable, or a row for each host with the switch of each tier."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from leafwise.api.fabric import MAX_NAME_LENGTH
+from leafwise.discovery.cables import DiscoveryError, HostCable, Survey
+from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
+from leafwise.discovery.sources import Source
+from leafwise.fabric.hostlist import HOST_NAME
+from leafwise.fabric.names import natural_key
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_HOST = ("host", "hostname", "node", "nodename", "server", "servername", "ip")
+_DEVICE = (
+    "device",
+    "hostdevice",
+    "hostport",
+    "localport",
+    "nic",
+    "hca",
+    "interface",
+    "ifname",
+    "rail",
+    "port",
+)
+_TIERS = (
+    ("leaf", "leafswitch", "switch", "switchname", "tor", "asw"),
+    ("spine", "spineswitch", "aggregation", "psw"),
+    ("core", "coreswitch", "superspine", "dsw"),
+)
+_NO_VALUE = {"", "-", "n/a", "#n/a", "none", "null"}
+
+
+class Columns(NamedTuple):
+    """The headings that the user named. The others are found by their usual names."""
+
+    host: str | None = None
+    device: str | None = None
+    switches: tuple[str, ...] = ()
+    """The leaf first, then each tier above."""
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    heading_line: int
+    host: int
+    device: int | None
+    switches: tuple[int, ...]
+
+
+class _Row(NamedTuple):
+    host: str
+    device: str
+    path: SwitchPath
+    place: str
+
+
+def recognises(source: Source, columns: Columns) -> bool:
+    return _find_layout(source, columns) is not None
+
+
+def read(sources: Sequence[Source], columns: Columns) -> Survey:
+    ports: dict[object, _Row] = {}
+    uncabled = []
+    for row in (row for source in sources for row in _rows(source, columns)):
+        if not row.path:
+            uncabled.append(row.place)
+            continue
+        first = ports.setdefault((row.host.lower(), row.device.lower() or row.path), row)
+        if first.path != row.path:
+            raise DiscoveryError(
+                f"{row.place}: {row.host} {row.device} is on {'/'.join(row.path)}, "
+                f"but on {'/'.join(first.path)} at {first.place}"
+            )
+
+    paths = completed({row.path for row in ports.values()})
+    names = name_switches(paths.values())
+    cables = [HostCable(row.host, row.device, names[paths[row.path]]) for row in ports.values()]
+    # With no device column, the order of a host's rows must not decide its rails.
+    cables.sort(key=lambda cable: natural_key(cable.switch))
+    warning = f"left out {len(uncabled)} row(s) with no switch, such as {uncabled[0]}" if uncabled else ""
+    return Survey(cables=(*cables, *uplinks(names)), warnings=(warning,) if warning else ())
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return line.split()
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _find_layout(source: Source, columns: Columns) -> _Layout | None:
+    lines = itertools.islice(io.StringIO(source.text[:1_000_000]), _MOST_TITLE_ROWS)
+    # Spaces come last: a title may read like a heading, and tabs are often turned into them.
+    for (number, line), delimiter in sorted(
+        itertools.product(enumerate(lines, start=1), _DELIMITERS + " "), key=lambda each: each[1] == " "
+    ):
+        headings = [_plain(cell) for cell in _cells(line, delimiter)]
+        host = _index(headings, [columns.host] if columns.host else _HOST)
+        tiers = [_index(headings, names) for names in [[name] for name in columns.switches] or _TIERS]
+        device = _index(headings, [columns.device] if columns.device else _DEVICE)
+        unfound = (columns.switches and None in tiers) or (columns.device and device is None)
+        if host is None or tiers[0] is None or unfound:
+            continue
+        # After the switch's column, a plain "port" is the switch's.
+        if not columns.device and device is not None and headings[device] == "port" and device > tiers[0]:
+            device = None
+        switches = tuple(tier for tier in tiers if tier is not None)
+        return _Layout(delimiter, number, host, None if device in (host, *switches) else device, switches)
+    return None
+
+
+def _index(headings: list[str], names: Sequence[str]) -> int | None:
+    return next((headings.index(name) for name in map(_plain, names) if name in headings), None)
+
+
+def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
+    layout = _find_layout(source, columns)
+    assert layout is not None
+    records = _records(source, layout)
+    _, headings = next(records)
+    needed = max(layout.host, layout.device or 0, *layout.switches) + 1
+    for number, cells in records:
+        place = f"{source.name}: line {number}"
+        if not any(cells) or cells == headings or cells[0].startswith("#"):
+            continue
+        if len(cells) == 1 and not HOST_NAME.fullmatch(cells[0]):
+            continue  # A note or a shell prompt.
+        misaligned = len(cells) != len(headings) if layout.delimiter == " " else any(cells[len(headings) :])
+        if len(cells) < needed or misaligned:
+            raise DiscoveryError(
+                f"{place} is truncated or damaged: it has {len(cells)} cell(s) for {len(headings)} headings"
+            )
+        host, device = cells[layout.host], "" if layout.device is None else cells[layout.device]
+        named = [cells[tier] for tier in layout.switches]
+        path = () if named[0].lower() in _NO_VALUE else tuple(n for n in named if n.lower() not in _NO_VALUE)
+        if max(map(len, (host, device, *path))) > MAX_NAME_LENGTH:
+            raise DiscoveryError(f"{place} has a name of over {MAX_NAME_LENGTH} characters")
+        if path and not HOST_NAME.fullmatch(host):
+            raise DiscoveryError(f"{place}: {host!r} under {headings[layout.host]!r} is not a host name")
+        yield _Row(host, device, path, place)
+
+
+def _records(source: Source, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
+    """From the heading on."""
+    lines = itertools.islice(io.StringIO(source.text), layout.heading_line - 1, None)
+    if layout.delimiter == " ":
+        yield from enumerate((line.split() for line in lines), start=layout.heading_line)
+        return
+    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield layout.heading_line - 1 + reader.line_num, [" ".join(cell.split()) for cell in cells]
+    except csv.Error as error:
+        number = layout.heading_line - 1 + reader.line_num
+        raise DiscoveryError(f"{source.name}: line {number} is truncated or damaged: {error}") from None

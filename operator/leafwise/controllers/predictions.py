@@ -65,8 +65,10 @@ class Predictions:
         for work in [work for work in self._routed_on if wanted.get(work) != self._senders[work]]:
             self._routed_on.pop(work).remove(work)
         for work, sender in wanted.items():
-            if sender != self._senders.get(work):
-                self._route(sender)
+            if sender != self._senders.get(work) and (routed := self._route(sender)):
+                model, traffic = routed
+                self._routed_on[work] = self._fabrics.setdefault(model.graph.name, Contention(model))
+                self._routed_on[work].add(work, traffic)
         self._senders = wanted
         self.uplink_load = {
             group: load for fabric in self._fabrics.values() for group, load in fabric.uplink_load().items()
@@ -90,28 +92,34 @@ class Predictions:
             uplink_shares=fabric.uplink_shares(work),
         )
 
+    def load_if_placed(self, sender: Sender) -> Mapping[str, float]:
+        """By leaf group, what this gang alone would add to `uplink_load`."""
+        if (routed := self._route(sender)) is None:
+            return {}
+        model, traffic = routed
+        alone = Contention(model, shared_nodes=False)
+        alone.add(sender.claim.work, traffic)
+        return alone.uplink_load()
+
     def _is_stated(self, work: str) -> bool:
         has_size = self._senders[work].traffic.bytes_per_step is not None
         return has_size and self._routed_on[work].model.links.rate_is_known
 
-    def _route(self, sender: Sender) -> None:
+    def _route(self, sender: Sender) -> tuple[TrafficModel, JobTraffic] | None:
         claim, wiring = sender.claim, self._snapshot.wiring
         is_quiet = claim.traffic_class is not TrafficClass.BULK and sender.traffic.bytes_per_step is None
         if is_quiet or len(set(sender.nodes)) < 2:
-            return
+            return None
         name = wiring.site(sender.nodes[0]).reach(claim.use).fabric
         if (graph := next((graph for graph in wiring.graphs if graph.name == name), None)) is None:
-            return
-        if name not in self._fabrics:
-            self._fabrics[name] = Contention(TrafficModel(graph))
-        fabric = self._fabrics[name]
+            return None
+        fabric = self._fabrics.get(name)
+        model = fabric.model if fabric and fabric.model.graph is graph else TrafficModel(graph)
         rails = claim.use.rails if graph.role is Role.COMPUTE else ()
         try:
-            routed = fabric.model.route(sender.nodes, _workload(sender, rails))
+            return model, model.route(sender.nodes, _workload(sender, rails))
         except NotCabledError:
-            return  # The Isolated condition names the node.
-        fabric.add(claim.work, routed)
-        self._routed_on[claim.work] = fabric
+            return None  # The Isolated condition names the node.
 
     def _status(self, work: str) -> Prediction:
         fabric = self._routed_on[work]

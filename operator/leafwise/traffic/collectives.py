@@ -3,7 +3,6 @@
 Only traffic between nodes counts. Sizes mean what they do in nccl-tests: the whole buffer of one rank.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,7 +40,8 @@ class Workload:
 
 def ring_factor(collective: Collective, ranks: int) -> float:
     """How many times its buffer a rank passes on. It is also nccl-tests' busbw over algbw."""
-    return passes(collective) * (ranks - 1) / ranks
+    passes = 2 if collective is Collective.ALL_REDUCE else 1
+    return passes * (ranks - 1) / ranks
 
 
 @cache
@@ -51,20 +51,6 @@ def tree_factor(nodes: int) -> float:
     for (source, _), size in double_tree([str(node) for node in range(nodes)], 1).items():
         sent[source] += size
     return max(sent.values())
-
-
-def passes(collective: Collective) -> int:
-    """An all-reduce is a reduce-scatter and then an all-gather."""
-    return 2 if collective is Collective.ALL_REDUCE else 1
-
-
-def hops(collective: Collective, algorithm: Algorithm, nodes: int) -> int:
-    """How many node-to-node latencies follow one another."""
-    if algorithm is Algorithm.RING:
-        return passes(collective) * (nodes - 1)
-    if algorithm is Algorithm.TREE:
-        return 2 * math.ceil(math.log2(nodes))
-    return passes(collective)
 
 
 def ring(workers: Sequence[str], workload: Workload) -> Transfers:

@@ -69,7 +69,7 @@ class Contention:
         self._touched.clear()
         if changed:
             self._slowed = {
-                job: self.jobs[job].latency_seconds + self.jobs[job].busiest_nic_bytes / rate
+                job: self.jobs[job].latency.added_to(self.jobs[job].busiest_nic_bytes / rate)
                 for job, rate in self._fair_rates().items()
                 if rate * _ROUNDING < self._solo_rate[job]
             }

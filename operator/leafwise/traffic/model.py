@@ -2,22 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from leafwise.api.fabric import Transport
 from leafwise.api.traffic import Collective, Performance
 from leafwise.fabric.graph import FabricGraph
-from leafwise.traffic.collectives import (
-    Algorithm,
-    Workload,
-    double_tree,
-    hops,
-    ring,
-    ring_factor,
-    tree_factor,
-)
+from leafwise.traffic.collectives import Algorithm, Workload, double_tree, ring
 from leafwise.traffic.links import Cabling, Links
 from leafwise.traffic.routes import Routed, route_all_to_all, route_in_network, route_transfers
+from leafwise.traffic.timing import Latency, Unhindered
 
 
 class NotCabledError(ValueError):
@@ -36,7 +29,7 @@ class JobTraffic:
     """By the switch below the uplink."""
     uplink_flows: Mapping[str, int]
     busiest_nic_bytes: float = 0
-    latency_seconds: float = 0
+    latency: Latency = field(default_factory=Latency)
     transfer_seconds: float = 0
     """Of its slowest link, with no other job about."""
     best_seconds: float = 0
@@ -44,7 +37,7 @@ class JobTraffic:
 
     @property
     def collective_seconds(self) -> float:
-        return self.latency_seconds + self.transfer_seconds
+        return self.latency.added_to(self.transfer_seconds)
 
     @property
     def step_seconds(self) -> float:
@@ -60,13 +53,14 @@ class TrafficModel:
         self,
         graph: FabricGraph,
         *,
-        performance: Performance | None = None,
         transport: Transport | None = None,
         oversubscription: float | None = None,
     ) -> None:
         """`transport` and `oversubscription` ask what if: 3 gives each leaf a third of its ports' rate as
         uplink, under tiers that do not block."""
-        performance = performance or Performance()
+        # What was measured on one transport says nothing of another.
+        as_built = transport in (None, graph.transport)
+        performance = graph.performance if graph.performance and as_built else Performance()
         self.graph = graph
         self.links = Links(graph, performance, transport, oversubscription)
         self._reduces = bool(performance.in_network_reduction)
@@ -84,7 +78,11 @@ class TrafficModel:
             return JobTraffic(
                 workload=workload, algorithm=Algorithm.DIRECT, nic_bytes={}, uplink_bytes={}, uplink_flows={}
             )
-        links, algorithm = self.links, self._algorithm(workers, cablings, workload)
+        links, rail_count = self.links, len(self.graph.rails)
+        rails = sum(rail < rail_count for rail in workload.rails) or rail_count
+        ranks = len(workers) * workload.ranks_per_worker
+        ideal = Unhindered(len(cablings), ranks, rails * links.port_rate, links.hop_seconds)
+        algorithm = self._algorithm(ideal, cablings, workload)
         routed = self._route(algorithm, workers, cablings, workload)
         busiest = max(map(max, set(routed.nic_bytes.values())))
         transfer = busiest / links.port_rate
@@ -92,7 +90,6 @@ class TrafficModel:
             transfer = max(
                 transfer, routed.uplink_bytes[name] / links.usable(name, routed.uplink_flows[name])
             )
-        latency = hops(workload.collective, algorithm, len(cablings)) * links.hop_seconds
         return JobTraffic(
             workload=workload,
             algorithm=algorithm,
@@ -100,9 +97,9 @@ class TrafficModel:
             uplink_bytes=routed.uplink_bytes,
             uplink_flows=routed.uplink_flows,
             busiest_nic_bytes=busiest,
-            latency_seconds=latency,
+            latency=ideal.latency(workload.collective, algorithm),
             transfer_seconds=transfer,
-            best_seconds=self._best_seconds(algorithm, workers, len(cablings), workload),
+            best_seconds=ideal.seconds(workload.collective, algorithm, workload.bytes_per_step),
         )
 
     def _cabling(self, node: str, rails: tuple[int, ...]) -> Cabling:
@@ -116,10 +113,7 @@ class TrafficModel:
             known[node] = cabling
         return known[node]
 
-    def _algorithm(
-        self, workers: Sequence[str], cablings: Mapping[str, Cabling], workload: Workload
-    ) -> Algorithm:
-        """Like NCCL, it chooses by size and count, and does not see the switches."""
+    def _algorithm(self, ideal: Unhindered, cablings: Mapping[str, Cabling], workload: Workload) -> Algorithm:
         if workload.collective is Collective.ALL_TO_ALL:
             return Algorithm.DIRECT
         if workload.collective is not Collective.ALL_REDUCE:
@@ -129,13 +123,7 @@ class TrafficModel:
         wants_switches = self._reduces or workload.algorithm is Algorithm.IN_NETWORK
         if wants_switches and any(map(all, zip(*set(cablings.values()), strict=True))):
             return Algorithm.IN_NETWORK
-        # Between two nodes a tree halves the bytes, but is then often held back by links inside the node.
-        if len(cablings) == 2:
-            return Algorithm.RING
-        return min(
-            (Algorithm.RING, Algorithm.TREE),
-            key=lambda each: self._best_seconds(each, workers, len(cablings), workload),
-        )
+        return ideal.ring_or_tree(workload.bytes_per_step)
 
     def _route(
         self,
@@ -153,20 +141,3 @@ class TrafficModel:
             return route_in_network(self.links, cablings, size)
         ranks = {node: count * workload.ranks_per_worker for node, count in Counter(workers).items()}
         return route_all_to_all(self.links, cablings, ranks, size)
-
-    def _best_seconds(
-        self, algorithm: Algorithm, workers: Sequence[str], nodes: int, workload: Workload
-    ) -> float:
-        ranks = len(workers) * workload.ranks_per_worker
-        if algorithm is Algorithm.RING:
-            copies = ring_factor(workload.collective, ranks)
-        elif algorithm is Algorithm.TREE:
-            copies = tree_factor(nodes)
-        elif algorithm is Algorithm.IN_NETWORK:
-            copies = 1
-        else:
-            on_nodes = {count * workload.ranks_per_worker for count in Counter(workers).values()}
-            copies = max(here * (ranks - here) / ranks for here in on_nodes)
-        rails = sum(rail < len(self.graph.rails) for rail in workload.rails) or len(self.graph.rails)
-        latency = hops(workload.collective, algorithm, nodes) * self.links.hop_seconds
-        return latency + copies * workload.bytes_per_step / rails / self.links.port_rate

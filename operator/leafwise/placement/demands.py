@@ -164,7 +164,7 @@ class Policy:
     hold_after: float = 600
     closed_leaves: frozenset[str] = frozenset()
     max_serving_groups: int | None = None
-    headroom_percent: int = 10
+    headroom_percent: int = 5
 
 
 @dataclass(frozen=True)

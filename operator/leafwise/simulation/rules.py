@@ -16,9 +16,9 @@ def kueue(cluster: Cluster, free: NodeSet, size: int, _: Random) -> list[int]:
     """Topology-aware scheduling, BestFit, with the leaf as the preferred level."""
     if leaf := _smallest_that_holds(_within(cluster.groups, free), size):
         return _first(leaf, size)
-    spines = sum(spine for spine, _ in _fill(_within(cluster.spines, free), size))
-    leaves = _fill(_within(cluster.groups, spines), size)
-    return sorted(node for leaf, share in leaves for node in _first(leaf, share))
+    for level in (cluster.spines, cluster.groups):
+        free = _fill(_within(level, free), size)
+    return _first(free, size)
 
 
 def slurm(cluster: Cluster, free: NodeSet, size: int, _: Random) -> list[int]:
@@ -69,11 +69,10 @@ def _smallest_that_holds(domains: Sequence[NodeSet], size: int) -> NodeSet:
     return min([each for each in domains if each.bit_count() >= size], key=int.bit_count, default=0)
 
 
-def _fill(domains: Sequence[NodeSet], size: int) -> list[tuple[NodeSet, int]]:
-    """Whole domains, largest first, and the remainder in the smallest that holds it."""
+def _fill(domains: Sequence[NodeSet], size: int) -> NodeSet:
+    """The pool of whole domains, largest first, and of the smallest that holds the remainder."""
     left = sorted(domains, key=int.bit_count, reverse=True)
-    shares = []
-    while not (last := _smallest_that_holds(left, size)):
-        shares.append((left[0], left[0].bit_count()))
-        size -= left.pop(0).bit_count()
-    return [*shares, (last, size)]
+    pool = 0
+    while not (last := _smallest_that_holds(left, size - pool.bit_count())):
+        pool |= left.pop(0)
+    return pool | last

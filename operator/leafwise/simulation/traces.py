@@ -40,6 +40,7 @@ class Trace(NamedTuple):
 class _Row(NamedTuple):
     place: str
     cells: Mapping[str, str]
+    from_slurm: bool
 
     def read(self, column: str, parse: Callable[[str], T], expected: str) -> T:
         text = self.cells.get(column, "")
@@ -74,13 +75,18 @@ def _rows(source: Source) -> Iterator[_Row]:
     reader = csv.reader(lines[above:], delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     try:
         header = next(reader)
+        from_slurm = "tres" in header[columns["gpus"]].lower()
         for cells in reader:
             if not "".join(cells).strip() or cells[0].startswith("#") or cells == header:
                 continue
             place = f"{source.name}, line {above + reader.line_num}"
             if len(cells) <= max(columns[name] for name in _REQUIRED) or any(cells[len(header) :]):
                 raise SimulationError(f"{place}: {len(cells)} fields, where the header has {len(header)}")
-            yield _Row(place, {name: cells[at].strip() for name, at in columns.items() if at < len(cells)})
+            yield _Row(
+                place,
+                {name: cells[at].strip() for name, at in columns.items() if at < len(cells)},
+                from_slurm,
+            )
     except csv.Error as error:
         raise SimulationError(f"{source.name}, line {above + reader.line_num}: {error}") from None
 
@@ -106,7 +112,7 @@ def _job(row: _Row) -> Job:
     return Job(
         row.read("submit", _moment, "seconds, or a time such as 2026-01-31T09:00:00"),
         row.read("duration", _seconds, "seconds, or [DAYS-]HH:MM:SS"),
-        row.read("gpus", _gpus, "a whole number"),
+        row.read("gpus", _allocated_gpus if row.from_slurm else _count, "a whole number"),
         row.read("preemptible", lambda text: _BOOLEANS[text.lower()] if text else None, "true or false"),
         row.read("collective", lambda text: _ALL_TO_ALL[text.lower()], "AllReduce or AllToAll"),
     )
@@ -135,11 +141,13 @@ def _seconds(text: str) -> float:
     return _number(text)
 
 
-def _gpus(text: str) -> int:
-    if not text or "=" in text:
-        # Slurm lists the total, and may list each model of GPU beside it.
-        counts = [(model, int(count)) for model, count in _GPUS.findall(text)]
-        return sum(count for model, count in counts if not model) or sum(count for _, count in counts)
+def _allocated_gpus(text: str) -> int:
+    """Slurm lists the total, and may list each model of GPU beside it."""
+    counts = [(model, int(count)) for model, count in _GPUS.findall(text)]
+    return sum(count for model, count in counts if not model) or sum(count for _, count in counts)
+
+
+def _count(text: str) -> int:
     if not _number(text).is_integer():
         raise ValueError(text)
     return int(float(text))

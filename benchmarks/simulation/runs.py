@@ -1,0 +1,106 @@
+"""Which simulations are reported, and running those that have not been run on this code yet."""
+
+import gc
+import hashlib
+import json
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import leafwise
+from leafwise.discovery.load import load_fabric
+from leafwise.fabric.graph import build_graph
+from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.policies import KUEUE, LEAFWISE, NAMES, STATIC_SPLIT, TIGHT_SPLIT, Setting, replay
+from leafwise.simulation.scores import Scores, score
+from leafwise.simulation.traces import read_trace
+from leafwise.simulation.workload import Mix, from_trace, reference
+
+# Placement is tuned on seeds from 101 up, and never on these.
+SEEDS = (1, 2, 3, 4, 5)
+GPU_HOUR_COST = 2
+PACKED = "anti-affinity-packed"
+_RIVALS = (LEAFWISE, KUEUE, STATIC_SPLIT, TIGHT_SPLIT)
+
+
+class Case(NamedTuple):
+    title: str
+    load: float | None
+    """None is the Philly trace as it stands."""
+    oversubscription: float | None = None
+    preemptible: float = 0.5
+    policies: tuple[str, ...] = _RIVALS
+    seeds: tuple[int, ...] = SEEDS
+
+
+BUSY = Case("85%, as cabled", 0.85, policies=NAMES)
+BUSY_CUT = Case("85%, 3:1", 0.85, 3, policies=NAMES)
+CALM = Case("70%, as cabled", 0.70)
+CALM_CUT = Case("70%, 3:1", 0.70, 3)
+FIRM = Case("85%, as cabled, none preemptible", 0.85, preemptible=0, policies=(*_RIVALS, PACKED))
+FIRM_CUT = Case("85%, 3:1, none preemptible", 0.85, 3, preemptible=0)
+PHILLY = Case("Philly", None, policies=(LEAFWISE, KUEUE, PACKED, STATIC_SPLIT), seeds=(1,))
+CASES = (BUSY, BUSY_CUT, CALM, CALM_CUT, FIRM, PHILLY, FIRM_CUT)
+
+Results = dict[Case, dict[str, list[Scores]]]
+
+
+class Run(NamedTuple):
+    case: Case
+    policy: str
+    seed: int
+
+
+@cache
+def cluster_of(selene: Path) -> Cluster:
+    return Cluster(build_graph(*load_fabric(selene)))
+
+
+def run_all(selene: Path, philly: Path, folder: Path, workers: int) -> Results:
+    folder = folder / _digest(selene, philly)
+    folder.mkdir(parents=True, exist_ok=True)
+    runs = [Run(case, policy, seed) for case in CASES for policy in case.policies for seed in case.seeds]
+    results: Results = {case: {policy: [] for policy in case.policies} for case in CASES}
+    with ProcessPoolExecutor(workers) as pool:
+        finished = zip(runs, pool.map(partial(_recall_or_run, selene, philly, folder), runs), strict=True)
+        for number, (run, scores) in enumerate(finished, 1):
+            print(f"{number}/{len(runs)} {run.case.title}: {run.policy}, seed {run.seed}", file=sys.stderr)
+            results[run.case][run.policy].append(scores)
+    return results
+
+
+def _digest(*inputs: Path) -> str:
+    package = Path(leafwise.__file__).parent
+    parts = ("discovery", "fabric", "placement", "simulation", "traffic")
+    sources = sorted(path for part in parts for path in (package / part).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in (*inputs, *sources))).hexdigest()[:12]
+
+
+def _recall_or_run(selene: Path, philly: Path, folder: Path, run: Run) -> Scores:
+    case = run.case
+    path = folder / f"{case.load}-{case.oversubscription}-{case.preemptible}-{run.policy}-{run.seed}.json"
+    if not path.exists():
+        path.write_text(json.dumps(_run(cluster_of(selene), philly, run)))
+    return json.loads(path.read_text())
+
+
+def _run(cluster: Cluster, philly: Path, run: Run) -> Scores:
+    gc.set_threshold(50_000)
+    mix = Mix(load=run.case.load, preemptible=run.case.preemptible)
+    make = reference if run.case.load else partial(from_trace, read_trace(philly).jobs)
+    workload = make(cluster, mix, run.seed)
+    started = time.process_time()
+    setting = Setting(cluster=cluster, oversubscription=run.case.oversubscription)
+    outcome = replay(run.policy, setting, workload, run.seed)
+    bulk = [
+        each.job for each in outcome.records if each.task.kind.bulk and each.job.submitted >= workload.start
+    ]
+    return score(outcome, cluster, workload, GPU_HOUR_COST) | {
+        "cpuSeconds": time.process_time() - started,
+        "realisedLoad": workload.offered_load(cluster),
+        "meanBulkDurationSeconds": fmean(job.duration for job in bulk),
+    }

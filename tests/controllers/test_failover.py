@@ -51,7 +51,7 @@ def test_a_frozen_leader_does_no_harm_when_it_wakes(cluster, replicas):
     cluster.create(training_job("train", 2))
     reaches(cluster, "train", "Running")
     cluster.create(inference_job("chat", 1))
-    waits(cluster, "chat", "IsolationConflict", kind="InferenceJob")
+    waits(cluster, "chat", "InsufficientCapacity", kind="InferenceJob")
     (replica,) = live_pods(cluster, "chat")
 
     os.kill(leader.pid, signal.SIGSTOP)

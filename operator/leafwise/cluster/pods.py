@@ -63,6 +63,8 @@ class Pod(Record):
     node: str
     """Empty until it is bound."""
     nominated: str
+    other_scheduler: str
+    """Its schedulerName, unless that is the default."""
     gated: Gated | None
     phase: str
     ready: bool
@@ -86,7 +88,7 @@ class Pod(Record):
         annotations = metadata.get("annotations") or {}
         refused = scheduled.get("reason") == "Unschedulable"
         grace_ends = seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None
-        node = spec.get("nodeName", "")
+        node, scheduler = spec.get("nodeName", ""), spec.get("schedulerName", "")
         return cls(
             **identity(raw),
             labels=interned(metadata.get("labels")),
@@ -100,6 +102,7 @@ class Pod(Record):
             endless=spec.get("restartPolicy") == "Always",
             node=intern(node),
             nominated=status.get("nominatedNodeName", ""),
+            other_scheduler="" if scheduler == "default-scheduler" else intern(scheduler),
             gated=_gated(spec),
             phase=intern(status.get("phase", "Pending")),
             ready=conditions.get("Ready", {}).get("status") == "True",

@@ -56,11 +56,20 @@ spec:
               isolation:
                 default: Strict
                 description: Strict waits rather than share a leaf. Preferred shares as few as it can, and says
-                  so.
+                  so. Budgeted shares only leaves whose uplinks stay under uplinkCeilingPercent, and is Strict without
+                  fresh measurements.
                 enum:
                 - Strict
                 - Preferred
+                - Budgeted
                 type: string
+              uplinkCeilingPercent:
+                default: 50
+                description: 'For Budgeted: the bound on the larger of measured and predicted load, with the newcomer''s
+                  added.'
+                maximum: 100
+                minimum: 1
+                type: integer
               bulkAccelerators:
                 default: 16
                 description: A gang of two or more pods is bulk from this many accelerators in all.

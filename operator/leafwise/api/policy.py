@@ -53,8 +53,11 @@ class Classifier(Model):
 class PlacementPolicySpec(Model):
     """How Leafwise trades isolation, waiting and eviction."""
 
-    isolation: Literal["Strict", "Preferred"] = "Strict"
-    """Strict waits rather than share a leaf. Preferred shares as few as it can, and says so."""
+    isolation: Literal["Strict", "Preferred", "Budgeted"] = "Strict"
+    """Strict waits rather than share a leaf. Preferred shares as few as it can, and says so. Budgeted shares
+    only leaves whose uplinks stay under uplinkCeilingPercent, and is Strict without fresh measurements."""
+    uplink_ceiling_percent: int = Field(default=50, ge=1, le=100)
+    """For Budgeted: the bound on the larger of measured and predicted load, with the newcomer's added."""
     bulk_accelerators: int = Field(default=16, ge=1, le=MAX_INT32)
     """A gang of two or more pods is bulk from this many accelerators in all."""
     preemption: Literal["Never", "LowerPriority"] = "Never"

@@ -93,6 +93,12 @@ class Context:
         claims = (self.ledger.claim_of(pod) for pod in self._colocated[key] if pod.active)
         return tuple(sorted({claim.node for claim in claims if claim}))
 
+    @property
+    def may_share(self) -> bool:
+        """Whether a gang that was planned onto a shared leaf may still be released there."""
+        rules = self.ledger.rules
+        return rules.policy.may_share or (rules.spec.isolation == "Budgeted" and bool(self.uplink_load))
+
     def start_writing(self) -> None:
         self._writing_until = time.monotonic() + _WRITING_SECONDS_PER_PASS
 

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from leafwise.cluster.client import ApiError, Client
 from leafwise.controllers.adopted.gangs import AdoptedGangs
 from leafwise.controllers.adopted.services import AdoptedServices
+from leafwise.controllers.budget import uplink_budget
 from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
 from leafwise.controllers.fabrics import Fabrics
 from leafwise.controllers.inference.controller import InferenceJobs
@@ -111,6 +112,7 @@ class Loop:
             running=requests.running,
             disruptions_allowed=context.limits.disruptions_allowed(),
             quota_left=quota_left,
+            budget=uplink_budget(context),
             uplink_load=_larger(context.predictions.uplink_load, context.uplink_load),
         )
 

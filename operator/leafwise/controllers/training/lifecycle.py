@@ -214,7 +214,7 @@ class Lifecycle:
             return
         claims = reserved_claims(view, placement, {rank: pod.shape for rank, pod in waiting.items()})
         others = ledger.snapshot.occupancy().changed(removed=ledger.snapshot.claims(view.job.uid))
-        if cause := obstacle(others, list(claims.values()), isolated=not ledger.rules.policy.may_share):
+        if cause := obstacle(others, list(claims.values()), isolated=not self._context.may_share):
             raise Refused("NodeTaken", f"Its pods cannot start where they were to go: {cause}.")
         if reserved:
             self._placements.update(placement, state=GangState.RELEASING)

@@ -16,6 +16,7 @@ from leafwise.api.traffic import Collective, Routing
 from leafwise.traffic.collectives import Algorithm, double_tree, tree_factor
 from leafwise.traffic.ecmp import busiest_cable
 from leafwise.traffic.model import NotCabledError, TrafficModel
+from leafwise.traffic.routes import route_all_to_all, route_transfers
 from tests.traffic.fabrics import UNIT, fabric, route
 
 NODES = [f"{group}{number}" for group in "abcd" for number in range(1, 5)]
@@ -152,3 +153,16 @@ def test_no_placement_beats_the_best(
     )
     assert slow.collective_seconds >= slow.best_seconds * (1 - 1e-9)
     assert fast.collective_seconds == approx(slow.best_seconds)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.dictionaries(st.sampled_from(NODES), st.integers(1, 3), min_size=2))
+def test_all_to_all_is_the_sum_of_its_pairs(ranks: dict[str, int]) -> None:
+    graph = fabric(2, recabled={"a1": ("a-0", ""), "c1": ("", "c-1"), "b2": ("b-1", "d-0")})
+    links, cablings = TrafficModel(graph).links, {node: graph.attachments[node].leaves for node in ranks}
+    pairs = {(a, b): float(ranks[a] * ranks[b]) for a in ranks for b in ranks if a != b}
+    quick = route_all_to_all(links, cablings, ranks, sum(ranks.values()))
+    slow = route_transfers(links, cablings, pairs)
+    assert quick.uplink_bytes == approx(slow.uplink_bytes)
+    assert quick.uplink_flows == slow.uplink_flows
+    assert all(quick.nic_bytes[node] == approx(slow.nic_bytes[node]) for node in ranks)

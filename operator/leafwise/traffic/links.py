@@ -13,6 +13,7 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.traffic.ecmp import usable_share
 from leafwise.traffic.transports import ASSUMED, BYTES_PER_GIGABIT
 
+Rails = tuple[int, ...]
 Cabling = tuple[str, ...]
 """The leaf on each rail; "" where there is no cable, or the job does not use it."""
 
@@ -23,8 +24,8 @@ _UNSTATED_LINK_GBPS = 100
 class Crossing(NamedTuple):
     """The way from one cabling to another."""
 
-    rails_out: tuple[int, ...]
-    rails_in: tuple[int, ...]
+    rails_out: Rails
+    rails_in: Rails
     up: tuple[tuple[str, int], ...]
     """Each uplink on the way out, and how many of the rails take it."""
     down: tuple[tuple[str, int], ...]
@@ -83,11 +84,9 @@ class Links:
         return self._above[leaf]
 
     def crossing(self, source: Cabling, target: Cabling) -> Crossing:
-        """Traffic keeps to its rail, as NCCL does, and is split evenly over the rails that both ends have."""
         crossing = self._crossings.get((source, target))
         if crossing is None:
-            out, into = ([rail for rail, leaf in enumerate(end) if leaf] for end in (source, target))
-            pairs = [(rail, rail) for rail in out if target[rail]] or list(zip(out, into, strict=False))
+            pairs = rail_pairs(cabled_rails(source), cabled_rails(target))
             up: Counter[str] = Counter()
             down: Counter[str] = Counter()
             for rail_out, rail_in in pairs:
@@ -98,6 +97,15 @@ class Links:
             crossing = Crossing(rails_out, rails_in, tuple(up.items()), tuple(down.items()))
             self._crossings[source, target] = crossing
         return crossing
+
+
+def cabled_rails(cabling: Cabling) -> Rails:
+    return tuple(rail for rail, leaf in enumerate(cabling) if leaf)
+
+
+def rail_pairs(out: Rails, into: Rails) -> list[tuple[int, int]]:
+    """Traffic keeps to its rail, as NCCL does, unless the two ends have none in common."""
+    return [(rail, rail) for rail in out if rail in into] or list(zip(out, into, strict=False))
 
 
 def _way_up(graph: FabricGraph, leaf: str) -> tuple[str, ...]:

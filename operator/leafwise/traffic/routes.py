@@ -5,12 +5,11 @@ Nodes that are cabled alike take the same way, so their transfers are summed bef
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 from leafwise.traffic.collectives import Transfers
-from leafwise.traffic.links import Cabling, Links
-
-Rails = tuple[int, ...]
+from leafwise.traffic.links import Cabling, Links, Rails, cabled_rails, rail_pairs
 
 
 class Routed(NamedTuple):
@@ -51,23 +50,45 @@ def route_transfers(links: Links, cablings: Mapping[str, Cabling], transfers: Tr
     return _busier(cablings, out, into)
 
 
+class _Crowd:
+    """Nodes that have the same rails cabled."""
+
+    def __init__(self, links: Links, cablings: Mapping[str, Cabling], ranks: Mapping[str, int]) -> None:
+        self.nodes = ranks
+        self.ranks = sum(ranks.values())
+        self.ranks_under: dict[int, Counter[str]] = defaultdict(Counter)
+        """By rail and switch."""
+        self.nodes_under: dict[int, Counter[str]] = defaultdict(Counter)
+        for (cabling, each), nodes in Counter((cablings[node], ranks[node]) for node in ranks).items():
+            for rail in cabled_rails(cabling):
+                for switch in links.above(cabling[rail]):
+                    self.ranks_under[rail][switch] += nodes * each
+                    self.nodes_under[rail][switch] += nodes
+
+
 def route_all_to_all(
     links: Links, cablings: Mapping[str, Cabling], ranks: Mapping[str, int], size: float
 ) -> Routed:
-    """Every rank sends an equal part of its buffer to every rank, so both directions are alike."""
-    part = size / sum(ranks.values())
-    kinds: dict[tuple[Cabling, int], list[str]] = defaultdict(list)
+    """Every rank sends an equal part of its buffer to every rank, so both directions are alike.
+
+    An uplink carries a part for each rank below it and each that is not, so no pair of nodes is looked at.
+    """
+    by_rails: dict[Rails, dict[str, int]] = defaultdict(dict)
     for node, count in ranks.items():
-        kinds[cablings[node], count].append(node)
-    out = _Direction()
-    for (source, senders), nodes in kinds.items():
-        sent: dict[Rails, float] = defaultdict(float)
-        for (target, receivers), others in kinds.items():
-            crossing, peers = links.crossing(source, target), len(others) - (others is nodes)
-            each = senders * receivers * peers * part
-            sent[crossing.rails_out] += each
-            out.cross(crossing.up, each * len(nodes) / len(crossing.rails_out), peers * len(nodes))
-        out.ports.update({node: list(sent.items()) for node in nodes})
+        by_rails[cabled_rails(cablings[node])][node] = count
+    crowds = {rails: _Crowd(links, cablings, members) for rails, members in by_rails.items()}
+    part, out = size / sum(ranks.values()), _Direction()
+    for (our_rails, ours), (their_rails, theirs) in product(crowds.items(), repeat=2):
+        pairs = rail_pairs(our_rails, their_rails)
+        rails_out = tuple(rail for rail, _ in pairs)
+        for node, count in ours.nodes.items():
+            out.ports[node].append((rails_out, count * (theirs.ranks - count * (theirs is ours)) * part))
+        for rail_out, rail_in in pairs:
+            for switch, below in ours.ranks_under[rail_out].items():
+                if beyond := theirs.ranks - theirs.ranks_under[rail_in][switch]:
+                    out.bytes[switch] += below * beyond * part / len(pairs)
+                    peers = len(theirs.nodes) - theirs.nodes_under[rail_in][switch]
+                    out.flows[switch] += ours.nodes_under[rail_out][switch] * peers
     return _busier(cablings, out, out)
 
 

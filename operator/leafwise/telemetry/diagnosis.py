@@ -70,7 +70,7 @@ def idle_gpu_seconds(workload: Workload, evidence: Evidence, window: float) -> t
 
 def _judge(evidence: Evidence, faults: Sequence[Fault], readings: Readings) -> Diagnosis:
     active, utilisation = findings.activity(evidence), evidence.gpu_mean("gpu_utilisation")
-    if faults and not (active and active.working):
+    if faults and not (active and active.surely_working):
         return _degraded_link(faults)
     if found := findings.straggler(evidence):
         node, how = found
@@ -78,10 +78,11 @@ def _judge(evidence: Evidence, faults: Sequence[Fault], readings: Readings) -> D
         return Diagnosis(Bottleneck.STRAGGLER, f"The job waits for {node}: {how}.", step, node, node)
     if active and active.working:
         step = "Placement cannot speed it up: profile the model."
-        return Diagnosis(Bottleneck.COMPUTE, f"The GPUs are at work: {active}.", step)
+        doubt = None if active.surely_working else _network_bound(evidence, str(active), waits=True)
+        return doubt or Diagnosis(Bottleneck.COMPUTE, f"The GPUs are at work: {active}.", step)
     if active is None and utilisation is None:
         return _missing(readings, "No GPU metrics", "gpu_sm_active", "gpu_tensor_active", "gpu_utilisation")
-    gpus = str(active or f"GPU utilisation is {utilisation:.0%}")
+    gpus = str(active) if active and not active.idles else f"GPU utilisation is {utilisation:.0%}"
     spinning = utilisation is not None and utilisation >= findings.SPINNING
     # Utilisation alone cannot tell work from spinning, and then only full NICs prove a wait.
     waits = active is not None or not spinning

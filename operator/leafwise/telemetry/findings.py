@@ -9,6 +9,8 @@ from leafwise.telemetry.survey import BYTES_PER_GBIT
 
 # A GPU that spins in NCCL is "utilised", but keeps few SMs and no tensor core active.
 WORKING = {"gpu_sm_active": 0.7, "gpu_tensor_active": 0.35}
+# Models differ, above all in their use of tensor cores. Below these, a measured fault outweighs the activity.
+SURELY_WORKING = {"gpu_sm_active": 0.8, "gpu_tensor_active": 0.6}
 ACTIVITY_NAMES = {"gpu_sm_active": "SM activity", "gpu_tensor_active": "tensor core activity"}
 TENSOR_AT_FULL_WORK = 0.5
 SPINNING = 0.8
@@ -29,23 +31,32 @@ SURPLUS_SHARE = 0.15
 class Activity(NamedTuple):
     signal: str
     mean: float
+    idles: bool
+    """No kernel at all runs for a good part of the time."""
 
     @property
     def working(self) -> bool:
-        return self.mean >= WORKING[self.signal]
+        return self.mean >= WORKING[self.signal] and not self.idles
+
+    @property
+    def surely_working(self) -> bool:
+        return self.mean >= SURELY_WORKING[self.signal] and not self.idles
 
     @property
     def waiting_share(self) -> float:
-        return max(1 - self.mean / (TENSOR_AT_FULL_WORK if self.signal == "gpu_tensor_active" else 1), 0)
+        """For GPUs that are not working, which wait at least as long as those at the threshold."""
+        full = TENSOR_AT_FULL_WORK if self.signal == "gpu_tensor_active" else 1
+        return max(1 - self.mean / full, 1 - WORKING["gpu_sm_active"])
 
     def __str__(self) -> str:
         return f"{ACTIVITY_NAMES[self.signal]} is {self.mean:.0%}"
 
 
 def activity(evidence: Evidence) -> Activity | None:
+    utilisation = evidence.gpu_mean("gpu_utilisation")
     for signal in WORKING:
         if (mean := evidence.gpu_mean(signal)) is not None:
-            return Activity(signal, mean)
+            return Activity(signal, mean, utilisation is not None and utilisation < SPINNING)
     return None
 
 
@@ -122,7 +133,7 @@ def full_nics(evidence: Evidence) -> str | None:
     share, active = evidence.nic_share, activity(evidence)
     if share is None or evidence.nodes < 2:
         return None
-    if share >= (WIRE_SHARE_OF_WAIT * active.waiting_share if active else SATURATED):
+    if share >= (WIRE_SHARE_OF_WAIT * active.waiting_share if active and not active.working else SATURATED):
         return f"the NICs carry {share:.0%} of their line rate"
     return None
 

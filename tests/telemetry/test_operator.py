@@ -1,0 +1,259 @@
+"""The operator, a real control plane, and a real Prometheus that scrapes."""
+
+import json
+import subprocess
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.error import HTTPError
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from leafwise.sandbox import Json
+from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
+from tests.support.cluster import Cluster
+from tests.support.jobs import (
+    condition,
+    edit,
+    inference_job,
+    live_pods,
+    nodes_of,
+    policy,
+    running,
+    says,
+    training_job,
+    waits,
+    wire,
+)
+from tests.support.workloads import plain_job
+from tests.telemetry.exporters import Live, Machine, Series, address, latency_series, node_series
+from tests.telemetry.servers import Handler, fetch, free_port, prometheus, reply, serving
+
+TOKEN = "s3cr3t-token"
+
+
+@dataclass
+class World:
+    """What the exporters show, and a gateway in front of Prometheus that can be made to fail."""
+
+    machines: dict[str, Machine] = field(default_factory=dict)
+    extra: list[Series] = field(default_factory=list)
+    failure: str = ""
+    queries: list[str] = field(default_factory=list)
+    ended: threading.Event = field(default_factory=threading.Event)
+    upstream: str = ""
+    flags: tuple[str, ...] = ()
+
+    def series(self) -> Iterator[Series]:
+        for number, (node, machine) in enumerate(list(self.machines.items())):
+            yield from node_series(node, number, machine, "address")
+        yield from self.extra
+
+    def gateway(self, handler: Handler) -> None:
+        self.queries.append(handler.path)
+        if self.failure == "hung":
+            self.ended.wait()
+        elif self.failure == "rubbish":
+            reply(handler, f"<html>{handler.headers}</html>")
+        elif not self.failure:
+            try:
+                reply(handler, fetch(self.upstream + handler.path))
+            except HTTPError as error:
+                reply(handler, error.read(), error.code)
+
+    def add(self, cluster: Cluster, *sizes: int) -> None:
+        for number, node in enumerate(wire(cluster, *sizes)):
+            status = {"addresses": [{"type": "InternalIP", "address": address(number)}]}
+            cluster.patch("Node", node, {"status": status}, subresource="status")
+            self.machines[node] = Machine()
+        edit(cluster, "Fabric", "compute", linkGbps=400, transport="InfiniBand")
+
+    def await_polls(self, cluster: Cluster, count: int) -> None:
+        self.queries.clear()
+        cluster.wait_for(lambda: sum("node_uname_info" in path for path in self.queries) > count)
+
+
+@pytest.fixture
+def world(tmp_path_factory: pytest.TempPathFactory) -> Iterator[World]:
+    world, token = World(), tmp_path_factory.mktemp("prometheus") / "token"
+    token.write_text(TOKEN)
+    with (
+        serving(Live(world.series)) as exporter,
+        prometheus(targets=[exporter]) as world.upstream,
+        serving(world.gateway) as gateway,
+    ):
+        settings = (f"url=http://{gateway}", "window=5", f"token-file={token}")
+        world.flags = tuple(f"--prometheus-{each}" for each in settings)
+        yield world
+        world.ended.set()
+
+
+def leafwise(cluster: Cluster, *arguments: str) -> str:
+    done = subprocess.run(
+        [*LEAFWISE, *arguments], env=cluster.plane.environment(), capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr
+    return done.stderr if done.returncode else done.stdout
+
+
+def scrape(port: int) -> dict[str, float]:
+    families = text_string_to_metric_families(fetch(f"http://127.0.0.1:{port}/metrics").decode())
+    return {
+        " ".join(
+            [each.name.removeprefix("leafwise_"), *(v for _, v in sorted(each.labels.items()))]
+        ): each.value
+        for family in families
+        for each in family.samples
+    }
+
+
+def degraded(cluster: Cluster) -> list[Json]:
+    return cluster.get("Fabric", "compute")["status"].get("degradedLinks", [])
+
+
+def test_a_sick_port_is_named_avoided_and_used_again(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 2, 3)
+    stopped_operator.start(*world.flags)
+    traffic = {"bytesPerStep": "10G", "computePerStep": "1s"}
+    cluster.apply(training_job("first", 2, traffic=traffic))
+    pods = running(cluster, "first", 2)
+    assert nodes_of(pods) == ["a1", "a2"]
+    says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
+    says(cluster, "TrainingJob", "first", "Diagnosed", "ComputeBound", "88%")
+
+    # Other numbers with the same verdict are no reason to write.
+    version = cluster.get("TrainingJob", "first")["metadata"]["resourceVersion"]
+    world.machines["a2"].sm = 0.8
+    world.await_polls(cluster, 4)
+    assert cluster.get("TrainingJob", "first")["metadata"]["resourceVersion"] == version
+
+    world.machines["a1"].errors = 50
+    for node in ("a1", "a2"):
+        world.machines[node].sm = 0.4
+    says(cluster, "Fabric", "compute", "LinksHealthy", "DegradedLink", "port mlx5_1 of a1 (leaf leaf-a1)")
+    assert degraded(cluster) == [
+        {"node": "a1", "port": "mlx5_1", "leaf": "leaf-a1", "reason": "Errors", "avoided": True}
+    ]
+    says(cluster, "TrainingJob", "first", "LinksHealthy", "DegradedLink", "mlx5_1 of a1")
+    says(cluster, "TrainingJob", "first", "Diagnosed", "DegradedLink")
+    text = leafwise(cluster, "diagnose", "first", "-n", cluster.namespace, "--gpu-hour-price=2", *world.flags)
+    for words in (
+        "first: DegradedLink",
+        "mlx5_1 of a1",
+        "GPU-seconds, costing",
+        "the model predicts",
+        "Next: ",
+    ):
+        assert words in text
+    assert [pod["metadata"]["uid"] for pod in live_pods(cluster, "first")] == [
+        p["metadata"]["uid"] for p in pods
+    ]
+
+    cluster.delete("TrainingJob", "first")
+    cluster.wait_for(lambda: not cluster.list("Pod"))
+    cluster.apply(training_job("second", 2))
+    assert nodes_of(running(cluster, "second", 2)) == ["b1", "b2"]
+    cluster.apply(training_job("third", 3))
+    waits(cluster, "third", "InsufficientCapacity", "1 with a degraded link")
+    assert "is not running" in leafwise(cluster, "diagnose", "third", "-n", cluster.namespace, *world.flags)
+
+    world.machines["a1"].errors = 0
+    assert "a1" in nodes_of(running(cluster, "third", 3))
+    says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
+    assert degraded(cluster) == []
+
+    for machine in world.machines.values():
+        machine.state = 1
+    cluster.wait_for(lambda: [link["avoided"] for link in degraded(cluster)] == [True] + [False] * 4)
+    world.machines["b3"].nic = None
+    found = json.loads(leafwise(cluster, "telemetry", "-o", "json", *world.flags))["signals"]
+    counts = {each["signal"]: (each["found"], each["expected"], each["missing"]) for each in found}
+    assert counts["gpu_sm_active"] == (5, 5, [])
+    assert counts["port_down"] == (4, 5, ["b3"])
+    assert counts["switch_sent"][:2] == (0, 4)
+    assert not any(each["error"] for each in found)
+
+
+def test_the_slo_the_budget_and_an_outage(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 7)
+    for machine in world.machines.values():
+        machine.nic = 0.7
+    port = free_port()
+    stopped_operator.start(
+        *world.flags, "--listen-address=127.0.0.1", f"--metrics-port={port}", "--allow-slo-queries"
+    )
+    cluster.apply(policy(isolation="Budgeted", uplinkCeilingPercent=50))
+    cluster.apply(inference_job("chat", 1, slo={"latency": "250ms"}))
+    pod = (cluster.namespace, running(cluster, "chat", 1)[0]["metadata"]["name"])
+    world.extra = list(latency_series(pod, {}))
+    says(cluster, "InferenceJob", "chat", "SLOMet", "NoRequests")
+    world.extra = list(latency_series(pod, {0.05: 90, 0.4: 10}))
+    says(cluster, "InferenceJob", "chat", "SLOMet", "SLOMissed", "p99 TimeToFirstToken")
+    assert "chat: SLOMissed" in leafwise(cluster, "diagnose", "chat", "-n", cluster.namespace, *world.flags)
+    edit(cluster, "InferenceJob", "chat", slo={"query": "vector(0.1)"})
+    assert says(cluster, "InferenceJob", "chat", "SLOMet", "WithinSLO")["status"] == "True"
+
+    cluster.apply(training_job("first", 2))
+    waits(cluster, "first", "IsolationConflict", "under 50%")
+    metrics = scrape(port)
+    assert metrics["waiting_workloads TrainingJob IsolationConflict"] == 1
+    assert metrics["fenced_accelerators Latency"] == metrics["free_accelerators"] == 55
+    assert metrics["fragmentation_ratio"] == pytest.approx(1 - 48 / 55)
+    assert metrics["reserved_accelerators"] == 1
+    assert metrics["port_info mlx5_1 compute leaf-a1 leaf-a0 a3 1 1"] == metrics["prometheus_up"] == 1
+    for machine in world.machines.values():
+        machine.nic = 0.1
+    running(cluster, "first", 2)
+    says(cluster, "TrainingJob", "first", "Isolated", "LeafShared")
+    cluster.wait_for(lambda: scrape(port)["bind_seconds_count"] == 1)
+    assert scrape(port)["shared_leaves compute"] == 2
+    assert scrape(port)["decision_seconds_count"] > 0
+
+    for failure, words in (("down", "connection"), ("rubbish", "not that of"), ("hung", "no answer within")):
+        world.failure = failure
+        says(cluster, "Fabric", "compute", "LinksHealthy", "PrometheusUnavailable", words)
+        cluster.apply(training_job(failure, 1))
+        running(cluster, failure, 1)
+        says(cluster, "TrainingJob", "first", "Diagnosed", "PrometheusUnavailable", words)
+        cluster.delete("TrainingJob", failure)
+    assert condition(cluster.get("InferenceJob", "chat"), "SLOMet")["status"] == "Unknown"
+    assert scrape(port)["prometheus_up"] == 0
+    cluster.apply(training_job("second", 2))
+    waits(cluster, "second", "IsolationConflict", "as Strict")
+    assert TOKEN not in stopped_operator.log() + cluster.kubectl(
+        "get", "fabric,trainingjob,event", "-o", "json"
+    )
+
+    world.failure = ""
+    running(cluster, "second", 2)
+    says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
+
+
+def test_load_steers_an_adopted_gang_and_a_restart_keeps_conditions(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 2, 2)
+    world.machines["a1"].nic = 0.9  # Nothing that Leafwise placed sends this.
+    stopped_operator.start(*world.flags)
+    says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
+    world.await_polls(cluster, 3)
+    job = plain_job("theirs", 2, 8)
+    job["spec"]["template"]["metadata"] = {"labels": {"app": "theirs", "leafwise.dev/class": "bulk"}}
+    job["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "leafwise.dev/placement"}]
+    cluster.apply(job)
+    assert sorted(nodes_of(running(cluster, "theirs", 2))) == ["b1", "b2"]
+
+    cluster.apply(training_job("ours", 2))
+    says(cluster, "TrainingJob", "ours", "Diagnosed", "ComputeBound")
+    assert "theirs: ComputeBound" in leafwise(
+        cluster, "diagnose", "job/theirs", "-n", cluster.namespace, *world.flags
+    )
+    changes = cluster.record("TrainingJob")
+    stopped_operator.restart()
+    world.await_polls(cluster, 2)
+    assert {condition(job, "Diagnosed")["reason"] for _, job in changes} == {"ComputeBound"}

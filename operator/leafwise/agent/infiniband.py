@@ -1,6 +1,6 @@
 """A node's InfiniBand ports: their state from sysfs, and their leaves by directed route.
 
-Nothing here sweeps the subnet. A look costs two queries a port, one hop long. The leaf's own cables, which
+Nothing here sweeps the subnet. A look costs three packets a port, one hop long. The leaf's own cables, which
 give its spine, are read when the leaf is new, and rarely after that.
 """
 

@@ -86,8 +86,11 @@ def parse(source: Source) -> Subnet:
                 records[peer] = Record("ca", link.peer_description, number, {link.peer_port: back})
         records[node_id].ports[link.port] = Port(peer, link.peer_port, link.rate, number)
     check_whole(source.name, records)
-    doubt = f"{source.name} lists switches only, so it may be truncated without showing it"
-    return Subnet(records, (doubt,) if switches_only else ())
+    # A whole dump ends with the adapter that it was made from. With two switches a cut would have shown.
+    switches = sum(record.kind == "switch" for record in records.values())
+    ends_early = switches == 1 and records[cabled[-1][2]].kind == "switch"
+    doubt = f"{source.name} does not end with an adapter, so it may be truncated without showing it"
+    return Subnet(records, (doubt,) if switches_only or ends_early else ())
 
 
 def _is_adapter(link: Link) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.sources import Source
 from leafwise.discovery.subnet import Port, Record, Subnet, check_whole, headless_port, partial_line
 
@@ -41,7 +42,10 @@ def parse(source: Source) -> Subnet:
 
 def parse_ports(source: Source) -> Subnet:
     records: dict[str, Record] = {}
+    last_ports: list[tuple[str, int]] = []
     for number, line in source.lines():
+        if near := PORTS_SIGNATURE.match(line):
+            last_ports = [*last_ports[-1:], (near[3], int(near[2]))] if near[1].upper() == "SW" else []
         if link := _LINK.match(line):
             kind, prefix = _KINDS[link[1].upper()]
             description = link[9].partition("' - '")[0]
@@ -50,5 +54,12 @@ def parse_ports(source: Source) -> Subnet:
             record.ports[int(link[2])] = Port(peer, int(link[7]), link[4] + link[5], number)
         elif _LINK_START.match(line) and not _IDLE_PORT.match(line):
             raise partial_line(source.name, number)
+    # A switch's ports count down to 1. A cut between its hosts and its uplinks leaves no cable half listed.
+    if last_ports and last_ports[-1][1] > 1 and _is_counting_down(last_ports):
+        raise DiscoveryError(f"{source.name} is truncated: it ends at port {last_ports[-1][1]} of a switch")
     check_whole(source.name, records)
     return Subnet(records)
+
+
+def _is_counting_down(ports: list[tuple[str, int]]) -> bool:
+    return len(ports) == 1 or ports[0] == (ports[1][0], ports[1][1] + 1)

@@ -22,7 +22,8 @@ _HOST_PORT = re.compile(r"(eth|em|ib|bond|rdma|mlx[0-9]_)[0-9]|en[opsx][0-9a-f]|
 _SWITCH_SYSTEM = re.compile(r"cumulus|sonic|arista|junos|cisco|onyx|comware|switch", re.IGNORECASE)
 _BOND = re.compile(r"bond|team")
 _FILE_TRIMMINGS = re.compile(
-    r"^lldp(ctl|cli)?([-_.]|$)|([-_.]lldp(ctl|cli)?)?(\.(json0?|txt|kv|keyvalue|out|log|gz))*$", re.IGNORECASE
+    r"^lldp(ctl|cli)?([-_]|$|(?=\.))|([-_.]lldp(ctl|cli)?)?(\.(json0?|txt|kv|keyvalue|out|log|gz))*$",
+    re.IGNORECASE,
 )
 
 Captures = Mapping[str, Sequence[Neighbour]]

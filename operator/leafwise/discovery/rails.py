@@ -33,7 +33,8 @@ def assign_rails(cables: Iterable[HostCable], given: Sequence[str] = ()) -> dict
     by_rail = {
         host: dict(zip(rails, ports[host], strict=True))
         for host, layout in layouts.items()
-        if (rails := rails_of[layout]) is not None
+        # With no device names, a short host does not show which of its ports is missing.
+        if (rails := rails_of[layout]) is not None and (ports[host][0].device or len(layout) >= len(usual))
     }
     rail_of_leaf = _rail_of_each_leaf(by_rail.values())
     for host, own in ports.items():

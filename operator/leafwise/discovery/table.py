@@ -68,10 +68,13 @@ def recognises(source: Source, columns: Columns) -> bool:
 def read(sources: Sequence[Source], columns: Columns) -> Survey:
     ports: dict[object, _Row] = {}
     uncabled = []
+    spellings: dict[str, str] = {}
     for row in (row for source in sources for row in _rows(source, columns)):
         if not row.path:
             uncabled.append(row.place)
             continue
+        # Typed in two ways, one leaf would become two that seem not to share anything.
+        row = row._replace(path=tuple(spellings.setdefault(name.casefold(), name) for name in row.path))
         first = ports.setdefault((row.host.lower(), row.device.lower() or row.path), row)
         if first.path != row.path:
             raise DiscoveryError(

@@ -10,6 +10,7 @@ from functools import partial
 
 from benchmarks.lab.hosts import FORK, Program
 from benchmarks.lab.network import BUFFER_BYTES, CLIENT, SCALE, LabError, Network, bytes_per_second
+from benchmarks.lab.pings import ping
 from benchmarks.lab.placements import Seats
 from benchmarks.lab.serving import request, serve
 from benchmarks.lab.training import Gang, Step
@@ -37,13 +38,18 @@ _WATCHED_LEAF = "leaf-b"
 
 
 @dataclass
-class Samples:
-    """Seconds. Idle is without the other workload, loaded is with it."""
+class Times:
+    requests: list[float] = field(default_factory=list)
+    pings: list[float] = field(default_factory=list)
+    steps: list[float] = field(default_factory=list)
 
-    idle_requests: list[float] = field(default_factory=list)
-    loaded_requests: list[float] = field(default_factory=list)
-    idle_steps: list[float] = field(default_factory=list)
-    loaded_steps: list[float] = field(default_factory=list)
+
+@dataclass
+class Samples:
+    """Idle is without the other workload, loaded is with it."""
+
+    idle: Times = field(default_factory=Times)
+    loaded: Times = field(default_factory=Times)
     uplink_rates: list[float] = field(default_factory=list)
     """Bytes a second from the server's leaf, while loaded."""
 
@@ -53,23 +59,27 @@ def measure(network: Network, graph: FabricGraph, seats: Seats, seconds: float, 
     address, listening = network.addresses[seats.server], FORK.Event()
     leaf = graph.attachments[seats.server].leaves[0]
 
-    def requests() -> list[float]:
-        with Program(network, CLIENT, partial(request, address, seconds)) as client:
-            return client.result()
+    def probe(times: Times) -> None:
+        with (
+            Program(network, CLIENT, partial(request, address, seconds)) as requests,
+            Program(network, CLIENT, partial(ping, address, seconds)) as pings,
+        ):
+            times.requests += requests.result()
+            times.pings += pings.result()
 
     with Program(network, seats.server, partial(serve, address, listening)):
         if not listening.wait(20):
             raise LabError("the server did not start")
-        samples.idle_requests += requests()
+        probe(samples.idle)
         with Gang(network, seats.workers, TRAINING) as gang:
             gang.wait_for_steps(3)
             began, sent = time.monotonic(), network.sent_up(leaf)
-            samples.loaded_requests += requests()
+            probe(samples.loaded)
             ended = time.monotonic()
             samples.uplink_rates.append((network.sent_up(leaf) - sent) / (ended - began))
             steps = gang.stop()[1:]
-    samples.idle_steps += _lengths([step for step in steps if step.end <= began])
-    samples.loaded_steps += _lengths([step for step in steps if step.end > began and step.start < ended])
+    samples.idle.steps += _lengths([step for step in steps if step.end <= began])
+    samples.loaded.steps += _lengths([step for step in steps if step.end > began and step.start < ended])
 
 
 def summarise(graph: FabricGraph, seats: Seats, samples: Samples) -> Json:
@@ -83,8 +93,8 @@ def summarise(graph: FabricGraph, seats: Seats, samples: Samples) -> Json:
     return {
         "server": seats.server,
         "workers": seats.workers,
-        "idle": _figures(samples.idle_requests, samples.idle_steps),
-        "loaded": _figures(samples.loaded_requests, samples.loaded_steps),
+        "idle": _figures(samples.idle),
+        "loaded": _figures(samples.loaded),
         "serverUplinkLoad": round(statistics.mean(samples.uplink_rates) / rate, 3),
         "predicted": {
             "stepMs": _ms(traffic.step_seconds),
@@ -125,14 +135,17 @@ def _predict(graph: FabricGraph, gangs: Sequence[Sequence[str]], workload: Workl
     return contention
 
 
-def _figures(requests: list[float], steps: list[float]) -> Json:
-    percentiles = statistics.quantiles(requests, n=100, method="inclusive")
+def _figures(times: Times) -> Json:
+    requests, pings = (
+        statistics.quantiles(each, n=100, method="inclusive") for each in (times.requests, times.pings)
+    )
     return {
-        "requests": len(requests),
-        "p50Ms": _ms(percentiles[49]),
-        "p99Ms": _ms(percentiles[98]),
-        "steps": len(steps),
-        "stepMs": _ms(statistics.median(steps)),
+        "requests": len(times.requests),
+        "p50Ms": _ms(requests[49]),
+        "p99Ms": _ms(requests[98]),
+        "pingP99Ms": _ms(pings[98]),
+        "steps": len(times.steps),
+        "stepMs": _ms(statistics.median(times.steps)),
     }
 
 

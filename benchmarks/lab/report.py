@@ -23,6 +23,8 @@ def tables(result: Json) -> str:
         "request p50, loaded": "{loaded[p50Ms]:.1f} ms",
         "request p99, idle": "{idle[p99Ms]:.1f} ms",
         "request p99, loaded": "**{loaded[p99Ms]:.1f} ms**",
+        "ping p99, idle": "{idle[pingP99Ms]:.1f} ms",
+        "ping p99, loaded": "{loaded[pingP99Ms]:.1f} ms",
         "load on the server's uplink": "{serverUplinkLoad:.0%}",
         "model: training's part of that load": "{predicted[serverUplinkLoad]:.0%}",
         "model: most that its queues add to a request": "{predicted[mostQueueingMs]:.1f} ms",
@@ -46,9 +48,9 @@ def tables(result: Json) -> str:
     machine = result["machine"]
     lines += [
         "",
-        f"Each percentile is of {both[0]['loaded']['requests']:,} requests. Measured on {machine['cores']} "
-        f"{machine['architecture']} cores with PyTorch {machine['torch']}, in {result['seconds']} s; "
-        f"the load average was {machine['loadAverage']} at the start.",
+        f"A request percentile is of {both[0]['loaded']['requests']:,} requests. "
+        f"Measured on {machine['cores']} {machine['architecture']} cores with PyTorch {machine['torch']}, "
+        f"in {result['seconds']} s; the load average was {machine['loadAverage']} at the start.",
     ]
     if machine["loadAverage"] >= 1:
         lines[-1] += " **The machine was busy, so these times include waits for a core.**"

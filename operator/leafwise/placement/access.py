@@ -52,7 +52,7 @@ class Access(NamedTuple):
                 if not reach.footprint & barred
                 and not (wired and reach.gap)
                 and (groups is None or reach.group in groups)
-                and (offer := cell.offer(question)).total
+                and (offer := cell.answers.get(question) or cell.offer(question)).total
             ]
             return offers, sum([offer.total for offer in offers])
 

@@ -155,7 +155,7 @@ class CellKey(NamedTuple):
 
 
 class Cell:
-    __slots__ = ("_answers", "_variants", "key", "nodes", "tenures")
+    __slots__ = ("_variants", "answers", "key", "nodes", "tenures")
 
     def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
         self.key = key
@@ -163,21 +163,21 @@ class Cell:
         self.tenures = 0
         for state in nodes.values():
             self.tenures |= state.tenures
-        self._answers: dict[object, Any] = {}
+        self.answers: dict[object, Any] = {}
         self._variants: dict[object, Cell] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
-        if question not in self._answers:
-            return _note(self._answers, question, answer(), _MOST_REMEMBERED)
-        known: T = self._answers[question]
+        if question not in self.answers:
+            return _note(self.answers, question, answer(), _MOST_REMEMBERED)
+        known: T = self.answers[question]
         return known
 
     def offer(self, probe: Probe) -> Offer:
-        offer: Offer | None = self._answers.get(probe)
+        offer: Offer | None = self.answers.get(probe)
         if offer is None:
             plain = _narrowed(probe, self.tenures)
             offer = self._count(probe) if plain is probe else self.offer(plain)
-            _note(self._answers, probe, offer, _MOST_REMEMBERED)
+            _note(self.answers, probe, offer, _MOST_REMEMBERED)
         return offer
 
     def _count(self, probe: Probe) -> Offer:

@@ -78,7 +78,7 @@ class Draft:
         return self.policy.max_serving_groups if demand.traffic_class is TrafficClass.LATENCY else None
 
     def lacks_fabric(self, demand: Demand) -> bool:
-        lack = _needs_wiring(demand) and self.occupancy.wiring.lacks(demand.use)
+        lack = _needs_wiring(demand) and self._occupancy.wiring.lacks(demand.use)
         if lack:
             self.plan.waits[demand.work] = Wait("FabricMissing", f"Cannot be placed, because {lack}.")
         return bool(lack)

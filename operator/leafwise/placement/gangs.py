@@ -50,6 +50,8 @@ def fits(occupancy: Occupancy, gang: Gang, access: Access) -> bool:
         return False
     layout = layout_of(gang)
     if len(gang.pod_sets) == 1:
+        if access.wired and layout == Layout(gang.size) and len(occupancy.wiring.graphs) == 1:
+            return True
         if most_that_fit(occupancy, gang, access) >= gang.size:
             return True
         if access.wired and not layout.short_segment:

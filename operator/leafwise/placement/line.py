@@ -219,7 +219,7 @@ class Line:
     def _line_jumpers(self, gang: Gang, holds_from: float) -> list[Running]:
         """Preemptible jobs that were let past it on the condition that they give way."""
         return self.draft.evictable(
-            lambda each: each.gang.preemptible and each.started >= holds_from and each.gang.turn > gang.turn
+            lambda each: each.started >= holds_from and each.gang.preemptible and each.gang.turn > gang.turn
         )
 
     def _preempt(self, gang: Gang, access: Access, jumpers: list[Running]) -> bool:
@@ -229,12 +229,14 @@ class Line:
         if self._has_preempted or not gang.ready or not (outranks or serves or jumpers):
             return False
         reasons = {each.gang.work: "HoldReclaimed" for each in jumpers}
-        for each in draft.agenda.running:
+        for each in draft.agenda.running if serves or outranks else ():
             if serves and each.gang.preemptible:
                 reasons[each.gang.work] = "RoomReclaimed"
             elif outranks and each.gang.priority < gang.priority and each.gang.tenure & PASSING:
                 reasons[each.gang.work] = "Preempted"
-        candidates = draft.evictable(lambda each: each.gang.work in reasons)
+        candidates = (
+            draft.evictable(lambda each: each.gang.work in reasons) if serves or outranks else jumpers
+        )
         victims = choose_victims(
             draft.occupancy,
             candidates,

@@ -5,7 +5,7 @@ Asking "what if?" makes a new Occupancy that shares every untouched cell with th
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import groupby
 from operator import or_
 from typing import Any, TypeVar
@@ -17,23 +17,31 @@ from leafwise.placement.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
 
-# For each class and tenure: how many claims each piece of work has on each set of leaves.
-Fences = dict[tuple[TrafficClass, Tenures], dict[tuple[Reach, str], int]]
+
+class Fence(dict[tuple[Reach, str], int]):
+    """How many claims each piece of work has on each set of leaves. Occupancies share it until it changes."""
+
+    @cached_property
+    def leaves(self) -> Footprint:
+        return reduce(or_, [reach.footprint for reach, _ in self], 0)
 
 
-def count_fence(fences: Fences, wiring: Wiring, claim: Claim, step: int) -> None:
+Fences = dict[tuple[TrafficClass, Tenures], Fence]
+
+
+def count_fence(fences: Fences, shared: Fences, wiring: Wiring, claim: Claim, step: int) -> None:
+    """A Fence that is in `shared` too is copied before it is changed."""
     if claim.traffic_class is TrafficClass.LIGHT:
         return
-    counts = fences.setdefault((claim.traffic_class, claim.tenure), {})
+    kind = (claim.traffic_class, claim.tenure)
+    counts = fences.get(kind)
+    if counts is None or counts is shared.get(kind):
+        counts = fences[kind] = Fence(counts or ())
     key = (wiring.site(claim.node).reach(claim.use), claim.work)
     if count := counts.get(key, 0) + step:
         counts[key] = count
     else:
         del counts[key]
-
-
-def copy_fences(fences: Fences) -> Fences:
-    return {key: counts.copy() for key, counts in fences.items()}
 
 
 class Occupancy:
@@ -82,16 +90,11 @@ class Occupancy:
 
     def fence(self, traffic_class: TrafficClass, tenures: Tenures) -> Footprint:
         """The leaves that work of this class is on."""
-
-        def union() -> Footprint:
-            leaves = 0
-            for (each_class, tenure), counts in self._fences.items():
-                if tenure & tenures and each_class is traffic_class:
-                    for reach, _ in counts:
-                        leaves |= reach.footprint
-            return leaves
-
-        return self.remember((traffic_class, tenures), union)
+        leaves = 0
+        for (each_class, tenure), counts in self._fences.items():
+            if tenure & tenures and each_class is traffic_class:
+                leaves |= counts.leaves
+        return leaves
 
     def groups(self, traffic_class: TrafficClass, tenures: Tenures) -> frozenset[str]:
         """The leaf groups that work of this class is on."""
@@ -108,14 +111,14 @@ class Occupancy:
 
     def changed(self, added: Iterable[Claim] = (), removed: Iterable[Claim] = ()) -> "Occupancy":
         """A claim on a node that is gone still fences that node's leaves: its pod may still be sending."""
-        fences, cell_of = copy_fences(self._fences), self._cell_of.get
+        fences, cell_of = self._fences.copy(), self._cell_of.get
         by_cell: dict[CellKey, tuple[list[Claim], list[Claim]]] = defaultdict(lambda: ([], []))
         for side, step, claims in ((0, 1, added), (1, -1, removed)):
             for (key, _), run in groupby(
                 claims, lambda claim: (cell_of(claim.node) or claim.node, claim[1:])
             ):
                 alike = list(run)
-                count_fence(fences, self.wiring, alike[0], step * len(alike))
+                count_fence(fences, self._fences, self.wiring, alike[0], step * len(alike))
                 if isinstance(key, CellKey):
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}

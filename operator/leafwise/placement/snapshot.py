@@ -7,7 +7,7 @@ from leafwise.api.names import NVLINK_LABEL
 from leafwise.placement.cells import Cell, CellKey, NodeState
 from leafwise.placement.claims import Claim
 from leafwise.placement.fit import Node
-from leafwise.placement.occupancy import Fences, Occupancy, copy_fences, count_fence
+from leafwise.placement.occupancy import Fences, Occupancy, count_fence
 from leafwise.placement.wiring import NetworkUse, Reach, Wiring
 
 
@@ -18,6 +18,7 @@ class Snapshot:
         self._claims: dict[Hashable, tuple[Claim, ...]] = {}
         self._on_node: dict[str, list[Claim]] = defaultdict(list)
         self._fences: Fences = {}
+        self._shared_fences: Fences = {}
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
         self._reaches: dict[NetworkUse, list[Reach]] = {}
@@ -34,7 +35,7 @@ class Snapshot:
         self._fences = {}
         for claims in self._claims.values():
             for claim in claims:
-                count_fence(self._fences, wiring, claim, 1)
+                count_fence(self._fences, self._shared_fences, wiring, claim, 1)
         self._stale_nodes.update(self._nodes)
         self._may_have_moved.update(self._nodes)
         self._occupancy = None
@@ -60,11 +61,11 @@ class Snapshot:
             return
         for claim in old:
             self._on_node[claim.node].remove(claim)
-            count_fence(self._fences, self.wiring, claim, -1)
+            count_fence(self._fences, self._shared_fences, self.wiring, claim, -1)
             self._touch(claim.node)
         for claim in new:
             self._on_node[claim.node].append(claim)
-            count_fence(self._fences, self.wiring, claim, 1)
+            count_fence(self._fences, self._shared_fences, self.wiring, claim, 1)
             self._touch(claim.node)
         if new:
             self._claims[holder] = new
@@ -75,8 +76,9 @@ class Snapshot:
         """The same object until something changes, so `is` tells whether anything did."""
         if self._occupancy is None:
             self._refresh_cells()
+            self._shared_fences = self._fences.copy()
             self._occupancy = Occupancy(
-                self.wiring, self._cells, self._cell_of, copy_fences(self._fences), self._reaches
+                self.wiring, self._cells, self._cell_of, self._shared_fences, self._reaches
             )
         return self._occupancy
 

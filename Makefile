@@ -8,13 +8,14 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast lint generate
+.PHONY: help setup demo test test-fast lint generate chaos
 
 help:
 	@echo "make demo       Run the whole product on a throw-away local control plane"
 	@echo "make test       Run every test"
 	@echo "make test-fast  Run the tests that need no control plane"
 	@echo "make lint       Check style, types, layers, generated files and the chart"
+	@echo "make chaos      Inject 1,000 faults under an independent auditor"
 	@echo "make generate   Write the CRDs from the models"
 	@echo "make image      Build the operator's image (needs Docker)"
 	@echo "make kind-demo  Run the chart and the examples on kind (needs Docker)"
@@ -55,6 +56,11 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m leafwise.api.generate --check
 	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
+
+FAULTS ?= 1000
+SEED ?= 1
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
 
 generate: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate

@@ -96,10 +96,12 @@ def test_pod_labels_cannot_break_the_selector() -> None:
 
 
 def test_an_administrator_can_bring_their_own_account_and_roles() -> None:
-    (only,) = render(
+    objects = render(
         "rbac.create=false", "rbac.aggregate=false", "serviceAccount.create=false", "serviceAccount.name=mine"
     )
-    assert only["spec"]["template"]["spec"]["serviceAccountName"] == "mine"
+    assert [obj for obj in objects if "Role" in obj["kind"] or obj["kind"] == "ServiceAccount"] == []
+    (operator,) = (obj for obj in objects if obj["kind"] == "Deployment")
+    assert operator["spec"]["template"]["spec"]["serviceAccountName"] == "mine"
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,23 @@
 """Checks the promises on every pod event. It shares no code with the operator, and ignores its stamps."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping
 
 from leafwise.sandbox import Json
 from tests.support.cluster import Cluster
+
+GPUS_PER_NODE = 8
+
+
+def _node_of(pod: Json) -> str | None:
+    """One that is deleted before it is bound will never run."""
+    if "nodeName" in pod["spec"] or "deletionTimestamp" in pod["metadata"]:
+        return pod["spec"].get("nodeName")
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
+    pins = (field["values"][0] for term in terms for field in term.get("matchFields", ())[-1:])
+    return None if pod["spec"].get("schedulingGates") else next(pins, None)
 
 
 class Auditor:
@@ -49,12 +62,19 @@ class Auditor:
         self._check_gangs()
 
     def _check_leaves(self) -> None:
-        on: dict[str, set[str]] = {"latency": set(), "bulk": set(), "": set()}
+        """A pod counts from the moment that it is pinned. Pods with no class are strangers."""
+        on: dict[str, set[str]] = {"latency": set(), "bulk": set()}
+        gpus = Counter[str]()
         for pod in self._pods.values():
-            app = pod["metadata"].get("labels", {}).get("app")
-            on[self._classes.get(app, "")].update(self._leaves.get(pod["spec"].get("nodeName"), ()))
+            traffic_class = self._classes.get(pod["metadata"].get("labels", {}).get("app"))
+            if traffic_class and (node := _node_of(pod)):
+                on[traffic_class].update(self._leaves.get(node, ()))
+                limits = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+                gpus[node] += sum(int(each.get("nvidia.com/gpu", 0)) for each in limits)
         if shared := on["latency"] & on["bulk"]:
             self.violations.append(f"shared leaves: {sorted(shared)}")
+        if overbooked := [node for node, count in gpus.items() if count > GPUS_PER_NODE]:
+            self.violations.append(f"double booked: {overbooked}")
 
     def _check_gangs(self) -> None:
         bound: dict[str, set[bool]] = {}

@@ -148,7 +148,7 @@ spec:
                     description: The most leaf groups that serve or are reserved, in the whole cluster. The default
                       is no limit.
                   headroomPercent:
-                    default: 10
+                    default: 5
                     description: This share of a service's replicas, rounded down, is kept clear of borrowers in
                       its reserved room.
                     maximum: 100

@@ -20,7 +20,7 @@ class LatencyPolicy(Model):
     """Latency pods of other namespaces wait, and are told why. The default is every namespace."""
     max_leaf_groups: int | None = Field(default=None, ge=0, le=MAX_INT32)
     """The most leaf groups that serve or are reserved, in the whole cluster. The default is no limit."""
-    headroom_percent: int = Field(default=10, ge=0, le=100)
+    headroom_percent: int = Field(default=5, ge=0, le=100)
     """This share of a service's replicas, rounded down, is kept clear of borrowers in its reserved room."""
 
 

@@ -63,6 +63,16 @@ class ControlPlane:
     def pid(self, program: str) -> int:
         return next(each.popen.pid for each in self._components if each.name == program)
 
+    def crash(self, program: str) -> None:
+        """Kill one component, and start it again as it was."""
+        old = next(each for each in self._components if each.name == program)
+        self._components.remove(old)
+        old.popen.kill()
+        old.popen.wait()
+        assert isinstance(old.popen.args, list)
+        self._launch(program, old.popen.args[1:])
+        self._wait_for_path("/readyz", "kube-apiserver to be ready")
+
     def connection(self) -> tuple[str, Path, str]:
         """The arguments of a ``Client`` with every right."""
         return self.server, self.ca_file, self._token

@@ -1,0 +1,37 @@
+"""A short run. `make chaos` is the long one, which also crashes the API server and etcd."""
+
+import pytest
+
+from tests.chaos.harness import QUICK_FAULTS, Chaos
+from tests.support.jobs import inference_job, running, training_job
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("operator_kubeconfig")]
+
+NO_ISOLATION = """
+import sys
+if "run" in sys.orig_argv:
+    from leafwise.placement import occupancy
+    occupancy.Occupancy.fence = lambda *args: 0
+"""
+
+
+def test_the_promises_hold_under_faults(cluster):
+    with Chaos(cluster, seed=1) as chaos:
+        chaos.start_canaries()
+        faults = [*QUICK_FAULTS, "kill_after_write", *(chaos.draw(QUICK_FAULTS) for _ in range(40))]
+        chaos.random.shuffle(faults)
+        for fault in faults:
+            chaos.inject(fault)
+        chaos.verify()
+
+
+def test_the_auditor_catches_a_build_without_isolation(cluster, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(NO_ISOLATION)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Chaos(cluster, seed=1) as chaos:
+        cluster.create(training_job("job-0", len(chaos.leaves), gpus=5))
+        running(cluster, "job-0", len(chaos.leaves))
+        cluster.create(inference_job("chat", 1))
+        running(cluster, "chat", 1)
+        with pytest.raises(AssertionError, match="shared leaves"):
+            chaos.auditor.verify()

@@ -1,0 +1,40 @@
+"""``leafwise explain``: why a job waits, or why it runs where it does."""
+
+from http import HTTPStatus
+
+import click
+
+from leafwise.cli.connection import connected, context_option, namespace_option, output_option
+from leafwise.cli.viewing import complete_workload, one_line_errors, show
+
+
+@click.command("explain")
+@click.argument("job", shell_complete=complete_workload)
+@context_option
+@namespace_option
+@output_option
+def command(job: str, context: str | None, namespace: str | None, output: str) -> None:
+    """Say why a job waits and what would start it, or why it runs where it does.
+
+    JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat.
+    """
+    from leafwise.cluster.client import ApiError
+    from leafwise.controllers.offline import read_cluster
+    from leafwise.views.explain_text import explain_lines
+    from leafwise.views.explanation import explanation
+    from leafwise.views.lookup import find_work
+    from leafwise.views.onlooker import Onlooker
+    from leafwise.views.own_namespace import as_the_operator_says
+    from leafwise.views.scene import Scene
+
+    with connected(context) as client, one_line_errors():
+        namespace = namespace or client.default_namespace()
+        try:
+            scene = Scene(read_cluster(Onlooker(client)))
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            found = as_the_operator_says(client, job, namespace)
+        else:
+            found = explanation(scene, scene.works[find_work(scene.works, job, namespace)])
+    show(found, output, explain_lines)

@@ -1,0 +1,75 @@
+"""``leafwise plan``: what would happen if these manifests were applied."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from leafwise.cli.connection import connected, context_option, namespace_option, output_option
+from leafwise.cli.viewing import one_line_errors, show
+
+_GPUS_PER_NODE = 8
+
+
+@click.command("plan")
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=click.Path(allow_dash=True, path_type=Path),
+    multiple=True,
+    required=True,
+    help="Manifests, or - for standard input. It can be repeated.",
+)
+@click.option(
+    "--fabric",
+    type=click.Path(path_type=Path),
+    help="Use no cluster, but empty nodes cabled as in this Fabric manifest or dump.",
+)
+@click.option(
+    "--gpus-per-node",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help=f"With --fabric. The default is {_GPUS_PER_NODE}.",
+)
+@context_option
+@namespace_option
+@output_option
+def command(
+    files: tuple[Path, ...],
+    fabric: Path | None,
+    gpus_per_node: int | None,
+    context: str | None,
+    namespace: str | None,
+    output: str,
+) -> None:
+    """Say where manifests would land, and whom they would delay or evict. Nothing is applied."""
+    from leafwise.discovery.load import load_fabric
+    from leafwise.discovery.sources import read_file, read_stream
+    from leafwise.views.errors import ViewError
+    from leafwise.views.forecast import forecast
+    from leafwise.views.manifests import read_manifests
+    from leafwise.views.plan_text import plan_lines
+    from leafwise.views.rehearsal import Rehearsal
+    from leafwise.views.scene import Scene
+
+    if gpus_per_node and not fabric:
+        raise click.UsageError("--gpus-per-node goes with --fabric: a cluster's nodes say what they have")
+    with one_line_errors():
+        sources = (read_stream("stdin", sys.stdin.buffer) if str(f) == "-" else read_file(f) for f in files)
+        manifests = [manifest for source in sources for manifest in read_manifests(source)]
+    with nullcontext() if fabric else connected(context) as client, one_line_errors():
+        rehearsal = Rehearsal(client, namespace or (client.default_namespace() if client else "default"))
+        if client:
+            rehearsal.reader.list_all()
+        before = Scene(rehearsal.reader.view())
+        rehearsal.apply(manifests)
+        if fabric:
+            rehearsal.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
+        for warning in rehearsal.warnings:
+            click.echo(f"Warning: {warning}", err=True)
+        if not rehearsal.works and len(rehearsal.warnings) >= len(manifests):
+            raise ViewError("there is nothing to plan: give a workload, a PlacementPolicy or a Fabric")
+        found = forecast(rehearsal, before)
+    show(found, output, plan_lines)

@@ -1,0 +1,274 @@
+"""The smallest changes that would start waiting work. Each is offered only if the planner, given the change
+and the rest of the line, starts it."""
+
+import json
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level
+from leafwise.cluster.objects import timestamp
+from leafwise.controllers.training.view import DEFAULT_GRACE_SECONDS
+from leafwise.placement.claims import STANDING
+from leafwise.placement.demands import Agenda, Gang, Plan, Service
+from leafwise.placement.reasons import counted, listed
+from leafwise.placement.snapshot import Snapshot
+from leafwise.views.scene import Scene, Work
+from leafwise.views.text import duration
+from leafwise.views.trials import Trial, must_end_first, passing_claims
+
+_MOST_GROUPS_TO_CLEAR = 8
+_MOST_SERVICES_TRIED = 8
+
+
+class Advice(NamedTuple):
+    change: str
+    """In CamelCase."""
+    text: str
+    command: str | None = None
+    workloads: tuple[str, ...] = ()
+    """Others whom it concerns."""
+
+
+def advise(scene: Scene, work: Work) -> list[Advice]:
+    if work.demand is None or work.demand.work in scene.plan.keeps:
+        return []
+    trial, found = Trial.of(scene, work.demand), list[Advice]()
+    if isinstance(work.demand, Gang):
+        found += _fewer_workers(trial, work, work.demand)
+        found += _other_wishes(scene, trial, work, work.demand)
+    found += _ends(scene, work.demand)
+    if work.demand.traffic_class is TrafficClass.BULK:
+        found += _moves(scene, trial)
+    return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(scene, trial)]
+
+
+def _patch(kind: str, name: str, spec: Json, namespace: str = "") -> str:
+    body = json.dumps({"spec": spec}, separators=(",", ":"))
+    return f"kubectl {f'-n {namespace} ' * bool(namespace)}patch {kind} {name} --type=merge -p '{body}'"
+
+
+def _edit(work: Work, spec: Json) -> str | None:
+    """Other kinds fix their pod templates, and have to be submitted again."""
+    return _patch("trainingjob", work.title, spec, work.namespace) if work.job else None
+
+
+def _evicting(made: Plan, work: str) -> str:
+    victims = [victim for victim, eviction in made.evictions.items() if eviction.for_work == work]
+    return f" That evicts {listed(victims)}." if victims else ""
+
+
+def _fewer_workers(trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
+    main, step = gang.main, gang.segment_size
+
+    def sized(workers: int) -> Trial:
+        pod_sets = tuple(pods._replace(size=workers) if pods is main else pods for pods in gang.pod_sets)
+        charges = tuple((item, amount // main.size * workers) for item, amount in gang.charges)
+        return trial.asking(replace(gang, pod_sets=pod_sets, charges=charges, kept=()))
+
+    sizes = range(step, main.size, step)
+    too_large = bisect_left(sizes, True, key=lambda workers: not sized(workers).success())
+    if too_large and (made := sized(workers := sizes[too_large - 1]).success()):
+        text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
+        yield Advice("FewerWorkers", text + _evicting(made, gang.work), _edit(work, {"workers": workers}))
+
+
+def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
+    def offer(change: str, how: str, spec: Json, **changes: Any) -> list[Advice]:
+        if not (made := trial.asking(replace(gang, **changes)).success()):
+            return []
+        nodes = made.starts.get(gang.work) or made.keeps[gang.work]
+        groups = counted(len(scene.wiring.count_by_group(nodes, gang.use)), "leaf group")
+        text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.work)}"
+        return [Advice(change, text, _edit(work, spec) if spec else None)]
+
+    def setting(field: str, annotation: str) -> str:
+        return f"spec.{field}" if work.job else f"the annotation {annotation}"
+
+    required = setting("topology.required", names.REQUIRED_ANNOTATION)
+    segments = setting("topology.segmentSize", names.SEGMENT_ANNOTATION)
+    whole: Json = {"segment_size": 1, "segment_level": Level.LEAF}
+    no_segments = {"segmentSize": None, "segmentLevel": None}
+    loosenings: list[tuple[bool, str, Json, Json]] = [
+        (
+            gang.required is Level.LEAF,
+            f"with {required} Spine",
+            {"required": "Spine"},
+            {"required": Level.SPINE},
+        ),
+        (bool(gang.required), f"without {required}", {"required": None}, {"required": None}),
+        (gang.segment_size > 1, f"without {segments}", no_segments, whole),
+        (
+            bool(gang.required) and gang.segment_size > 1,
+            f"without {required} and {segments}",
+            {"required": None, **no_segments},
+            {"required": None, **whole},
+        ),
+    ]
+    tried = (
+        offer("LooserTopology", how, {"topology": spec}, **to) for has, how, spec, to in loosenings if has
+    )
+    yield from next(filter(None, tried), ())
+    if not gang.preemptible and gang.traffic_class is not TrafficClass.LATENCY:
+        how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION)} true"
+        how += ". It then borrows reserved room, and is evicted when that is needed"
+        yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
+    if work.job and (limit := _backfill_seconds(scene, work)):
+        grace = work.job.spec["template"]["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
+        how = f"if it is to run for {duration(limit)} at most, and so ends before the first in line starts"
+        yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
+    rivals = [each.priority for each in (*scene.agenda.gangs, *(r.gang for r in scene.agenda.running))]
+    for above in sorted({each for each in rivals if each >= gang.priority})[:4]:
+        if found := offer("HigherPriority", f"with a priority above {above}", {}, priority=above + 1):
+            yield from found
+            break
+
+
+def _backfill_seconds(scene: Scene, work: Work) -> int:
+    """Whole minutes, with two or more to spare for reading the advice."""
+    first = next((wait for wait in scene.plan.waits.values() if wait.position == 1), None)
+    if not (work.wait and work.wait.reason == "NodesHeld" and first and first.estimated_start):
+        return 0
+    return max(int((first.estimated_start - scene.now) // 60) - 3, 0) * 60
+
+
+def _ends(scene: Scene, demand: Gang | Service) -> Iterator[Advice]:
+    if not (works := must_end_first(scene, demand)):
+        return
+    claims = passing_claims(scene)
+    text = f"It fits when {listed(works, 4)} end{'s' * (len(works) == 1)}"
+    if ahead := [work for work in works if work not in claims]:
+        which = listed(ahead) if ahead != works else "they" if len(works) > 1 else "that job"
+        text += f"; {which} must start first"
+    elif (last := max(claim.ends_at for work in works for claim in claims[work])) < math.inf:
+        text += f", in {duration(last - scene.now)} at the latest ({timestamp(last)})"
+    yield Advice("WaitForEnd", f"{text}.", workloads=tuple(works))
+
+
+def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
+    """Plays what a person would do: close a group's leaves, delete its replicas, and open it again."""
+    services = {
+        each.work: each for each in scene.agenda.services if each.traffic_class is TrafficClass.LATENCY
+    }
+    standing = [
+        (scene.wiring.site(claim.node).reach(trial.demand.use), claim)
+        for work in services.keys() & scene.works.keys()
+        for claim in scene.works[work].claims
+        if claim.tenure == STANDING
+    ]
+    counts = Counter(reach.group for reach, _ in standing if reach.group)
+    emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]
+    for groups in [[each] for each in emptiest] + [emptiest[:n] for n in range(2, len(emptiest) + 1)]:
+        moving = [claim for reach, claim in standing if reach.group in groups]
+        leaves = {leaf.name for r, _ in standing if r.group in groups for leaf in scene.leaves(r.footprint)}
+        evicted = []
+        for service in services.values():
+            gone = Counter(claim.node for claim in moving if claim.work == service.work)
+            running = tuple((Counter(service.running) - gone).elements())
+            evicted.append(replace(service, running=running, waiting=gone.total()))
+        step = replace(
+            trial,
+            occupancy=trial.occupancy.changed(removed=moving),
+            agenda=Agenda(services=evicted),
+            policy=replace(trial.policy, closed_leaves=trial.policy.closed_leaves | leaves, may_share=False),
+        )
+        starts, then = step.plan().starts, replace(trial, occupancy=step.occupancy)
+        for service in evicted:
+            nodes = (*service.running, *starts.get(service.work, ()))
+            spread = len(scene.wiring.count_by_group(nodes, service.use))
+            narrower = service.waiting and spread < min(service.min_groups, len(nodes))
+            if narrower or len(nodes) < len(service.running) + service.waiting:
+                break
+            moved = then.occupancy.changed(service.claims(starts.get(service.work, ())))
+            then = replace(then, occupancy=moved).asking(replace(services[service.work], running=nodes))
+        else:
+            if then.success():
+                cleared = [group.partition("/")[2] for group in groups]
+                owners = tuple(sorted({claim.work for claim in moving}))
+                text = (
+                    f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
+                    f"{counted(len(cleared), 'leaf group')} ({listed(cleared)}); they fit elsewhere. "
+                    f"Put {listed(sorted(leaves), 8)} in the PlacementPolicy's closedLeaves, delete the "
+                    f"pods on {listed(sorted({claim.node for claim in moving}), 8)}, and open them again."
+                )
+                yield Advice("MoveReplicas", text, workloads=owners)
+                return
+
+
+def _less_room(trial: Trial) -> Iterator[Advice]:
+    others = [each for each in trial.agenda.services if each.reserved and each.work != trial.demand.work]
+    for service in sorted(others, key=lambda each: -each.reserved)[:_MOST_SERVICES_TRIED]:
+
+        def fails(reserved: int, service: Service = service) -> bool:
+            return not trial.asking(replace(service, reserved=reserved)).success()
+
+        if not fails(0):
+            most = bisect_left(range(service.reserved), True, key=fails) - 1
+            text = f"It fits now if {service.work} reserves room for {most} replicas, not {service.reserved}."
+            owner = Work(name=service.work)
+            patch = _patch("inferencejob", owner.title, {"reservedReplicas": most}, owner.namespace)
+            yield Advice(
+                "LessReserved", text, patch if owner.kind == "InferenceJob" else None, (service.work,)
+            )
+            return
+
+
+def _policies(trial: Trial) -> Iterator[Advice]:
+    policy, limit = trial.policy, trial.policy.max_serving_groups
+    options: list[tuple[str, str, Json]] = [
+        (
+            "OpenLeaves",
+            f"opens the closed leaves ({listed(sorted(policy.closed_leaves))})",
+            {"closed_leaves": frozenset()},
+        ),
+        ("MoreServingGroups", f"raises latency.maxLeafGroups from {limit}", {"max_serving_groups": None}),
+        ("Preemption", "sets preemption to LowerPriority", {"preempts": True}),
+        (
+            "ShareLeaves",
+            "sets isolation to Preferred, so that training and serving share leaves",
+            {"may_share": True},
+        ),
+    ]
+    for change, what, fields in options:
+        changed = replace(policy, **fields)
+        if changed != policy and (made := replace(trial, policy=changed).success()):
+            yield Advice(
+                change, f"It fits now if the PlacementPolicy {what}.{_evicting(made, trial.demand.work)}"
+            )
+
+
+def _quotas(trial: Trial) -> Iterator[Advice]:
+    charges, left = trial.demand.charges if isinstance(trial.demand, Gang) else (), trial.agenda.quota_left
+    short = {item: amount for item, amount in charges if amount > left.get(item, 0)}
+    if short and replace(trial, agenda=replace(trial.agenda, quota_left={**left, **short})).success():
+        raises = (
+            f"{amount - left.get(item, 0)}{'m' * item.resource.endswith('cpu')} more of {item.resource} "
+            f"in ResourceQuota {item.quota}"
+            for item, amount in short.items()
+        )
+        yield Advice("MoreQuota", f"It fits now with {' and '.join(raises)}.")
+
+
+def _repairs(scene: Scene, trial: Trial) -> Iterator[Advice]:
+    states = [state for cell in scene.occupancy.cells.values() for state in cell.nodes.values()]
+    out = sorted(s.node.name for s in states if s.node.cordoned or not s.node.ready or s.node.avoided)
+    if not out:
+        return
+    snapshot = Snapshot(scene.wiring, (state.node for state in states))
+    for state in states:
+        snapshot.set_claims(state.node.name, state.claims)
+    for node in map(snapshot.nodes.__getitem__, out):
+        taints = tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/"))
+        snapshot.set_node(replace(node, cordoned=False, ready=True, avoided="", taints=taints))
+    if made := replace(trial, occupancy=snapshot.occupancy()).success():
+        used = {*made.starts.get(trial.demand.work, ()), *made.keeps.get(trial.demand.work, ())}
+        # Where it uses none of them, it is others who would move there and leave it room.
+        back = [name for name in out if name in used] or out
+        text = f"It fits when the nodes that are cordoned, not ready or degraded are back ({listed(back)})."
+        yield Advice("NodesBack", text)

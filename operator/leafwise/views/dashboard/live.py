@@ -1,0 +1,116 @@
+"""Keeps an overview of the cluster current. Like the operator's loop, one thread owns all the caches."""
+
+import hashlib
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import orjson
+
+from leafwise.api.base import Json
+from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.resources import FABRICS
+from leafwise.cluster.watch import Watch
+from leafwise.controllers.offline import Reader
+from leafwise.views.explanation import explanation
+from leafwise.views.onlooker import Onlooker
+from leafwise.views.overview import overview
+from leafwise.views.scene import Scene
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+# Holds begin and back-offs end with no event.
+_REDRAW_SECONDS = 15
+_PROBE_SECONDS = 2
+_LONGEST_ANSWER_SECONDS = 60
+
+
+class Live:
+    def __init__(self, client: Client) -> None:
+        """Raises ApiError."""
+        self._client = Onlooker(client)
+        self._reader = Reader(self._client)
+        self._reader.list_all()
+        self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._questions: queue.SimpleQueue[tuple[str, Future[Json | None]]] = queue.SimpleQueue()
+        self._stopped = threading.Event()
+        stores = self._reader.context.cache.stores
+        self._watches = [Watch(client, store, self._events.put) for store in stores]
+        self._trouble = ""
+        self._redraw()
+        self._heard = self._caught_up = time.monotonic()
+
+    def start(self) -> None:
+        for watch in self._watches:
+            watch.start()
+        for target in (self._follow, self._probe):
+            threading.Thread(target=target, name="dashboard", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for watch in self._watches:
+            watch.stop()
+
+    def pulse(self) -> Json:
+        """What the page asks every second. The age is the server's, since the browser's clock may differ."""
+        age = time.monotonic() - min(self._heard, self._caught_up)
+        return {"revision": self._revision, "ageSeconds": round(age, 1), "trouble": self._trouble}
+
+    def explain(self, work: str) -> Json | None:
+        """Raises TimeoutError."""
+        answer = Future[Json | None]()
+        self._questions.put((work, answer))
+        return answer.result(_LONGEST_ANSWER_SECONDS)
+
+    def _redraw(self) -> None:
+        self._scene = Scene(self._reader.view())
+        self._explained: dict[str, Json] = {}
+        self.document = orjson.dumps(overview(self._scene))
+        self._revision = hashlib.sha256(self.document).hexdigest()[:16]
+        self._drawn_at = time.monotonic()
+
+    def _follow(self) -> None:
+        while not self._stopped.is_set():
+            started = time.monotonic()
+            try:
+                events = self._events.qsize()
+                for _ in range(events):
+                    self._events.get()()
+                if events or started > self._drawn_at + _REDRAW_SECONDS:
+                    self._redraw()
+                self._caught_up = time.monotonic()
+            except Exception:
+                logger.exception("The overview could not be brought up to date")
+            # On a large and busy cluster, redrawing takes a third of the time at most.
+            self._answer_for(max(_TICK_SECONDS, min(2 * (time.monotonic() - started), 5)))
+
+    def _answer_for(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            try:
+                name, answer = self._questions.get(timeout=left)
+            except queue.Empty:
+                return
+            try:
+                if name not in self._explained and (work := self._scene.works.get(name)):
+                    self._explained[name] = explanation(self._scene, work)
+                answer.set_result(self._explained.get(name))
+            except Exception as error:
+                answer.set_exception(error)
+
+    def _probe(self) -> None:
+        """A quiet watch and a dead connection look alike."""
+        while not self._stopped.wait(_PROBE_SECONDS):
+            try:
+                self._client.request("GET", FABRICS.path(), query={"labelSelector": "leafwise.dev/none"})
+            except ApiError as error:
+                self._trouble = str(error).partition(": ")[0]
+                continue
+            if deaf := [watch.store.resource.plural for watch in self._watches if not watch.healthy]:
+                self._trouble = f"the watch of {', '.join(deaf)} has stopped"
+            else:
+                self._trouble, self._heard = "", time.monotonic()

@@ -1,0 +1,103 @@
+// The side panel for one workload, leaf group, leaf or node.
+
+import { counted, el, empty, link, number, percent } from "./dom.js";
+import { localTime, pill, usesBar, workloadTitle } from "./lists.js";
+import { findingsOfNode, reach, shortName } from "./model.js";
+
+const section = (title, items, list = "ul") => items.length > 0 && [el("h3", title), el(list, items)];
+const sentences = (title, texts) => section(title, texts.map((text) => el("li", text)));
+const chips = (title, kind, names) => section(title, [...new Set(names)].filter(Boolean).map((name) => link("a", { [kind]: name }, name)), "div.chips");
+const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));
+const counts = (count, ...text) => el("li.count", el("b", number(count)), el("span", text));
+
+function workloadLinks(title, model, names) {
+  const known = names.map((name) => model.workload.get(name)).filter(Boolean);
+  return section(title, known.map((each) => el("li", link("a", { workload: each.name }, workloadTitle(each)), el("span.soft", ` ${each.class?.toLowerCase() ?? ""}`))));
+}
+
+function waiting(model, { wait, advice }) {
+  const named = (name) => (model.workload.has(name) ? link("a", { workload: name }, shortName(name)) : name);
+  const causes = wait.causes.map((each) =>
+    counts(each.nodes, each.cause, each.inTheWay.length > 0 && ": ", commas(each.inTheWay.map(named)), each.moreInTheWay > 0 && ` and ${each.moreInTheWay} more`),
+  );
+  return [
+    el("p", wait.summary),
+    wait.position && el("p.soft", `Number ${wait.position} in line`, wait.estimatedStartTime && `, starts by ${localTime(wait.estimatedStartTime)}`),
+    section(`Of ${counted(wait.nodes ?? 0, "node")}`, causes),
+    section("Any one of these starts it", advice.map((each) => el("li", each.text, each.command && el("code", each.command))), "ol.advice"),
+  ];
+}
+
+function placed(model, where) {
+  const groups = where.groups.map((group) =>
+    counts(group.pods, model.group.has(group.name) ? link("a", { group: group.name }, group.name) : group.name, el("span.soft", ` ${group.nodes}`)),
+  );
+  const extent = `${counted(where.leafGroups, "leaf group")} under ${counted(where.spines, "spine")}`;
+  return [
+    el("p", `${counted(where.pods, "pod")} in ${extent}. Its footprint is ${counted(where.leaves.length, "leaf", "leaves")}.`),
+    sentences("Why here", where.why),
+    section("Pods by leaf group", groups),
+  ];
+}
+
+const VIEWS = {
+  workload(model, workload, explanation) {
+    const head = [
+      el("h2", workloadTitle(workload)),
+      el("div.title", el("span.soft", [workload.name.split(" ")[0], workload.class?.toLowerCase()].filter(Boolean).join(", ")), pill(workload.wait?.reason ?? workload.state)),
+    ];
+    if (explanation?.name !== workload.name) return [head, el("p.soft", "Asking the placement code…")];
+    if (explanation.failure) return [head, el("p", workload.wait?.message), el("p.soft", explanation.failure)];
+    const told = explanation.conditions.filter((each) => each.message && each.type !== "Admitted" && each.reason !== "NotPlaced");
+    return [
+      head,
+      explanation.notes.map((note) => el("p", note)),
+      explanation.wait && waiting(model, explanation),
+      explanation.placement && placed(model, explanation.placement),
+      section("Conditions", told.map((each) => el("li", el("b", `${each.type}: ${each.status}. `), each.message))),
+    ];
+  },
+  group: (model, group) => [
+    el("h2", group.name),
+    el("p.soft", `Leaf group of ${counted(group.nodes.length, "node")}, under ${group.spine}`),
+    usesBar(group.gpus),
+    workloadLinks("Who is here", model, [...new Set(group.nodes.flatMap((node) => node.workloads))]),
+    workloadLinks("Reserved for", model, [...new Set(group.nodes.flatMap((node) => node.reservedFor))]),
+    chips("Leaves, by rail", "leaf", group.leaves),
+    chips("Nodes", "node", group.nodes.map((node) => node.name)),
+  ],
+  leaf(model, leaf) {
+    const { nodes } = reach(model, "leaf", leaf.name);
+    const rails = [...new Set(nodes.map((node) => node.leaves.indexOf(leaf.name)))];
+    const flags = { shared: "Bulk and latency pods share it.", degraded: "It has a degraded link.", closed: "It is closed to new pods." };
+    const uplinks = leaf.uplinkGbps ? `${number(leaf.uplinkGbps)} Gb/s of uplinks` : "Uplinks";
+    return [
+      el("h2", leaf.name),
+      el("p.soft", `Leaf switch${rails.length ? ` on rail ${rails.join(", ")}` : ""}${leaf.parent ? `, under ${leaf.parent}` : ""}`),
+      Object.keys(flags).filter((flag) => leaf[flag]).map((flag) => el("p.flag", flags[flag])),
+      el("p", `${uplinks}, predicted to be ${percent(leaf.predictedUplinkLoad)} loaded.`),
+      workloadLinks("Who is on it", model, leaf.workloads) || el("p", "No workload is on it."),
+      sentences("Findings", model.findings.filter((each) => each.leaf === leaf.name).map((each) => each.message)),
+      chips("Leaf group", "group", nodes.map((node) => node.group)),
+      chips("Nodes", "node", nodes.map((node) => node.name)),
+    ];
+  },
+  node: (model, node) => [
+    el("h2", node.name),
+    el("p.soft", "Node in ", link("a", { group: node.group }, node.group)),
+    node.trouble && el("p.flag", `Out of use: ${node.trouble}.`),
+    usesBar(node.gpus),
+    workloadLinks("Who is on it", model, node.workloads),
+    workloadLinks("Reserved for", model, node.reservedFor),
+    sentences("Findings", findingsOfNode(model, node.name).map((each) => each.message)),
+    section("Cables", node.leaves.some(Boolean) ? node.leaves.map((leaf, rail) =>
+      counts(rail, el("span.soft", `${model.fabric.rails[rail] || "rail"} → `), leaf ? link("a", { leaf }, leaf) : "not cabled"),
+    ) : []),
+  ],
+};
+
+export function details(model, { kind, name }, explanation) {
+  const found = model[kind].get(name);
+  const body = found ? VIEWS[kind](model, found, explanation) : empty("It is not here", `There is no ${kind} ${name} now.`);
+  return el("div.detail", link("a.back", { [kind]: "" }, "← Back"), body);
+}

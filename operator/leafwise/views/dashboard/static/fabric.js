@@ -1,0 +1,203 @@
+// Draws the fabric. Only a leaf group whose picture has changed is built again, which keeps 5,000 nodes smooth.
+
+import { byId, counted, el, empty, link, number, percent, refill } from "./dom.js";
+import { USES, findingsOfNode, reach, shortName, sum, usesText } from "./model.js";
+import { drawRing } from "./ring.js";
+
+const swatch = (kind, text) => el("li", el(`i.swatch.${kind}`), text);
+const ramp = (share) => `color-mix(in oklab, var(--accent) ${percent(Math.min(share, 1))}, var(--free))`;
+const flat = (colour) => `linear-gradient(${colour} 0 0)`;
+
+function stacked(gpus) {
+  let from = 0;
+  const stops = USES.filter((use) => gpus[use]).map((use) => {
+    from += gpus[use];
+    return `var(--${use}) 0 ${percent(from / sum(gpus))}`;
+  });
+  return stops.length ? `linear-gradient(to top, ${stops})` : flat("var(--free)");
+}
+
+const flagOf = (leaf) => ["shared", "degraded", "closed"].find((flag) => leaf[flag]);
+
+export const COLOURS = {
+  class: {
+    legend: () => [el("li", "Each column is a node, each row a rail, with its leaf switch on the left.")],
+    node: (node) => stacked(node.gpus),
+    leaf(leaf, model) {
+      const classes = leaf.workloads.map((name) => model.workload.get(name).class);
+      return { kind: flagOf(leaf) ?? ["Latency", "Bulk"].find((each) => classes.includes(each)) };
+    },
+  },
+  load: {
+    legend: () => [swatch("ramp", "0 to 100%"), el("li", "Nodes: GPUs in use. Leaves: uplink load, as the traffic model predicts it.")],
+    node: ({ gpus }) => flat(ramp(((gpus.serving ?? 0) + (gpus.training ?? 0) + (gpus.light ?? 0)) / (sum(gpus) || 1))),
+    leaf: (leaf) => ({ kind: "load", fill: ramp(leaf.predictedUplinkLoad) }),
+  },
+  health: {
+    legend: () => [
+      swatch("shared", "shared leaf"), swatch("degraded", "degraded"), swatch("closed", "closed"),
+      swatch("finding", "cabling finding"), swatch("port", "odd port"), swatch("unavailable", "node out of use"),
+    ],
+    node: (node, model) => flat(node.trouble ? "var(--unavailable)" : findingsOfNode(model, node.name).length ? "var(--warn)" : "var(--free)"),
+    leaf: (leaf, model) => ({ kind: flagOf(leaf) ?? (model.findings.some((each) => each.leaf === leaf.name) && "finding") }),
+  },
+};
+
+// What a group looks like, as plain data that can be compared.
+function picture(group, model, colours) {
+  const leaves = group.leaves.map((name) => model.leaf.get(name));
+  return {
+    name: group.name,
+    free: group.gpus.free,
+    flag: leaves.map((leaf) => leaf && flagOf(leaf)).find(Boolean),
+    leaves: leaves.map((leaf) => (leaf ? { name: leaf.name, ...colours.leaf(leaf, model) } : { kind: "none" })),
+    nodes: group.nodes.map((node) => ({
+      name: node.name,
+      fill: colours.node(node, model),
+      odd: node.leaves?.flatMap((leaf, rail) => (leaf === group.leaves[rail] ? [] : [rail])),
+    })),
+  };
+}
+
+function mark(spec, kind, name) {
+  const element = el(spec);
+  if (name) Object.assign(element.dataset, { kind, name });
+  return element;
+}
+
+function card(group) {
+  const leaves = group.leaves.map((leaf) => {
+    const element = mark(leaf.kind ? `i.leaf.${leaf.kind}` : "i.leaf", "leaf", leaf.name);
+    if (leaf.fill) element.style.background = leaf.fill;
+    return element;
+  });
+  const nodes = group.nodes.map((node) => {
+    const element = mark("i.node", "node", node.name);
+    element.style.setProperty("--fill", node.fill);
+    for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
+    return element;
+  });
+  const note = group.flag ? el("span.flag", group.flag) : el("span.soft", `${group.free} free`);
+  const title = link("a", { group: group.name }, el("b", group.name), note);
+  title.tabIndex = -1;
+  const element = mark("div.group", "group", group.name);
+  element.append(title, el("div.grid", el("div.leaves", leaves), el("div.nodes", nodes)));
+  element.style.setProperty("--rails", group.leaves.length);
+  if (group.leaves.length < 4) element.style.setProperty("--row", `${48 / group.leaves.length}px`);
+  return element;
+}
+
+let layout = "";
+let cards = new Map();
+
+export function drawFabric(model, colour) {
+  const map = byId("map");
+  refill(byId("legend"), model.node.size ? COLOURS[colour].legend() : []);
+  const wanted = JSON.stringify([model.fabric?.name, model.spines.map((spine) => [spine.name, spine.groups.map((group) => group.name)])]);
+  if (wanted !== layout) {
+    layout = wanted;
+    cards = new Map([...model.group.keys()].map((name) => [name, { element: el("div") }]));
+    const spines = model.spines.map((spine) =>
+      el("section.spine", el("h2"), el("div.groups", spine.groups.map((group) => cards.get(group.name).element))),
+    );
+    map.replaceChildren(...(spines.length ? spines : [nothingToDraw(model)]));
+  }
+  fitToScreen(model);
+  map.querySelectorAll("h2").forEach((heading, index) => {
+    const spine = model.spines[index];
+    refill(heading, spine.name, el("span", `${number(spine.gpus.free)} of ${number(sum(spine.gpus))} free`));
+  });
+  for (const [name, drawn] of cards) {
+    const group = picture(model.group.get(name), model, COLOURS[colour]);
+    const look = JSON.stringify(group);
+    if (look === drawn.look) continue;
+    const element = card(group);
+    const hadFocus = drawn.element.contains(document.activeElement);
+    drawn.element.replaceWith(element);
+    cards.set(name, { element, look });
+    if (hadFocus) focusGroup(element);
+  }
+  if (cards.size && !map.querySelector("a[tabindex='0']")) map.querySelector(".group > a").tabIndex = 0;
+}
+
+// If it can be done, each spine's groups stand in one row and all spines are on one screen.
+export function fitToScreen({ spines, fabric }) {
+  if (!spines.length) return;
+  const [besideNodes, aboveNodes] = [45, 76];
+  const { offsetWidth, offsetHeight } = byId("scroller");
+  const clamp = (least, pixels, most) => `${Math.max(least, Math.min(Math.floor(pixels), most))}px`;
+  const widest = Math.min(...spines.map(({ groups }) => {
+    const nodes = groups.reduce((all, group) => all + group.nodes.length, 0);
+    return (offsetWidth - 16 - besideNodes * groups.length) / nodes - 1;
+  }));
+  const tallest = (offsetHeight / spines.length - aboveNodes) / fabric.rails.length;
+  byId("map").style.setProperty("--column", clamp(4, widest, spines.length > 8 ? 7 : 28));
+  byId("map").style.setProperty("--row", clamp(5, Math.min(tallest, 2 * widest + 1), 20));
+}
+
+function nothingToDraw({ fabric }) {
+  return fabric
+    ? empty(`No Node is on Fabric ${fabric.name}`, "Its hosts must be named like the cluster's Nodes: ", el("code", `kubectl describe fabric ${fabric.name}`))
+    : empty("This cluster has no Fabric yet", "Describe its cabling, and it appears here: ", el("br"), el("code", "leafwise discover FILE | kubectl apply -f -"));
+}
+
+export function highlight(model, { kind, name }, scroll) {
+  const map = byId("map");
+  map.querySelectorAll(".on, .picked").forEach((each) => each.classList.remove("on", "picked"));
+  const { nodes, leaves } = reach(model, kind, name);
+  const lit = { node: new Set(nodes.map((node) => node.name)), leaf: leaves };
+  const groups = new Set(nodes.map((node) => node.group));
+  for (const group of model.group.values()) if (group.leaves.some((leaf) => leaf && leaves.has(leaf))) groups.add(group.name);
+  const elements = new Map();
+  for (const { element } of [...groups].map((group) => cards.get(group))) {
+    element.classList.add("on");
+    for (const each of [element, ...element.querySelectorAll("[data-name]")]) {
+      const own = each.dataset;
+      if (lit[own.kind]?.has(own.name)) each.classList.add("on");
+      if (own.kind === kind && own.name === name) each.classList.add("picked");
+      if (own.kind === "node") elements.set(own.name, each);
+    }
+  }
+  map.classList.toggle("focused", groups.size > 0);
+  const ranks = kind === "workload" ? model.workload.get(name)?.ranks : [];
+  drawRing(map, (ranks ?? []).map((node) => elements.get(node)).filter(Boolean));
+  if (scroll) map.querySelector(".group.on")?.scrollIntoView({ block: "nearest" });
+}
+
+export function tipFor(model, { kind, name }) {
+  const found = model[kind].get(name);
+  const who = found?.workloads?.slice(0, 5).map(shortName).join(", ");
+  const about = {
+    node: () => [usesText(found.gpus), found.trouble, who],
+    leaf: () => [`Uplinks ${percent(found.predictedUplinkLoad)} loaded (predicted)`, flagOf(found), who],
+    group: () => [counted(found.nodes.length, "node"), usesText(found.gpus)],
+  };
+  return [name, ...(found ? about[kind]() : [])].filter(Boolean).join("\n");
+}
+
+function focusGroup(element) {
+  byId("map").querySelector("a[tabindex='0']")?.setAttribute("tabindex", -1);
+  element.firstChild.tabIndex = 0;
+  element.firstChild.focus();
+}
+
+// The map is one stop for Tab. The arrows go from group to group, and Enter lists its leaves and nodes.
+export function moveFocus(event) {
+  const all = [...cards.values()].map((each) => each.element);
+  const from = event.target.closest(".group");
+  if (!from) return;
+  const here = from.getBoundingClientRect();
+  const nearest = (sign) => {
+    const boxes = all.map((each) => [each, each.getBoundingClientRect()]).filter(([, box]) => sign * (box.top - here.top) > 4);
+    const distance = ([, box]) => 20 * Math.abs(box.top - here.top) + Math.abs(box.left - here.left);
+    return boxes.sort((a, b) => distance(a) - distance(b))[0]?.[0];
+  };
+  const moves = {
+    ArrowLeft: () => all[all.indexOf(from) - 1], ArrowRight: () => all[all.indexOf(from) + 1],
+    ArrowUp: () => nearest(-1), ArrowDown: () => nearest(1), Home: () => all[0], End: () => all.at(-1),
+  };
+  const to = moves[event.key]?.();
+  if (!to) return;
+  event.preventDefault();
+  focusGroup(to);
+}

@@ -1,0 +1,116 @@
+// The totals, and the side panel's lists.
+
+import { counted, el, empty, link, number } from "./dom.js";
+import { USES, nodeOfHost, shortName, sum } from "./model.js";
+
+const MOST_ROWS = 200;
+const DIAGNOSES = ["Diagnosed", "SLOMet", "LinksHealthy", "Isolated"];
+
+export const pill = (text, alarm) => el(alarm ? "span.pill.alarm" : "span.pill", text);
+export const localTime = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function usesBar(gpus) {
+  const present = USES.filter((use) => gpus[use]);
+  const parts = present.map((use) => el(`i.${use}`));
+  parts.forEach((part, index) => (part.style.flexGrow = gpus[present[index]]));
+  const legend = USES.filter((use) => gpus[use] || use !== "unavailable").map((use) =>
+    el("li", el(`i.swatch.${use}`), el("strong", number(gpus[use] ?? 0)), ` ${use}`),
+  );
+  return [el("div.bar", parts), el("ul.uses", legend)];
+}
+
+export function totals(model) {
+  const { gpus, largestGang: gang, fabrics } = model.overview;
+  if (!sum(gpus)) return [];
+  const shared = fabrics.flatMap((fabric) => fabric.leaves).filter((leaf) => leaf.shared).length;
+  const figure = (value, text) => [el("b", value), el("small", text)];
+  return [
+    el("div.tile", usesBar(gpus)),
+    gang && el("div.tile", figure(counted(gang.workers, "worker"), `of ${gang.gpusPerWorker} GPUs could start now, ${gang.inOneLeafGroup} in one group`)),
+    link("a.tile", { tab: "queue" }, figure(number(queue(model).length), "waiting")),
+    link(shared ? "a.tile.alarm" : "a.tile", { colour: "health" }, figure(number(shared), shared === 1 ? "shared leaf" : "shared leaves")),
+  ];
+}
+
+export function workloadTitle(workload) {
+  const [namespace, name] = shortName(workload.name).split("/");
+  return el("span", el(`i.swatch.${workload.class ?? "free"}`), el("span.soft", `${namespace}/`), name);
+}
+
+const workloadRow = (workload, badge, ...lines) =>
+  link("a.row", { workload: workload.name }, el("div.title", workloadTitle(workload), badge), lines.filter(Boolean).map((line) => el("p", line)));
+
+function queue(model) {
+  const place = (workload) => workload.wait.position ?? Number.MAX_SAFE_INTEGER;
+  return model.overview.workloads.filter((each) => each.wait).sort((a, b) => place(a) - place(b));
+}
+
+function diagnoses(model) {
+  const matters = (each) => DIAGNOSES.includes(each.type) && (each.status === "False" || ["Diagnosed", "SLOMet"].includes(each.type));
+  return model.overview.workloads
+    .flatMap((workload) => workload.conditions.filter(matters).map((condition) => ({ name: workload.name, workload, ...condition })))
+    .sort((a, b) => (b.status === "False") - (a.status === "False"));
+}
+
+function findingRow(finding, model) {
+  const node = finding.host && nodeOfHost(model, finding.host);
+  const target = node ? { node: node.name } : model.leaf.has(finding.leaf) && { leaf: finding.leaf };
+  const content = [el("div.title", finding.host ?? finding.leaf ?? finding.fabric, pill(finding.type, finding.degraded)), el("p", finding.message)];
+  return target ? link("a.row", { ...target, colour: "health" }, content) : el("div.row", content);
+}
+
+export const TABS = {
+  queue: {
+    title: "Queue",
+    items: queue,
+    row: (workload) => {
+      const { reason, message, position, estimatedStartTime: start } = workload.wait;
+      const place = position && `Number ${position} in line${start ? `, starts by ${localTime(start)}` : ""}`;
+      return workloadRow(workload, pill(reason, reason === "NeverFits"), message.split(" Of ")[0], place);
+    },
+    empty: () => empty("Nothing is waiting", "A job that cannot start appears here, with its reason."),
+  },
+  jobs: {
+    title: "Jobs",
+    items: (model) => model.overview.workloads.filter((each) => each.pods).sort((a, b) => b.gpus - a.gpus),
+    row: (workload) => workloadRow(workload, pill(workload.state), `${workload.name.split(" ")[0]}, ${counted(workload.pods, "pod")}, ${counted(workload.gpus, "GPU")}`),
+    empty: () => empty("Nothing is running", "Apply a TrainingJob or an InferenceJob, or give a pod template the label ", el("code", "leafwise.dev/class"), "."),
+  },
+  cabling: {
+    title: "Cabling",
+    items: (model) => [...model.overview.problems.map((each) => ({ ...each, type: each.reason, degraded: true })), ...model.findings],
+    unlisted: ({ fabric, findings }) => (fabric ? (fabric.findingCount ?? 0) + (fabric.degradedLinkCount ?? 0) - findings.length : 0),
+    row: findingRow,
+    empty: ({ fabric }) => fabric?.findingCount === 0
+      ? empty("No findings", "Every host is cabled like its neighbours.")
+      : empty("Not audited yet", "The operator audits each Fabric once it is applied."),
+  },
+  diagnoses: {
+    title: "Diagnoses",
+    items: diagnoses,
+    row: (each) => workloadRow(each.workload, pill(each.reason, each.status === "False"), each.message),
+    empty: () => empty("No diagnoses", "With ", el("code", "--prometheus-url"), ", the operator names what slows each running job. Shared leaves are listed here too."),
+  },
+};
+
+function capped(items, row, unlisted = 0) {
+  const more = Math.max(items.length - MOST_ROWS, 0) + unlisted;
+  return [items.slice(0, MOST_ROWS).map(row), more > 0 && el("p.row.soft", `and ${number(more)} more`)];
+}
+
+export function list(model, tab) {
+  const items = TABS[tab].items(model);
+  return items.length ? capped(items, (item) => TABS[tab].row(item, model), TABS[tab].unlisted?.(model)) : TABS[tab].empty(model);
+}
+
+export function searchResults(model, query) {
+  const wanted = query.trim().toLowerCase();
+  const found = ["workload", "group", "leaf", "node"]
+    .flatMap((kind) => [...model[kind].values()].filter((each) => each.name.toLowerCase().includes(wanted)).map((item) => ({ kind, item })));
+  const isExact = ({ item }) => item.name.toLowerCase().split("/").at(-1) === wanted;
+  found.sort((a, b) => isExact(b) - isExact(a));
+  const row = ({ kind, item }) => kind === "workload"
+    ? TABS[item.wait ? "queue" : "jobs"].row(item)
+    : link("a.row", { [kind]: item.name }, el("div.title", item.name, pill(kind === "group" ? "leaf group" : kind)));
+  return found.length ? capped(found, row) : empty("Nothing matches", `No job, leaf group, leaf or node has “${query}” in its name.`);
+}

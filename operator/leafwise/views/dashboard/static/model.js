@@ -1,0 +1,58 @@
+// The overview, indexed for one fabric.
+
+export const USES = ["serving", "training", "light", "reserved", "unavailable", "free"];
+export const sum = (gpus) => USES.reduce((total, use) => total + (gpus[use] ?? 0), 0);
+export const usesText = (gpus) =>
+  USES.filter((use) => gpus[use]).map((use) => `${gpus[use]} ${use}`).join(", ") || "no GPUs";
+export const shortName = (workload) => workload.slice(workload.indexOf(" ") + 1);
+
+const byName = (items) => new Map(items.map((item) => [item.name, item]));
+
+export function indexed(overview, fabricName) {
+  const fabric = overview.fabrics.find((each) => each.name === fabricName) ?? overview.fabrics[0];
+  const unwired = { name: "Cabling unknown", leaves: [""], nodes: overview.unwiredNodes, gpus: {} };
+  for (const use of USES) unwired.gpus[use] = unwired.nodes.reduce((all, node) => all + (node.gpus[use] ?? 0), 0);
+  const spines = [...(fabric?.spines ?? [])];
+  if (fabric && unwired.nodes.length) spines.push({ name: "On no Fabric", gpus: unwired.gpus, groups: [unwired] });
+  const groups = spines.flatMap((spine) => spine.groups.map((group) => ({ ...group, spine: spine.name })));
+  const nodes = groups.flatMap((group) =>
+    group.nodes.map((node) => ({ leaves: group.leaves, ...node, group: group.name })),
+  );
+  const findings = [
+    ...(fabric?.degradedLinks ?? []).map((link) => ({
+      type: link.reason,
+      host: link.node,
+      leaf: link.leaf,
+      degraded: true,
+      message: `${link.node ?? link.leaf} ${link.port} is degraded${link.avoided ? ", and new pods keep away" : ""}`,
+    })),
+    ...(fabric?.findings ?? []),
+  ];
+  return {
+    overview, fabric, spines, findings,
+    group: byName(groups),
+    node: byName(nodes),
+    leaf: byName(fabric?.leaves ?? []),
+    workload: byName(overview.workloads),
+  };
+}
+
+// A host may differ from its Node in case and domain.
+const bare = (host) => host.toLowerCase().split(".")[0];
+export const findingsOfNode = (model, name) => model.findings.filter((each) => each.host && bare(each.host) === bare(name));
+export const nodeOfHost = (model, host) => model.node.get(host) ?? [...model.node.values()].find((node) => bare(node.name) === bare(host));
+
+// The nodes and leaves that a selection lights up.
+export function reach(model, kind, name) {
+  const tests = {
+    workload: (node) => node.workloads.includes(name) || node.reservedFor.includes(name),
+    group: (node) => node.group === name,
+    leaf: (node) => node.leaves.includes(name),
+    node: (node) => node.name === name,
+  };
+  const nodes = kind ? [...model.node.values()].filter(tests[kind]) : [];
+  let leaves = nodes.flatMap((node) => node.leaves);
+  if (kind === "leaf") leaves = [name];
+  if (kind === "workload") leaves = [...model.leaf.values()].filter((leaf) => leaf.workloads.includes(name)).map((leaf) => leaf.name);
+  return { nodes, leaves: new Set(leaves) };
+}

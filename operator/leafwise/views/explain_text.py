@@ -1,0 +1,82 @@
+"""An explanation as text."""
+
+from collections.abc import Iterator
+
+from leafwise.api.base import Json
+from leafwise.placement.reasons import counted
+from leafwise.views.explanation import extent
+from leafwise.views.text import WIDTH, wrapped
+
+_MOST_GROUPS_LISTED = 12
+
+
+def explain_lines(found: Json) -> Iterator[str]:
+    wait, placement = found["wait"], found.get("placement")
+    kind = f" ({found['class'].lower()})" if found["class"] else ""
+    reason = f": {wait['reason']}" if wait else ""
+    yield from wrapped(f"{found['name']}{kind} is {found['state']}{reason}", rest="  ")
+    if wait:
+        yield from wait_lines(wait)
+    yield from advice_lines(found["advice"])
+    if placement:
+        yield ""
+        yield from placement_lines(placement)
+        if placement["why"]:
+            yield from ("", "Why here:")
+            for text in placement["why"]:
+                yield from wrapped(text, "  - ")
+    told = ("Admitted",) if wait or placement else ()
+    conditions = [c for c in found["conditions"] if c["message"] and c["type"] not in told]
+    if conditions := [each for each in conditions if each["reason"] != "NotPlaced"]:
+        yield ""
+        for each in conditions:
+            yield from wrapped(f"{each['type']} is {each['status']}: {each['message']}", rest="  ")
+    for note in found["notes"]:
+        yield ""
+        yield from wrapped(note)
+
+
+def wait_lines(wait: Json, indent: str = "") -> Iterator[str]:
+    yield from wrapped(wait["summary"], indent)
+    if wait["position"]:
+        start = f", and starts by {wait['estimatedStartTime']}" if wait["estimatedStartTime"] else ""
+        yield from wrapped(f"It is number {wait['position']} in line{start}.", indent)
+    if wait["causes"]:
+        yield from [""] * (not indent)
+        yield f"{indent}Of {counted(wait['nodes'], 'node')}:"
+    for cause in wait["causes"]:
+        more = f" and {cause['moreInTheWay']} more" * bool(cause["moreInTheWay"])
+        names = f": {', '.join(cause['inTheWay'])}{more}" * bool(cause["inTheWay"])
+        yield from wrapped(cause["cause"] + names, f"{indent}{cause['nodes']:>6}  ")
+
+
+def advice_lines(advice: list[Json], indent: str = "") -> Iterator[str]:
+    if advice:
+        yield from [""] * (not indent)
+        yield f"{indent}Any one of these starts it (each was tried on the placement code):"
+    for number, each in enumerate(advice, 1):
+        yield from wrapped(each["text"], f"{indent}{number:>3}. ")
+        if each["command"]:
+            yield from _command(each["command"], f"{indent}     ")
+
+
+def _command(command: str, indent: str) -> Iterator[str]:
+    """Broken so that it can still be pasted."""
+    line = indent
+    for word in command.split():
+        if line.strip() and len(line) + len(word) > WIDTH - 2:
+            yield f"{line}\\"
+            line = f"{indent}  "
+        line += f"{word} "
+    yield line
+
+
+def placement_lines(where: Json, indent: str = "") -> Iterator[str]:
+    within = f", in {extent(where)}" if where["leafGroups"] else ""
+    yield f"{indent}{counted(where['pods'], 'pod')} on {counted(where['nodes'], 'node')}{within}:"
+    for group in where["groups"][:_MOST_GROUPS_LISTED]:
+        yield from wrapped(
+            f"{group['name'] or 'on no Fabric'}: {group['nodes']}", f"{indent}{group['pods']:>6}  "
+        )
+    if (more := len(where["groups"]) - _MOST_GROUPS_LISTED) > 0:
+        yield f"{indent}        and {counted(more, 'more group')}"

@@ -1,0 +1,109 @@
+"""Why one workload waits and what would start it, or why it runs where it does."""
+
+import re
+from collections.abc import Iterator
+
+from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
+from leafwise.placement.claims import OPPOSITE, PRESENT
+from leafwise.placement.demands import Gang
+from leafwise.placement.reasons import counted
+from leafwise.views.advice import advise
+from leafwise.views.overview import summary
+from leafwise.views.scene import Scene, Work
+from leafwise.views.spread import alternatives, spread, use_of
+
+_TALLY = re.compile(r" ?Of (\d+) nodes?: (.*?)\.(?= \d+ more node| Last attempt|$)")
+_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
+_OPERATOR_PATIENCE_SECONDS = 20
+
+
+def explanation(scene: Scene, work: Work, *, with_advice: bool = True) -> Json:
+    found: Json = summary(work) | {"notes": list(_notes(scene, work)), "advice": []}
+    if work.wait:
+        found["wait"] |= with_causes(work.wait.message)
+        found["advice"] = [advice._asdict() for advice in advise(scene, work)] if with_advice else []
+    if work.claims:
+        found["placement"] = _placement(scene, work)
+    return found
+
+
+def with_causes(message: str) -> Json:
+    """Takes the count of nodes out of a wait's message. A status has nothing but the message."""
+    tally = _TALLY.search(message)
+    causes = [_CAUSE.fullmatch(part) for part in tally[2].split("; ")] if tally else []
+    if not tally or not all(causes):
+        return {"summary": message, "causes": []}
+    return {
+        "summary": message.replace(tally[0], ""),
+        "nodes": int(tally[1]),
+        "causes": [
+            {
+                "nodes": int(cause[1]),
+                "cause": cause[2],
+                "inTheWay": cause[3].split(", ") if cause[3] else [],
+                "moreInTheWay": int(cause[4] or 0),
+            }
+            for cause in filter(None, causes)
+        ],
+    }
+
+
+def _notes(scene: Scene, work: Work) -> Iterator[str]:
+    if work.demand and not work.wait and work.demand.work in scene.plan.starts:
+        yield "There is room for it now."
+    if work.wait and scene.context.ledger.rules.spec.isolation == "Budgeted":
+        yield "This takes Budgeted isolation as Strict, since it does not read Prometheus as the operator does."
+    created = [work.job.created] if work.job else [pod.created for pod in work.pods if pod.gated]
+    if created and not work.conditions and scene.now - min(created) > _OPERATOR_PATIENCE_SECONDS:
+        yield "The operator has said nothing about it. Is `leafwise run` running?"
+    if work.name in scene.plan.evictions:
+        yield f"It is about to be evicted for {scene.plan.evictions[work.name].for_work}."
+    if refused := next((pod for pod in work.pods if pod.unschedulable), None):
+        yield f"kube-scheduler says of pod {refused.name}: {refused.unschedulable}"
+
+
+def _placement(scene: Scene, work: Work) -> Json:
+    classed = {claim.node for claim in work.claims if claim.traffic_class is work.traffic_class}
+    nodes = [node for node in work.ranks if node in classed] or sorted(claim.node for claim in work.claims)
+    here, others = spread(scene, nodes, use_of(work)), alternatives(scene, work)
+    leaves = [leaf._asdict() for leaf in scene.footprint(work.claims)]
+    return here | others | {"leaves": leaves, "why": list(_why(scene, work, here, others))}
+
+
+def extent(where: Json) -> str:
+    return f"{counted(where['leafGroups'], 'leaf group')} under {counted(where['spines'], 'spine')}"
+
+
+def _why(scene: Scene, work: Work, here: Json, others: Json) -> Iterator[str]:
+    def size(where: Json) -> tuple[int, int]:
+        return where["leafGroups"], where["spines"]
+
+    if not work.job and not work.conditions:
+        yield "Leafwise did not place it."
+    best, again = others.get("onAnEmptyCluster"), others.get("ifRestartedNow")
+    if best and here["leafGroups"] and here["pods"] > 1:
+        if size(here) <= size(best):
+            yield "No placement is tighter, even on an empty cluster."
+        else:
+            yield f"On an empty cluster it would take {extent(best)}."
+            if again and size(again) < size(here):
+                yield f"Room has come free: restarted now, it would take {extent(again)}."
+            elif again:
+                yield "Nothing tighter is free now."
+    if work.ranks and here["leafGroups"] > 1:
+        fewest = ", the fewest possible" * (here["ringCrossings"] == here["leafGroups"])
+        yield f"Its ring crosses between leaf groups {here['ringCrossings']} times{fewest}."
+    if work.traffic_class in OPPOSITE and work.name not in scene.context.isolation.shared:
+        other = OPPOSITE[work.traffic_class]
+        if groups := scene.occupancy.groups(other, PRESENT):
+            what = "inference" if other is TrafficClass.LATENCY else "bulk training"
+            yield f"It keeps off the leaves of {what}, which is in {counted(len(groups), 'leaf group')}."
+    if work.demand and not isinstance(work.demand, Gang):
+        if work.demand.min_groups > 1:
+            yield f"It asks to be spread over {work.demand.min_groups} leaf groups."
+        if room := scene.plan.room.get(work.name):
+            yield f"Room is reserved for {counted(room, 'more replica')}."
+    if prediction := scene.context.predictions.status(work.name):
+        times = f"{prediction.collective_time}, against {prediction.best_collective_time} at best"
+        yield f"The traffic model predicts that a collective takes {times}."

@@ -1,0 +1,95 @@
+"""Where rehearsed manifests would land, and what that does to everyone else."""
+
+from collections.abc import Iterator
+
+from leafwise.api.base import Json
+from leafwise.cluster.objects import timestamp
+from leafwise.placement.demands import Gang
+from leafwise.placement.reasons import counted, listed
+from leafwise.placement.sharing import who_shares
+from leafwise.views.explanation import explanation
+from leafwise.views.rehearsal import Rehearsal
+from leafwise.views.scene import Scene, Work
+from leafwise.views.spread import spread, workers
+from leafwise.views.text import duration
+from leafwise.views.trials import must_end_first
+
+_MOST_ADVISED = 5
+_MOST_WAITERS_PLAYED = 5
+
+
+def forecast(rehearsal: Rehearsal, before: Scene) -> Json:
+    """`before` is the scene from before the rehearsal applied its manifests."""
+    after = Scene(rehearsal.reader.view(), before.now)
+    planned = list(dict.fromkeys(rehearsal.works))
+    workloads, advised = [], 0
+    for name in planned:
+        work = after.works.get(name) or Work(name=name)
+        if name in rehearsal.refused:
+            work.wait, work.demand = rehearsal.refused[name], None
+        advised += work.wait is not None
+        workloads.append(_outcome(after, work, advise=advised <= _MOST_ADVISED))
+    return {"workloads": workloads, "effects": list(_effects(before, after, planned))}
+
+
+def _outcome(scene: Scene, work: Work, *, advise: bool) -> Json:
+    told = explanation(scene, work, with_advice=advise)
+    found = {key: told[key] for key in ("name", "class", "wait", "advice")}
+    demand, plan = work.demand, scene.plan
+    nodes = demand and (plan.starts.get(demand.work) or plan.keeps.get(demand.work))
+    if demand and nodes:
+        is_gang = isinstance(demand, Gang)
+        found["placement"] = spread(
+            scene, workers(demand, nodes) if isinstance(demand, Gang) else nodes, demand.use
+        )
+        found["nodes"] = list(nodes)
+        outcome = "Starts" if not work.wait else "StartsOnceCleared" if is_gang else "StartsInPart"
+    else:
+        outcome = "Waits" if work.wait else work.state
+    return found | {"outcome": outcome, "reservedReplicas": plan.room.get(work.name, 0)}
+
+
+def _effects(before: Scene, after: Scene, planned: list[str]) -> Iterator[Json]:
+    def effect(kind: str, work: str, text: str) -> Json:
+        return {"effect": kind, "workload": work, "message": f"{work} {text}."}
+
+    for work, eviction in after.plan.evictions.items():
+        if work not in before.plan.evictions:
+            yield effect("Evicted", work, f"is evicted for {eviction.for_work} ({eviction.reason})")
+    shared_before = who_shares(before.draft.occupancy)
+    for work, shared in sorted(who_shares(after.draft.occupancy).items()):
+        if others := shared.others - (shared_before[work].others if work in shared_before else set()):
+            yield effect("SharesLeaves", work, f"shares leaves with {listed(sorted(others))}")
+    for work, room in before.plan.room.items():
+        if work not in planned and (left := after.plan.room.get(work, 0)) < room:
+            yield effect(
+                "LessRoom", work, f"has room reserved for {counted(left, 'more replica')}, not {room}"
+            )
+    waiters = [
+        each for each in before.works.values() if each.demand and each.waiting and each.name not in planned
+    ]
+    waiters.sort(key=lambda each: (each.wait.position or float("inf")) if each.wait else 0)
+    for index, old in enumerate(waiters):
+        new = after.works[old.name]
+        if old.wait and not new.wait:
+            yield effect("Starts", old.name, "starts")
+        elif text := _delay(after, old, new, planned if index < _MOST_WAITERS_PLAYED else []):
+            yield effect("Delayed", old.name, text)
+
+
+def _delay(after: Scene, old: Work, new: Work, suspects: list[str]) -> str:
+    if not new.wait:
+        return ""
+    if not old.wait:
+        return f"would have started, and waits ({new.wait.reason})"
+    was, now = old.wait, new.wait
+    if was.position and not now.position:
+        return f"no longer fits even when every job has ended ({now.reason})"
+    if was.position and now.position and now.position > was.position:
+        return f"falls from number {was.position} in line to {now.position}"
+    if was.estimated_start and now.estimated_start and now.estimated_start > was.estimated_start:
+        return f"starts up to {duration(now.estimated_start - was.estimated_start)} later"
+    if suspects and new.demand and (ours := [w for w in must_end_first(after, new.demand) if w in suspects]):
+        lost = f", and no longer starts by {timestamp(was.estimated_start)}" if was.estimated_start else ""
+        return f"must also wait for {listed(ours)} to end{lost * (not now.estimated_start)}"
+    return ""

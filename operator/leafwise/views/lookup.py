@@ -1,0 +1,64 @@
+"""From what a person typed to the workload that they mean."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from leafwise.placement.reasons import listed
+from leafwise.views.errors import ViewError
+
+_SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "trainjob": "jobset"}
+
+
+def matching(works: Iterable[str], typed: str, namespace: str | None) -> list[str]:
+    """`typed` is NAME, KIND/NAME or NAMESPACE/NAME. A namespace of None is any."""
+    first, _, name = typed.rpartition("/")
+    kind = first.lower().partition(".")[0]
+    kind = _SHORT_KINDS.get(kind, kind)
+    found = []
+    for work in works:
+        its_kind, its_namespace, its_name = parts(work)
+        by_kind = namespace in (None, its_namespace) and kind in (
+            "",
+            its_kind.lower(),
+            f"{its_kind.lower()}s",
+        )
+        if its_name == name and (by_kind or first in (its_namespace, f"{its_kind} {its_namespace}")):
+            found.append(work)
+    return found
+
+
+def find_work(works: Collection[str], typed: str, namespace: str) -> str:
+    found = matching(works, typed, namespace)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ViewError(f"several workloads have that name: say {' or '.join(map(as_typed, found))}")
+    missing = f"namespace {namespace} has no workload {typed}"
+    if elsewhere := matching(works, typed, None):
+        raise ViewError(f"{missing}: add -n {' or -n '.join(sorted({parts(w)[1] for w in elsewhere})[:3])}")
+    kind, _, name = typed.rpartition("/")
+    here = [work for work in works if parts(work)[1] == namespace]
+    if groups := [
+        w for w in here if parts(w)[0] == "LeaderWorkerSet" and parts(w)[2].rpartition("-")[0] == name
+    ]:
+        raise ViewError(f"each group of {name} is a gang: say one of {listed(parts(w)[2] for w in groups)}")
+    titles = [as_typed(work) if kind else parts(work)[2] for work in here]
+    others = f"; it has {listed(titles, 5)}" if titles else " that uses accelerators or has a Leafwise class"
+    raise ViewError(missing + (did_you_mean(typed, titles) or others))
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    close = get_close_matches(typed, list(known), 1)
+    return f": did you mean {close[0]}?" if close else ""
+
+
+def parts(work: str) -> tuple[str, str, str]:
+    """Kind, namespace and name."""
+    kind, _, rest = work.partition(" ")
+    namespace, _, name = rest.partition("/")
+    return kind, namespace, name
+
+
+def as_typed(work: str) -> str:
+    kind, _, name = parts(work)
+    return f"{kind.lower()}/{name}"

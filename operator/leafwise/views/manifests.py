@@ -1,0 +1,105 @@
+"""The objects in the files that `plan` is given, checked as far as they can be without a cluster."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from leafwise.api.base import API_VERSION, Json
+from leafwise.api.fabric import FabricSpec
+from leafwise.api.inference import InferenceJobSpec
+from leafwise.api.policy import PlacementPolicySpec
+from leafwise.api.training import TrainingJobSpec
+from leafwise.discovery.load import first_problem
+from leafwise.discovery.sources import Source
+from leafwise.views.errors import ViewError
+from leafwise.views.lookup import did_you_mean
+
+SPECS: dict[str, type[BaseModel]] = {
+    "Fabric": FabricSpec,
+    "InferenceJob": InferenceJobSpec,
+    "PlacementPolicy": PlacementPolicySpec,
+    "TrainingJob": TrainingJobSpec,
+}
+_NAME = re.compile(r"[\w:][\w.:-]{0,252}", re.ASCII)
+_MOST_VALUES = 500_000
+
+
+class Manifest(NamedTuple):
+    file: str
+    raw: Json
+
+    @property
+    def kind(self) -> str:
+        return str(self.raw["kind"])
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}: {self.kind} {self.raw['metadata']['name']}"
+
+
+def read_manifests(source: Source) -> list[Manifest]:
+    try:
+        documents = [each for each in yaml.safe_load_all(source.text) if each is not None]
+        documents = _as_json(documents, iter(range(_MOST_VALUES)))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ViewError(f"{source.name} is not valid YAML: {' '.join(str(error).split())}") from None
+    found = []
+    for number, document in enumerate(documents, 1):
+        items = document.get("items") if isinstance(document, dict) else None
+        for raw in items if isinstance(items, list) else [document]:
+            found.append(_checked(source.name, number, raw))
+    if not found:
+        raise ViewError(f"{source.name} has no manifest")
+    return found
+
+
+def _as_json(value: Any, allowance: Iterator[int]) -> Any:
+    """As kubectl would send it. The allowance stops aliases that multiply."""
+    if next(allowance, None) is None:
+        raise ValueError(f"it has more than {_MOST_VALUES} values")
+    if isinstance(value, dict):
+        return {str(key): _as_json(each, allowance) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_as_json(each, allowance) for each in value]
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _checked(file: str, number: int, raw: object) -> Manifest:
+    if not isinstance(raw, dict) or not all(isinstance(raw.get(key), str) for key in ("apiVersion", "kind")):
+        raise ViewError(f"{file}: document {number} is not a manifest: it needs apiVersion and kind")
+    metadata = raw.get("metadata") if isinstance(raw.get("metadata"), dict) else {}
+    assert metadata is not None
+    if "generateName" in metadata:
+        metadata.setdefault("name", f"{metadata['generateName']}xxxxx")
+    for key, value in (("name", metadata.get("name")), ("namespace", metadata.get("namespace", "default"))):
+        if not isinstance(value, str) or not _NAME.fullmatch(value):
+            raise ViewError(f"{file}: document {number}, a {raw['kind']}, has no valid metadata.{key}")
+    manifest = Manifest(file, raw)
+    if raw["apiVersion"].startswith("leafwise.dev/"):
+        if raw["apiVersion"] != API_VERSION or manifest.kind not in SPECS:
+            hint = "" if manifest.kind in SPECS else did_you_mean(manifest.kind, SPECS)
+            raise ViewError(f"{manifest.place}: not a kind to plan, of {API_VERSION}{hint}")
+        try:
+            spec = SPECS[manifest.kind].model_validate(raw.setdefault("spec", {}))
+        except ValidationError as error:
+            raise ViewError(f"{manifest.place}: {first_problem(error)}") from None
+        if unknown := next(_unknown_fields(spec, raw["spec"], "spec"), None):
+            raise ViewError(f"{manifest.place}: {unknown}")
+    return manifest
+
+
+def _unknown_fields(model: object, given: object, path: str) -> Iterator[str]:
+    """The models ignore them, and kubectl would not."""
+    if isinstance(model, tuple) and isinstance(given, list):
+        for index, pair in enumerate(zip(model, given, strict=True)):
+            yield from _unknown_fields(*pair, f"{path}[{index}]")
+    elif isinstance(model, BaseModel) and isinstance(given, dict):
+        fields = {field.alias or name: name for name, field in type(model).model_fields.items()}
+        for key, value in given.items():
+            if key in fields:
+                yield from _unknown_fields(getattr(model, fields[key]), value, f"{path}.{key}")
+            else:
+                yield f"unknown field {path}.{key}{did_you_mean(key, fields)}"

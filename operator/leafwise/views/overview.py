@@ -1,0 +1,199 @@
+"""The whole cluster as one document, which `map` prints and the dashboard draws."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level
+from leafwise.cluster.objects import timestamp
+from leafwise.fabric.graph import FabricGraph
+from leafwise.fabric.names import natural_key
+from leafwise.placement.cells import NodeState
+from leafwise.placement.claims import FOR_BORROWERS, FOR_FIRM_WORK, PRESENT
+from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.fit import Node, Shape, Toleration, refusal
+from leafwise.placement.gangs import most_that_fit
+from leafwise.placement.sharing import shared_leaves
+from leafwise.placement.wiring import COMPUTE_ONLY, Leaf
+from leafwise.views.scene import Scene, Work, brief, work_of
+
+USES = ("serving", "training", "light", "reserved", "free", "unavailable")
+_USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
+
+
+def overview(scene: Scene) -> Json:
+    tolerations = tuple(Toleration(key, "Exists") for key in scene.context.settings.accelerators)
+    states = [state for cell in scene.occupancy.cells.values() for state in cell.nodes.values()]
+    states.sort(key=lambda state: natural_key(state.node.name))
+    nodes = {state.node.name: _node(scene, state, tolerations) for state in states}
+    unwired = [
+        s.node.name for s in states if s.node.accelerators and not scene.wiring.site(s.node.name).ports
+    ]
+    footprints = {name: scene.footprint(work.claims) for name, work in scene.works.items()}
+    graphs = sorted(scene.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
+    return {
+        "gpus": total(nodes.values()),
+        "largestGang": _largest_gang(scene, [state.node for state in states], tolerations),
+        "fabrics": [_fabric(scene, graph, nodes, footprints) for graph in graphs],
+        "problems": _problems(scene),
+        "unwiredNodes": [nodes[name] for name in unwired],
+        "workloads": [summary(work) for work in scene.works.values()],
+    }
+
+
+def total(parts: Iterable[Json]) -> dict[str, int]:
+    counts = Counter[str]()
+    for part in parts:
+        counts.update(part["gpus"])
+    return {use: counts[use] for use in USES}
+
+
+def summary(work: Work) -> Json:
+    wait = work.wait
+    return {
+        "name": work.name,
+        "state": work.state,
+        "class": work.traffic_class,
+        "pods": len(work.claims),
+        "waitingPods": work.waiting,
+        "gpus": sum(claim.shape.accelerators for claim in work.claims),
+        "ranks": list(work.ranks),
+        "wait": wait
+        and {
+            "reason": wait.reason,
+            "message": wait.message,
+            "position": wait.position,
+            "estimatedStartTime": wait.estimated_start and timestamp(wait.estimated_start),
+        },
+        "conditions": work.conditions,
+    }
+
+
+def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
+    node, gpus = state.node, Counter[str]()
+    for claim in state.claims:
+        if claim.tenure & PRESENT:
+            gpus[_USE_OF[claim.traffic_class]] += claim.shape.accelerators
+    used = gpus.total()
+    left = max(node.accelerators - used, 0)
+    planned = (scene.draft.occupancy.state(node.name) or state).claims
+    trouble = refusal(node, Shape((), tolerations=tolerations))
+    gpus["reserved"] = min(sum(claim.shape.accelerators for claim in planned) - used, left)
+    gpus["unavailable" if trouble else "free"] = left - gpus["reserved"]
+    present = {claim.work for claim in state.claims if claim.tenure & PRESENT}
+    return {
+        "name": node.name,
+        "gpus": dict(+gpus),
+        "trouble": trouble,
+        "workloads": sorted(present & scene.works.keys()),
+        "reservedFor": sorted(
+            {work_of(c.work) for c in planned if not c.tenure & PRESENT or c.work not in present}
+        ),
+    }
+
+
+def _fabric(
+    scene: Scene, graph: FabricGraph, nodes: dict[str, Json], footprints: dict[str, list[Leaf]]
+) -> Json:
+    members: dict[str, dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
+    cabled: set[str] = set()
+    for name, node in nodes.items():
+        owner, attachment = scene.wiring.site(name).ports.get(graph.role, (None, None))
+        if owner is graph and attachment:
+            cabled.update(attachment.leaves)
+            usual = attachment.leaves == graph.group_leaves[attachment.group]
+            members[attachment.spine][attachment.group].append(
+                node if usual else node | {"leaves": list(attachment.leaves)}
+            )
+    spines = []
+    for spine in sorted(members, key=natural_key):
+        groups = [
+            {"name": group, "gpus": total(own), "leaves": list(graph.group_leaves[group]), "nodes": own}
+            for group, own in sorted(members[spine].items(), key=lambda pair: natural_key(pair[0]))
+        ]
+        spines.append({"name": spine, "gpus": total(groups), "groups": groups})
+        cabled.update(leaf for group in members[spine] for leaf in graph.group_leaves[group])
+    stored = scene.context.cache.fabrics.get(("", graph.name))
+    status = stored.status if stored else {}
+    degraded = status.get("degradedLinks", [])
+    return {
+        "name": graph.name,
+        "role": graph.role,
+        "transport": graph.transport,
+        "linkGbps": graph.link_gbps,
+        "rails": list(graph.rails),
+        "gpus": total(spines),
+        "spines": spines,
+        "leaves": _leaves(scene, graph, cabled - {""}, footprints, {link.get("leaf") for link in degraded}),
+        "findingCount": status.get("findingCount"),
+        "findings": status.get("findings", []),
+        "degradedLinkCount": status.get("degradedLinkCount"),
+        "degradedLinks": degraded,
+    }
+
+
+def _leaves(
+    scene: Scene, graph: FabricGraph, names: set[str], footprints: dict[str, list[Leaf]], degraded: set[str]
+) -> list[Json]:
+    users: dict[Leaf, list[str]] = defaultdict(list)
+    load: dict[str, float] = defaultdict(float)
+    for work, leaves in footprints.items():
+        for leaf in leaves:
+            users[leaf].append(work)
+        if (forecast := scene.context.predictions.of(work)) and forecast.fabric == graph.name:
+            for name, share in forecast.uplink_shares.items():
+                load[name] += share
+    shared = set(scene.leaves(shared_leaves(scene.occupancy)))
+    closed = set(scene.leaves(scene.wiring.named(scene.policy.closed_leaves)))
+    return [
+        {
+            "name": leaf.name,
+            "parent": graph.switches[leaf.name].parent,
+            "uplinkGbps": graph.switches[leaf.name].uplink_gbps,
+            "predictedUplinkLoad": round(load[leaf.name], 3),
+            "shared": leaf in shared,
+            "closed": leaf in closed,
+            "degraded": leaf.name in degraded,
+            "workloads": users[leaf],
+        }
+        for leaf in (Leaf(graph.name, name) for name in sorted(names, key=natural_key))
+    ]
+
+
+def _problems(scene: Scene) -> list[Json]:
+    """Of Fabrics that are not in use as they are written."""
+    return [
+        {"fabric": fabric.name, **brief(ready)}
+        for fabric in scene.context.cache.fabrics
+        if (ready := fabric.condition("Ready")).get("status") == "False"
+    ]
+
+
+def _largest_gang(scene: Scene, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
+    """Of bulk workers that each take all accelerators of the commonest kind of node, and share no leaf."""
+    kinds = Counter(
+        (resource, node.allocatable[resource])
+        for node in nodes
+        for resource in scene.context.settings.accelerators
+        if node.allocatable.get(resource)
+    )
+    if not kinds or scene.wiring.lacks(COMPUTE_ONLY):
+        return None
+    (resource, count), _ = kinds.most_common(1)[0]
+    pods = PodSet(1, Shape(((resource, count), ("pods", 1)), count, tolerations=tolerations))
+
+    def most(required: Level | None = None, *, borrows: bool = False) -> int:
+        gang = Gang(
+            work="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
+        )
+        access = scene.draft.access(gang, pods.shape, FOR_BORROWERS if borrows else FOR_FIRM_WORK)
+        return most_that_fit(scene.draft.occupancy, gang, access)
+
+    return {
+        "gpusPerWorker": count,
+        "workers": most(),
+        "underOneSpine": most(Level.SPINE),
+        "inOneLeafGroup": most(Level.LEAF),
+        "ifPreemptible": most(borrows=True),
+    }

@@ -1,0 +1,80 @@
+"""An explanation for someone who may read only their own namespace: what the operator has written there."""
+
+from collections import defaultdict
+from http import HTTPStatus
+from typing import TypeVar
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.cluster.cache import Cache
+from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.membership import membership
+from leafwise.cluster.objects import Record, work_name
+from leafwise.cluster.pods import Pod
+from leafwise.cluster.store import Store
+from leafwise.cluster.watch import list_records
+from leafwise.controllers.context import Settings
+from leafwise.controllers.offline import explained
+from leafwise.placement.demands import Wait
+from leafwise.views.errors import ViewError
+from leafwise.views.explanation import with_causes
+from leafwise.views.lookup import find_work
+from leafwise.views.overview import summary
+from leafwise.views.scene import Work
+
+R = TypeVar("R", bound=Record)
+
+_NOTE = (
+    "This is the operator's own account. To try out changes, `explain` must list nodes, and pods in all "
+    "namespaces: ask an administrator for the role in docs/seeing.md."
+)
+
+
+def workloads_in(client: Client, namespace: str) -> dict[str, Work]:
+    cache, refused = Cache(Settings.accelerators, Settings.stuck_after), []
+
+    def listed(store: Store[R]) -> list[R]:
+        try:
+            return list_records(client, store, namespace)[0]
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise explained(store, error) from None
+            refused.append(store)
+            return []
+
+    pods: dict[str, list[Pod]] = defaultdict(list)
+    for pod in listed(cache.pods):
+        if names.CLASS_LABEL in pod.labels or pod.conditions:
+            pods[membership(pod).work].append(pod)
+    works = {name: Work(name=name, pods=its) for name, its in pods.items()}
+    for store in (cache.training_jobs, cache.inference_jobs):
+        for job in listed(store):
+            name = work_name(store.resource.kind, job.key)
+            works[name] = Work(name=name, job=job, pods=pods[name])
+    if refused and not works:
+        what = refused[-1].resource.plural
+        raise ViewError(f"no permission to list {what} in namespace {namespace}: name your own with -n")
+    return works
+
+
+def as_the_operator_says(client: Client, typed: str, namespace: str) -> Json:
+    works = workloads_in(client, namespace)
+    work = works[find_work(works, typed, namespace)]
+    status = work.job.status if work.job else {}
+    admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
+    if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
+        work.wait = Wait(admitted["reason"], admitted["message"], status.get("queuePosition"))
+    bound = [pod for pod in work.pods if pod.node and pod.active]
+    found: Json = summary(work) | {
+        "class": status.get("class"),
+        "notes": [_NOTE],
+        "advice": [],
+        "pods": len(bound),
+    }
+    found["gpus"] = sum(pod.shape.accelerators for pod in bound)
+    if work.wait:
+        found["wait"] |= with_causes(work.wait.message)
+        found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
+    elif found["state"] == "Idle" and bound:
+        found["state"] = "Running"
+    return found

@@ -1,0 +1,35 @@
+"""A forecast as text."""
+
+from collections.abc import Iterator
+
+from leafwise.api.base import Json
+from leafwise.placement.reasons import counted
+from leafwise.views.explain_text import advice_lines, placement_lines, wait_lines
+from leafwise.views.text import wrapped
+
+_VERBS = {
+    "Starts": "would start now",
+    "StartsOnceCleared": "would start once its nodes are cleared",
+    "StartsInPart": "would start in part",
+    "Waits": "would wait",
+    "Running": "runs, and would stay where it is",
+    "Idle": "would have no pods",
+}
+
+
+def plan_lines(found: Json) -> Iterator[str]:
+    for work in found["workloads"]:
+        wait, kind = work["wait"], f" ({work['class'].lower()})" if work["class"] else ""
+        verb = _VERBS.get(work["outcome"], f"would be {work['outcome']}")
+        yield from wrapped(f"{work['name']}{kind} {verb}{': ' + wait['reason'] if wait else ''}", rest="  ")
+        if "placement" in work:
+            yield from placement_lines(work["placement"], "  ")
+        if work["reservedReplicas"]:
+            yield f"  Room is reserved for {counted(work['reservedReplicas'], 'more replica')}."
+        if wait:
+            yield from wait_lines(wait, "  ")
+        yield from advice_lines(work["advice"], "  ")
+        yield ""
+    yield "Effects:" if found["effects"] else "Nobody else is delayed or evicted."
+    for effect in found["effects"]:
+        yield from wrapped(effect["message"], "  - ")

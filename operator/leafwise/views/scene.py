@@ -1,0 +1,172 @@
+"""One moment of a cluster: what runs, what waits, and the plan that the operator would make of it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState
+from leafwise.cluster.membership import membership
+from leafwise.cluster.objects import Object, work_name
+from leafwise.cluster.pods import Pod
+from leafwise.controllers.adopted.lifecycle import member_of
+from leafwise.controllers.offline import ClusterView
+from leafwise.placement.claims import Claim
+from leafwise.placement.demands import Gang, Service, Wait
+from leafwise.placement.draft import Draft
+from leafwise.placement.planner import draft_plan
+from leafwise.placement.wiring import Footprint, Leaf
+
+
+@dataclass(kw_only=True)
+class Work:
+    """Everything that is known of one workload."""
+
+    name: str
+    """As the planner names it: `TrainingJob team/pretrain`."""
+    job: Object | None = None
+    """Its TrainingJob or InferenceJob."""
+    pods: list[Pod] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    demand: Gang | Service | None = None
+    wait: Wait | None = None
+    ranks: tuple[str, ...] = ()
+    """The node of each rank of an admitted gang."""
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(" ")[0]
+
+    @property
+    def namespace(self) -> str:
+        return self.name.partition(" ")[2].partition("/")[0]
+
+    @property
+    def title(self) -> str:
+        return self.name.partition("/")[2]
+
+    @property
+    def waiting(self) -> int:
+        """How many of its pods have no node yet."""
+        if isinstance(self.demand, Gang):
+            return self.demand.size
+        gated = sum(pod.active and pod.gated is not None for pod in self.pods)
+        unmade = self.job.spec.get("workers", 0) if self.job and self.wait else 0
+        return gated or unmade
+
+    @property
+    def traffic_class(self) -> TrafficClass | None:
+        if self.demand:
+            return self.demand.traffic_class
+        classes = {claim.traffic_class for claim in self.claims}
+        return next((each for each in TrafficClass if each in classes), None)
+
+    @property
+    def state(self) -> str:
+        phase: str = self.job.status.get("phase", "") if self.job else ""
+        if phase in ("Succeeded", "Failed"):
+            return phase
+        if self.job and self.job.spec.get("suspend"):
+            return "Suspended"
+        if self.wait:
+            return "Waiting"
+        if self.waiting or (self.claims and not any(pod.node for pod in self.pods)):
+            return "Starting"
+        return "Running" if self.claims else "Idle"
+
+    @property
+    def conditions(self) -> list[Json]:
+        """As the operator wrote them."""
+        if self.job:
+            return [brief(each) for each in self.job.status.get("conditions", ())]
+        return pod_conditions(self.pods)
+
+
+def brief(condition: Json) -> Json:
+    return {key: condition.get(key, "") for key in ("type", "status", "reason", "message")}
+
+
+def pod_conditions(pods: list[Pod]) -> list[Json]:
+    """One of each type. A pod that has something to complain of speaks for all."""
+    found = sorted((each for pod in pods for each in pod.conditions), key=lambda each: each.status == "False")
+    return list({c.type: c._asdict() | {"type": c.type.rpartition("/")[2]} for c in found}.values())
+
+
+def work_of(demand: str) -> str:
+    """During a rollout, each other template of a service is a demand of its own."""
+    return demand.partition(" (")[0]
+
+
+class Scene:
+    def __init__(self, view: ClusterView, now: float | None = None) -> None:
+        self.context = view.context
+        self.agenda = view.agenda
+        self.now = view.context.clock() if now is None else now
+        self.occupancy = view.context.ledger.snapshot.occupancy()
+        self.wiring = self.occupancy.wiring
+        self.policy = view.context.ledger.rules.policy
+        self.draft: Draft = draft_plan(self.occupancy, self.agenda, self.policy, self.now)
+        self.plan = self.draft.plan
+        self.works = self._gather(view)
+        self._leaves_of: dict[Footprint, list[Leaf]] = {}
+
+    def footprint(self, claims: list[Claim]) -> list[Leaf]:
+        site = self.wiring.site
+        parts = {site(claim.node).reach(claim.use).footprint for claim in claims}
+        return sorted({leaf for part in parts for leaf in self.leaves(part)})
+
+    def leaves(self, footprint: Footprint) -> list[Leaf]:
+        if footprint not in self._leaves_of:
+            bits = enumerate(reversed(f"{footprint:b}"))
+            self._leaves_of[footprint] = [self._all_leaves[index] for index, bit in bits if bit == "1"]
+        return self._leaves_of[footprint]
+
+    @cached_property
+    def _all_leaves(self) -> list[Leaf]:
+        return self.wiring.leaves()
+
+    def _gather(self, view: ClusterView) -> dict[str, Work]:
+        cache = self.context.cache
+        works: dict[str, Work] = {}
+
+        def work(name: str) -> Work:
+            return works.get(name) or works.setdefault(name, Work(name=name))
+
+        for store in (cache.training_jobs, cache.inference_jobs):
+            for job in store:
+                work(work_name(store.resource.kind, job.key)).job = job
+        claims: dict[str, list[Claim]] = defaultdict(list)
+        for cell in self.occupancy.cells.values():
+            for state in cell.nodes.values():
+                for claim in state.claims:
+                    claims[claim.work].append(claim)
+        for name, its in claims.items():
+            # A cluster has a great many small pods that have nothing to do with the fabric.
+            if any(each.shape.accelerators or each.traffic_class is not TrafficClass.LIGHT for each in its):
+                work(name)
+        pods: dict[str, list[Pod]] = defaultdict(list)
+        for pod in cache.pods:
+            if not pod.ended:
+                pods[name := membership(pod).work].append(pod)
+                if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
+                    work(name)
+        demands: list[Gang | Service] = [*self.agenda.services, *self.agenda.gangs]
+        for demand in demands:
+            each = work(work_of(demand.work))
+            if each.demand is None or (each.wait is None and demand.work in self.plan.waits):
+                each.demand, each.wait = demand, self.plan.waits.get(demand.work)
+        for name, wait in view.held_back.items():
+            work(name).wait = wait
+        for name, each in works.items():
+            each.claims, each.pods = claims[name], pods[name]
+        self._add_ranks(works)
+        return dict(sorted(works.items()))
+
+    def _add_ranks(self, works: dict[str, Work]) -> None:
+        for placement in self.context.cache.placements:
+            member = member_of(placement)
+            work = works.get(member.work if member else work_name("TrainingJob", placement.key))
+            if work and placement.spec["state"] in (GangState.RESERVED, GangState.RELEASING, GangState.BOUND):
+                work.ranks = tuple(placement.spec.get("nodes", ()))

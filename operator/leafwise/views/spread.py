@@ -1,0 +1,82 @@
+"""Where a set of pods lies on the fabric, and how that compares with the best."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level, TrainingJobSpec
+from leafwise.cluster.shapes import full_shape
+from leafwise.fabric.hostlist import compress
+from leafwise.placement.claims import EMPTY_CLUSTER, FOR_BORROWERS, FOR_FIRM_WORK
+from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.gangs import place_gang
+from leafwise.placement.wiring import NetworkUse
+from leafwise.views.scene import Scene, Work
+
+
+def spread(scene: Scene, nodes: Sequence[str], use: NetworkUse) -> Json:
+    """`nodes` has one entry for each pod, in rank order where they have ranks."""
+    reaches = [scene.wiring.site(node).reach(use) for node in nodes]
+    members: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node, reach in zip(nodes, reaches, strict=True):
+        members[reach.spine, reach.group].append(node)
+    ring = [reach.group for reach in reaches if reach.group]
+    return {
+        "pods": len(nodes),
+        "nodes": len(set(nodes)),
+        "leafGroups": len(set(ring)),
+        "spines": len({reach.spine for reach in reaches if reach.spine}),
+        "ringCrossings": sum(a != b for a, b in pairwise(ring + ring[:1])),
+        "groups": [
+            {
+                "name": group.partition("/")[2] or None,
+                "spine": spine.partition("/")[2] or None,
+                "pods": len(own),
+                "nodes": compress(dict.fromkeys(own)),
+            }
+            for (spine, group), own in members.items()
+        ],
+    }
+
+
+def alternatives(scene: Scene, work: Work) -> Json:
+    """For a running gang: its spread on an empty cluster, and if it gave its nodes back and began again."""
+    running = next((each for each in scene.agenda.running if each.gang.work == work.name), None)
+    if running is None:
+        return {}
+    gang = _as_asked(scene, work, running.gang)
+    access = scene.draft.access(gang, gang.main.shape, FOR_BORROWERS if gang.preemptible else FOR_FIRM_WORK)
+    best = place_gang(scene.occupancy, gang, access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None))
+    # A bound pod is cached without its selectors, so only our own kind is known well enough to place again.
+    left = (
+        scene.draft.occupancy.changed(removed=work.claims) if work.job and not scene.plan.evictions else None
+    )
+    again = left and place_gang(left, gang, access)
+    found = {"onAnEmptyCluster": best, "ifRestartedNow": again}
+    return {key: spread(scene, workers(gang, nodes), gang.use) for key, nodes in found.items() if nodes}
+
+
+def workers(gang: Gang, nodes: Sequence[str]) -> list[str]:
+    return [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.bystander]
+
+
+def use_of(work: Work) -> NetworkUse:
+    classed = (claim for claim in work.claims if claim.traffic_class is not TrafficClass.LIGHT)
+    return next(classed, work.claims[0]).use
+
+
+def _as_asked(scene: Scene, work: Work, gang: Gang) -> Gang:
+    if work.job is None:
+        return gang
+    spec = TrainingJobSpec.model_validate(work.job.spec)
+    asked = full_shape({"metadata": {}, **spec.template}, scene.context.settings.accelerators)
+    return replace(
+        gang,
+        pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.shape.requests)),),
+        required=spec.topology.required,
+        segment_size=spec.topology.segment_size or 1,
+        segment_level=Level(spec.topology.segment_level or Level.LEAF),
+    )

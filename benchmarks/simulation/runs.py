@@ -24,7 +24,8 @@ from leafwise.simulation.workload import Mix, from_trace, reference
 SEEDS = (1, 2, 3, 4, 5)
 GPU_HOUR_COST = 2
 PACKED = "anti-affinity-packed"
-_RIVALS = (LEAFWISE, KUEUE, STATIC_SPLIT, TIGHT_SPLIT)
+_RIVALS = (LEAFWISE, KUEUE, STATIC_SPLIT)
+_ISOLATING = (*_RIVALS, TIGHT_SPLIT, PACKED)
 
 
 class Case(NamedTuple):
@@ -37,11 +38,11 @@ class Case(NamedTuple):
     seeds: tuple[int, ...] = SEEDS
 
 
-BUSY = Case("85%, as cabled", 0.85, policies=NAMES)
+BUSY = Case("85%, as cabled", 0.85, policies=_ISOLATING)
 BUSY_CUT = Case("85%, 3:1", 0.85, 3, policies=NAMES)
 CALM = Case("70%, as cabled", 0.70)
 CALM_CUT = Case("70%, 3:1", 0.70, 3)
-FIRM = Case("85%, as cabled, none preemptible", 0.85, preemptible=0, policies=(*_RIVALS, PACKED))
+FIRM = Case("85%, as cabled, none preemptible", 0.85, preemptible=0, policies=_ISOLATING)
 FIRM_CUT = Case("85%, 3:1, none preemptible", 0.85, 3, preemptible=0)
 PHILLY = Case("Philly", None, policies=(LEAFWISE, KUEUE, PACKED, STATIC_SPLIT), seeds=(1,))
 CASES = (BUSY, BUSY_CUT, CALM, CALM_CUT, FIRM, PHILLY, FIRM_CUT)
@@ -73,11 +74,15 @@ def run_all(selene: Path, philly: Path, folder: Path, workers: int) -> Results:
     return results
 
 
-def _digest(*inputs: Path) -> str:
+def _digest(selene: Path, philly: Path) -> str:
     package = Path(leafwise.__file__).parent
-    parts = ("discovery", "fabric", "placement", "simulation", "traffic")
+    parts = ("placement", "simulation", "traffic")
     sources = sorted(path for part in parts for path in (package / part).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in (*inputs, *sources))).hexdigest()[:12]
+    graph = cluster_of(selene).graph
+    wiring = repr((graph.attachments, graph.switches)).encode()
+    return hashlib.sha256(wiring + b"".join(path.read_bytes() for path in (philly, *sources))).hexdigest()[
+        :12
+    ]
 
 
 def _recall_or_run(selene: Path, philly: Path, folder: Path, run: Run) -> Scores:

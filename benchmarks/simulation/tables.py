@@ -1,0 +1,155 @@
+"""The tables of docs/results.md, each under the name of the marker that it replaces."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
+
+from benchmarks.simulation import runs
+from benchmarks.simulation.runs import Case, Results
+from leafwise.simulation.policies import KUEUE, LEAFWISE, STATIC_SPLIT
+
+JCT = "meanBulkJctSeconds"
+WEIGHTED = "weightedBulkJctSeconds"
+
+
+class Figures:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    def values(self, case: Case, policy: str, name: str) -> list[float]:
+        return [scores[name] for scores in self.results[case][policy]]
+
+    def mean(self, case: Case, policy: str, name: str) -> float:
+        return fmean(self.values(case, policy, name))
+
+    def ratio(self, case: Case, rival: str, name: str = JCT, ours: str = "") -> float:
+        """Of the means over the seeds."""
+        return self.mean(case, LEAFWISE, ours or name) / self.mean(case, rival, name)
+
+    def ratios(self, case: Case, rival: str, name: str = JCT) -> list[float]:
+        pairs = zip(self.values(case, LEAFWISE, name), self.values(case, rival, name), strict=True)
+        return [ours / theirs for ours, theirs in pairs]
+
+    def with_spread(self, case: Case, rival: str) -> str:
+        each = self.ratios(case, rival)
+        return f"{self.ratio(case, rival):.3f} ({min(each):.3f}-{max(each):.3f})"
+
+
+def tables(results: Results, groups: Sequence[dict[str, int]]) -> dict[str, str]:
+    figures = Figures(results)
+    return {
+        "targets": _targets(figures, groups),
+        "ratios": _ratios(figures),
+        "floor": _floor(figures),
+        "busy": _policies(figures, runs.BUSY),
+        "busy-cut": _policies(figures, runs.BUSY_CUT),
+        "firm": _policies(figures, runs.FIRM),
+        "philly": _policies(figures, runs.PHILLY),
+        "groups": _markdown(
+            ["rule", "mean leaf groups", "more than Leafwise", "fewer than Leafwise"],
+            (
+                [
+                    name,
+                    f"{fmean(each[name] for each in groups):.2f}",
+                    f"{fmean(each[name] > each[LEAFWISE] for each in groups):.1%}",
+                    f"{fmean(each[name] < each[LEAFWISE] for each in groups):.1%}",
+                ]
+                for name in groups[0]
+            ),
+        ),
+    }
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _reference_cases(figures: Figures) -> list[Case]:
+    return [case for case in figures.results if case.load]
+
+
+def _targets(figures: Figures, groups: Sequence[dict[str, int]]) -> str:
+    def everywhere(name: str) -> list[float]:
+        return [value for case in _reference_cases(figures) for value in figures.values(case, LEAFWISE, name)]
+
+    def against(title: str, rival: str, limit: float, *cases: Case) -> tuple[str, str, str, bool]:
+        ratios = [figures.ratio(case, rival) for case in cases]
+        return title, f"{limit:.2f}x", " and ".join(f"{each:.3f}x" for each in ratios), max(ratios) <= limit
+
+    exposure, unserved, seconds = map(everywhere, ("exposure", "unserved", "cpuSeconds"))
+    looser = sum(each[LEAFWISE] > min(each.values()) for each in groups)
+    busy, calm = (runs.BUSY, runs.BUSY_CUT), (runs.CALM, runs.CALM_CUT)
+    speed = f"median {median(seconds):.0f} s of CPU, slowest {max(seconds):.0f} s"
+    rows = [
+        ("exposure, worst run", "0", f"{max(exposure):g}", not any(exposure)),
+        ("unserved replica time, worst run", "0.1%", f"{max(unserved):.4%}", max(unserved) <= 0.001),
+        against("JCT against Kueue's rule, 70% load", KUEUE, 1.02, *calm),
+        against("JCT against Kueue's rule, 85% load", KUEUE, 1.10, *busy),
+        against("JCT against the static split, 85% load", STATIC_SPLIT, 0.7, *busy),
+        against("JCT against the static split, 70% load", STATIC_SPLIT, 1, *calm),
+        against("the same at 85%, no job preemptible", STATIC_SPLIT, 1, runs.FIRM, runs.FIRM_CUT),
+        ("gangs on more leaf groups than under a peer", "0", f"{looser} of {len(groups):,}", not looser),
+        ("one run of the reference workload under Leafwise", "60 s", speed, max(seconds) < 60),
+    ]
+    return _markdown(
+        ["", "at most", "simulated", ""], ([*cells, "met" if met else "**missed**"] for *cells, met in rows)
+    )
+
+
+def _ratios(figures: Figures) -> str:
+    header = ["case", "seeds", "realised load", "Leafwise's JCT, hours", "against Kueue's rule", "weighted"]
+    header += ["against the static split", "weighted"]
+    return _markdown(
+        header,
+        (
+            [
+                case.title,
+                str(len(figures.results[case][LEAFWISE])),
+                "{:.1%} ({:.0%}-{:.0%})".format(
+                    *(each(figures.values(case, LEAFWISE, "realisedLoad")) for each in (fmean, min, max))
+                ),
+                f"{figures.mean(case, LEAFWISE, JCT) / 3600:.2f}",
+                figures.with_spread(case, KUEUE),
+                f"{figures.ratio(case, KUEUE, WEIGHTED):.3f}",
+                figures.with_spread(case, STATIC_SPLIT),
+                f"{figures.ratio(case, STATIC_SPLIT, WEIGHTED):.3f}",
+            ]
+            for case in _reference_cases(figures)
+        ),
+    )
+
+
+def _floor(figures: Figures) -> str:
+    def row(case: Case) -> list[str]:
+        split = figures.mean(case, STATIC_SPLIT, JCT)
+        no_wait = figures.ratio(case, STATIC_SPLIT, ours="meanBulkDurationSeconds")
+        return [case.title, f"{figures.mean(case, KUEUE, JCT) / split:.3f}", f"{no_wait:.3f}"]
+
+    header = ["JCT against the static split", "Kueue's rule, no isolation", "no wait and no slowdown at all"]
+    return _markdown(header, map(row, (runs.BUSY, runs.BUSY_CUT)))
+
+
+_COLUMNS = (
+    ("exposure", "exposure", 1, ".0%"),
+    ("unserved", "unserved", 1, ".3%"),
+    ("bulk JCT", JCT, 3600, ",.2f"),
+    ("p95", "p95BulkJctSeconds", 3600, ",.1f"),
+    ("bulk wait", "meanBulkWaitSeconds", 3600, ",.2f"),
+    ("largest jobs' wait", "meanLargestWaitSeconds", 3600, ",.2f"),
+    ("all jobs' JCT", "meanJctSeconds", 3600, ",.2f"),
+    ("utilisation", "utilisation", 1, ".1%"),
+    ("evictions", "evictions", 1, ",.0f"),
+    ("unfinished", "unfinishedJobs", 1, ",.0f"),
+)
+
+
+def _policies(figures: Figures, case: Case) -> str:
+    return _markdown(
+        ["policy", *(column[0] for column in _COLUMNS)],
+        (
+            [
+                policy,
+                *(format(figures.mean(case, policy, name) / unit, form) for _, name, unit, form in _COLUMNS),
+            ]
+            for policy in case.policies
+        ),
+    )

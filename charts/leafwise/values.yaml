@@ -55,6 +55,8 @@ metrics:
   # Both need the Prometheus Operator's CRDs.
   serviceMonitor: {enabled: false, labels: {}}
   rules: {enabled: false, labels: {}}
+  # A ConfigMap with a dashboard, labelled for the sidecar of Grafana's chart.
+  grafana: {enabled: false, labels: {grafana_dashboard: "1"}}
 
 # Changes no pod: it labels nodes and reports who shares a leaf. The webhook is left out.
 observeOnly: false

@@ -158,6 +158,9 @@ def test_a_sick_port_is_named_avoided_and_used_again(
     assert nodes_of(running(cluster, "second", 2)) == ["b1", "b2"]
     cluster.apply(training_job("third", 3))
     waits(cluster, "third", "InsufficientCapacity", "1 with a degraded link")
+    stopped_operator.restart()
+    world.await_polls(cluster, 2)
+    assert not live_pods(cluster, "third")
     assert "is not running" in leafwise(cluster, "diagnose", "third", "-n", cluster.namespace, *world.flags)
 
     world.machines["a1"].errors = 0

@@ -39,7 +39,7 @@ def _cover(signal: Signal, survey: Survey) -> Coverage:
     else:
         unit, found = "nodes", {node for node, each in readings.nodes.items() if _has(each, name)}
         needs_gpu = signal.scope is Scope.GPU
-        expected = found | {
+        expected = (found & inventory.nodes.keys()) | {
             node for node, host in inventory.nodes.items() if host.accelerators or not needs_gpu
         }
     return Coverage(

@@ -106,7 +106,7 @@ class _State(NamedTuple):
 
 
 def _node_links(survey: Survey) -> Iterator[tuple[Link, _State]]:
-    ports = [port for ports in survey.ports.values() for port in ports]
+    ports = [port for node in survey.inventory.nodes for port in survey.ports.get(node, ())]
     rates: dict[str, Counter[float]] = defaultdict(Counter)
     for port in ports:
         if port.rail is not None and (rate := port.values.get("port_rate")):

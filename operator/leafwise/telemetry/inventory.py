@@ -72,18 +72,21 @@ class Inventory:
         return exact.get(name) or short.get(name) or exact.get(without_domain(name))
 
     def node_of(self, labels: Mapping[str, str], instances: Mapping[str, str]) -> str | None:
-        """The node that a series is about. `instances` are the host names that node_exporter reports."""
+        """The node or host that a series is about. `instances` are the names that node_exporter reports."""
         instance = labels.get("instance", "")
-        for name in (*map(labels.get, NODE_LABELS), instances.get(instance), _without_port(instance)):
-            if name and (node := self.node_named(name)):
-                return node
+        spellings = (*map(labels.get, NODE_LABELS), instances.get(instance), _without_port(instance))
+        names = list(filter(None, spellings))
+        if node := next(filter(None, map(self.node_named, names)), None):
+            return node
         namespace = labels.get("namespace", "")
         # In a pod, dcgm-exporter's host name is the pod's own.
         pods = (
             pod_of(labels),
             *((namespace, labels.get(key, "")) for key in ("pod", "hostname", "Hostname")),
         )
-        return next(filter(None, map(self.pods.get, pods)), None)
+        # A host that is no Node, such as one that Slurm runs, loads its leaves all the same.
+        hosts = (found.host for name in names for graph in self.graphs if (found := graph.find(name)))
+        return next(filter(None, map(self.pods.get, pods)), None) or next(hosts, None)
 
     @cached_property
     def _spellings(self) -> tuple[dict[str, str], dict[str, str]]:

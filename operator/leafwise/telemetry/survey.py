@@ -41,7 +41,7 @@ class Survey:
     def __init__(self, inventory: Inventory, readings: Readings) -> None:
         self.inventory = inventory
         self.readings = readings
-        self.ports = {node: tuple(self._ports_of(node)) for node in inventory.nodes}
+        self.ports = {node: tuple(self._ports_of(node)) for node in readings.nodes}
         self._leaves: dict[tuple[str, str], Leaf | None] = {}
 
     def leaves_of(self, node: str, use: NetworkUse) -> list[Leaf]:

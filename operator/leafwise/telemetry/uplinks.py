@@ -64,7 +64,7 @@ def _seen_from_nodes(survey: Survey) -> dict[Leaf, Load]:
         graph = measured[0].graph
         gbps = graph.switches[leaf.name].uplink_gbps
         capacity = gbps * BYTES_PER_GBIT if gbps else sum(port.line_rate for port in measured)
-        if not capacity or {port.node for port in measured} != survey.nodes_under[leaf]:
+        if not capacity or survey.nodes_under.get(leaf, set()) - {port.node for port in measured}:
             continue
         sent = received = surplus = 0.0
         for port in measured:

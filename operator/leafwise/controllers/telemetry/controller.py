@@ -6,14 +6,15 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from leafwise.api.base import Json
 from leafwise.api.fabric import DegradedLink
-from leafwise.cluster.objects import work_name
+from leafwise.cluster.objects import Object, work_name
 from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.telemetry.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, unavailable
 from leafwise.controllers.telemetry.inventory import take_inventory
-from leafwise.controllers.telemetry.poller import FabricLinks, Poll, Poller
+from leafwise.controllers.telemetry.poller import SICK_NODE, FabricLinks, Poll, Poller
 from leafwise.telemetry.inventory import Inventory
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.source import Source
@@ -40,7 +41,7 @@ class Telemetry:
         self._remarked: set[str] = set()
         self.fabrics: dict[str, FabricLinks] = {}
         self.reachable: bool | None = None
-        context.cache.fabrics.listen(lambda old, new: old and not new and self.fabrics.pop(old.name, None))
+        context.cache.fabrics.listen(self._fabric_changed)
 
     @property
     def next_due(self) -> float:
@@ -117,13 +118,25 @@ class Telemetry:
         names = [graph.name for graph in self._inventory.graphs]
         self._tell_fabrics({name: (self.fabrics.get(name, ((),))[0], links) for name in names})
 
+    def _fabric_changed(self, old: Object | None, new: Object | None) -> None:
+        if old and not new:
+            self.fabrics.pop(old.name, None)
+        elif new and self._inventory is None and (found := new.condition(LINKS_HEALTHY)):
+            # The first plan comes before the first poll, and must not put a waiting gang on a sick node.
+            links = tuple(map(DegradedLink.model_validate, new.status.get("degradedLinks", ())))
+            self._tell_fabrics(self.fabrics | {new.name: (links, _as_verdict(found))})
+            known = (link for links, _ in self.fabrics.values() for link in links)
+            self._context.ledger.set_degraded(
+                {link.node: SICK_NODE for link in known if link.node and link.avoided}
+            )
+
     def _keep_conditions(self) -> None:
         """What the last operator wrote stands until the first poll, so that a restart makes none flicker."""
-        cache, holds = self._context.cache, {"True": True, "False": False}
+        cache = self._context.cache
         self._tell_workloads(
             {
                 work_name(store.resource.kind, job.key): tuple(
-                    Verdict(kind, holds.get(found["status"]), found["reason"], found.get("message", ""))
+                    _as_verdict(found)
                     for kind in (DIAGNOSED, SLO_MET, LINKS_HEALTHY)
                     if (found := job.condition(kind))
                 )
@@ -145,3 +158,8 @@ class Telemetry:
             if links != self.fabrics.get(name):
                 self._set_links(name, *links)
         self.fabrics = present
+
+
+def _as_verdict(condition: Json) -> Verdict:
+    holds = {"True": True, "False": False}.get(condition["status"])
+    return Verdict(condition["type"], holds, condition["reason"], condition.get("message", ""))

@@ -26,6 +26,7 @@ from leafwise.telemetry.uplinks import Load, group_loads, leaf_loads
 logger = logging.getLogger(__name__)
 
 OWN_QUERIES_PER_POLL = 8
+SICK_NODE = "with a degraded link"
 _MOMENTS_KEPT = 70  # Seven windows, as `leafwise diagnose` compares.
 
 FabricLinks = tuple[tuple[DegradedLink, ...], Verdict]
@@ -82,7 +83,7 @@ class Poller:
             remarks=remarks,
             fabrics=self._fabrics(survey),
             avoided={
-                node: "with a degraded link" if fault.link.node else "under a leaf with a degraded uplink"
+                node: SICK_NODE if fault.link.node else "under a leaf with a degraded uplink"
                 for node, fault in avoided.items()
             },
             # In whole percent, so that noise is no reason to plan again.

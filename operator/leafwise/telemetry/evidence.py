@@ -108,7 +108,7 @@ def _gpus(workload: Workload, survey: Survey) -> dict[str, dict[tuple[str, str],
         host = survey.inventory.nodes.get(node)
         for gpu, values in (own or (gpus if host and held >= host.accelerators else {})).items():
             for signal, value in values.items():
-                found[signal][node, gpu.index] = value
+                found[signal][node, gpu.number] = value
     return {
         signal: values
         for signal, values in found.items()

@@ -19,7 +19,7 @@ class Device(NamedTuple):
 
 
 class Gpu(NamedTuple):
-    index: str
+    number: str
     pod: PodKey
 
 

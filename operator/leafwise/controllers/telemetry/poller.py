@@ -34,7 +34,7 @@ FabricLinks = tuple[tuple[DegradedLink, ...], Verdict]
 
 @dataclass(frozen=True, kw_only=True)
 class Poll:
-    remarks: dict[str, tuple[Verdict, ...]]
+    remarks: Mapping[str, tuple[Verdict, ...]]
     fabrics: dict[str, FabricLinks]
     avoided: dict[str, str]
     uplink_load: dict[str, float]

@@ -1,5 +1,8 @@
 """A TrainingJob's life."""
 
+import socket
+
+from leafwise.sandbox import ApiError
 from tests.support.jobs import (
     condition,
     edit,
@@ -15,6 +18,8 @@ from tests.support.jobs import (
     wire,
 )
 from tests.support.workloads import plain_pod
+
+NO_VOLUME = {"name": "data", "persistentVolumeClaim": {"claimName": "nope"}}
 
 
 def uids(pods):
@@ -159,6 +164,7 @@ def test_each_bad_job_says_what_is_wrong_and_the_others_go_on(cluster, operator)
             "FabricMissing",
             "role Storage",
         ),
+        "homeless": (training_job("homeless", 1, pod={"volumes": [NO_VOLUME]}), "VolumeMissing", "nope"),
         "taken": (training_job("taken", 1), "NameTaken", "Service named taken"),
     }
     for job, _, _ in bad.values():
@@ -208,10 +214,61 @@ def test_another_controllers_gate_is_left_alone(cluster, operator):
     wire(cluster, 2)
     cluster.create(training_job("train", 2, pod={"schedulingGates": [{"name": "example.com/quota"}]}))
     pods = cluster.wait_for(lambda: len(found := live_pods(cluster, "train")) == 2 and found)
-    says(cluster, "TrainingJob", "train", "Admitted", "Placed")
+    says(cluster, "TrainingJob", "train", "Admitted", "Starting")
     for pod in pods:
         assert len(cluster.get("Pod", pod["metadata"]["name"])["spec"]["schedulingGates"]) == 2
     for pod in pods:
         patch = {"spec": {"schedulingGates": [{"name": "example.com/quota", "$patch": "delete"}]}}
         cluster.patch("Pod", pod["metadata"]["name"], patch, style="strategic")
     running(cluster, "train", 2)
+
+
+def test_a_webhook_that_hangs_for_one_job_is_named_and_stops_no_other(cluster, operator):
+    wire(cluster, 4)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hook = {
+            "name": "silent.example.com",
+            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
+            ],
+            "objectSelector": {"matchLabels": {"app": "stuck"}},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 4,
+        }
+        kind = "ValidatingWebhookConfiguration"
+        api_version = "admissionregistration.k8s.io/v1"
+        cluster.create(
+            {"apiVersion": api_version, "kind": kind, "metadata": {"name": "silent"}, "webhooks": [hook]}
+        )
+        try:
+            cluster.wait_for(lambda: _is_refused(cluster, "stuck"))
+            cluster.create(training_job("stuck", 2))
+            cluster.create(training_job("fine", 2))
+            running(cluster, "fine", 2)
+            waits(cluster, "stuck", "PodRefused", "silent.example.com")
+        finally:
+            cluster.delete(kind, "silent")
+    running(cluster, "stuck", 2)
+
+
+def _is_refused(cluster, app):
+    probe = plain_pod("probe") | {"metadata": {"name": "probe", "labels": {"app": app}}}
+    try:
+        cluster.request("POST", cluster.path("Pod"), probe, query={"dryRun": "All"})
+    except ApiError:
+        return True
+    return False
+
+
+def test_a_running_gang_survives_a_release_that_reads_its_spec_differently(cluster, operator):
+    """A new default in the CRD changes the digest of a spec that nobody has edited."""
+    wire(cluster, 3)
+    cluster.create(training_job("train", 2))
+    reaches(cluster, "train", "Running")
+    cluster.patch("Placement", "train", {"spec": {"digest": "of-an-older-release"}})
+    operator.restart()
+    cluster.create(training_job("later", 1))
+    reaches(cluster, "later", "Running")
+    reaches(cluster, "train", "Running", attempt=1)

@@ -55,8 +55,9 @@ class Limits:
     def disruptions_allowed(self) -> dict[str, int]:
         return {
             _name(budget): budget.status.get("disruptionsAllowed", 0)
-            for budget in self._cache.budgets
             if budget.status.get("observedGeneration") == budget.generation
+            else 0
+            for budget in self._cache.budgets
         }
 
 

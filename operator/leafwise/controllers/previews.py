@@ -2,7 +2,8 @@
 it. A dry run of one pod shows what the real ones will be."""
 
 import hashlib
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 import orjson
 
@@ -10,7 +11,7 @@ from leafwise.api.base import Json
 from leafwise.api.names import GATE
 from leafwise.cluster.client import ApiError
 from leafwise.cluster.objects import Object
-from leafwise.cluster.resources import PODS
+from leafwise.cluster.resources import PODS, VOLUME_CLAIMS
 from leafwise.cluster.shapes import full_shape, volume_claims
 from leafwise.controllers.context import Context
 from leafwise.controllers.templates import without_gate
@@ -19,6 +20,9 @@ from leafwise.placement.fit import Shape
 
 OVER_QUOTA = "QuotaExceeded"
 _RETRY_SECONDS = (1, 30)
+_PATIENCE_SECONDS = 2
+_POLL_SECONDS = 0.25
+_UNANSWERED = Wait("Checking", "A dry run of one pod has no answer yet. Is an admission webhook slow?")
 
 
 @dataclass(frozen=True)
@@ -44,21 +48,43 @@ class Refusal:
     pause: float
 
 
+@dataclass
+class _Trial:
+    digest: str
+    under_way: Future[Preview | Wait] | None = None
+    answer: Preview | Refusal | None = None
+
+
 class Previews:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._known: dict[str, tuple[str, Preview | Refusal]] = {}
+        self._trials: dict[str, _Trial] = {}
+        self._threads = ThreadPoolExecutor(8, "dry-run")
 
     def of(self, owner: Object, template: Json) -> Preview | Refusal:
-        wanted = digest(template)
-        known, answer = self._known.get(owner.uid, ("", None))
-        if known != wanted:
-            answer = None
-        if answer is None or (isinstance(answer, Refusal) and answer.retry_at <= self._context.clock()):
-            pause = min(answer.pause * 2, _RETRY_SECONDS[1]) if answer else _RETRY_SECONDS[0]
-            answer = self._try(owner, template, pause)
-            self._known[owner.uid] = (wanted, answer)
-        return answer
+        """Somebody's webhook may hang, so the loop waits only briefly, and only for a first answer."""
+        now, wanted = self._context.clock(), digest(template)
+        trial = self._trials.get(owner.uid)
+        if trial is None or trial.digest != wanted:
+            trial = self._trials[owner.uid] = _Trial(wanted)
+        last = trial.answer
+        if isinstance(last, Preview) or (last and now < last.retry_at):
+            return last
+        trial.under_way = trial.under_way or self._threads.submit(self._try, owner, template)
+        try:
+            result = trial.under_way.result(0 if last else _PATIENCE_SECONDS)
+        except TimeoutError:
+            trial.answer = Refusal(
+                last.wait if last else _UNANSWERED, now + _POLL_SECONDS, last.pause if last else 0
+            )
+            return trial.answer
+        except ApiError:
+            trial.under_way = None
+            raise
+        pause = min(max(last.pause * 2 if last else 0, _RETRY_SECONDS[0]), _RETRY_SECONDS[1])
+        trial.under_way = None
+        trial.answer = result if isinstance(result, Preview) else Refusal(result, now + pause, pause)
+        return trial.answer
 
     def shape(self, work: str, owner: Object, preview: Preview) -> Shape:
         return self._context.constraints.apply(
@@ -75,34 +101,37 @@ class Previews:
         )
 
     def forget(self, uid: str) -> None:
-        self._known.pop(uid, None)
+        self._trials.pop(uid, None)
 
     def retry_refused(self, uid: str) -> None:
-        if isinstance(self._known.get(uid, ("", None))[1], Refusal):
-            self.forget(uid)
+        if (trial := self._trials.get(uid)) and isinstance(trial.answer, Refusal):
+            trial.answer = replace(trial.answer, retry_at=0)
 
-    def _try(self, owner: Object, template: Json, pause: float) -> Preview | Refusal:
+    def _try(self, owner: Object, template: Json) -> Preview | Wait:
+        """It runs on a thread of its own."""
+        client, settings = self._context.client, self._context.settings
         metadata = {key: template["metadata"].get(key) for key in ("labels", "annotations")}
         metadata |= {"namespace": owner.namespace, "generateName": f"{owner.name}-"}
-        spec = (without_gate(template) if self._context.settings.webhook else template)["spec"]
+        spec = (without_gate(template) if settings.webhook else template)["spec"]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         try:
-            pod = self._context.client.create(PODS, pod, dry_run=True)
+            pod = client.create(PODS, pod, dry_run=True)
+            for claim in volume_claims(pod["spec"]):
+                if client.get(VOLUME_CLAIMS, owner.namespace, claim) is None:
+                    return Wait("VolumeMissing", f"Its namespace has no PersistentVolumeClaim named {claim}.")
         except ApiError as error:
-            if not error.refused:
+            if not (error.refused or "webhook" in str(error)):
                 raise
-            if self._context.settings.read_only and "cannot create resource" in str(error):
-                return Preview(pod["spec"], full_shape(pod, self._context.settings.accelerators))
-            # The server names the pod at random, which would make every retry a new message.
-            cause = (
-                str(error).partition(" is forbidden: ")[2]
-                or str(error).partition(" is invalid: ")[2]
-                or error
-            )
-            reason = OVER_QUOTA if str(cause).startswith("exceeded quota") else "PodRefused"
-            wait = Wait(reason, f"The API server would refuse its pods: {cause}")
-            return Refusal(wait, self._context.clock() + pause, pause)
-        return Preview(pod["spec"], full_shape(pod, self._context.settings.accelerators))
+            if not (settings.read_only and " cannot " in str(error) and " resource " in str(error)):
+                return _refusal(str(error))
+        return Preview(pod["spec"], full_shape(pod, settings.accelerators))
+
+
+def _refusal(message: str) -> Wait:
+    """The server names the pod at random, which would make every retry a new message."""
+    cause = message.partition(" is forbidden: ")[2] or message.partition(" is invalid: ")[2] or message
+    reason = OVER_QUOTA if cause.startswith("exceeded quota") else "PodRefused"
+    return Wait(reason, f"The API server would refuse its pods: {cause}")
 
 
 def digest(value: object) -> str:

@@ -7,8 +7,10 @@ from functools import partial
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import ALL_LEAVES, Access
+from leafwise.placement.advice import with_advice
 from leafwise.placement.budget import place_within_budget
 from leafwise.placement.claims import (
+    BORROWED,
     FIRM,
     FOR_BORROWERS,
     FOR_FIRM_WORK,
@@ -26,6 +28,7 @@ from leafwise.placement.draft import Draft
 from leafwise.placement.foresight import soonest_for_gang
 from leafwise.placement.gangs import Filter, Nodes, fits, place_gang
 from leafwise.placement.group_limit import groups_to_serve_on
+from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, why_gang_waits, why_not_yet
 from leafwise.placement.repair import place_as_before
 from leafwise.placement.sharing import least_sharing
@@ -51,6 +54,8 @@ class Line:
         """In turn, the gangs that could fit one day and have no nodes yet."""
         self.hold_ends: float | None = None
         """When the first in line can start, once it holds nodes."""
+        self._jumpers: list[Running] = []
+        """Those that overtook the gang which holds nodes."""
         self._has_preempted = False
         """Choosing victims is slow, so one gang does it in a plan. Its evictions bring on the next plan."""
         self._most_room: dict[object, int] = {}
@@ -99,7 +104,7 @@ class Line:
         if could_fit:
             self.waiting.append(gang)
         if draft.explain:
-            wait = why_gang_waits(draft.occupancy, gang, access)
+            wait = with_advice(draft, gang, loosest, why_gang_waits(draft.occupancy, gang, access))
             draft.plan.waits[gang.work] = replace(wait, position=len(self.waiting) if could_fit else None)
         if holds:
             self._hold(gang, loosest, jumpers)
@@ -110,7 +115,8 @@ class Line:
         """Plays the head of the line forward, until a job without a runtime limit is in the way."""
         if not self.waiting or all(end == math.inf for end in self.draft.ends().values()):
             return
-        occupancy, waits = self.draft.occupancy, self.draft.plan.waits
+        occupancy = self.draft.occupancy if self.hold_ends is None else self._without_jumpers()
+        waits = self.draft.plan.waits
         for gang in self.waiting[:_MOST_ESTIMATES]:
             outlook = soonest_for_gang(occupancy, gang, self._access(gang).once_gone(HELD))
             if outlook is None or not 0 < outlook.start < math.inf:
@@ -259,6 +265,20 @@ class Line:
         return bool(nodes)
 
     def _hold(self, gang: Gang, access: Access, jumpers: list[Running]) -> None:
-        if outlook := soonest_for_gang(without_gangs(self.draft.occupancy, jumpers), gang, access):
+        self._jumpers = jumpers
+        if outlook := soonest_for_gang(self._without_jumpers(), gang, access):
             self.draft.claim(partial(gang.claims, outlook.nodes, HELD))
             self.hold_ends = outlook.start
+
+    def _without_jumpers(self) -> Occupancy:
+        """A borrower that is still starting cannot be evicted yet, but will be. Counting on its end would put
+        the holder's start off, and so let in long jobs that then make that true."""
+        occupancy = without_gangs(self.draft.occupancy, self._jumpers)
+        if not occupancy.has(BORROWED) or all(end == math.inf for end in self.draft.ends().values()):
+            return occupancy
+        bound = {each.gang.work for each in self.draft.agenda.running}
+        states = (state for cell in occupancy.cells.values() for state in cell.nodes.values())
+        starting = [
+            c for state in states for c in state.claims if c.tenure == BORROWED and c.work not in bound
+        ]
+        return occupancy.changed(removed=starting)

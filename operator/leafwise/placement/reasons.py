@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.placement.access import ALL_LEAVES, Access
@@ -52,6 +53,10 @@ def clipped(text: str, ending: str = "") -> str:
 
 
 def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
+    if Level.NVLINK_DOMAIN in (gang.required, gang.segment_level) and not any(
+        key.nvlink for key in occupancy.cells
+    ):
+        return Wait("NeverFits", f"No node has the label {NVLINK_LABEL}, which names its NVLink domain.")
     reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
     remedy = _remedy(reason, _nodes_for_gang(occupancy, gang, access), "it")
     if reason == "NeverFits":
@@ -127,9 +132,13 @@ def _reason(access: Access, would_fit: Callable[[Access], bool]) -> str:
         "RoomReserved": access._replace(view=AS_IT_IS),
         "LeafGroupLimit": access._replace(only_groups=None),
         "LeavesClosed": unrestricted,
-        "IsolationConflict": unrestricted._replace(view=AS_IT_IS, shareable=ALL_LEAVES),
+        "IsolationConflict": access._replace(view=AS_IT_IS, shareable=ALL_LEAVES, only_groups=None),
     }
-    found = (reason for reason, changed in changes.items() if changed != access and would_fit(changed))
+    # No choice of isolation opens a closed leaf, so where both are in the way, that is the one to name.
+    both = ("LeavesClosed", unrestricted._replace(view=AS_IT_IS, shareable=ALL_LEAVES))
+    found = (
+        reason for reason, changed in (*changes.items(), both) if changed != access and would_fit(changed)
+    )
     return next(found, "InsufficientCapacity")
 
 

@@ -2,17 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from leafwise.api import names
-from leafwise.api.network import TrafficClass
-from leafwise.api.placement import GangState, PlacementSpec
+from leafwise.api.placement import GangState
 from leafwise.api.training import TrainingJobSpec
 from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, Object, owned_metadata, timestamp, work_name
+from leafwise.cluster.objects import Key, Object, timestamp, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import TRAINING_JOBS
-from leafwise.cluster.stamps import stamped_claim
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
@@ -22,15 +19,14 @@ from leafwise.controllers.previews import Preview, Previews, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
 from leafwise.controllers.training.manifests import worker_template
+from leafwise.controllers.training.records import Records
 from leafwise.controllers.training.status import status_of
 from leafwise.controllers.training.view import JobView
 from leafwise.controllers.waits import Waits
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Wait
-from leafwise.placement.reasons import counted, listed
 
 _MOST_STEPS = 4
-
 _FINISHING_SECONDS = 3
 
 
@@ -46,7 +42,6 @@ class _Tracked:
     sender: Sender | None = None
     unbilled: tuple[tuple[QuotaItem, int], ...] = ()
     spared_until: float = 0
-
     finishing_since: float | None = None
 
 
@@ -59,6 +54,7 @@ class TrainingJobs:
         self._waits = Waits()
         self._previews = Previews(context)
         self._placements = Placements(context)
+        self._records = Records(context, self._placements)
         self._lifecycle = Lifecycle(
             context, self._placements, self._previews, lambda job, at: self._queue.add(job.key, at)
         )
@@ -124,9 +120,9 @@ class TrainingJobs:
                 # If the write fails, it stays out of the plan until it is observed again.
                 gang, tracked.gang = tracked.gang, None
                 if work in plan.starts:
-                    self._admit(self._view(tracked), gang, plan.starts[work])
+                    self._records.admit(self._view(tracked), gang, plan.starts[work])
                 else:
-                    self._write(self._view(tracked), gang, nodes=plan.keeps.get(work, ()))
+                    self._records.write(self._view(tracked), gang, nodes=plan.keeps.get(work, ()))
                 self._observe(tracked.job.key)
         return True
 
@@ -176,7 +172,7 @@ class TrainingJobs:
             view = self._view(tracked)
             try:
                 if view.placement is None and view.batch_job and not view.ended:
-                    self._restore_placement(view)
+                    self._records.restore(view)
                 self._lifecycle.step(view)
             finally:
                 changed = self._placements.get(view.job.key, view.job) is not view.placement
@@ -281,64 +277,6 @@ class TrainingJobs:
 
     def _preview(self, view: JobView) -> Preview | Refusal:
         return self._previews.of(view.job, worker_template(view.job, view.spec))
-
-    def _admit(self, view: JobView, gang: Gang, nodes: tuple[str, ...]) -> None:
-        deadline = timestamp(view.now + self._context.settings.deadline_for(gang.size))
-        changes = {
-            "attempt": view.attempt + 1,
-            "digest": view.digest,
-            "deadline": deadline,
-            "since": timestamp(view.now),
-        }
-        self._write(view, gang, state=GangState.RESERVED, nodes=nodes, **changes)
-        where = f"{counted(len(set(nodes)), 'node')} ({listed(dict.fromkeys(nodes))})"
-        message = f"Attempt {view.attempt + 1} is {gang.traffic_class.lower()} work, and gets {where}."
-        self._context.reporter.event(TRAINING_JOBS, view.job, "Admitted", message)
-
-    def _write(self, view: JobView, gang: Gang, **changes: Any) -> None:
-        changes |= {"traffic_class": gang.traffic_class, "network": gang.use.as_network(), "size": gang.size}
-        if view.placement:
-            self._placements.update(view.placement, **changes)
-        else:
-            self._create_placement(view, gang.traffic_class, changes)
-
-    def _create_placement(self, view: JobView, traffic_class: TrafficClass, changes: dict[str, Any]) -> None:
-        blank = PlacementSpec(
-            state=GangState.WAITING,
-            traffic_class=traffic_class,
-            attempt=view.attempt,
-            restarts=view.restarts,
-            runtime_seconds=view.runtime,
-            since=timestamp(view.waiting_since),
-        )
-        metadata = owned_metadata(TRAINING_JOBS, view.job, view.job.name)
-        self._placements.create(metadata, blank.model_copy(update=changes))
-
-    def _restore_placement(self, view: JobView) -> None:
-        """Someone deleted it. A gang that is whole runs on; its pods' stamps say all that is needed."""
-        pods = [view.by_rank.get(rank) for rank in range(view.spec.workers)]
-        nodes = tuple(pod.node for pod in pods if pod and pod.node)
-        claim = next(filter(None, map(stamped_claim, view.pods)), None)
-        changes: dict[str, Any] = {
-            "size": view.spec.workers,
-            "digest": view.digest,
-            "since": timestamp(view.now),
-        }
-        if claim and len(nodes) == view.spec.workers:
-            since = view.job.status.get("startTime", changes["since"])
-            changes |= {
-                "state": GangState.BOUND,
-                "nodes": nodes,
-                "network": claim.use.as_network(),
-                "since": since,
-            }
-        else:
-            changes |= {
-                "state": GangState.ABORTING,
-                "reason": "PlacementLost",
-                "message": "Its Placement was deleted.",
-            }
-        self._create_placement(view, claim.traffic_class if claim else TrafficClass.LIGHT, changes)
 
     def _owned_changed(self, owned: Object) -> None:
         if owned.owner and owned.owner.kind == TRAINING_JOBS.kind:

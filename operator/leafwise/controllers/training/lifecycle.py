@@ -136,7 +136,7 @@ class Lifecycle:
         bound = placement.spec.state is GangState.BOUND
         if view.spec.suspend:
             return Ending(SUSPENDED, "It was suspended.")
-        if placement.spec.digest != view.digest:
+        if view.was_edited:
             return Ending("SpecChanged", "Its spec changed while it was starting.")
         if bound and view.now - placement.since >= view.runtime_left:
             return Ending(
@@ -205,7 +205,8 @@ class Lifecycle:
         context, ledger = self._context, self._context.ledger
         for pod in view.pods:
             if cause := context.releaser.hopeless(view.work, pod, partial(self._wake, view.job)):
-                raise Refused("NodeTaken", f"Pod {pod.name} cannot start: {cause}.")
+                reason = "NodeTaken" if cause.startswith("node ") else "Unschedulable"
+                raise Refused(reason, f"Pod {pod.name} cannot start: {cause}.")
         waiting = {
             rank: pod for rank, pod in view.by_rank.items() if pod.awaits_us and not ledger.is_assumed(pod)
         }
@@ -297,4 +298,5 @@ def _what_is_missing(view: JobView) -> str:
             return f"{text}: pod {pod.name} still has the gates {listed(pod.gated.gates)}."
         if pod.unschedulable:
             return f"{text}: kube-scheduler says of pod {pod.name}: {pod.unschedulable}"
-    return f"{text}: is the scheduler running?"
+    scheduler = next((pod.other_scheduler for pod in pods if pod.other_scheduler), "kube-scheduler")
+    return f"{text}: is the scheduler {scheduler} running?"

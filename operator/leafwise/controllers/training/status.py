@@ -35,7 +35,7 @@ def status_of(
     changes: dict[str, object]
     if placement and view.state is GangState.ENDED:
         changes, verdicts = _ended(view, placement)
-    elif is_final(view):
+    elif is_final(view) or (view.state in ADMITTED and view.was_edited):
         return None
     elif view.spec.suspend:
         changes = {"phase": Phase.SUSPENDED}
@@ -92,4 +92,7 @@ def _admitted(context: Context, view: JobView, placement: Placement) -> tuple[di
         message += (
             ". The PlacementPolicy does not let this namespace narrow spec.network, so every rail counts"
         )
-    return changes, Verdict("Admitted", True, "Placed", f"{message}.")
+    if view.state is GangState.BOUND:
+        return changes, Verdict("Admitted", True, "Placed", f"{message}.")
+    last = f" Last attempt: {placement.spec.message}" if placement.spec.message else ""
+    return changes, Verdict("Admitted", True, "Starting", f"{message}.{last}")

@@ -83,6 +83,13 @@ class JobView:
     def digest(self) -> str:
         return digest([self.job.spec.get(field) for field in GANG_FIELDS])
 
+    @property
+    def was_edited(self) -> bool:
+        """Since its admission. Once its status says Running the API server refuses edits, so a new digest
+        then only means a new default in the CRD."""
+        running = self.state is GangState.BOUND and self.job.status.get("phase") == Phase.RUNNING
+        return not running and self.placement is not None and self.placement.spec.digest != self.digest
+
     @cached_property
     def batch_job(self) -> Object | None:
         name = job_name(self.job, self.attempt)

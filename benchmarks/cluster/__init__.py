@@ -1,0 +1,1 @@
+"""What Leafwise costs on the real control plane, against the same Job with no operator."""

@@ -1,0 +1,45 @@
+"""Causes of a wait that no count of nodes shows."""
+
+from dataclasses import replace
+
+from leafwise.placement.access import Access
+from leafwise.placement.claims import LEAVING, PASSING
+from leafwise.placement.demands import Gang, Wait
+from leafwise.placement.draft import Draft
+from leafwise.placement.gangs import fits
+from leafwise.placement.reasons import clipped, listed
+from leafwise.placement.victims import within_budgets, without_gangs
+
+
+def with_advice(draft: Draft, gang: Gang, access: Access, wait: Wait) -> Wait:
+    advice = _surge(draft, wait) + _budgets(draft, gang, access)
+    return replace(wait, message=clipped(wait.message, advice)) if advice else wait
+
+
+def _surge(draft: Draft, wait: Wait) -> str:
+    for service in draft.agenda.services if wait.reason == "RoomReserved" else ():
+        if (
+            service.surge
+            and service.replicas + service.surge > service.reserved
+            and service.work in wait.message
+        ):
+            surge = f"a rollout's surge of {service.surge}"
+            return f" {service.work} keeps room for {surge}; a maxSurge of 0 would free it."
+    return ""
+
+
+def _budgets(draft: Draft, gang: Gang, access: Access) -> str:
+    if not (draft.policy.preempts and gang.may_preempt and draft.disruptions_allowed):
+        return ""
+    lower = [
+        each
+        for each in draft.agenda.running
+        if each.gang.priority < gang.priority
+        and each.gang.tenure & PASSING
+        and each.gang.work not in draft.plan.evictions
+    ]
+    guarded = [each for each in lower if not within_budgets([each], draft.disruptions_allowed)]
+    if not (guarded and fits(without_gangs(draft.occupancy, lower), gang, access.once_gone(LEAVING))):
+        return ""
+    names = listed(sorted({name for each in guarded for name, _ in each.budgets}))
+    return f" It could preempt lower priorities, but for the PodDisruptionBudget {names}."

@@ -1,5 +1,6 @@
 # A stamp says what class a pod has and where it was sent, so a forged one could fence off leaves or get borrowers
-# evicted. Only who may write Placements may write stamps.
+# evicted. Only who may write Placements may write stamps, and never through a template, as a controller that
+# makes pods may have more rights than the template's author.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,7 +22,8 @@ spec:
         (variables.after.all(key, !key.startsWith('placed.leafwise.dev/')
             || (key in variables.before && variables.before[key] == variables.after[key]))
           && variables.before.all(key, !key.startsWith('placed.leafwise.dev/') || key in variables.after))
-        || authorizer.group('leafwise.dev').resource('placements').namespace(request.namespace).check('create').allowed()
+        || ((oldObject != null || !has(object.metadata.ownerReferences))
+          && authorizer.group('leafwise.dev').resource('placements').namespace(request.namespace).check('create').allowed())
       message: only Leafwise writes the annotations under placed.leafwise.dev/
       reason: Forbidden
 ---

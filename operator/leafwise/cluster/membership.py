@@ -49,7 +49,7 @@ def membership(pod: Pod) -> Membership:
         return Membership(namespace, "LeaderWorkerSet", name, labels.get(LWS + "group-index", "0"))
     if name := labels.get(JOBSET + "jobset-name"):
         return Membership(namespace, "JobSet", name)
-    if owner is None:
+    if owner is None or owner.kind == "Pod":  # Such as a Spark driver, which says nothing of a gang.
         return Membership(namespace, "Pod", pod.name)
     if owner.kind == "Job" and (name := labels.get(KUBEFLOW + "job-name")):
         return Membership(namespace, "MPIJob", name)  # Its launcher runs in a Job of its own.

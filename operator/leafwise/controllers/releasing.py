@@ -113,8 +113,12 @@ class Releaser:
         return True
 
     def _same_leaves(self, node: str) -> dict[str, str | None]:
+        """The labels of the nodes that are as good as this one: on its leaves, and in its NVLink domain."""
+        snapshot = self._ledger.snapshot
         labels: dict[str, str | None] = {}
-        for graph, _ in self._ledger.snapshot.wiring.site(node).ports.values():
+        for graph, _ in snapshot.wiring.site(node).ports.values():
             labels |= {f"{label_prefix(graph.role)}rail-{rail}": None for rail in range(len(graph.rails))}
             labels |= node_labels(graph, node)
+        if labels and node in snapshot.nodes:
+            labels[names.NVLINK_LABEL] = snapshot.nodes[node].labels.get(names.NVLINK_LABEL)
         return labels

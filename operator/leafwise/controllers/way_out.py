@@ -1,12 +1,13 @@
 """Leaving Leafwise for good, with no operator running and no pod restarted."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from leafwise.api import names
 from leafwise.api.base import API_VERSION, Json
-from leafwise.cluster.client import STRATEGIC, ApiError, Client
+from leafwise.cluster.client import NO_ANSWER, STRATEGIC, ApiError, Client
 from leafwise.cluster.objects import Object, work_name
 from leafwise.cluster.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, SERVICES, Resource
 from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
@@ -14,6 +15,7 @@ from leafwise.controllers.adopted.owners import Owner
 
 _GATE = {"name": names.GATE}
 _LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
+_NOTICE_SECONDS = 30
 _SUSPEND_PATHS = {each: kind.suspend for kind in KINDS.values() for each in kind.resources} | {
     TRAIN_JOBS: ("suspend",)
 }
@@ -78,11 +80,11 @@ class WayOut:
     def _ungate_deployment(self, raw: Json) -> None:
         """Its ReplicaSets get the same edit while it is paused, so it sees nothing to roll out."""
         deployment = Object.read(raw)
-        self._patch(DEPLOYMENTS, raw, {"spec": {"paused": True}})
         try:
+            self._patch_until_noticed(DEPLOYMENTS, raw, {"spec": {"paused": True}})
             selector = f"{names.INFERENCE_JOB_LABEL}={deployment.name}"
             for replica_set in self._list(REPLICA_SETS, selector, deployment.namespace):
-                self._patch(REPLICA_SETS, replica_set, {"spec": {"template": _LIFT}})
+                self._patch_until_noticed(REPLICA_SETS, replica_set, {"spec": {"template": _LIFT}})
             self._patch(DEPLOYMENTS, raw, {"spec": {"template": _LIFT}})
         finally:
             self._patch(DEPLOYMENTS, raw, {"spec": {"paused": False}})
@@ -96,7 +98,7 @@ class WayOut:
         # What Leafwise generated is dealt with: a TrainingJob's Job never replaces a pod.
         generated = {names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL} & owner.object.labels.keys()
         ended = not (owner.wants_pods or owner.suspended)
-        if _has_gate(raw["spec"]) and not (generated or ended or owner.object.owner):
+        if _has_gate(raw["spec"]) and not (generated or ended):
             self._outcome.still_gated.append(name)
 
     def _release(self, resource: Resource, raw: Json, name: str) -> None:
@@ -106,6 +108,17 @@ class WayOut:
     def _patch(self, resource: Resource, raw: Json, patch: Json) -> None:
         if not self._dry_run:
             self._client.patch(resource, *Object.read(raw).key, patch, STRATEGIC)
+
+    def _patch_until_noticed(self, resource: Resource, raw: Json, patch: Json) -> None:
+        """The controllers watch each kind by itself, and could otherwise see the edits in another order."""
+        self._patch(resource, raw, patch)
+        gives_up_at = time.monotonic() + _NOTICE_SECONDS
+        while not self._dry_run and (now := self._client.get(resource, *Object.read(raw).key)):
+            if now["status"].get("observedGeneration") == now["metadata"]["generation"]:
+                return
+            if time.monotonic() > gives_up_at:
+                raise ApiError(NO_ANSWER, "its controller does not answer")
+            time.sleep(0.05)
 
     def _list(self, resource: Resource, labels: str = "", namespace: str = "") -> Iterator[Json]:
         try:

@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.cluster.membership import JOBSET, KUBEFLOW, LWS
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import JOBS, Resource
+
+_ALL = MAX_GANG_SIZE
+_EXCLUSIVE_JOBS = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 
 class Part(NamedTuple):
@@ -20,8 +24,8 @@ class Part(NamedTuple):
     template: Json | None = None
     expected: int | None = None
     """How many of its pods should be alive now. The default is all that have not succeeded."""
-    later: bool = False
-    """Its pods are made only once earlier ones run, so waiting for them would deadlock."""
+    at_once: int = _ALL
+    """How many of its pods are made before any pod of the gang runs."""
 
 
 class Roster(NamedTuple):
@@ -45,12 +49,16 @@ def _index(pod: Pod, label: str, first: int = 0) -> int | None:
     return int(text) - first if text.isdecimal() else None
 
 
-def _job_part(name: str, spec: Json, succeeded: int, *, later: bool = False) -> Part:
+def _annotations(holder: Json) -> Json:
+    return (holder.get("metadata") or {}).get("annotations") or {}
+
+
+def _job_part(name: str, spec: Json, succeeded: int) -> Part:
     parallelism, completions = spec.get("parallelism", 1), spec.get("completions")
     if completions is None:  # A work queue: once one pod has succeeded, no other is made.
-        return Part(name, parallelism, spec["template"], 0 if succeeded else parallelism, later)
+        return Part(name, parallelism, spec["template"], 0 if succeeded else parallelism)
     size = min(parallelism, completions)
-    return Part(name, size, spec["template"], max(min(size, completions - succeeded), 0), later)
+    return Part(name, size, spec["template"], max(min(size, completions - succeeded), 0))
 
 
 def _job(job: Json, pods: Sequence[Pod]) -> Roster:
@@ -85,15 +93,16 @@ def _job_set(job_set: Json, pods: Sequence[Pod]) -> Roster:
         awaited = {each["name"]: each["status"] for each in job.get("dependsOn") or ()}
         if name not in started and ("Complete" in awaited.values() or distant & awaited.keys()):
             distant.add(name)
-        follows = "Ready" in awaited.values() or (in_order and bool(parts))
-        for index in range(replicas):
-            key = f"{name}/{index}"
-            part = _job_part(
-                key, job["template"]["spec"], succeeded[key], later=follows and name not in started
-            )
-            parts.append(
-                part._replace(expected=0) if name in distant or complete.get(name, 0) >= replicas else part
-            )
+        at_once = _ALL
+        if name not in started and ("Ready" in awaited.values() or (in_order and parts)):
+            at_once = 0
+        elif _EXCLUSIVE_JOBS in _annotations(job_set) | _annotations(job["template"]):
+            at_once = 1  # JobSet's webhook refuses a Job's other pods until its first has a node.
+        idle = name in distant or complete.get(name, 0) >= replicas
+        # One Job more than the limit is enough to be refused for it.
+        for index in range(min(replicas, MAX_GANG_SIZE + 1 - len(parts))):
+            part = _job_part(f"{name}/{index}", job["template"]["spec"], succeeded[f"{name}/{index}"])
+            parts.append(part._replace(at_once=at_once, expected=0 if idle else part.expected))
     return Roster(parts, position)
 
 
@@ -116,43 +125,40 @@ def _mpi_job(job: Json, pods: Sequence[Pod]) -> Roster:
     # The older kubeflow.org/v1 controller always makes the launcher after its workers.
     late = spec.get("launcherCreationPolicy") == "WaitForWorkersReady" or job["apiVersion"].endswith("/v1")
     parts = [
-        part._replace(later=late and part.name == "launcher")
+        part._replace(at_once=0) if late and part.name == "launcher" else part
         for part in _replica_parts(spec["mpiReplicaSpecs"])
     ]
-    first_worker = int(bool(spec.get("runLauncherAsWorker")))
 
     def position(pod: Pod) -> tuple[str, int | None]:
-        kind = _replica_type(pod)
-        return kind, _index(pod, KUBEFLOW + "replica-index", first_worker) if kind == "worker" else 0
+        """The index label starts at 0 or at 1, by the controller's version. The name always starts at 0."""
+        kind, number = _replica_type(pod), pod.name.rpartition("-")[2]
+        return kind, int(number) if kind == "worker" and number.isdecimal() else 0
 
     return Roster(parts, position)
-
-
-def _leader_and_rest(label: str, first: int = 0) -> Callable[[Pod], tuple[str, int | None]]:
-    def position(pod: Pod) -> tuple[str, int | None]:
-        index = _index(pod, label, first)
-        return ("leader", 0) if index == 0 else ("rest", index and index - 1)
-
-    return position
 
 
 def _leader_worker_set(lws: Json, pods: Sequence[Pod]) -> Roster:
     group = lws["spec"]["leaderWorkerTemplate"]
     # With exclusive placement the workers are made once the leader has its node.
-    exclusive = LWS + "exclusive-topology" in (lws["metadata"].get("annotations") or {})
-    later = exclusive or lws["spec"].get("startupPolicy") == "LeaderReady"
+    later = (
+        LWS + "exclusive-topology" in _annotations(lws) or lws["spec"].get("startupPolicy") == "LeaderReady"
+    )
     leader = Part("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
-    rest = Part("rest", group.get("size", 1) - 1, group["workerTemplate"], later=later)
-    return Roster([leader, rest], _leader_and_rest(LWS + "worker-index"))
+    rest = Part("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else _ALL)
+
+    def position(pod: Pod) -> tuple[str, int | None]:
+        index = _index(pod, LWS + "worker-index", first=1)
+        return ("leader", 0) if index == -1 else ("rest", index)
+
+    return Roster([leader, rest], position)
 
 
 def _stateful_set(stateful_set: Json, pods: Sequence[Pod]) -> Roster:
     spec = stateful_set["spec"]
-    replicas, later = spec.get("replicas", 1), spec.get("podManagementPolicy") != "Parallel"
-    leader = Part("leader", min(replicas, 1), spec["template"])
-    rest = Part("rest", max(replicas - 1, 0), spec["template"], later=later)
+    at_once = _ALL if spec.get("podManagementPolicy") == "Parallel" else 1
     first = (spec.get("ordinals") or {}).get("start", 0)
-    return Roster([leader, rest], _leader_and_rest("apps.kubernetes.io/pod-index", first))
+    part = Part("", spec.get("replicas", 1), spec["template"], at_once=at_once)
+    return Roster([part], lambda pod: ("", _index(pod, "apps.kubernetes.io/pod-index", first)))
 
 
 def of_size(size: int) -> Roster:

@@ -17,10 +17,20 @@ class Seat:
     """Neither ended nor terminating."""
     needed: bool
     """It has a pod, or its owner is going to make one."""
+    later: bool
+    """Its pod is made only once earlier ones run, so waiting for it would deadlock."""
+    recorded: str
+    """Its node in the Placement, if it has one."""
 
     @property
-    def missing(self) -> bool:
-        return self.needed and self.pod is None
+    def node(self) -> str:
+        """Where its pod is, or has been released to."""
+        return self.pod.destination if self.pod else ""
+
+    @property
+    def filled(self) -> bool:
+        """It has a pod, and no other controller gates that."""
+        return self.pod is not None and (self.pod.gated is None or self.pod.awaits_us)
 
 
 def line_up(roster: Roster, pods: Sequence[Pod], recorded: Sequence[str]) -> list[Seat]:
@@ -33,7 +43,8 @@ def line_up(roster: Roster, pods: Sequence[Pod], recorded: Sequence[str]) -> lis
     for part in roster.parts:
         if members[part.name] or _asks_for_placement(part):
             first = len(seats)
-            seats += _seat(part, first, members[part.name], recorded[first : first + part.size])
+            nodes = list(recorded[first : first + part.size])
+            seats += _seat(part, first, members[part.name], nodes + [""] * (part.size - len(nodes)))
     return seats
 
 
@@ -55,7 +66,7 @@ def _seat(
     )
     on_node = defaultdict(list)
     for index in reversed(free):
-        on_node[recorded[index] if index < len(recorded) else ""].append(index)
+        on_node[recorded[index]].append(index)
     for pod in floating[: len(free)]:
         own = [index for index in on_node[pod.destination] if index in free] if pod.destination else []
         index = own[-1] if own else next(iter(free))
@@ -63,7 +74,10 @@ def _seat(
         del free[index]
     expected = part.size - len(succeeded) if part.expected is None else part.expected
     awaited = set(list(free)[: max(expected - len(taken), 0)])
-    return [Seat(first + i, part, taken.get(i), i in taken or i in awaited) for i in range(part.size)]
+    return [
+        Seat(first + i, part, taken.get(i), i in taken or i in awaited, i >= part.at_once, recorded[i])
+        for i in range(part.size)
+    ]
 
 
 def _asks_for_placement(part: Part) -> bool:

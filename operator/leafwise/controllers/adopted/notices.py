@@ -1,21 +1,28 @@
 """An adopted workload has no status of ours, so its reasons go on its pods and into Events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from leafwise.api import names
 from leafwise.cluster.client import STRATEGIC
-from leafwise.cluster.objects import Record, timestamp
+from leafwise.cluster.objects import timestamp
 from leafwise.cluster.pods import Pod, PodCondition
-from leafwise.cluster.resources import PODS, Resource
+from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane
+from leafwise.controllers.adopted.owners import Owner
 from leafwise.controllers.context import Context
 from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import clipped
+from leafwise.placement.reasons import clipped, listed
 
 # Every pod of a gang gets each new reason, but only this many get each new wording of it.
 _KEPT_CURRENT = 8
+_PLACED = PodCondition(names.ADMITTED_CONDITION, "True", "Placed", "")
 
-Subject = tuple[Resource, Record]
+
+def other_gates(pods: Iterable[Pod]) -> Wait | None:
+    gates = sorted({gate for pod in pods if pod.gated for gate in pod.gated.gates} - {names.GATE})
+    return (
+        Wait("OtherGates", f"It is placed once these gates are lifted: {listed(gates)}.") if gates else None
+    )
 
 
 class Notices:
@@ -27,17 +34,19 @@ class Notices:
         self._announced.pop(work, None)
 
     def event(
-        self, pods: Sequence[Pod], owner: Subject | None, reason: str, message: str, *, warning: bool
+        self, pods: Sequence[Pod], owner: Owner | None, reason: str, message: str, *, warning: bool
     ) -> None:
-        subjects = [(PODS, pod) for pod in sorted(pods, key=lambda pod: pod.name)[:1]]
-        for resource, record in filter(None, [*subjects, owner]):
-            self._context.reporter.event(resource, record, reason, message, warning=warning)
+        reporter = self._context.reporter
+        if pods:
+            reporter.event(PODS, min(pods, key=lambda pod: pod.name), reason, message, warning=warning)
+        if owner:
+            reporter.event(owner.resource, owner.object, reason, message, warning=warning)
 
     def tell(
         self,
         work: str,
         pods: Sequence[Pod],
-        owner: Subject | None,
+        owner: Owner | None,
         wait: Wait | None,
         again: Callable[[float], object],
     ) -> None:
@@ -55,7 +64,14 @@ class Notices:
             self._set(gated, waits, again)
         elif not gated:
             self._announced.get(work, {}).pop(names.ADMITTED_CONDITION, None)
-        self._correct(placed, PodCondition(names.ADMITTED_CONDITION, "True", "Placed", ""), again)
+        for pod in placed:
+            if pod.other_scheduler and not pod.node and names.NODE_STAMP in pod.annotations:
+                text = f"The scheduler {pod.other_scheduler} has yet to bind it to {pod.destination}."
+                self._set(
+                    [pod], PodCondition(names.ADMITTED_CONDITION, "True", "OtherScheduler", text), again
+                )
+            else:
+                self._correct([pod], _PLACED, again)
 
         verdict = self._context.isolation.verdict(work, list(filter(None, map(ledger.claim_of, placed))))
         status = "Unknown" if verdict.holds is None else str(verdict.holds)
@@ -68,9 +84,7 @@ class Notices:
             self._announced.get(work, {}).pop(names.ISOLATED_CONDITION, None)
             self._correct(placed, isolated, again)
 
-    def _announce(
-        self, work: str, pods: Sequence[Pod], owner: Subject | None, condition: PodCondition
-    ) -> None:
+    def _announce(self, work: str, pods: Sequence[Pod], owner: Owner | None, condition: PodCondition) -> None:
         announced = self._announced.setdefault(work, {})
         on_pod = pods[0].condition(condition.type) if pods else None
         if condition.reason not in (announced.get(condition.type), on_pod and on_pod.reason):

@@ -1,18 +1,24 @@
 """The object that describes a gang. It is read when needed and never watched, so a CRD that is absent, or
 is installed later, needs no care."""
 
+import math
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.cluster import objects
 from leafwise.cluster.client import Client
 from leafwise.cluster.membership import Membership
 from leafwise.cluster.objects import Object
+from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import Resource
 from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
 
 _ENDED = ("Complete", "Completed", "Succeeded", "Failed")
+# An owner that is still making its pods is read no more often.
+_REREAD_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,12 @@ class Owner:
     def wants_pods(self) -> bool:
         return not (self.object.deleting or self.suspended or any(map(self.object.holds, _ENDED)))
 
+    def has_replaced(self, other: objects.Owner | None) -> bool:
+        """Whether that is an earlier object of this name, whose pods are about to be collected."""
+        if other is None or other.uid == self.object.uid:
+            return False
+        return (other.kind, other.name) == (self.resource.kind, self.object.name)
+
     def set_suspended(self, client: Client, suspended: bool) -> None:
         """The mark tells our suspension from its owner's, which we must never lift."""
         flag: object = suspended
@@ -48,6 +60,37 @@ class Owner:
     @property
     def suspended_by_us(self) -> bool:
         return names.SUSPENDED_STAMP in self.object.annotations
+
+
+class OwnerReader:
+    """Whatever matters in an owner changes its pods too, so it is read again when they change."""
+
+    def __init__(self, client: Client, member: Membership, wake: Callable[[float], object]) -> None:
+        self.owner: Owner | None = None
+        self._client = client
+        self._member = member
+        self._wake = wake
+        self._read_at = -math.inf
+        self._read_for: Hashable = None
+
+    def follow(self, pods: Iterable[Pod], now: float) -> None:
+        state = frozenset((pod.uid, pod.ended, pod.terminating) for pod in pods)
+        if state == self._read_for:
+            return
+        if now < self._read_at + _REREAD_SECONDS:
+            self._wake(self._read_at + _REREAD_SECONDS)
+        else:
+            self.owner = fetch_owner(self._client, self._member)
+            self._read_at, self._read_for = now, state
+
+    def poll(self, now: float, seconds: float = 2) -> None:
+        """While a pod is missing, only its owner can tell whether one is still to come."""
+        if now >= self._read_at + seconds:
+            self.expire()
+        self._wake(self._read_at + seconds)
+
+    def expire(self) -> None:
+        self._read_for = None
 
 
 def fetch_owner(client: Client, member: Membership) -> Owner | None:

@@ -13,7 +13,7 @@ from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import PODS
 from leafwise.cluster.shapes import full_shape
 from leafwise.controllers.adopted.members import Members
-from leafwise.controllers.adopted.notices import Notices
+from leafwise.controllers.adopted.notices import Notices, other_gates
 from leafwise.controllers.adopted.wishes import Unplaceable, read_wishes
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.replicas import Replicas
@@ -67,7 +67,9 @@ class AdoptedServices:
             if tracked.classifier and tracked.replicas:
                 key = id(tracked.classifier)
                 pods_of[key] = pods_of.get(key, 0) + len(tracked.replicas.pods)
-        for _, tracked in sorted(self._tracked.items()):
+        for work, tracked in sorted(self._tracked.items()):
+            if tracked.wait:
+                requests.held_back[work] = tracked.wait
             for service in self._services(tracked):
                 if tracked.classifier and tracked.replicas and id(tracked.classifier) in pods_of:
                     others = pods_of.pop(id(tracked.classifier)) - len(tracked.replicas.pods)
@@ -93,8 +95,8 @@ class AdoptedServices:
             if tracked := self._tracked.get(member.work):
                 with self._untold.retrying(member, member.work, now):
                     waits = (self._waits.get(service.work) for service in self._services(tracked))
-                    wait = tracked.wait or next(filter(None, waits), None)
-                    pods = list(self._members[member])
+                    pods = [pod for pod in self._members[member] if pod.active]
+                    wait = tracked.wait or next(filter(None, waits), None) or other_gates(pods)
                     self._notices.tell(member.work, pods, None, wait, partial(self._untold.add, member))
 
     def _services(self, tracked: _Tracked) -> Iterator[Service]:

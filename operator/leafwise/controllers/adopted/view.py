@@ -1,6 +1,8 @@
 """One adopted gang at one moment, and the same in the planner's terms."""
 
 import math
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +15,16 @@ from leafwise.api.placement import GangState
 from leafwise.api.training import Level
 from leafwise.cluster.membership import Membership, colocation
 from leafwise.cluster.pods import Pod
-from leafwise.cluster.shapes import full_shape
 from leafwise.controllers.adopted.kinds import KINDS, Roster, of_size
 from leafwise.controllers.adopted.lineup import Seat, line_up
 from leafwise.controllers.adopted.owners import Owner
+from leafwise.controllers.adopted.unborn import Needs, UnbornPods
 from leafwise.controllers.adopted.wishes import Unplaceable, Wishes, read_wishes
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import ADMITTED, Placement
 from leafwise.fabric.labels import label_prefix
-from leafwise.placement.demands import Gang, PodSet, classify
-from leafwise.placement.fit import Requirement, Shape
+from leafwise.placement.demands import Gang, PodSet, Running, classify
+from leafwise.placement.fit import Requirement
 from leafwise.placement.wiring import NetworkUse
 
 _GRACE_SECONDS = 30
@@ -41,6 +43,7 @@ class GangView:
     context: Context
     member: Membership
     owner: Owner | None
+    unborn: UnbornPods
     pods: Sequence[Pod]
     placement: Placement | None
     now: float
@@ -50,13 +53,13 @@ class GangView:
         return self.placement.spec.state if self.placement else None
 
     @property
-    def recorded(self) -> tuple[str, ...]:
-        return self.placement.spec.nodes if self.placement else ()
-
-    @property
     def incarnation(self) -> str:
         """It tells a workload from an earlier one of the same name."""
         return self.owner.object.uid if self.owner else ""
+
+    @property
+    def has_stale_placement(self) -> bool:
+        return self.placement is not None and self.placement.spec.digest != self.incarnation
 
     @cached_property
     def active(self) -> list[Pod]:
@@ -72,11 +75,18 @@ class GangView:
 
     @cached_property
     def _roster(self) -> Roster:
+        kind, name = self.member.kind, self.member.name
         if self.owner:
-            return KINDS[self.member.kind].roster(self.owner.raw, [p for p in self.pods if not p.terminating])
-        if self.member.kind in KINDS:
-            text = f"There is no {self.member.kind} named {self.member.name} to say how large the gang is."
-            raise Unplaceable("OwnerMissing", text)
+            try:
+                return KINDS[kind].roster(self.owner.raw, [pod for pod in self.pods if not pod.terminating])
+            except KeyError as error:
+                raise Unplaceable("OwnerInvalid", f"{kind} {name} lacks the field {error}.") from None
+        if kind in KINDS:
+            group = KINDS[kind].resources[0].api_version
+            text = f"There is no {group} {kind} named {name} to say how large the gang is."
+            raise Unplaceable(
+                "OwnerMissing", f"{text} Pods of other kinds need the label {names.GANG_LABEL}."
+            )
         size = 1 if self.member.kind == "Pod" else self._wishes_of([]).gang_size
         if size is None:
             text = f"Pods with the label {names.GANG_LABEL} need the annotation {names.GANG_SIZE_ANNOTATION}."
@@ -85,13 +95,13 @@ class GangView:
 
     @cached_property
     def seats(self) -> list[Seat]:
-        if (size := sum(part.size for part in self._roster.parts)) > MAX_GANG_SIZE:
-            raise Unplaceable("GangTooLarge", f"It has {size} pods, and the limit is {MAX_GANG_SIZE}.")
-        return line_up(self._roster, self.pods, self.recorded)
+        if sum(max(part.size, 0) for part in self._roster.parts) > MAX_GANG_SIZE:
+            raise Unplaceable("GangTooLarge", f"It has more than {MAX_GANG_SIZE} pods, which is the limit.")
+        return line_up(self._roster, self.pods, self.placement.spec.nodes if self.placement else ())
 
     @cached_property
     def wishes(self) -> Wishes:
-        later = {seat.part.name: seat.part for seat in self.seats if seat.missing and seat.part.later}
+        later = {seat.part.name: seat.part for seat in self.needed if seat.later and not seat.pod}
         return self._wishes_of([(part.template or {}).get("metadata") or {} for part in later.values()])
 
     def _wishes_of(self, templates: Sequence[dict[str, dict[str, str]]]) -> Wishes:
@@ -113,90 +123,115 @@ class GangView:
     @property
     def complete(self) -> bool:
         """Every pod that can exist before any runs is there, and no other controller gates it."""
-        return all(
-            (not seat.pod.gated or seat.pod.awaits_us) if seat.pod else seat.part.later
-            for seat in self.needed
-        )
+        return all(seat.filled if seat.pod else seat.later for seat in self.needed)
 
     @property
     def longest_run(self) -> float:
         limit = self.owner.object.spec.get("activeDeadlineSeconds") if self.owner else None
         return limit + _GRACE_SECONDS if limit else math.inf
 
+    @property
+    def _priority(self) -> int:
+        return max((pod.priority for pod in self.active), default=0)
+
+    @property
+    def _first_created(self) -> float:
+        return min((pod.created for pod in self.active), default=self.now)
+
+    def running(self) -> Running | None:
+        """As it was admitted, so that no later edit of its pods can make it hard to evict."""
+        claims = tuple(filter(None, map(self.context.ledger.claim_of, self.placed)))
+        if not (claims and self.placement and self.state is GangState.BOUND):
+            return None
+        spec = self.placement.spec
+        gang = Gang(
+            work=self.member.work,
+            traffic_class=spec.traffic_class,
+            use=NetworkUse.of(spec.network, spec.traffic_class),
+            priority=self._priority,
+            created=self.owner.object.created if self.owner else self._first_created,
+            pod_sets=tuple(PodSet(size, shape) for shape, size in Counter(c.shape for c in claims).items()),
+            preemptible=any(names.PREEMPTIBLE_STAMP in pod.annotations for pod in self.placed),
+        )
+        budgets = self.context.limits.budgets_over(self.member.namespace, self.placed)
+        return Running(gang=gang, claims=claims, started=self.placement.since, budgets=budgets)
+
     def gang(self, seats: Sequence[Seat], *, joining: bool = False) -> Gang:
-        """These seats as one demand. When `joining`, they stay within what the running ranks have."""
+        """These seats as one demand. When `joining`, they stay within what the running workers have."""
+        joining = joining and any(seat.node for seat in self._workers)
         pods = [self._pod_set(seat, joining) for seat in seats]
         pod_sets = tuple(each._replace(size=len(list(run))) for each, run in groupby(pods))
         wishes, (traffic_class, use) = self.wishes, self.class_and_use
-        first = min((pod.created for pod in self.active), default=self.now)
-        recorded = tuple(self.recorded[seat.rank] if seat.rank < len(self.recorded) else "" for seat in seats)
+        recorded = tuple(seat.recorded for seat in seats)
         colocate = next(filter(None, map(colocation, self.active)), "")
         return Gang(
             work=self.member.work,
             traffic_class=traffic_class,
             use=use,
-            priority=max((pod.priority for pod in self.active), default=0),
-            created=self.owner.object.created if self.owner else first,
+            priority=self._priority,
+            created=self.owner.object.created if self.owner else self._first_created,
             pod_sets=pod_sets,
             required=None if joining else wishes.required,
             segment_size=1 if joining else wishes.segment_size,
             preemptible=wishes.preemptible and traffic_class is not TrafficClass.LATENCY,
             may_preempt=all(pod.gated.may_preempt for pod in self.active if pod.gated),
-            waiting_since=max(first, self.placement.since if self.placement else 0),
+            waiting_since=max(self._first_created, self.placement.since if self.placement else 0),
             longest_run=self.longest_run,
             kept=recorded if any(recorded) else (),
             colocate=self.member.work if joining else colocate,
-            near=tuple(pod.destination for pod in self.placed)
+            near=tuple(seat.node for seat in self._workers if seat.node)
             if joining
             else self.context.colocated(colocate),
         )
 
     @cached_property
     def class_and_use(self) -> tuple[TrafficClass, NetworkUse]:
-        """They are settled at admission."""
+        """They are settled at admission, but light work that grows can become bulk."""
         if self.placement and self.state in ADMITTED:
             spec = self.placement.spec
-            return spec.traffic_class, NetworkUse.of(spec.network, spec.traffic_class)
+            if spec.traffic_class is not TrafficClass.LIGHT or all(seat.recorded for seat in self.needed):
+                return spec.traffic_class, NetworkUse.of(spec.network, spec.traffic_class)
         rules, stated = self.context.ledger.rules, self.wishes.stated_class
         traffic_class = TrafficClass.LATENCY
         if stated != "latency":
+            # Ranks that have finished count too, or the last ones would come back as light work.
+            needs = [self._needs(seat) for seat in self.seats if seat.needed or seat.recorded]
             traffic_class = classify(
-                [PodSet(1, self._needs(seat)[0]) for seat in self.needed],
+                [PodSet(1, shape) for shape, _ in needs],
                 says_bulk=stated == "bulk",
-                uses_claims=any(self._needs(seat)[1] for seat in self.needed),
+                uses_claims=any(claims for _, claims in needs),
                 threshold=rules.spec.bulk_accelerators,
             )
         use = NetworkUse.of(self.wishes.network, traffic_class)
         return traffic_class, rules.use(self.member.namespace, traffic_class, use)
 
     def _pod_set(self, seat: Seat, joining: bool) -> PodSet:
-        shape = (
-            self.context.constraints.of_pod(self.member.work, seat.pod) if seat.pod else self._needs(seat)[0]
+        volumes = seat.pod.gated.volume_claims if seat.pod and seat.pod.gated else ()
+        member = self.member
+        shape = self.context.constraints.apply(
+            member.work, member.namespace, self._needs(seat).shape, volumes
         )
         if not self._is_worker(seat):
             return PodSet(1, shape, bystander=True)
         return PodSet(1, shape._replace(selector=shape.selector + self._bounds(seat)) if joining else shape)
 
-    def _needs(self, seat: Seat) -> tuple[Shape, bool]:
-        """Its shape, and whether it claims devices. A missing pod is taken to be like its siblings."""
-        if pod := seat.pod or self._examples.get(id(seat.part.template)):
-            return pod.shape, pod.claims_devices
-        template = {"metadata": {}, **(seat.part.template or {})}
-        try:
-            return full_shape(template, self.context.settings.accelerators), "resourceClaims" in template[
-                "spec"
-            ]
-        except (ArithmeticError, KeyError, TypeError, ValueError) as error:
-            raise Unplaceable(
-                "PodRefused", f"The template of its {seat.part.name} is invalid: {error!r}"
-            ) from None
+    def _needs(self, seat: Seat) -> Needs:
+        if seat.pod:
+            return Needs(seat.pod.shape, seat.pod.claims_devices)
+        known, template = self._needs_by_template, seat.part.template
+        if id(template) not in known:
+            assert self.owner and template  # Any other gang has one part, and a pod of it.
+            known[id(template)] = self.unborn.needs(self.owner.object, template)
+        return known[id(template)]
 
     @cached_property
-    def _examples(self) -> dict[int, Pod]:
-        """A pod for each template, best one that has no node yet, as only that keeps its selectors."""
+    def _needs_by_template(self) -> dict[int, Needs]:
+        """A missing pod is like its siblings: best a gated one, as only that has just its own selectors."""
         templates = {part.name: part.template for part in self._roster.parts}
-        pods = sorted(self.pods, key=lambda pod: not pod.node)
-        return {id(templates.get(self._roster.position(pod)[0])): pod for pod in pods}
+        return {
+            id(templates.get(self._roster.position(pod)[0])): Needs(pod.shape, pod.claims_devices)
+            for pod in sorted(self.pods, key=lambda pod: pod.gated is not None)
+        }
 
     def _is_worker(self, seat: Seat) -> bool:
         shape, claims_devices = self._needs(seat)
@@ -216,12 +251,12 @@ class GangView:
         if required:
             bounds.append(self._like(self._workers, _LEVEL_LABELS[required]))
         if size > 1:
-            first = self._workers.index(seat) // size * size
+            first = bisect_left(self._workers, seat.rank, key=lambda each: each.rank) // size * size
             bounds.append(self._like(self._workers[first : first + size], _LEVEL_LABELS[Level.LEAF]))
         return tuple(filter(None, bounds))
 
     def _like(self, peers: Sequence[Seat], label: str) -> Requirement | None:
         nodes = self.context.ledger.snapshot.nodes
-        on = (nodes.get(seat.pod.destination) for seat in peers if seat.pod)
+        on = (nodes.get(seat.node) for seat in peers)
         value = next((node.labels[label] for node in on if node and label in node.labels), None)
         return Requirement(label, "In", (value,)) if value else None

@@ -1,0 +1,26 @@
+import pytest
+
+from tests.adopted.played import PlayedControllers, install_kinds
+from tests.adopted.webhook import WebhookRelease
+
+
+@pytest.fixture
+def played(cluster):
+    install_kinds(cluster)
+    controllers = PlayedControllers(cluster)
+    cluster.health_checks.append(controllers.check_running)
+    yield
+    controllers.stop()
+
+
+@pytest.fixture
+def release(cluster, stopped_operator, tmp_path):
+    """Installed, with the operator still stopped."""
+    release = WebhookRelease(cluster, tmp_path)
+    try:
+        release.install()
+        yield release
+    finally:
+        cluster.health_checks.clear()
+        if release.installed:
+            release.uninstall()

@@ -1,0 +1,194 @@
+"""The controllers of JobSet, Kubeflow and LeaderWorkerSet, played as far as placement can tell: the names
+and labels of their pods, the order in which those appear, and what suspending does. Their Jobs are real."""
+
+import threading
+from copy import deepcopy
+
+from leafwise.sandbox import ApiError, Json
+from tests.adopted.builders import API_VERSIONS, pod, workload
+from tests.support.cluster import Cluster
+
+JOBSET = "jobset.sigs.k8s.io/"
+KUBEFLOW = "training.kubeflow.org/"
+LWS = "leaderworkerset.sigs.k8s.io/"
+KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet")
+
+# The part of Kubeflow's torch-distributed runtime that becomes a JobSet, for nodes of eight GPUs.
+_NODE = {"name": "node", "image": "pytorch/pytorch", "resources": {"limits": {"nvidia.com/gpu": 8}}}
+RUNTIMES = {"torch-distributed": {"spec": {"restartPolicy": "Never", "containers": [_NODE]}}}
+
+
+def install_kinds(cluster: Cluster) -> None:
+    """With no schema. They stay, as the garbage collector is slow to forget a kind."""
+    for kind in KINDS:
+        group, version = API_VERSIONS[kind].split("/")
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        served = {"served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+        spec = {"group": group, "scope": "Namespaced", "versions": [{"name": version, **served}]}
+        cluster.apply(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": f"{kind.lower()}s.{group}"},
+                "spec": {**spec, "names": {"kind": kind, "plural": f"{kind.lower()}s"}},
+            }
+        )
+    cluster.wait_for(lambda: set(KINDS) <= cluster.resources().keys())
+
+
+class PlayedControllers:
+    """Level-triggered: any change leads to one look at everything in the test's namespace."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._changed, self._stopped = threading.Event(), False
+        self._pods: dict[str, Json] = {}
+        self._jobs: dict[str, Json] = {}
+        for kind in (*KINDS, "Job", "Pod"):
+            cluster.watch(kind, lambda *_: self._changed.set())
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def check_running(self) -> None:
+        if not self._thread.is_alive():
+            raise RuntimeError("A played controller has crashed")
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._changed.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
+        while self._changed.wait() and not self._stopped:
+            self._changed.clear()
+            self._pods, self._jobs = (
+                {each["metadata"]["name"]: each for each in self._cluster.list(kind)}
+                for kind in ("Pod", "Job")
+            )
+            for kind, step in zip(KINDS, steps, strict=True):
+                for owner in self._cluster.list(kind):
+                    try:
+                        step(owner, owner["metadata"]["name"], owner["spec"])
+                    except ApiError as error:
+                        if error.status not in (404, 409):
+                            raise
+
+    def _train_job(self, owner: Json, name: str, spec: Json) -> None:
+        made_from = deepcopy(RUNTIMES[spec["runtimeRef"]["name"]])
+        for patch in spec.get("runtimePatches", ()):
+            (target,) = patch["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
+            given = target["template"]["spec"]["template"]
+            made_from = {"metadata": given["metadata"], "spec": made_from["spec"] | given.get("spec", {})}
+        nodes = spec["trainer"]["numNodes"]
+        job = {"parallelism": nodes, "completions": nodes, "template": made_from}
+        jobs = [{"name": "node", "template": {"spec": job}}]
+        job_set = workload("JobSet", name, replicatedJobs=jobs, suspend=spec.get("suspend", False))
+        job_set["metadata"] |= _owned_by(owner)
+        self._cluster.apply(job_set)
+
+    def _job_set(self, owner: Json, name: str, spec: Json) -> None:
+        in_order = spec.get("startupPolicy", {}).get("startupPolicyOrder") == "InOrder"
+        exclusive = "alpha.jobset.sigs.k8s.io/exclusive-topology" in owner["metadata"].get("annotations", {})
+        reached: dict[str, set[str]] = {}
+        for part in spec["replicatedJobs"]:
+            jobs = [f"{name}-{part['name']}-{index}" for index in range(part.get("replicas", 1))]
+            awaited = [(each["name"], each["status"]) for each in part.get("dependsOn", ())]
+            awaited += [(earlier, "Ready") for earlier in reached if in_order]
+            reached[part["name"]] = set.intersection(*(_reached(self._jobs.get(job)) for job in jobs))
+            for index, job in enumerate(jobs):
+                if job not in self._jobs and not all(status in reached[each] for each, status in awaited):
+                    continue
+                wanted = {"completionMode": "Indexed", **part["template"]["spec"]}
+                # JobSet's webhook refuses a Job's other pods until its first has a node.
+                if exclusive and not self._is_scheduled(f"{job}-0-"):
+                    wanted["parallelism"] = 1
+                labels = {"jobset-name": name, "replicatedjob-name": part["name"], "job-index": str(index)}
+                self._keep_job(owner, job, wanted, _prefixed(JOBSET, labels), spec.get("suspend", False))
+
+    def _pytorch_job(self, owner: Json, name: str, spec: Json) -> None:
+        for kind, part in spec["pytorchReplicaSpecs"].items():
+            for index in range(part.get("replicas", 1)):
+                labels = {"job-name": name, "replica-type": kind.lower(), "replica-index": str(index)}
+                self._keep_replica(owner, f"{name}-{kind.lower()}-{index}", part, labels)
+
+    def _mpi_job(self, owner: Json, name: str, spec: Json) -> None:
+        launcher, workers = (spec["mpiReplicaSpecs"][kind] for kind in ("Launcher", "Worker"))
+        names = [f"{name}-worker-{index}" for index in range(workers["replicas"])]
+        for index, worker in enumerate(names):
+            labels = {"job-name": name, "job-role": "worker", "replica-index": str(index)}
+            self._keep_replica(owner, worker, workers, labels)
+        waits = spec.get("launcherCreationPolicy") == "WaitForWorkersReady"
+        if f"{name}-launcher" in self._jobs or not waits or all(map(self._is_ready, names)):
+            made_from = deepcopy(launcher["template"])
+            made_from["spec"]["restartPolicy"] = "OnFailure"
+            labels = _prefixed(KUBEFLOW, {"job-name": name, "job-role": "launcher"})
+            self._keep_job(owner, f"{name}-launcher", {"template": made_from}, labels, _is_suspended(owner))
+
+    def _leader_worker_set(self, owner: Json, name: str, spec: Json) -> None:
+        """The real one makes its pods through StatefulSets, and labels them in a webhook."""
+        group = spec["leaderWorkerTemplate"]
+        for number in range(spec.get("replicas", 1)):
+            leader = f"{name}-{number}"
+            has_workers = spec.get("startupPolicy") != "LeaderReady" or self._is_ready(leader)
+            for index in range(group["size"] if has_workers and leader in self._pods else 1):
+                made_from = (not index and group.get("leaderTemplate")) or group["workerTemplate"]
+                labels = _prefixed(
+                    LWS, {"name": name, "group-index": str(number), "worker-index": str(index)}
+                )
+                self._keep_pod(owner, f"{leader}-{index}" if index else leader, made_from, labels)
+
+    def _keep_replica(self, owner: Json, name: str, part: Json, labels: dict[str, str]) -> None:
+        if not _is_suspended(owner):
+            spec = {**part["template"]["spec"], "restartPolicy": part.get("restartPolicy", "Never")}
+            self._keep_pod(owner, name, {**part["template"], "spec": spec}, _prefixed(KUBEFLOW, labels))
+        elif name in self._pods and "deletionTimestamp" not in self._pods[name]["metadata"]:
+            self._cluster.delete("Pod", name)
+
+    def _keep_pod(self, owner: Json, name: str, made_from: Json, labels: dict[str, str]) -> None:
+        if name not in self._pods:
+            self._cluster.create(pod(name, made_from, labels, **_owned_by(owner)))
+
+    def _keep_job(self, owner: Json, name: str, spec: Json, labels: dict[str, str], suspend: bool) -> None:
+        changing = {"suspend": suspend, "parallelism": spec.get("parallelism", 1)}
+        if name not in self._jobs:
+            job = workload("Job", name, **deepcopy(spec) | changing)
+            on_pods = job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})
+            on_pods |= labels
+            job["metadata"] |= {"labels": on_pods, **_owned_by(owner)}
+            self._cluster.create(job)
+        elif not changing.items() <= self._jobs[name]["spec"].items():
+            self._cluster.patch("Job", name, {"spec": changing})
+
+    def _is_ready(self, name: str) -> bool:
+        return name in self._pods and self._pods[name]["status"]["phase"] == "Running"
+
+    def _is_scheduled(self, prefix: str) -> bool:
+        return any(
+            name.startswith(prefix) and "nodeName" in each["spec"] for name, each in self._pods.items()
+        )
+
+
+def _reached(job: Json | None) -> set[str]:
+    if job is None:
+        return set()
+    status, pods = job["status"], job["spec"]["completions"]
+    counts = {
+        "Complete": status.get("succeeded", 0),
+        "Ready": status.get("succeeded", 0) + status.get("ready", 0),
+    }
+    return {word for word, count in counts.items() if count >= pods}
+
+
+def _is_suspended(owner: Json) -> bool:
+    return owner["spec"].get("runPolicy", {}).get("suspend", False)
+
+
+def _prefixed(prefix: str, labels: dict[str, str]) -> dict[str, str]:
+    return {prefix + key: value for key, value in labels.items()}
+
+
+def _owned_by(owner: Json) -> Json:
+    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True, **identity}
+    return {"ownerReferences": [reference]}

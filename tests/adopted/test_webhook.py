@@ -1,0 +1,128 @@
+"""The real API server calls the operator over TLS, with the chart's certificate and configuration."""
+
+import json
+import subprocess
+
+from leafwise.sandbox.operator_process import LEAFWISE
+from tests.adopted.builders import (
+    GATE,
+    deployment,
+    event,
+    job,
+    on_node,
+    pod,
+    stamped_classes,
+    template,
+    told,
+    uids,
+)
+from tests.support.jobs import (
+    condition,
+    groups_of,
+    inference_job,
+    live_pods,
+    policy,
+    running,
+    training_job,
+    wire,
+)
+from tests.support.paths import ROOT
+
+KUEUE = {"name": "kueue.x-k8s.io/admission"}
+
+
+def template_gates(cluster, kind):
+    return [each["spec"]["template"]["spec"].get("schedulingGates") for each in cluster.list(kind)]
+
+
+def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, release):
+    wire(cluster, 3, 1)
+    stopped_operator.start(*release.flags)
+    release.wait_until_called()
+    assert [release.gates(stated) for stated in ("latency", "auto", "misspelt")] == [[GATE]] * 3
+    assert release.gates("bulk", schedulingGates=[KUEUE]) == [KUEUE, GATE]
+    assert release.gates("bulk", schedulingGates=[GATE]) == [GATE]
+    assert release.gates("bulk", nodeName="a1") == []
+
+    example = ROOT / "examples" / "one-label.yaml"
+    cluster.kubectl("apply", "-f", example)
+    assert stamped_classes(running(cluster, "summarise", 2)) == {"Latency"}
+    assert stamped_classes(running(cluster, "finetune", 2)) == {"Bulk"}
+    cluster.kubectl("delete", "-f", example)
+
+    cluster.create(training_job("train", 2))
+    assert groups_of(running(cluster, "train", 2)) == {"a": 2}
+    cluster.create(inference_job("chat", 1))
+    replicas = running(cluster, "chat", 1)
+    assert groups_of(replicas) == {"b": 1}
+    assert template_gates(cluster, "Job") == template_gates(cluster, "Deployment") == [None]
+
+    secret = release.secret()
+    release.upgrade("--set=logFormat=json")
+    assert release.secret() == secret
+    assert release.gates("bulk") == [GATE]
+
+    stopped_operator.kill()
+    assert release.gates("bulk") is release.gates("auto") is None
+    assert release.gates(None) == release.gates("bulk", "kube-system") == []
+    assert release.gates("bulk", release.namespace) == []
+    cluster.delete("Pod", replicas[0]["metadata"]["name"])
+    assert uids(running(cluster, "chat", 1)) != uids(replicas)
+    cluster.create(
+        pod("stray", template("stray", "latency", 1, schedulingGates=[], nodeSelector=on_node("a3")))
+    )
+    running(cluster, "stray", 1)
+
+    stopped_operator.start(*release.flags)
+    shared = cluster.wait_for(lambda: condition(cluster.get("Pod", "stray"), "leafwise.dev/Isolated"))
+    assert (shared["status"], shared["reason"]) == ("False", "LeafShared")
+    assert f"TrainingJob {cluster.namespace}/train" in event(cluster, "stray", "LeafShared")
+
+
+def way_out(cluster, *flags):
+    command = [*LEAFWISE, "release", "--all", *flags]
+    done = subprocess.run(
+        command, env=cluster.plane.environment(), capture_output=True, text=True, check=True
+    )
+    return done.stdout
+
+
+def test_after_the_way_out_and_an_uninstall_everything_runs_on(cluster, stopped_operator, release):
+    wire(cluster, 2, 2, 2)
+    cluster.create(policy(latency={"maxLeafGroups": 1}))
+    stopped_operator.start()  # Serving no webhook, it writes the gate into the templates that it generates.
+    cluster.create(training_job("train", 2))
+    cluster.create(inference_job("chat", 2))
+    cluster.create(deployment("vllm", 1))
+    counts = {"train": 2, "chat": 2, "vllm": 1}
+    before = {app: uids(running(cluster, app, count)) for app, count in counts.items()}
+    cluster.create(job("waiting", 3))
+    waiting = told(cluster, "waiting", "IsolationConflict")
+    stopped_operator.kill()
+    for name, marks in {"taken-back": {"placed.leafwise.dev/suspended": "true"}, "paused": {}}.items():
+        suspended = job(name, 1, template(name, None, 0), suspend=True)
+        cluster.create(suspended | {"metadata": {"name": name, "annotations": marks}})
+    cluster.create(pod("queued", template("queued", gpus=0, schedulingGates=[KUEUE, GATE])))
+    made = deployment("made", 0)  # By some other operator, which would not be listed in its place.
+    owner = {"apiVersion": "example.com/v1", "kind": "Model", "name": "m", "uid": "1", "controller": True}
+    cluster.create(made | {"metadata": {"name": "made", "ownerReferences": [owner]}})
+
+    assert f"Pod {cluster.namespace}/queued released (dry run)" in way_out(cluster, "--dry-run")
+    assert cluster.get("Pod", "queued")["spec"]["schedulingGates"] == [KUEUE, GATE]
+    outcome = json.loads(way_out(cluster, "-o", "json").replace(f"{cluster.namespace}/", ""))
+    assert outcome["stillGated"] == ["Deployment made", "Deployment vllm", "Job waiting"]
+    assert outcome["resumed"] == ["Job taken-back"]
+    assert sorted(name.split()[0] for name in outcome["detached"]) == ["Deployment", "Job", "Service"]
+    assert cluster.get("Pod", "queued")["spec"]["schedulingGates"] == [KUEUE]
+    assert cluster.get("Job", "paused")["spec"]["suspend"]
+
+    release.uninstall()
+    # This is what deleting the CRDs does. In the foreground, it is over once the objects have gone.
+    cluster.kubectl("delete", "trainingjobs,inferencejobs,placements", "--all", "--cascade=foreground")
+    assert uids(running(cluster, "waiting", 3)) == uids(waiting)
+    assert {app: uids(live_pods(cluster, app)) for app in counts} == before
+    cluster.kubectl("scale", "deployment/chat", "--replicas=3")
+    cluster.wait_for(lambda: len(live_pods(cluster, "chat")) == 3)
+    assert not any(each["spec"].get("schedulingGates") for each in live_pods(cluster, "chat"))
+    assert before["chat"] < uids(live_pods(cluster, "chat"))
+    assert len(cluster.list("ReplicaSet", labels="app=chat")) == 1

@@ -1,0 +1,70 @@
+"""A second release of the chart, whose webhook is the operator on this machine."""
+
+from base64 import b64decode
+from pathlib import Path
+
+from leafwise.sandbox import ApiError, Json
+from leafwise.sandbox.control_plane import free_ports
+from tests.adopted.builders import pod, template
+from tests.support.cluster import Cluster
+from tests.support.paths import CHART
+
+NAME = "hooked-leafwise"
+
+
+class WebhookRelease:
+    def __init__(self, cluster: Cluster, certificates: Path) -> None:
+        self._cluster, self._certificates = cluster, certificates
+        self.namespace = cluster.new_namespace()
+        (self._port,) = free_ports(1)
+        self.installed = False
+
+    @property
+    def flags(self) -> list[str]:
+        """For the operator."""
+        return [
+            "--listen-address=127.0.0.1",
+            f"--webhook-port={self._port}",
+            f"--webhook-certs={self._certificates}",
+        ]
+
+    def install(self) -> None:
+        self.upgrade()
+        # Only the Service differs from a real install, as no pod runs here.
+        local = {"type": "ExternalName", "externalName": "localhost"}
+        gone = dict.fromkeys(("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"))
+        self._cluster.patch("Service", f"{NAME}-webhook", {"spec": local | gone}, namespace=self.namespace)
+        for name, text in self.secret().items():
+            (self._certificates / name).write_bytes(b64decode(text))
+
+    def upgrade(self, *options: str) -> None:
+        values = f"--set=webhook.port={self._port},nodeSelector.runs=nowhere,rbac.aggregate=false"
+        self.installed = True
+        self._helm("upgrade", "--install", "hooked", CHART, "--skip-crds", values, *options)
+
+    def uninstall(self) -> None:
+        self._helm("uninstall", "hooked")
+        self.installed = False
+        self._cluster.wait_for(lambda: self.gates("bulk") == [])
+
+    def secret(self) -> Json:
+        return self._cluster.get("Secret", f"{NAME}-webhook", namespace=self.namespace)["data"]
+
+    def wait_until_called(self) -> None:
+        self._cluster.wait_for(lambda: self.gates("bulk"), "the webhook to gate a pod")
+
+    def gates(self, stated: str | None, namespace: str | None = None, **spec: object) -> list[Json] | None:
+        """Those that a new pod would have. None if it is refused for want of an answer."""
+        made = pod("probe", template("probe", stated, **{"schedulingGates": [], **spec}))
+        path = self._cluster.path("Pod", namespace=namespace)
+        try:
+            return self._cluster.request("POST", path, made, query={"dryRun": "All"})["spec"].get(
+                "schedulingGates", []
+            )
+        except ApiError as error:
+            if "failed calling webhook" not in error.message:
+                raise
+            return None
+
+    def _helm(self, *args: str | Path) -> None:
+        self._cluster.plane.run("helm", "--namespace", self.namespace, *args)

@@ -45,6 +45,11 @@ def test_a_trace_gives_a_table_a_plot_and_a_warning(simulate, tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_dates_that_a_spreadsheet_turned_into_numbers_are_pointed_out(simulate, tmp_path):
+    (tmp_path / "days.csv").write_text("submit,duration,gpus\n46035.375,60,8\n46036.5,60,8\n")
+    assert "are read as seconds" in simulate("--trace days.csv --policy kueue").stderr
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

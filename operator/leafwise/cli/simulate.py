@@ -27,6 +27,8 @@ from leafwise.simulation.traces import read_trace
 from leafwise.simulation.workload import MOST_DAYS, Job, Mix, Workload, from_trace, reference
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
+# The years 2009 to 2036, as a spreadsheet numbers them.
+_SPREADSHEET_DAYS = range(40_000, 50_000)
 
 _option = partial(click.option, show_default=True)
 
@@ -139,6 +141,9 @@ def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:
     jobs = [job for job in trace.jobs if job.gpus <= cluster.gpus]
     if not jobs:
         raise SimulationError(f"every job of {path} needs more than the fabric's {cluster.gpus} GPUs")
+    first, last = min(job.submitted for job in jobs), max(job.submitted for job in jobs)
+    if int(first) in _SPREADSHEET_DAYS and last - first < MOST_DAYS:
+        _warn(f"submit times such as {first:g} are read as seconds; write a spreadsheet's dates as ISO 8601")
     if trace.skipped:
         _warn(f"jobs left out because they never ran or had no GPU: {trace.skipped}")
     if too_large := len(trace.jobs) - len(jobs):

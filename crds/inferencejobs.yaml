@@ -301,7 +301,7 @@ spec:
                 type: string
                 description: The label selector of the pods, for autoscalers.
               conditions:
-                description: Admitted, Isolated and Available; Reserved with reservedReplicas, and Spread with minLeafGroups.
+                description: Admitted, Isolated and Available; where they apply, also Reserved, Spread and SLOMet.
                 items:
                   description: One aspect of an object's state.
                   properties:

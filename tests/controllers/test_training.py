@@ -272,3 +272,17 @@ def test_a_running_gang_survives_a_release_that_reads_its_spec_differently(clust
     cluster.create(training_job("later", 1))
     reaches(cluster, "later", "Running")
     reaches(cluster, "train", "Running", attempt=1)
+
+
+def test_a_deleted_service_comes_back_and_an_orphaned_job_is_named(cluster, operator):
+    wire(cluster, 4)
+    cluster.create(training_job("train", 2))
+    reaches(cluster, "train", "Running")
+    cluster.delete("Service", "train")
+    cluster.wait_for(lambda: cluster.find("Service", "train"), timeout=30)
+
+    cluster.kubectl("delete", "trainingjob", "train", "--cascade=orphan")
+    cluster.create(training_job("train", 2))
+    waits(cluster, "train", "NameTaken", "Job train-1")
+    cluster.kubectl("delete", "job/train-1", "service/train")
+    reaches(cluster, "train", "Running")

@@ -2,7 +2,17 @@
 
 from datetime import datetime
 
-from tests.support.jobs import live_pods, policy, priority_class, reaches, running, training_job, waits, wire
+from tests.support.jobs import (
+    inference_job,
+    live_pods,
+    policy,
+    priority_class,
+    reaches,
+    running,
+    training_job,
+    waits,
+    wire,
+)
 
 
 def test_small_jobs_backfill_until_the_first_in_line_holds_the_nodes(cluster, operator):
@@ -59,3 +69,14 @@ def test_quota_is_checked_for_the_whole_gang_before_a_pod_is_made(cluster, stopp
     assert {pod["metadata"]["labels"]["app"] for _, pod in history} == {"first"}
     cluster.kubelet.succeed(*workers)
     reaches(cluster, "second", "Running", attempt=1)
+
+
+def test_a_service_over_its_quota_says_so_and_can_still_shrink(cluster, operator):
+    wire(cluster, 1)
+    cluster.kubectl("create", "quota", "gpus", "--hard=requests.nvidia.com/gpu=2")
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", "gpus")["status"]["used"])
+    cluster.create(inference_job("chat", 3))
+    waits(cluster, "chat", "QuotaExceeded", "gpus", kind="InferenceJob")
+    operator.restart()
+    cluster.kubectl("scale", "inferencejob/chat", "--replicas=1")
+    running(cluster, "chat", 1)

@@ -337,7 +337,8 @@ spec:
                 type: string
                 description: When the job succeeded or failed.
               conditions:
-                description: Admitted, Isolated and Suspended, and at the end Complete or Failed.
+                description: Admitted, Isolated and Suspended; Diagnosed with telemetry; at the end Complete or
+                  Failed.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -50,7 +50,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, create]
+    verbs: [get, list, watch, create]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -129,7 +129,7 @@ class InferenceJobStatus(Model):
     selector: str | None = None
     """The label selector of the pods, for autoscalers."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Admitted, Isolated and Available; Reserved with reservedReplicas, and Spread with minLeafGroups."""
+    """Admitted, Isolated and Available; where they apply, also Reserved, Spread and SLOMet."""
 
 
 OBJECT_RULES = (

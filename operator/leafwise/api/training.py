@@ -108,7 +108,7 @@ class TrainingJobStatus(Model):
     completion_time: Timestamp | None = None
     """When the job succeeded or failed."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Admitted, Isolated and Suspended, and at the end Complete or Failed."""
+    """Admitted, Isolated and Suspended; Diagnosed with telemetry; at the end Complete or Failed."""
 
 
 _WAITS = (

@@ -23,6 +23,7 @@ class Cache:
         self.quotas = self.add(Store(resources.QUOTAS, Object.read))
         self.budgets = self.add(Store(resources.BUDGETS, Object.read))
         self.jobs = self.add(Store(resources.JOBS, Object.read, names.TRAINING_JOB_LABEL))
+        self.services = self.add(Store(resources.SERVICES, Object.read, names.TRAINING_JOB_LABEL))
         self.deployments = self.add(Store(resources.DEPLOYMENTS, Object.read, names.INFERENCE_JOB_LABEL))
         self.placements = self.add(Store(resources.PLACEMENTS, Object.read))
         self.fabrics = self.add(Store(resources.FABRICS, Object.read))

@@ -123,15 +123,15 @@ class Previews:
             if not (error.refused or "webhook" in str(error)):
                 raise
             if not (settings.read_only and " cannot " in str(error) and " resource " in str(error)):
-                return _refusal(str(error))
+                return refusal(str(error))
         return Preview(pod["spec"], full_shape(pod, settings.accelerators))
 
 
-def _refusal(message: str) -> Wait:
+def refusal(message: str) -> Wait:
     """The server names the pod at random, which would make every retry a new message."""
     cause = message.partition(" is forbidden: ")[2] or message.partition(" is invalid: ")[2] or message
     reason = OVER_QUOTA if cause.startswith("exceeded quota") else "PodRefused"
-    return Wait(reason, f"The API server would refuse its pods: {cause}")
+    return Wait(reason, f"The API server refuses its pods: {cause}")
 
 
 def digest(value: object) -> str:

@@ -9,6 +9,7 @@ from leafwise.cluster.objects import Object, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import INFERENCE_JOBS
 from leafwise.controllers.context import Context
+from leafwise.controllers.previews import refusal
 from leafwise.controllers.reporting import Verdict
 from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import counted, listed
@@ -74,8 +75,8 @@ def _admitted(
         return Verdict("Admitted", False, wait.reason, wait.message + _STALLED_ROLLOUT * surging)
     if deployment and deployment.holds("ReplicaFailure"):
         cause = deployment.condition("ReplicaFailure").get("message", "")
-        text = cause.partition(" is forbidden: ")[2] or cause
-        return Verdict("Admitted", False, "PodRefused", f"The API server refuses its pods: {text}")
+        refused = refusal(cause)
+        return Verdict("Admitted", False, refused.reason, refused.message)
     if placed < spec.replicas:
         return Verdict(
             "Admitted", None, "Starting", f"{placed} of {spec.replicas} replicas have a node so far."

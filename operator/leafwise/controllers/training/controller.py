@@ -63,7 +63,8 @@ class TrainingJobs:
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and job.owner.uid)
         cache.training_jobs.on_change(lambda job: self._queue.add(job.key))
         cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
-        cache.jobs.on_change(self._owned_changed)
+        cache.jobs.on_change(self._labelled_changed)
+        cache.services.on_change(self._labelled_changed)
         cache.placements.on_change(self._owned_changed)
         cache.nodes.listen(self._node_changed)
         cache.quotas.listen(self._limit_changed)
@@ -232,7 +233,10 @@ class TrainingJobs:
         unaccounted = placement is None and view.batch_job is not None
         if view.ended or view.spec.suspend or view.state is GangState.ENDED or is_final(view) or unaccounted:
             return
-        if placement and view.now < placement.retry_at:
+        if orphan := self._orphan(view):
+            text = f"Job {orphan} has no owner, and runs pods under its name. Delete that Job first."
+            tracked.wait = Wait("NameTaken", text)
+        elif placement and view.now < placement.retry_at:
             tracked.wait = Wait(
                 placement.spec.reason, f"{placement.spec.message} Next try: {timestamp(placement.retry_at)}."
             )
@@ -244,6 +248,12 @@ class TrainingJobs:
             gang = waiting_gang(context, view, preview, self._previews.shape(view.work, view.job, preview))
             tracked.wait = context.refuses(view.job.namespace, gang.traffic_class)
             tracked.gang = None if tracked.wait else gang
+
+    def _orphan(self, view: JobView) -> str | None:
+        """As left by `kubectl delete --cascade=orphan` or `leafwise release`."""
+        owners = {pod.owner.name for pod in view.lingering if pod.owner and pod.active}
+        found = (self._context.cache.jobs.get((view.job.namespace, name)) for name in sorted(owners))
+        return next((job.name for job in found if job and job.owner is None), None)
 
     def _hold_finished_ranks(self, tracked: _Tracked, view: JobView, placement: Placement) -> None:
         """Workers end moments apart. The next gang gets a more compact place if their nodes free together."""
@@ -277,6 +287,9 @@ class TrainingJobs:
 
     def _preview(self, view: JobView) -> Preview | Refusal:
         return self._previews.of(view.job, worker_template(view.job, view.spec))
+
+    def _labelled_changed(self, made: Object) -> None:
+        self._queue.add((made.namespace, made.labels.get(names.TRAINING_JOB_LABEL, "")))
 
     def _owned_changed(self, owned: Object) -> None:
         if owned.owner and owned.owner.kind == TRAINING_JOBS.kind:

@@ -8,6 +8,7 @@ Each step looks only at what the cluster holds, so the operator can die between 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
@@ -115,6 +116,8 @@ class Lifecycle:
             self.abort(view, placement, ending)
         elif state is GangState.BOUND:
             self._wake(view.job, placement.since + view.runtime_left)
+            with suppress(Refused):  # Workers that have found each other run on without it.
+                self._make_service(view)
         elif sum(bool(pod.node) for pod in view.by_rank.values()) == view.spec.workers:
             nodes = tuple(view.by_rank[rank].node for rank in range(view.spec.workers))
             changes = {"nodes": nodes, "deadline": None, "aborts": 0, "reason": "", "message": ""}
@@ -169,9 +172,15 @@ class Lifecycle:
         ]
         return endings.disruption(view.pods, self._context.ledger.snapshot.nodes, needed)
 
+    def _make_service(self, view: JobView) -> None:
+        services = self._context.cache.services
+        existing = services.get(view.job.key)
+        if not (existing and view.job.owns(existing)):
+            services.accept(self._create(view, SERVICES, manifests.service(view.job)))
+
     def _make_job(self, view: JobView) -> None:
         context = self._context
-        self._create(view, SERVICES, manifests.service(view.job))
+        self._make_service(view)
         template = self._previews.as_written(view.job, manifests.worker_template(view.job, view.spec))
         body = manifests.indexed_job(
             view.job, view.spec, template, view.attempt, context.settings.accelerators

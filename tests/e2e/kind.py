@@ -50,7 +50,8 @@ class Kind:
         }
 
     def operator_log(self) -> str:
-        return self.kubectl("logs", "deployment/leafwise", f"--namespace={NAMESPACE}")
+        replicas = "--selector=app.kubernetes.io/component=operator"
+        return self.kubectl("logs", replicas, "--tail=-1", f"--namespace={NAMESPACE}")
 
     def describe(self) -> str:
         operator = ("logs", "deployment/leafwise", f"--namespace={NAMESPACE}", "--tail=100")

@@ -35,6 +35,10 @@ def containers(kind: Kind) -> dict[str, str]:
     }
 
 
+def operators(kind: Kind) -> list[Json]:
+    return kind.pods(namespace=NAMESPACE)
+
+
 def scale_serving(kind: Kind, replicas: int) -> None:
     kind.kubectl("scale", "inferencejob/chat", f"--replicas={replicas}")
     wait_for(
@@ -99,9 +103,23 @@ def test_free_gpus_beside_serving_go_to_a_light_job_and_not_to_a_bulk_one(kind: 
     wait_for(lambda: not kind.pods("leafwise.dev/training-job=light"))
 
 
+def test_the_webhook_gates_a_pod_that_only_has_the_label(kind: Kind) -> None:
+    spec = yaml.safe_load((ROOT / "examples/kind/inference.yaml").read_text())["spec"]["template"]["spec"]
+    metadata = {"name": "plain", "labels": {"app": "plain", "leafwise.dev/class": "latency"}}
+    kind.kubectl(
+        "apply",
+        "--filename=-",
+        stdin=json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}),
+    )
+    kind.kubectl("wait", "pod/plain", "--for=condition=Ready", "--timeout=120s")
+    (pod,) = kind.pods("app=plain")
+    assert pod["metadata"]["annotations"]["placed.leafwise.dev/class"] == "Latency"
+    assert kind.leaves([pod]) == kind.leaves(kind.pods(SERVING))
+    kind.kubectl("delete", "pod/plain")
+
+
 def test_the_operator_has_not_crashed_or_been_refused_anything(kind: Kind) -> None:
-    (pod,) = kind.pods(namespace=NAMESPACE)
-    assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in operators(kind)] == [0, 0]
     log = kind.operator_log()
     assert "Traceback" not in log
     assert "forbidden" not in log.lower()
@@ -109,7 +127,7 @@ def test_the_operator_has_not_crashed_or_been_refused_anything(kind: Kind) -> No
 
 def test_an_upgrade_replaces_the_operator_and_leaves_running_work_alone(kind: Kind) -> None:
     before = containers(kind)
-    (old,) = kind.pods(namespace=NAMESPACE)
+    old = set(map(name, operators(kind)))
 
     kind.kubectl("apply", "--server-side", "--force-conflicts", "--filename=crds/")
     kind.helm(
@@ -120,8 +138,7 @@ def test_an_upgrade_replaces_the_operator_and_leaves_running_work_alone(kind: Ki
         "--set=logFormat=json",
         "--wait",
     )
-    (new,) = kind.pods(namespace=NAMESPACE)
-    assert name(new) != name(old)
+    wait_for(lambda: old.isdisjoint(map(name, operators(kind))), timeout=120)
 
     # Once the new operator has placed a pod, it has also had its chance to disturb the others.
     scale_serving(kind, 4)
@@ -134,7 +151,7 @@ def test_an_upgrade_replaces_the_operator_and_leaves_running_work_alone(kind: Ki
 def test_an_uninstall_leaves_running_work_alone(kind: Kind) -> None:
     before = containers(kind)
     kind.helm("uninstall", "leafwise", "--wait")
-    wait_for(lambda: not kind.pods(namespace=NAMESPACE), timeout=120)
+    wait_for(lambda: not operators(kind), timeout=120)
 
     assert "leafwise" not in kind.kubectl("get", "clusterroles,clusterrolebindings", "--output=name")
     assert len(before) >= 5
@@ -156,6 +173,6 @@ def test_a_reinstall_takes_the_running_work_back(kind: Kind) -> None:
 
 def test_jobs_can_be_deleted_with_no_operator(kind: Kind) -> None:
     kind.helm("uninstall", "leafwise", "--wait")
-    wait_for(lambda: not kind.pods(namespace=NAMESPACE), timeout=120)
+    wait_for(lambda: not operators(kind), timeout=120)
     kind.kubectl("delete", "inferencejob/chat", "trainingjob/pretrain", "--timeout=60s")
     wait_for(lambda: not kind.get("pods,jobs,deployments,placements")["items"], timeout=120)

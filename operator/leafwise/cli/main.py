@@ -10,12 +10,16 @@ from leafwise import __version__
 SUMMARIES = {
     "agent": "Report this node's cables, for a Fabric's discovery.agent.",
     "calibrate": "Fit the traffic model to an nccl-tests log.",
-    "diagnose": "Name what slows a job down, from Prometheus.",
-    "simulate": "Replay a job trace on a fabric under several policies.",
+    "dashboard": "Serve a live, read-only page of the fabric and its work.",
     "demo": "Run the whole product on a throw-away local control plane.",
+    "diagnose": "Name what slows a job down, from Prometheus.",
     "discover": "Print a Fabric from a dump, LLDP, a Slurm file or a table.",
+    "explain": "Say why a job waits and what would start it, or why it runs there.",
+    "map": "Show who is on which leaf group.",
+    "plan": "Show where manifests would land, without applying them.",
     "release": "The way out: lift every gate and detach workloads.",
     "run": "Run the operator.",
+    "simulate": "Replay a job trace on a fabric under several policies.",
     "telemetry": "Show which metrics Prometheus has, and for how many nodes.",
 }
 

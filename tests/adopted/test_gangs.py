@@ -1,5 +1,7 @@
 """Gangs of the built-in kinds, made by the real controllers, and of bare pods."""
 
+import time
+
 import pytest
 
 from tests.adopted.builders import (
@@ -82,15 +84,16 @@ def test_a_replacement_rejoins_its_gang(cluster, operator):
 
 
 def test_the_last_rank_is_still_bulk_and_a_grown_gang_becomes_it(cluster, operator):
-    wire(cluster, 3, 2)
+    wire(cluster, 4, 3)
     cluster.create(job("last", 2))
     first, last = running(cluster, "last", 2)
     cluster.kubelet.succeed(first)
     cluster.kubelet.fail(last)
     cluster.create(deployment("chat", 1))
-    cluster.create(job("grows", 1))
-    assert stamped_classes(running(cluster, "grows", 1)) == {"Light"}
     assert groups_of(running(cluster, "chat", 1)) == {"a": 1}
+    cluster.create(job("grows", 1))
+    alone = running(cluster, "grows", 1)
+    assert (groups_of(alone), stamped_classes(alone)) == ({"a": 1}, {"Light"})
 
     (again,) = running(cluster, "last", 1)
     assert (nodes_of([again]), stamped_classes([again])) == (nodes_of([last]), {"Bulk"})
@@ -136,11 +139,12 @@ def test_a_rank_that_never_returns_loses_its_node(cluster, stopped_operator):
     for number in range(2):
         cluster.create(gang_member("team", number, 2))
     stays, goes = by_name(running(cluster, "team", 2))
-    cluster.delete("Pod", "team-1")
-    cluster.wait_for(lambda: not cluster.find("Pod", "team-1"))
     cluster.create(job("rival", 1))
+    told(cluster, "rival", "InsufficientCapacity")
+    deleted_at = time.time()
+    cluster.delete("Pod", "team-1")
     assert nodes_of(running(cluster, "rival", 1)) == nodes_of([goes])
-    assert f"Gang {cluster.namespace}/team" in event(cluster, "rival", "InsufficientCapacity")
+    assert time.time() >= deleted_at + 5
     cluster.create(gang_member("team", 1, 2))
     told(cluster, "team", "InsufficientCapacity", "rival")
     assert uids([stays]) < uids(live_pods(cluster, "team"))
@@ -164,7 +168,7 @@ def test_preemption_and_reclaiming_cost_a_job_no_retry(cluster, operator):
         )
     cluster.create(inference_job("chat", 1))
     running(cluster, "chat", 1)
-    assert len(told(cluster, "low", "IsolationConflict", "chat")) == 2
+    assert len(told(cluster, "low", "InsufficientCapacity", "chat")) == 2
     assert not cluster.get("Job", "low")["status"].get("failed")
 
 

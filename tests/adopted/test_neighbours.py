@@ -67,11 +67,13 @@ def volume(cluster):
             },
             "PersistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": name},
         }
-        for kind, spec in specs.items():
+        for (kind, spec), phase in zip(specs.items(), ("Available", "Bound"), strict=True):
             cluster.create(
                 {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": common | spec}
             )
-        cluster.wait_for(lambda: cluster.get("PersistentVolumeClaim", name)["status"]["phase"] == "Bound")
+            cluster.wait_for(
+                lambda kind=kind, phase=phase: cluster.get(kind, name)["status"]["phase"] == phase
+            )
         return [{"name": name, "persistentVolumeClaim": {"claimName": name}}]
 
     yield make

@@ -3,13 +3,14 @@
 import json
 import subprocess
 
+import yaml
+
 from leafwise.sandbox.operator_process import LEAFWISE
 from tests.adopted.builders import (
     GATE,
     deployment,
     event,
     job,
-    on_node,
     pod,
     stamped_classes,
     template,
@@ -26,7 +27,7 @@ from tests.support.jobs import (
     training_job,
     wire,
 )
-from tests.support.paths import ROOT
+from tests.support.paths import CHART, ROOT
 
 KUEUE = {"name": "kueue.x-k8s.io/admission"}
 
@@ -49,6 +50,7 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
     assert stamped_classes(running(cluster, "summarise", 2)) == {"Latency"}
     assert stamped_classes(running(cluster, "finetune", 2)) == {"Bulk"}
     cluster.kubectl("delete", "-f", example)
+    cluster.wait_for(lambda: not cluster.list("Pod"))
 
     cluster.create(training_job("train", 2))
     assert groups_of(running(cluster, "train", 2)) == {"a": 2}
@@ -69,7 +71,12 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
     cluster.delete("Pod", replicas[0]["metadata"]["name"])
     assert uids(running(cluster, "chat", 1)) != uids(replicas)
     cluster.create(
-        pod("stray", template("stray", "latency", 1, schedulingGates=[], nodeSelector=on_node("a3")))
+        pod(
+            "stray",
+            template(
+                "stray", "latency", 1, schedulingGates=[], nodeSelector={"leafwise.dev/leaf": "leaf-a0"}
+            ),
+        )
     )
     running(cluster, "stray", 1)
 
@@ -77,6 +84,24 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
     shared = cluster.wait_for(lambda: condition(cluster.get("Pod", "stray"), "leafwise.dev/Isolated"))
     assert (shared["status"], shared["reason"]) == ("False", "LeafShared")
     assert f"TrainingJob {cluster.namespace}/train" in event(cluster, "stray", "LeafShared")
+
+
+def test_cert_manager_can_issue_the_certificate(control_plane):
+    """cert-manager does not run here, so this checks that the names agree."""
+    text = control_plane.run(
+        "helm", "template", "x", CHART, "-n", "ns", "--set=webhook.certManager=true"
+    ).stdout
+    made = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
+    certificate, configuration = made["Certificate"], made["MutatingWebhookConfiguration"]
+    source = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
+    assert source == f"ns/{certificate['metadata']['name']}"
+    assert certificate["spec"]["issuerRef"]["name"] == made["Issuer"]["metadata"]["name"]
+    for target in (each["clientConfig"] for each in configuration["webhooks"]):
+        assert "caBundle" not in target
+        assert certificate["spec"]["dnsNames"] == [f"{target['service']['name']}.ns.svc"]
+    volumes = made["Deployment"]["spec"]["template"]["spec"]["volumes"]
+    assert {"name": "webhook", "secret": {"secretName": certificate["spec"]["secretName"]}} in volumes
+    assert "Secret" not in made
 
 
 def way_out(cluster, *flags):

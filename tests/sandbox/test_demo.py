@@ -1,3 +1,4 @@
+import json
 import re
 import signal
 import subprocess
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from leafwise.sandbox.operator_process import LEAFWISE
+from tests.telemetry.servers import fetch
 
 
 @pytest.mark.cluster
@@ -25,6 +27,7 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
                 cwd=tmp_path,
                 text=True,
             )
+            page = json.loads(fetch(re.search(r"dashboard is at (\S+)", output)[1] + "api/overview"))
             demo.send_signal(signal.SIGTERM)
             assert demo.wait(60) == 0
         finally:
@@ -40,6 +43,9 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     assert groups == [3, 3]
     assert [ours for _, ours in figures("rank-to-rank hops")] == [count - 1 for count in groups]
     assert re.search(r"finetune +Pending", output)
+    assert "20 workers fit now" in output
+    assert "It fits when TrainingJob default/pretrain ends" in output
+    assert (page["gpus"]["serving"], page["gpus"]["training"]) == (12, 22 * 8)
     assert "It has 0 pods meanwhile" in output
     assert re.search(r"finetune +Running.*pretrain +Succeeded", jobs, re.DOTALL)
     story = output.partition("Your turn")[0]  # What follows holds paths of any length.

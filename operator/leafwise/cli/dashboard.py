@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from leafwise.cli.connection import connected, context_option, namespace_option
-from leafwise.cli.viewing import one_line_errors
+from leafwise.cli.viewing import accelerator_option, one_line_errors
 
 LOOPBACK = "127.0.0.1"
 
@@ -18,10 +18,16 @@ LOOPBACK = "127.0.0.1"
 @click.option(
     "--allow-host", "hosts", multiple=True, metavar="NAME", help="A host name that it is opened by."
 )
+@accelerator_option
 @context_option
 @namespace_option
 def command(
-    address: str, port: int, hosts: tuple[str, ...], context: str | None, namespace: str | None
+    address: str,
+    port: int,
+    hosts: tuple[str, ...],
+    accelerators: tuple[str, ...],
+    context: str | None,
+    namespace: str | None,
 ) -> None:
     """Serve a live, read-only page of the fabric and the queue, until Ctrl-C.
 
@@ -36,7 +42,7 @@ def command(
         suppress(KeyboardInterrupt),
         connected(context) as client,
         one_line_errors(),
-        serving(client, address, port, hosts) as url,
+        serving(client, address, port, hosts, accelerators) as url,
     ):
         if address not in (LOOPBACK, "localhost", "::1"):
             click.echo(f"Warning: whoever can reach {address} sees every node and workload", err=True)

@@ -1,5 +1,6 @@
 """``leafwise demo``: the whole product on a throw-away local control plane."""
 
+import os
 import shlex
 import signal
 import time
@@ -8,6 +9,8 @@ from contextlib import suppress
 import click
 
 from leafwise.api.crds import all_crds
+from leafwise.cli.dashboard import LOOPBACK
+from leafwise.cli.viewing import one_line_errors
 from leafwise.sandbox import ControlPlane, SandboxError, WaitTimeout
 from leafwise.sandbox.demo.narrator import Narrator
 from leafwise.sandbox.demo.story import Story
@@ -15,7 +18,7 @@ from leafwise.sandbox.operator_process import OperatorProcess
 
 
 @click.command("demo")
-@click.option("--keep", is_flag=True, help="Stay up afterwards, for your own kubectl, until Ctrl-C.")
+@click.option("--keep", is_flag=True, help="Stay up until Ctrl-C, with the dashboard, for your own kubectl.")
 def command(keep: bool) -> None:
     """Run the whole product on a throw-away local control plane.
 
@@ -46,14 +49,23 @@ def command(keep: bool) -> None:
 
 
 def _stay_up(plane: ControlPlane, operator: OperatorProcess, narrator: Narrator) -> None:
-    with suppress(KeyboardInterrupt):
-        narrator.step("Your turn, in another terminal")
+    from leafwise.cluster.client import Client
+    from leafwise.views.dashboard.server import serving
+
+    os.environ["KUBECONFIG"] = str(plane.kubeconfig)
+    with suppress(KeyboardInterrupt), one_line_errors(), serving(Client(), LOOPBACK, 0) as url:
+        narrator.step("Your turn, in a browser and in another terminal")
         narrator.show(
             [
+                f"The dashboard is at {url}",
+                "",
                 f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
                 f'export PATH={shlex.quote(str(plane.bin))}:"$PATH"',
                 "kubectl get leafwise",
-                "kubectl scale inferencejob chat --replicas 80",
+                "leafwise map",
+                "leafwise explain finetune",
+                "kubectl scale inferencejob chat --replicas 200",
+                "leafwise explain chat",
                 f"kubectl delete -f {shlex.quote(str(plane.folder / 'finetune.yaml'))}",
                 "",
                 "Ctrl-C here stops everything.",

@@ -5,15 +5,18 @@ from http import HTTPStatus
 import click
 
 from leafwise.cli.connection import connected, context_option, namespace_option, output_option
-from leafwise.cli.viewing import complete_workload, one_line_errors, show
+from leafwise.cli.viewing import accelerator_option, complete_workload, one_line_errors, show
 
 
 @click.command("explain")
 @click.argument("job", shell_complete=complete_workload)
+@accelerator_option
 @context_option
 @namespace_option
 @output_option
-def command(job: str, context: str | None, namespace: str | None, output: str) -> None:
+def command(
+    job: str, accelerators: tuple[str, ...], context: str | None, namespace: str | None, output: str
+) -> None:
     """Say why a job waits and what would start it, or why it runs where it does.
 
     JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat.
@@ -30,11 +33,11 @@ def command(job: str, context: str | None, namespace: str | None, output: str) -
     with connected(context) as client, one_line_errors():
         namespace = namespace or client.default_namespace()
         try:
-            scene = Scene(read_cluster(Onlooker(client)))
+            scene = Scene(read_cluster(Onlooker(client), accelerators))
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            found = as_the_operator_says(client, job, namespace)
+            found = as_the_operator_says(client, job, namespace, accelerators)
         else:
             found = explanation(scene, scene.works[find_work(scene.works, job, namespace)])
     show(found, output, explain_lines)

@@ -3,17 +3,23 @@
 import click
 
 from leafwise.cli.connection import connected, context_option, namespace_option, output_option
-from leafwise.cli.viewing import complete_workload, one_line_errors, show
+from leafwise.cli.viewing import accelerator_option, complete_workload, one_line_errors, show
 
 
 @click.command("map")
 @click.argument("name", required=False, shell_complete=complete_workload)
 @click.option("--fabric", metavar="NAME", help="Show only this Fabric.")
+@accelerator_option
 @context_option
 @namespace_option
 @output_option
 def command(
-    name: str | None, fabric: str | None, context: str | None, namespace: str | None, output: str
+    name: str | None,
+    fabric: str | None,
+    accelerators: tuple[str, ...],
+    context: str | None,
+    namespace: str | None,
+    output: str,
 ) -> None:
     """Show the spines and leaf groups, what their GPUs do, and the largest gang that could start now.
 
@@ -28,7 +34,7 @@ def command(
     from leafwise.views.scene import Scene
 
     with connected(context) as client, one_line_errors():
-        found = overview(Scene(read_cluster(Onlooker(client))))
+        found = overview(Scene(read_cluster(Onlooker(client), accelerators)))
         if fabric:
             found = on_fabric(found, fabric)
         if name:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from leafwise.cli.connection import connected, context_option, namespace_option, output_option
-from leafwise.cli.viewing import one_line_errors, show
+from leafwise.cli.viewing import accelerator_option, one_line_errors, show
 
 _GPUS_PER_NODE = 8
 
@@ -33,6 +33,7 @@ _GPUS_PER_NODE = 8
     metavar="N",
     help=f"With --fabric. The default is {_GPUS_PER_NODE}.",
 )
+@accelerator_option
 @context_option
 @namespace_option
 @output_option
@@ -40,6 +41,7 @@ def command(
     files: tuple[Path, ...],
     fabric: Path | None,
     gpus_per_node: int | None,
+    accelerators: tuple[str, ...],
     context: str | None,
     namespace: str | None,
     output: str,
@@ -60,7 +62,9 @@ def command(
         sources = (read_stream("stdin", sys.stdin.buffer) if str(f) == "-" else read_file(f) for f in files)
         manifests = [manifest for source in sources for manifest in read_manifests(source)]
     with nullcontext() if fabric else connected(context) as client, one_line_errors():
-        rehearsal = Rehearsal(client, namespace or (client.default_namespace() if client else "default"))
+        rehearsal = Rehearsal(
+            client, namespace or (client.default_namespace() if client else "default"), accelerators
+        )
         if client:
             rehearsal.reader.list_all()
         before = Scene(rehearsal.reader.view())

@@ -8,8 +8,18 @@ from typing import Any
 
 import click
 
+from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.views.errors import ViewError
 from leafwise.views.text import printable
+
+accelerator_option = click.option(
+    "--accelerator",
+    "accelerators",
+    multiple=True,
+    default=DEFAULT_ACCELERATORS,
+    metavar="RESOURCE",
+    help="As given to `leafwise run`, if it was.",
+)
 
 
 @contextmanager

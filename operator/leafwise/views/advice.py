@@ -117,11 +117,11 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
     yield from next(filter(None, tried), ())
     if not gang.preemptible and gang.traffic_class is not TrafficClass.LATENCY:
         how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION)} true"
-        how += ". It then borrows reserved room, and is evicted when that is needed"
+        how += ". It then borrows reserved or held room, and is evicted when that is needed"
         yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
     if work.job and (limit := _backfill_seconds(scene, work)):
         grace = work.job.spec["template"]["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
-        how = f"if it is to run for {duration(limit)} at most, and so ends before the first in line starts"
+        how = f"with spec.maxRuntimeSeconds {limit}, as it then ends before the first in line starts"
         yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
     rivals = [each.priority for each in (*scene.agenda.gangs, *(r.gang for r in scene.agenda.running))]
     for above in sorted({each for each in rivals if each >= gang.priority})[:4]:

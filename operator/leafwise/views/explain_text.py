@@ -1,5 +1,6 @@
 """An explanation as text."""
 
+import re
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
@@ -61,13 +62,14 @@ def advice_lines(advice: list[Json], indent: str = "") -> Iterator[str]:
 
 
 def _command(command: str, indent: str) -> Iterator[str]:
-    """Broken so that it can still be pasted."""
-    line = indent
-    for word in command.split():
-        if line.strip() and len(line) + len(word) > WIDTH - 2:
-            yield f"{line}\\"
+    """Broken so that it can still be pasted. Within the quoted JSON, a line needs no backslash."""
+    line, is_quoted = indent, False
+    for word in re.findall(r"[^ ,]+[ ,]?", command):
+        if line.strip() and len(line) + len(word) > WIDTH - 1:
+            yield line if is_quoted else f"{line}\\"
             line = f"{indent}  "
-        line += f"{word} "
+        line += word
+        is_quoted ^= word.count("'") == 1
     yield line
 
 

@@ -53,7 +53,7 @@ def _notes(scene: Scene, work: Work) -> Iterator[str]:
     if work.demand and not work.wait and work.demand.work in scene.plan.starts:
         yield "There is room for it now."
     if work.wait and scene.context.ledger.rules.spec.isolation == "Budgeted":
-        yield "This takes Budgeted isolation as Strict, since it does not read Prometheus as the operator does."
+        yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
     created = [work.job.created] if work.job else [pod.created for pod in work.pods if pod.gated]
     if created and not work.conditions and scene.now - min(created) > _OPERATOR_PATIENCE_SECONDS:
         yield "The operator has said nothing about it. Is `leafwise run` running?"

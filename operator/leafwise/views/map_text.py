@@ -10,8 +10,15 @@ from leafwise.placement.reasons import counted, listed
 from leafwise.views.narrowing import groups_of
 from leafwise.views.text import shortened, wrapped
 
-_COLUMNS = ("serving", "training", "light", "reserved", "free")
-_SYMBOLS = {"serving": "S", "training": "T", "light": "l", "reserved": "r", "free": ".", "unavailable": "x"}
+_SYMBOLS = {
+    "serving": "S",
+    "training": "T",
+    "light": "l",
+    "reserved": "r",
+    "held": "h",
+    "free": ".",
+    "unavailable": "x",
+}
 _MARKS = {"shared": "!", "degraded": "~", "closed": "#"}
 _MOST_GROUPS_IN_ONE_COLUMN = 12
 _BAR = 15
@@ -69,12 +76,16 @@ def _fabric(fabric: Json) -> Iterator[str]:
             yield from wrapped(text, f"{_MARKS[flag]} ")
 
 
+def _columns(gpus: Json) -> tuple[int, ...]:
+    return gpus["serving"], gpus["training"], gpus["light"], gpus["reserved"] + gpus["held"], gpus["free"]
+
+
 def _one_column(spines: list[Json], marks: dict[str, str]) -> Iterator[str]:
     yield f"{'SPINE, leaf group':<22}NODES SERVING TRAINING LIGHT RESERVED FREE"
     for spine in spines:
         yield shortened(spine["name"], 80)
         for group in spine["groups"]:
-            counts = (len(group["nodes"]), *(group["gpus"][use] for use in _COLUMNS))
+            counts = (len(group["nodes"]), *_columns(group["gpus"]))
             figures = "".join(f"{n or '-':>{w}}" for n, w in zip(counts, (5, 8, 9, 6, 9, 5), strict=True))
             yield f"  {_label(group['name'], marks, 20)}{figures} {_bar(group['gpus'], _BAR)}"
 
@@ -84,7 +95,7 @@ def _two_columns(spines: list[Json], marks: dict[str, str]) -> Iterator[str]:
     for spine in spines:
         rows.append(shortened(spine["name"], 39))
         for group in spine["groups"]:
-            figures = "".join(f"{group['gpus'][use] or '-':>5}" for use in _COLUMNS)
+            figures = "".join(f"{count or '-':>5}" for count in _columns(group["gpus"]))
             rows.append(f" {_label(group['name'], marks, 13)}{figures}")
     half = -(-len(rows) // 2)
     half -= not rows[half - 1].startswith(" ")  # A spine is not left alone at the foot of a column.

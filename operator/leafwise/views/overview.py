@@ -18,7 +18,7 @@ from leafwise.placement.sharing import shared_leaves
 from leafwise.placement.wiring import COMPUTE_ONLY, Leaf
 from leafwise.views.scene import Scene, Work, brief, work_of
 
-USES = ("serving", "training", "light", "reserved", "free", "unavailable")
+USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
 
 
@@ -79,8 +79,11 @@ def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -
     left = max(node.accelerators - used, 0)
     planned = (scene.draft.occupancy.state(node.name) or state).claims
     trouble = refusal(node, Shape((), tolerations=tolerations))
-    gpus["reserved"] = min(sum(claim.shape.accelerators for claim in planned) - used, left)
-    gpus["unavailable" if trouble else "free"] = left - gpus["reserved"]
+    promised = min(sum(claim.shape.accelerators for claim in planned) - used, left)
+    serving = sum(c.shape.accelerators for c in planned if c.traffic_class is TrafficClass.LATENCY)
+    gpus["reserved"] = min(serving - gpus["serving"], promised)
+    gpus["held"] = promised - gpus["reserved"]
+    gpus["unavailable" if trouble else "free"] = left - promised
     present = {claim.work for claim in state.claims if claim.tenure & PRESENT}
     return {
         "name": node.name,

@@ -1,6 +1,7 @@
 """An explanation for someone who may read only their own namespace: what the operator has written there."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -30,8 +31,8 @@ _NOTE = (
 )
 
 
-def workloads_in(client: Client, namespace: str) -> dict[str, Work]:
-    cache, refused = Cache(Settings.accelerators, Settings.stuck_after), []
+def workloads_in(client: Client, namespace: str, accelerators: Collection[str] = ()) -> dict[str, Work]:
+    cache, refused = Cache(accelerators, Settings.stuck_after), []
 
     def listed(store: Store[R]) -> list[R]:
         try:
@@ -57,8 +58,8 @@ def workloads_in(client: Client, namespace: str) -> dict[str, Work]:
     return works
 
 
-def as_the_operator_says(client: Client, typed: str, namespace: str) -> Json:
-    works = workloads_in(client, namespace)
+def as_the_operator_says(client: Client, typed: str, namespace: str, accelerators: Collection[str]) -> Json:
+    works = workloads_in(client, namespace, accelerators)
     work = works[find_work(works, typed, namespace)]
     status = work.job.status if work.job else {}
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)

@@ -28,7 +28,8 @@ def plan_lines(found: Json) -> Iterator[str]:
             yield f"  Room is reserved for {counted(work['reservedReplicas'], 'more replica')}."
         if wait:
             yield from wait_lines(wait, "  ")
-        yield from advice_lines(work["advice"], "  ")
+        # There is no object to patch yet.
+        yield from advice_lines([each | {"command": None} for each in work["advice"]], "  ")
         yield ""
     yield "Effects:" if found["effects"] else "Nobody else is delayed or evicted."
     for effect in found["effects"]:

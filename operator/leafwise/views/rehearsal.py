@@ -1,5 +1,6 @@
 """Applies manifests to a copy of the cluster in memory, or to a bare fabric."""
 
+from collections.abc import Collection
 from http import HTTPStatus
 from itertools import count
 from typing import Any
@@ -10,8 +11,8 @@ from leafwise.api.names import HOSTNAME_LABEL
 from leafwise.cluster.client import APPLY, ApiError, Client
 from leafwise.cluster.membership import membership
 from leafwise.cluster.objects import timestamp, work_name
-from leafwise.cluster.resources import NAMESPACES, PODS, Resource
-from leafwise.cluster.shapes import full_shape
+from leafwise.cluster.resources import NAMESPACES, PODS, VOLUME_CLAIMS, Resource
+from leafwise.cluster.shapes import full_shape, volume_claims
 from leafwise.cluster.store import Store
 from leafwise.controllers.adopted.kinds import KINDS
 from leafwise.controllers.offline import Reader
@@ -25,19 +26,19 @@ from leafwise.views.foreseen import MAKE_PODS, Foreseen, asks_for_placement, for
 from leafwise.views.manifests import SPECS, Manifest
 from leafwise.views.onlooker import PRIORITY_CLASSES, Onlooker
 
-_SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota")
+_SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota", VOLUME_CLAIMS.kind)
 _CLUSTER_SCOPED = _SETTINGS[:4]
 _NEWER_THAN_ANY = 2**62
 _PLENTY = 2**60
 
 
 class Rehearsal:
-    def __init__(self, client: Client | None, namespace: str) -> None:
+    def __init__(self, client: Client | None, namespace: str, accelerators: Collection[str]) -> None:
         self._live = client is not None
         self._client = Onlooker(client)
         self._namespace = namespace
         self._serial = count(1)
-        self.reader = Reader(self._client)
+        self.reader = Reader(self._client, accelerators)
         self._cache = self.reader.context.cache
         self.works: list[str] = []
         """Those that the manifests describe."""
@@ -94,13 +95,15 @@ class Rehearsal:
             self._client.pretend(PRIORITY_CLASSES, raw | {"value": int(raw["value"])})
         elif kind == "Namespace" and not self._cache.namespaces.get(("", metadata["name"])):
             self._client.pretend(NAMESPACES, raw)
+        elif kind == VOLUME_CLAIMS.kind:
+            self._ensure_claim(metadata["namespace"], metadata["name"])
         elif kind == "Fabric" and "wiring" in raw["spec"]:
             build_graph(metadata["name"], FabricSpec.model_validate(raw["spec"]))
         if store is not None and kind != "Pod":
             self._try_on_the_server(manifest, store.resource)
             raw = self._put(store, raw)
         if kind == "TrainingJob":
-            self._note_template(raw["spec"]["template"])
+            self._note_template(raw["spec"]["template"], metadata["namespace"])
             self.works.append(work_name(kind, (metadata["namespace"], metadata["name"])))
         elif kind in MAKE_PODS:
             self._add_pods(manifest, raw if kind == "InferenceJob" else self._identified(raw))
@@ -141,16 +144,24 @@ class Rehearsal:
         store.accept(raw)
         return raw
 
-    def _note_template(self, template: Json) -> None:
+    def _note_template(self, template: Json, namespace: str) -> None:
         """Reading it here makes a mistake in it an error that names the manifest."""
         full_shape({"metadata": {}, **template}, self.reader.context.settings.accelerators)
         self._templates.append(template)
+        for name in () if self._live else volume_claims(template["spec"]):
+            self._ensure_claim(namespace, name)
+
+    def _ensure_claim(self, namespace: str, name: str) -> None:
+        if not self._client.get(VOLUME_CLAIMS, namespace, name):
+            self._client.pretend(
+                VOLUME_CLAIMS, {"metadata": {"namespace": namespace, "name": name}, "spec": {}}
+            )
 
     def _add_pods(self, manifest: Manifest, raw: Json) -> None:
         kind, metadata = manifest.kind, raw["metadata"]
         foreseen = foreseen_pods(raw)
         if kind == "InferenceJob":
-            self._note_template(raw["spec"]["template"])
+            self._note_template(raw["spec"]["template"], metadata["namespace"])
             self.works.append(work_name(kind, (metadata["namespace"], metadata["name"])))
         elif not (foreseen := [each for each in foreseen if asks_for_placement(each.template)]):
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
@@ -187,7 +198,7 @@ class Rehearsal:
         )
         metadata = template["metadata"] | {"namespace": raw["metadata"]["namespace"]}
         if (key := id(foreseen.template)) not in admitted:
-            self._note_template(template)
+            self._note_template(template, metadata["namespace"])
             body = {"apiVersion": "v1", "kind": "Pod", "spec": template["spec"]}
             try:
                 body["metadata"] = metadata | {"generateName": "planned-"}

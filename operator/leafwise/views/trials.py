@@ -56,9 +56,17 @@ class Trial:
         return made if len(made.starts.get(work, ())) >= self.demand.waiting else None
 
 
+def _starting_claims(scene: Scene) -> dict[str, list[Claim]]:
+    return {
+        gang.work: gang.claims(nodes, ends_at=scene.now + gang.longest_run)
+        for gang in scene.agenda.gangs
+        if (nodes := scene.plan.starts.get(gang.work)) and gang.tenure & PASSING
+    }
+
+
 def passing_claims(scene: Scene) -> dict[str, list[Claim]]:
-    """By work, the claims that will end by themselves."""
-    claims: dict[str, list[Claim]] = {}
+    """By work, the claims that will end by themselves, with those of the gangs that start in this plan."""
+    claims = _starting_claims(scene)
     for cell in scene.occupancy.cells.values():
         for state in cell.nodes.values():
             for claim in state.claims:
@@ -69,15 +77,17 @@ def passing_claims(scene: Scene) -> dict[str, list[Claim]]:
 
 def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
     """A smallest set of jobs, running or ahead in line, whose end would start it. Empty if there is none."""
-    claims, trial = passing_claims(scene), Trial.of(scene, demand)
+    claims, starting = passing_claims(scene), _starting_claims(scene)
+    # What starts now will be on its nodes by the time that anything ends, whatever its place in line.
+    started = scene.occupancy.changed(claim for its in starting.values() for claim in its)
+    trial = replace(Trial.of(scene, demand).after(starting, ()), occupancy=started)
     claims.pop(demand.work, None)
     ends = {work: max(claim.ends_at for claim in its) for work, its in claims.items()}
     gpus = {work: sum(claim.shape.accelerators for claim in its) for work, its in claims.items()}
     others = [
         each.work
         for each in sorted(scene.agenda.gangs, key=lambda each: each.turn)
-        if each.work not in claims and each.work != demand.work
-        if each.turn < demand.turn or each.work in scene.plan.starts
+        if each.work not in claims and each.turn < demand.turn
     ]
     plans = 0
 

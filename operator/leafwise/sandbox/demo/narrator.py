@@ -28,9 +28,9 @@ class Narrator:
     def command(self, line: str) -> None:
         click.secho(f"{INDENT}$ {line}", fg="green")
 
-    def show(self, lines: Iterable[str]) -> None:
+    def show(self, lines: Iterable[str], indent: str = INDENT) -> None:
         for line in lines:
-            click.echo(f"{INDENT}{line}".rstrip())
+            click.echo(f"{indent}{line}".rstrip())
 
     def table(self, text: str) -> None:
         """Show kubectl's table without the columns that would wrap."""

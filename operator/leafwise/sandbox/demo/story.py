@@ -55,10 +55,8 @@ class Story:
             "InfiniBand fabric. dump.txt describes it as ibnetdiscover would."
         )
         self._out.command("leafwise discover dump.txt | kubectl apply -f -")
-        found = subprocess.run([*LEAFWISE, "discover", dump], capture_output=True, text=True, check=False)
-        if found.returncode != 0:
-            raise SandboxError(f"leafwise discover failed: {found.stderr.strip()}")
-        self._out.say(self._plane.run("kubectl", "apply", "-f", "-", stdin=found.stdout).stdout)
+        fabric = self._leafwise("discover", str(dump))
+        self._out.say(self._plane.run("kubectl", "apply", "-f", "-", stdin=fabric).stdout)
 
     def _start_the_operator(self) -> None:
         self._out.step("Start the operator, which labels each node with its leaves")
@@ -103,12 +101,12 @@ class Story:
     def _let_a_job_wait(self, plain: PlainOutcome) -> None:
         self._out.step("A job that does not fit waits, and says why")
         self._apply(FINETUNE)
-        waiting = self._wait(
+        self._wait(
             lambda: self._condition(FINETUNE.kind, FINETUNE.name, "Admitted", "False"), "finetune's reason"
         )
         self._get("trainingjobs")
-        self._out.show([""])
-        self._out.say(f"{waiting['reason']}: {waiting['message']}")
+        self._out.command(f"leafwise explain {FINETUNE.name}")
+        self._out.show(["", self._leafwise("explain", FINETUNE.name)], indent="")
         self._out.show([""])
         early = plain.finetune_workers_started_early
         self._out.say(
@@ -134,6 +132,18 @@ class Story:
         path.write_text(yaml.safe_dump(job.manifest(), sort_keys=False))
         self._out.command(f"kubectl apply -f {path.name}")
         self._out.say(self._plane.run("kubectl", "apply", "-f", path).stdout)
+
+    def _leafwise(self, *arguments: str) -> str:
+        done = subprocess.run(
+            [*LEAFWISE, *arguments],
+            env=self._plane.environment(),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode != 0:
+            raise SandboxError(f"leafwise {arguments[0]} failed: {done.stderr.strip()}")
+        return done.stdout
 
     def _get(self, plural: str) -> None:
         self._out.command(f"kubectl get {plural}")

@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
 import orjson
@@ -30,10 +30,10 @@ _LONGEST_ANSWER_SECONDS = 60
 
 
 class Live:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, accelerators: Collection[str]) -> None:
         """Raises ApiError."""
         self._client = Onlooker(client)
-        self._reader = Reader(self._client)
+        self._reader = Reader(self._client, accelerators)
         self._reader.list_all()
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._questions: queue.SimpleQueue[tuple[str, Future[Json | None]]] = queue.SimpleQueue()

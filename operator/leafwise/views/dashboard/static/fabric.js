@@ -4,6 +4,8 @@ import { byId, counted, el, empty, link, number, percent, refill } from "./dom.j
 import { USES, findingsOfNode, reach, shortName, sum, usesText } from "./model.js";
 import { drawRing } from "./ring.js";
 
+const MOST_NODES_ACROSS = 64;
+
 const swatch = (kind, text) => el("li", el(`i.swatch.${kind}`), text);
 const ramp = (share) => `color-mix(in oklab, var(--accent) ${percent(Math.min(share, 1))}, var(--free))`;
 const flat = (colour) => `linear-gradient(${colour} 0 0)`;
@@ -77,12 +79,14 @@ function card(group) {
     for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
     return element;
   });
-  const note = group.flag ? el("span.flag", group.flag) : el("span.soft", `${group.free} free`);
+  const note = group.flag ? el("span.flag", group.flag) : group.free > 0 && el("span.soft", `${group.free} free`);
   const title = link("a", { group: group.name }, el("b", group.name), note);
   title.tabIndex = -1;
   const element = mark("div.group", "group", group.name);
   element.append(title, el("div.grid", el("div.leaves", leaves), el("div.nodes", nodes)));
-  element.style.setProperty("--rails", group.leaves.length);
+  const bands = Math.ceil(nodes.length / MOST_NODES_ACROSS);
+  const size = { rails: leaves.length, bands, across: Math.ceil(nodes.length / bands) };
+  for (const [name, value] of Object.entries(size)) element.style.setProperty(`--${name}`, value);
   if (group.leaves.length < 4) element.style.setProperty("--row", `${48 / group.leaves.length}px`);
   return element;
 }
@@ -121,7 +125,7 @@ export function drawFabric(model, colour) {
 }
 
 // If it can be done, each spine's groups stand in one row and all spines are on one screen.
-export function fitToScreen({ spines, fabric }) {
+export function fitToScreen({ spines, fabric, node }) {
   if (!spines.length) return;
   const [besideNodes, aboveNodes] = [45, 76];
   const { offsetWidth, offsetHeight } = byId("scroller");
@@ -131,8 +135,8 @@ export function fitToScreen({ spines, fabric }) {
     return (offsetWidth - 16 - besideNodes * groups.length) / nodes - 1;
   }));
   const tallest = (offsetHeight / spines.length - aboveNodes) / fabric.rails.length;
-  byId("map").style.setProperty("--column", clamp(4, widest, spines.length > 8 ? 7 : 28));
-  byId("map").style.setProperty("--row", clamp(5, Math.min(tallest, 2 * widest + 1), 20));
+  byId("map").style.setProperty("--column", node.size > 1000 ? clamp(2, widest, 7) : clamp(4, widest, 28));
+  byId("map").style.setProperty("--row", clamp(4, Math.min(tallest, 2 * widest + 1), 20));
 }
 
 function nothingToDraw({ fabric }) {

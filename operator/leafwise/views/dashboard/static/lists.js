@@ -13,7 +13,7 @@ export function usesBar(gpus) {
   const present = USES.filter((use) => gpus[use]);
   const parts = present.map((use) => el(`i.${use}`));
   parts.forEach((part, index) => (part.style.flexGrow = gpus[present[index]]));
-  const legend = USES.filter((use) => gpus[use] || use !== "unavailable").map((use) =>
+  const legend = USES.filter((use) => gpus[use] || !["held", "unavailable"].includes(use)).map((use) =>
     el("li", el(`i.swatch.${use}`), el("strong", number(gpus[use] ?? 0)), ` ${use}`),
   );
   return [el("div.bar", parts), el("ul.uses", legend)];

@@ -1,6 +1,6 @@
 // The overview, indexed for one fabric.
 
-export const USES = ["serving", "training", "light", "reserved", "unavailable", "free"];
+export const USES = ["serving", "training", "light", "reserved", "held", "unavailable", "free"];
 export const sum = (gpus) => USES.reduce((total, use) => total + (gpus[use] ?? 0), 0);
 export const usesText = (gpus) =>
   USES.filter((use) => gpus[use]).map((use) => `${gpus[use]} ${use}`).join(", ") || "no GPUs";

@@ -1,0 +1,199 @@
+"""`map`, `explain` and `plan` on the real control plane, beside the real operator."""
+
+import re
+import shlex
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from leafwise.cli.viewing import complete_workload
+from leafwise.cluster.objects import seconds
+from leafwise.fabric.hostlist import expand
+from leafwise.fabric.synthetic import rail_optimised
+from leafwise.sandbox.control_plane import free_ports
+from tests.adopted import builders as adopted
+from tests.support.jobs import (
+    custom,
+    inference_job,
+    nodes_of,
+    policy,
+    priority_class,
+    reaches,
+    running,
+    training_job,
+    waits,
+    wire,
+)
+from tests.support.paths import ROOT
+from tests.views.commands import Commands, account, advice_of
+
+
+@pytest.fixture
+def admin(cluster):
+    return Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
+
+
+def test_from_a_job_that_waits_to_a_job_that_runs(cluster, operator, admin, monkeypatch):
+    ns = cluster.namespace
+    wire(cluster, 4, 4, 2)
+    cluster.apply(priority_class("urgent", 10))
+    cluster.apply(inference_job("chat", 2, reservedReplicas=6))
+    assert {node[0] for node in nodes_of(running(cluster, "chat", 2))} == {"c"}
+    cluster.apply(training_job("first", 5, maxRuntimeSeconds=3600))
+    first = nodes_of(running(cluster, "first", 5))
+    reaches(cluster, "first", "Running")
+    created = seconds(cluster.apply(training_job("second", 6))["metadata"]["creationTimestamp"])
+    cluster.wait_for(lambda: time.time() > created + 1)  # A place in line goes by whole seconds.
+    cluster.apply(adopted.job("theirs", 4))
+    told = waits(cluster, "second", "InsufficientCapacity")["message"]
+    adopted.told(cluster, "theirs", "IsolationConflict")
+
+    found = admin.json("map")
+    assert found["gpus"] == {
+        "serving": 2,
+        "training": 40,
+        "light": 0,
+        "reserved": 4,
+        "held": 0,
+        "free": 34,
+        "unavailable": 0,
+    }
+    assert found["largestGang"]["workers"] == 3
+    assert "leaf-c0 2 2 - - 4 10 " in admin.text("map")
+    (spine,) = admin.json("map", "first")["fabrics"][0]["spines"]
+    assert {node["name"] for group in spine["groups"] for node in group["nodes"]} == set(first)
+    assert f"On this leaf: InferenceJob {ns}/chat" in admin.text("map", "leaf-c1")
+    assert f"TrainingJob {ns}/first" in admin.text("map", f"node/{first[0]}")
+    assert "did you mean leaf-c0?" in admin.error("map", "group/laef-c0")
+    assert "did you mean compute?" in admin.error("map", "--fabric", "compte")
+
+    assert "No placement is tighter" in admin.text("explain", "first")
+    assert "Room is reserved for 4 more replicas" in admin.text("explain", "inferencejob/chat")
+    assert "3 workers fit now" in admin.text("explain", "job/theirs")
+    second = admin.json("explain", "second")
+    assert second["wait"]["message"] == told
+    assert advice_of(second)["WaitForEnd"]["workloads"] == [f"TrainingJob {ns}/first"]
+    assert "did you mean second?" in admin.error("explain", "secnod")
+    assert f"add -n {ns}" in admin.error("explain", "second", "-n", "default")
+    monkeypatch.setenv("KUBECONFIG", str(cluster.plane.kubeconfig))
+    assert complete_workload(SimpleNamespace(params={"namespace": ns}), None, "s") == ["second"]
+
+    own = [{"apiGroups": ["", "leafwise.dev"], "resources": ["*"], "verbs": ["list"]}]
+    researcher = Commands(account(cluster, "researcher", "Role", own))
+    cluster.wait_for(
+        lambda: researcher.json("explain", "second")["wait"]["causes"] == second["wait"]["causes"]
+    )
+    assert "is Waiting: IsolationConflict" in researcher.text("explain", "theirs")
+    assert "is Running" in researcher.text("explain", "first")
+    assert "ask an administrator" in researcher.error("map")
+    assert "name your own with -n" in researcher.error("explain", "second", "-n", "default")
+    manual = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "seeing.md").read_text(), re.DOTALL)
+    viewer = Commands(account(cluster, "viewer", "ClusterRole", yaml.safe_load(manual[1])["rules"]))
+    cluster.wait_for(lambda: advice_of(viewer.json("explain", "second")).keys() == advice_of(second).keys())
+
+    def effects(commands, *given):
+        found = commands.json("plan", "-f", "-", given=list(given))["effects"]
+        return {(each["effect"], each["workload"].rpartition("/")[2]) for each in found}
+
+    urgent = training_job("urgent", 8, pod={"priorityClassName": "urgent"})
+    assert effects(admin, urgent) == {("Delayed", "second"), ("Delayed", "theirs")}
+    assert ("Delayed", "second") in effects(admin, training_job("filler", 3))
+    assert effects(admin, training_job("last", 8)) == set()
+    for commands in (admin, viewer):
+        assert ("Evicted", "first") in effects(commands, urgent, policy(preemption="LowerPriority"))
+    assert effects(admin, policy(isolation="Preferred")) >= {("Starts", "theirs"), ("SharesLeaves", "chat")}
+    assert len(admin.json("plan", "-f", "-", given=[inference_job("chat", 5)])["workloads"][0]["nodes"]) == 3
+    assert "only while the job is Pending" in admin.error("plan", "-f", "-", given=[training_job("first", 2)])
+    assert "no namespace nope" in admin.error("plan", "-f", "-", "-n", "nope", given=[urgent])
+    assert len(cluster.list("TrainingJob")) == 2 and not cluster.list("PlacementPolicy")
+    assert cluster.get("InferenceJob", "chat")["spec"]["replicas"] == 2
+
+    cluster.apply(policy(holdAfterSeconds=0))
+    cluster.apply(training_job("short", 2))
+    waits(cluster, "short", "NodesHeld")
+    assert admin.json("map")["gpus"]["held"] == 24
+    cluster.kubectl(*shlex.split(advice_of(admin.json("explain", "short"))["RuntimeLimit"]["command"])[1:])
+    running(cluster, "short", 2)
+    cluster.delete("TrainingJob", "short")
+
+    def printed_command():
+        return re.search(r"kubectl .*?\"workers\":3}}'", admin.run("explain", "second").stdout, re.DOTALL)
+
+    subprocess.run(
+        ["sh", "-c", cluster.wait_for(printed_command)[0]], env=cluster.plane.environment(), check=True
+    )
+    running(cluster, "second", 3)
+
+
+def test_moving_replicas_and_mending_nodes_as_advised_starts_the_job(cluster, operator, admin):
+    def close(*leaves):
+        cluster.apply(policy(isolation="Strict", closedLeaves=list(leaves)))
+
+        def closed():
+            status = cluster.get("PlacementPolicy", "default")["status"]
+            return tuple(each["name"] for each in status.get("closedLeaves", ()))
+
+        cluster.wait_for(lambda: closed() == leaves)
+
+    wire(cluster, 2, 2)
+    for name, node, other in (("chat", "a1", "b"), ("embed", "b1", "a")):
+        close(f"leaf-{other}0")
+        cluster.apply(inference_job(name, 1))
+        assert nodes_of(running(cluster, name, 1)) == [node]
+    close()
+    cluster.apply(training_job("big", 2))
+    waits(cluster, "big", "IsolationConflict")
+    text = advice_of(admin.json("explain", "big"))["MoveReplicas"]["text"]
+    assert "Moving 1 replica" in text and "Put leaf-a0, leaf-a1 in" in text and "pods on a1" in text
+
+    close("leaf-a0", "leaf-a1")
+    assert "# 2 closed leaves" in admin.text("map")
+    cluster.delete("Pod", running(cluster, "chat", 1)[0]["metadata"]["name"])
+    cluster.wait_for(lambda: nodes_of(running(cluster, "chat", 1)) == ["b1"])
+    cluster.kubectl("cordon", "a2")
+    close()
+    cluster.wait_for(lambda: "(a2)" in advice_of(admin.json("explain", "big"))["NodesBack"]["text"])
+    cluster.kubectl("uncordon", "a2")
+    assert nodes_of(running(cluster, "big", 2)) == ["a1", "a2"]
+
+
+def test_25_groups_fit_one_screen_and_degraded_links_keep_gangs_away(cluster, admin):
+    assert "has no Fabric" in admin.text("map")
+    spec = rail_optimised(groups=25, nodes_per_group=1, rails=2, groups_per_spine=7)
+    cluster.add_nodes(node for each in spec.wiring for node in expand(each.nodes))
+    cluster.apply(custom("Fabric", "compute", spec.to_json()))
+    links = [
+        {"node": "gpu-001", "port": "mlx5_0", "leaf": "leaf-01-r0", "reason": "Down", "avoided": True},
+        {"port": "7", "leaf": "leaf-02-r1", "reason": "Errors", "avoided": True},
+    ]
+    cluster.patch("Fabric", "compute", {"status": {"degradedLinks": links}}, subresource="status")
+    text = admin.text("map")
+    assert all(f"leaf-{group:02}-r0" in text for group in range(1, 26))
+    assert "~ 2 degraded leaves" in text and "16 unavailable" in text and "now: 23 workers" in text
+    assert len(admin.run("map").stdout.splitlines()) <= 23
+
+
+@pytest.mark.parametrize(
+    "arguments", [["map"], ["explain", "j"], ["plan", "-f", "-"], ["dashboard"]], ids=str
+)
+def test_no_cluster_gets_one_line(arguments, tmp_path):
+    config, given = tmp_path / "config", [training_job("j", 2)]
+    assert "set KUBECONFIG" in Commands(config).error(*arguments, given=given)
+    nobody = {"server": f"http://127.0.0.1:{free_ports(1)[0]}"}
+    contexts = [{"name": "c", "context": {"cluster": "c"}}]
+    config.write_text(
+        yaml.safe_dump(
+            {"clusters": [{"name": "c", "cluster": nobody}], "contexts": contexts, "current-context": "c"}
+        )
+    )
+    assert "is the cluster up?" in Commands(config).error(*arguments, given=given)
+
+
+def test_help_imports_nothing_heavy():
+    modules = ", ".join(f"leafwise.cli.{name}" for name in ("map", "explain", "plan", "dashboard"))
+    code = f"import sys, {modules}; print(*{{'kubernetes', 'pydantic', 'kopf', 'yaml'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -1,0 +1,229 @@
+"""`plan` with no cluster, on three leaf groups of four nodes. Groups 1 and 2 share a spine."""
+
+import json
+import shlex
+from copy import deepcopy
+
+import pytest
+import yaml
+
+from leafwise.fabric.synthetic import rail_optimised
+from tests.adopted import builders as adopted
+from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
+from tests.support.paths import ROOT
+from tests.views.commands import Commands, advice_of
+
+SELENE = ROOT.parent / "shared" / "data" / "ibnetdiscover" / "selene-compute.txt"
+QUOTA = {
+    "apiVersion": "v1",
+    "kind": "ResourceQuota",
+    "metadata": {"name": "gpus"},
+    "spec": {"hard": {"requests.nvidia.com/gpu": "24"}},
+}
+
+
+@pytest.fixture
+def offline(tmp_path):
+    fabric = tmp_path / "fabric.yaml"
+    fabric.write_text(yaml.safe_dump(custom("Fabric", "compute", rail_optimised(3, 4, 2, 2).to_json())))
+    return Commands(tmp_path / "no-kubeconfig", "--fabric", fabric, "-f", "-")
+
+
+def merged(target, patch):
+    if not isinstance(patch, dict):
+        return patch
+    changed = {key: merged(target.get(key, {}), value) for key, value in patch.items()}
+    return {key: value for key, value in (target | changed).items() if value is not None}
+
+
+def test_training_lands_away_from_inference(offline):
+    given = [training_job("big", 8), inference_job("chat", 3, reservedReplicas=10)]
+    big, chat = offline.json("plan", given=given)["workloads"]
+    assert (big["outcome"], big["class"], chat["outcome"], chat["reservedReplicas"]) == (
+        "Starts",
+        "Bulk",
+        "Starts",
+        7,
+    )
+    groups = [{group["name"] for group in each["placement"]["groups"]} for each in (big, chat)]
+    assert [len(each) for each in groups] == [2, 1] and not groups[0] & groups[1]
+    assert "big (bulk) would start now 8 pods on 8 nodes, in 2 leaf groups" in offline.text(
+        "plan", given=given
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "reason", "words"),
+    [
+        ([training_job("j", 13)], "NeverFits", {"FewerWorkers": "12 workers fit now"}),
+        (
+            [training_job("j", 6, topology={"required": "Leaf"})],
+            "NeverFits",
+            {"FewerWorkers": "4 workers", "LooserTopology": "required Spine"},
+        ),
+        (
+            [training_job("j", 12, topology={"required": "Spine", "segmentSize": 3})],
+            "NeverFits",
+            {"FewerWorkers": "6 workers", "LooserTopology": "required and spec.topology.segmentSize"},
+        ),
+        (
+            [inference_job("chat", 1, reservedReplicas=40), training_job("j", 8)],
+            "RoomReserved",
+            {
+                "FewerWorkers": "4 workers",
+                "Preemptible": "borrows",
+                "LessReserved": "32 replicas, not 40",
+            },
+        ),
+        (
+            [policy(closedLeaves=["leaf-01-r0"]), training_job("j", 12)],
+            "LeavesClosed",
+            {"FewerWorkers": "8 workers", "OpenLeaves": "leaf-01-r0"},
+        ),
+        (
+            [QUOTA, training_job("j", 4)],
+            "QuotaExceeded",
+            {"FewerWorkers": "3 workers", "MoreQuota": "8 more"},
+        ),
+        (
+            [training_job("a", 8), training_job("b", 2), training_job("j", 3)],
+            "InsufficientCapacity",
+            {
+                "FewerWorkers": "2 workers",
+                "HigherPriority": "above 0",
+                "WaitForEnd": "when TrainingJob default/b ends",
+            },
+        ),
+        (
+            [policy(latency={"maxLeafGroups": 1}), inference_job("j", 40)],
+            "LeafGroupLimit",
+            {"MoreServingGroups": "from 1"},
+        ),
+        (
+            [inference_job("chat", 1), training_job("j", 10)],
+            "IsolationConflict",
+            {"FewerWorkers": "8 workers", "ShareLeaves": "Preferred"},
+        ),
+        ([training_job("j", 2, gpus=9)], "NeverFits", {}),
+        ([training_job("j", 2, pod={"priorityClassName": "nope"})], "PodRefused", {}),
+    ],
+)
+def test_advice_is_what_fits_and_each_command_starts_the_job(offline, given, reason, words):
+    job = offline.json("plan", given=given)["workloads"][-1]
+    advice = advice_of(job)
+    assert (job["wait"]["reason"], advice.keys()) == (reason, words.keys())
+    assert all(words[change] in advice[change]["text"] for change in words), advice
+    assert reason in offline.text("plan", given=given)
+    for command in filter(None, (each["command"] for each in advice.values())):
+        *_, name, _, _, patch = shlex.split(command)
+        edited = [
+            merged(each, json.loads(patch)) if each["metadata"]["name"] == name else each for each in given
+        ]
+        assert offline.json("plan", given=edited)["workloads"][-1]["outcome"] == "Starts", command
+
+
+def test_causes_count_the_nodes_and_name_who_is_in_the_way(offline):
+    given = [priority_class("high", 5), training_job("j", 6), inference_job("chat", 1)]
+    given.append(training_job("first", 4, pod={"priorityClassName": "high"}))
+    wait = offline.json("plan", given=given)["workloads"][0]["wait"]
+    assert {(each["nodes"], each["cause"], *each["inTheWay"]) for each in wait["causes"]} == {
+        (4, "on leaves that serve inference", "InferenceJob default/chat"),
+        (4, "short of nvidia.com/gpu", "TrainingJob default/first"),
+    }
+    assert wait["nodes"] == 12 and "Of 12" not in wait["summary"]
+
+
+WORKER, LAUNCHER = adopted.template("w"), adopted.template("w", gpus=0)
+
+
+@pytest.mark.parametrize(
+    ("given", "sizes"),
+    [
+        ([adopted.job("w", 5)], [5]),
+        ([adopted.deployment("w", 3)], [3]),
+        ([adopted.replicated("StatefulSet", "w", 3, WORKER)], [3]),
+        (
+            [
+                adopted.workload(
+                    "JobSet", "w", replicatedJobs=[adopted.replicated_job("a", 2, WORKER, replicas=2)]
+                )
+            ],
+            [4],
+        ),
+        (
+            [
+                adopted.workload(
+                    "PyTorchJob",
+                    "w",
+                    pytorchReplicaSpecs=adopted.replica_specs(Master=(1, WORKER), Worker=(3, WORKER)),
+                )
+            ],
+            [4],
+        ),
+        (
+            [
+                adopted.workload(
+                    "MPIJob",
+                    "w",
+                    mpiReplicaSpecs=adopted.replica_specs(Launcher=(1, LAUNCHER), Worker=(3, WORKER)),
+                )
+            ],
+            [4],
+        ),
+        ([adopted.leader_worker_set("w", 2, WORKER, replicas=2)], [2, 2]),
+        ([adopted.gang_member("w", number, 2) for number in range(2)], [2]),
+    ],
+    ids=lambda value: value[0]["kind"] if isinstance(value[0], dict) else "",
+)
+def test_other_kinds_are_planned_by_their_adapters(offline, given, sizes):
+    found = offline.json("plan", given=deepcopy(given))["workloads"]
+    assert [(each["outcome"], len(each["nodes"])) for each in found] == [("Starts", size) for size in sizes]
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("", "stdin is empty"),
+        ("# nothing", "has no manifest"),
+        ("a: [", "not valid YAML"),
+        (ALIASES, "more than 500000 values"),
+        ("- 1", "document 1 is not a manifest"),
+        ("{apiVersion: v1, kind: Pod}", "has no valid metadata.name"),
+        ([training_job("j", 0)], "TrainingJob j: spec.workers"),
+        (
+            [training_job("j", 2, topology={"requierd": "Leaf"})],
+            "spec.topology.requierd: did you mean required?",
+        ),
+        ([custom("TrainigJob", "j", {})], "did you mean TrainingJob?"),
+        ([training_job("j", 2, gpus="many")], "TrainingJob j cannot be read"),
+        ([adopted.workload("Job", "j")], "Job j: the field 'template' is missing"),
+        ([adopted.job("j", 2, adopted.template("j", None))], "nothing to plan"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "",
+)
+def test_bad_input_gets_one_line(offline, given, words):
+    assert words in offline.error("plan", given=given)
+
+
+@pytest.mark.skipif(not SELENE.exists(), reason="the public Selene dump is not beside the checkout")
+def test_a_dump_gives_its_gpu_hosts_and_not_its_management_nodes(tmp_path):
+    selene = Commands(tmp_path / "no-kubeconfig", "--fabric", SELENE, "-f", "-")
+    assert "458 workers fit now" in selene.text("plan", given=[training_job("all", 500)])
+
+
+def test_another_accelerator_decides_the_class_and_the_size_of_nodes(offline):
+    given = yaml.safe_dump(training_job("j", 24, gpus=2)).replace("nvidia.com/gpu", "example.com/npu")
+    (job,) = offline.json("plan", "--accelerator=example.com/npu", "--gpus-per-node=4", given=given)[
+        "workloads"
+    ]
+    assert (job["class"], job["placement"]["nodes"]) == ("Bulk", 12)
+
+
+def test_nodes_are_taken_to_have_the_labels_and_volumes_that_are_asked_for(offline):
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    job = training_job("j", 2, pod={"volumes": [volume], "nodeSelector": {"gpu": "h100"}})
+    result = offline.run("plan", given=[job])
+    assert "would start now" in result.stdout and "labels gpu=h100" in result.stderr

@@ -192,6 +192,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" f
         (ALIASES, "more than 500000 values"),
         ("- 1", "document 1 is not a manifest"),
         ("{apiVersion: v1, kind: Pod}", "has no valid metadata.name"),
+        ([training_job("j", "2")], "spec.workers is text"),
         ([training_job("j", 0)], "TrainingJob j: spec.workers"),
         (
             [training_job("j", 2, topology={"requierd": "Leaf"})],

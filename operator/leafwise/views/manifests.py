@@ -86,20 +86,22 @@ def _checked(file: str, number: int, raw: object) -> Manifest:
             spec = SPECS[manifest.kind].model_validate(raw.setdefault("spec", {}))
         except ValidationError as error:
             raise ViewError(f"{manifest.place}: {first_problem(error)}") from None
-        if unknown := next(_unknown_fields(spec, raw["spec"], "spec"), None):
-            raise ViewError(f"{manifest.place}: {unknown}")
+        if mistake := next(_mistakes(spec, raw["spec"], "spec"), None):
+            raise ViewError(f"{manifest.place}: {mistake}")
     return manifest
 
 
-def _unknown_fields(model: object, given: object, path: str) -> Iterator[str]:
-    """The models ignore them, and kubectl would not."""
-    if isinstance(model, tuple) and isinstance(given, list):
+def _mistakes(model: object, given: object, path: str) -> Iterator[str]:
+    """The models forgive these, and the API server would not."""
+    if isinstance(model, int) and isinstance(given, str):
+        yield f"{path} is text: leave out its quotes"
+    elif isinstance(model, tuple) and isinstance(given, list):
         for index, pair in enumerate(zip(model, given, strict=True)):
-            yield from _unknown_fields(*pair, f"{path}[{index}]")
+            yield from _mistakes(*pair, f"{path}[{index}]")
     elif isinstance(model, BaseModel) and isinstance(given, dict):
         fields = {field.alias or name: name for name, field in type(model).model_fields.items()}
         for key, value in given.items():
             if key in fields:
-                yield from _unknown_fields(getattr(model, fields[key]), value, f"{path}.{key}")
+                yield from _mistakes(getattr(model, fields[key]), value, f"{path}.{key}")
             else:
                 yield f"unknown field {path}.{key}{did_you_mean(key, fields)}"

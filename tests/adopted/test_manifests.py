@@ -113,6 +113,7 @@ def dra(kind, name, **spec):
     return {"apiVersion": DRA, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
+@pytest.mark.slow
 def test_every_manifest_is_placed_whole_isolated_and_in_rank_order(
     cluster, stopped_operator, release, published_crds, leaves
 ):

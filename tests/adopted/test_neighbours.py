@@ -67,13 +67,10 @@ def volume(cluster):
             },
             "PersistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": name},
         }
-        for (kind, spec), phase in zip(specs.items(), ("Available", "Bound"), strict=True):
-            cluster.create(
-                {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": common | spec}
-            )
-            cluster.wait_for(
-                lambda kind=kind, phase=phase: cluster.get(kind, name)["status"]["phase"] == phase
-            )
+        # Marked as bound, since the controller can take 15 seconds to get round to it.
+        metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        for kind, spec in specs.items():
+            cluster.create({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": common | spec})
         return [{"name": name, "persistentVolumeClaim": {"claimName": name}}]
 
     yield make

@@ -24,7 +24,8 @@ class Observability:
             loop.parts.insert(0, telemetry)
         if self.metrics_address:
             host, port = self.metrics_address
-            metrics = Metrics(context, loop.post, telemetry)
+            # Looked up at each scrape, since an election is attached later.
+            metrics = Metrics(context, loop.post, lambda: loop.leads(), telemetry)
             context.observers.append(metrics)
             try:
                 metrics.serve(host, port)

@@ -1,7 +1,7 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from leafwise.api.network import TrafficClass
+from leafwise.cluster.client import ApiError
 from leafwise.cluster.objects import work_name
 from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
@@ -35,7 +36,10 @@ class _State(NamedTuple):
 
 
 class Metrics(Collector):
-    def __init__(self, context: Context, post: Post, telemetry: Telemetry | None) -> None:
+    def __init__(
+        self, context: Context, post: Post, leads: Callable[[], bool], telemetry: Telemetry | None
+    ) -> None:
+        self._leads = leads
         self._context = context
         self._post = post
         self._telemetry = telemetry
@@ -79,9 +83,16 @@ class Metrics(Collector):
             yield _gauge("prometheus_up", "Whether Prometheus can be read.", {(): int(state.reachable)})
             yield _gauge("degraded_links", "Links that are marked as degraded.", state.degraded, "fabric")
 
+    def _is_deciding(self) -> bool:
+        """A replica that stands by keeps no snapshot up to date, and its gauges would pass for a leader's."""
+        try:
+            return self._context.cache.synced and self._leads()
+        except ApiError:
+            return False
+
     def _state(self) -> _State | None:
         context, telemetry = self._context, self._telemetry
-        if not context.cache.synced:
+        if not self._is_deciding():
             return None
         reasons = {work: wait.reason for work, wait in context.plan.waits.items()}
         # Work that is refused before it gets to the planner shows only in its status.

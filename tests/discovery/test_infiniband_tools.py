@@ -34,6 +34,13 @@ def test_every_form_gives_the_same_fabric(dumps: dict[str, str], command: str) -
 
 
 @needs_ibsim
+def test_one_subnet_from_two_programs_counts_once(dumps: dict[str, str], tmp_path: Path) -> None:
+    for number, dump in enumerate(dumps.values()):
+        (tmp_path / str(number)).write_text(dump)
+    assert spec_of(discover(*sorted(tmp_path.iterdir()))) == SPEC
+
+
+@needs_ibsim
 def test_a_dump_of_switches_only_is_read_with_a_warning(dumps: dict[str, str]) -> None:
     result = discover(stdin=dumps["iblinkinfo --switches-only"])
     assert spec_of(result) == SPEC

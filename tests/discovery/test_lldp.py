@@ -86,3 +86,17 @@ def test_two_files_for_one_host(tmp_path: Path) -> None:
     for name in ("n1.json", "n1.txt"):
         (tmp_path / name).write_text(lldpctl("json", ON_HOSTS["n1"]))
     assert "both from n1" in error_of(discover(*tmp_path.iterdir()))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_the_captures_of_several_hosts_in_one_file(style: str) -> None:
+    joined = "".join(lldpctl(style, heard) for heard in ON_HOSTS.values())
+    assert "one file for each" in error_of(discover(stdin=joined))
+
+
+def test_several_hosts_that_name_themselves_in_one_file() -> None:
+    joined = "".join(
+        f"local-chassis.chassis.name={host}\n{lldpctl('keyvalue', heard[:1])}"
+        for host, heard in ON_HOSTS.items()
+    )
+    assert "one file for each" in error_of(discover(stdin=joined))

@@ -23,6 +23,10 @@ ALIKE = {
     "a title and empty rows": "Host to switch map,,\n,,\n" + CABLE_LIST.replace("n3,eth0", ",,\n\nn3,eth0"),
     "other headings": CABLE_LIST.replace("host,device,switch", "Host Name, NIC, Leaf Switch"),
     "a switch typed in another case": CABLE_LIST.replace("n2,eth0,a0", "n2,eth0,A0"),
+    "a Markdown table": "".join(f"|{row.replace(',', '|')}|\n" for row in CABLE_LIST.split()).replace(
+        "|\n", "|\n|---|:--|---:|\n", 1
+    ),
+    "ports that are not cabled yet": CABLE_LIST + "n1,eth2,TBD\nn3,eth2,TBD\nn4,eth2,?\n",
     "two files joined": CABLE_LIST * 2,
     "the switch's port is no device": "host,switch,port\nn1,a1,1\nn1,a0,1\nn2,a0,2\nn2,a1,2\n"
     "n3,b0,1\nn3,b1,1\nn4,b0,3\nn4,b1,2\n",
@@ -50,6 +54,14 @@ PLACES = {
     "a leaf's name repeats under another parent": (
         "ip,DSW,PSW,ASW\nn1,G,P1,S1\nn2,G,P2,S1\nn3,G,P2,S2\n",
         {"n1": "G-P1-S1 P1", "n2": "G-P2-S1 P2", "n3": "S2 P2"},
+    ),
+    "a cable list has the uplinks too": (
+        "host,device,switch\nn1,e,a\nn2,e,b\na,swp9,s1\nB,swp9,s2\n",
+        {"n1": "a s1", "n2": "b s2"},
+    ),
+    "hosts and leaves are both numbered": (
+        "host,leaf\n1,2\n2,1\n",
+        {"1": "2 common-spine", "2": "1 common-spine"},
     ),
     "the spine is on a leaf's first row only": (
         "host,leaf,spine\nn1,a,s\nn2,a,\n",
@@ -94,6 +106,9 @@ BAD = {
     CABLE_LIST + 'n5,eth0,"a': "line 10 is truncated",
     CABLE_LIST + "n1,eth0,b0": "line 10: n1 eth0 is on b0, but on a0 at standard input: line 2",
     CABLE_LIST + "my host,eth0,b0": "'my host' under 'host' is not a host name",
+    "host,switch,port,switch,port\nn1,a0,1,a1,1\n": "line 1 has a second column of leaves, 'switch'",
+    "Host,ToR,ToR 2\nn1,a0,a1\n": "line 1 has a second column of leaves, 'ToR 2'",
+    "PK\x03\x04\x14\0\0\0": "save the sheet as CSV",
     "host,switch\n": "no named host",
     "kind: Fabric": "is a Fabric already",
     "-----\nLLDP neighbors:\n": "use `lldpctl -f json`",

@@ -62,6 +62,18 @@ def parse(source: Source) -> Capture:
     return capture
 
 
+def _joined(source: Source, cause: str) -> DiscoveryError:
+    return DiscoveryError(
+        f"{source.name} holds several machines' captures, as {cause}: give one file for each, as HOST.json"
+    )
+
+
+def _one_name(source: Source, known: str, name: str) -> str:
+    if known and known != name:
+        raise _joined(source, f"it names {known[:64]!r} and {name[:64]!r}")
+    return name
+
+
 def _from_key_values(source: Source) -> Capture:
     own_name = ""
     records: list[tuple[str, dict[str, str]]] = []
@@ -70,11 +82,14 @@ def _from_key_values(source: Source) -> Capture:
         if match := _KEY_VALUE.match(line):
             interface, key = match[1], match[2].lower()
             if key == "via" or interface not in latest:
+                # lldpctl lists an interface's neighbours together.
+                if interface in latest and interface != records[-1][0]:
+                    raise _joined(source, f"line {number} begins {interface!r} again")
                 latest[interface] = {}
                 records.append((interface, latest[interface]))
             latest[interface].setdefault(key, match[3])
         elif match := _OWN_NAME.match(line):
-            own_name = match[1]
+            own_name = _one_name(source, own_name, match[1])
         elif line.lower().startswith("lldp.") and "=" not in line:
             raise DiscoveryError(f"{source.name} is truncated or damaged: line {number} has no value")
     if not (records or own_name):
@@ -104,11 +119,14 @@ def _neighbour(interface: str, fields: dict[str, str]) -> Neighbour:
 def _from_json(source: Source) -> Capture:
     own_name = ""
     neighbours = []
-    for document in _documents(source):
+    first_in: dict[str, int] = {}
+    for index, document in enumerate(_documents(source)):
         for holder in (document, _child(document, "lldp_loc_chassis")):  # SONiC's wrapper.
             for name, _ in _named(_child(holder, "local-chassis").get("chassis")):
-                own_name = name
+                own_name = _one_name(source, own_name, name)
         for name, interface in _named(_child(document, "lldp").get("interface")):
+            if first_in.setdefault(name, index) != index:
+                raise _joined(source, f"two of them list {name[:64]!r}")
             neighbours.append(_neighbour(name, _flattened(interface)))
     return Capture(own_name, neighbours)
 

@@ -16,6 +16,7 @@ MAX_BYTES = 128 * 2**20
 STANDARD_INPUT = "standard input"
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZIP_MAGIC = b"PK\x03\x04"
 _BYTE_ORDER_MARKS = {  # UTF-32's marks begin like UTF-16's, so they go first.
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -51,6 +52,8 @@ def read_stream(name: str, stream: BinaryIO) -> Source:
         data = _gunzip(name, data)
     if len(data) > MAX_BYTES:
         raise DiscoveryError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MiB")
+    if data.startswith(_ZIP_MAGIC):
+        raise DiscoveryError(f"{name} is a workbook or a zip archive: save the sheet as CSV, or unpack it")
     text = _TERMINAL_ESCAPE.sub("", data.decode(_encoding(data), errors="replace"))
     # A node description may hold a stray byte or two, so one odd character does not make a file binary.
     head = text[:4096]

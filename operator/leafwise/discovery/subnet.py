@@ -94,7 +94,7 @@ def _host_cables(
     by_host: dict[str, list[HostCable]] = defaultdict(list)
     unnamed = []
     # By GUID, so that the order of the sweep cannot change the order of ports that have no device name.
-    for _, record in sorted(records.items()):
+    for node_id, record in sorted(records.items()):
         if record.kind != "ca" or infiniband.is_aggregation_node(record.description):
             continue
         named = infiniband.host_and_device(record.description)
@@ -103,7 +103,7 @@ def _host_cables(
             continue
         host, adapter = named
         for number, port in sorted(record.ports.items()):
-            if port.peer in switches:
+            if port.peer in switches and _is_still_cabled(node_id, port, records):
                 device = f"{adapter}:{number}" if adapter and number > 1 else adapter
                 cable = HostCable(host, device, switches[port.peer], *_rate(port))
                 by_host[host.lower()].append(cable)
@@ -124,6 +124,12 @@ def _host_cables(
         for host in shared:
             del by_host[host]
     return [cable for cables in by_host.values() for cable in cables], warnings
+
+
+def _is_still_cabled(node_id: str, port: Port, records: Mapping[str, Record]) -> bool:
+    """One program knows an adapter by its own GUID, another by its port's. The switch's last dump decides."""
+    back = records[port.peer].ports.get(port.peer_port)
+    return back is not None and back.peer == node_id
 
 
 def _repeats_a_device(cables: list[HostCable]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_NAME_LENGTH
-from leafwise.discovery.cables import DiscoveryError, HostCable, Survey
+from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
 from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
 from leafwise.discovery.sources import Source
 from leafwise.fabric.hostlist import HOST_NAME
@@ -34,7 +34,8 @@ _TIERS = (
     ("spine", "spineswitch", "aggregation", "psw"),
     ("core", "coreswitch", "superspine", "dsw"),
 )
-_NO_VALUE = {"", "-", "n/a", "#n/a", "none", "null"}
+_NO_VALUE = {"", "-", "?", "n/a", "#n/a", "none", "null", "tbd"}
+_RULE = re.compile(r"[-:=+]*")
 
 
 class Columns(NamedTuple):
@@ -84,11 +85,20 @@ def read(sources: Sequence[Source], columns: Columns) -> Survey:
 
     paths = completed({row.path for row in ports.values()})
     names = name_switches(paths.values())
-    cables = [HostCable(row.host, row.device, names[paths[row.path]]) for row in ports.values()]
+    # A list of all cables has the uplinks too. Hosts and switches that are only numbered may just be alike.
+    switches = {path[0].casefold(): names[path] for path in paths.values() if len(path) == 1}
+    cables: list[HostCable] = []
+    trunks: list[Cable] = []
+    for row in ports.values():
+        leaf = names[paths[row.path]]
+        if not row.host.isdigit() and (switch := switches.get(row.host.casefold(), leaf)) != leaf:
+            trunks.append(SwitchCable(switch, leaf))
+        else:
+            cables.append(HostCable(row.host, row.device, leaf))
     # With no device column, the order of a host's rows must not decide its rails.
     cables.sort(key=lambda cable: natural_key(cable.switch))
     warning = f"left out {len(uncabled)} row(s) with no switch, such as {uncabled[0]}" if uncabled else ""
-    return Survey(cables=(*cables, *uplinks(names)), warnings=(warning,) if warning else ())
+    return Survey(cables=(*cables, *trunks, *uplinks(names)), warnings=(warning,) if warning else ())
 
 
 def _plain(heading: str) -> str:
@@ -134,10 +144,11 @@ def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
     assert layout is not None
     records = _records(source, layout)
     _, headings = next(records)
+    _check_one_leaf_column(source, layout, headings, named=bool(columns.switches))
     needed = max(layout.host, layout.device or 0, *layout.switches) + 1
     for number, cells in records:
         place = f"{source.name}: line {number}"
-        if not any(cells) or cells == headings or cells[0].startswith("#"):
+        if all(map(_RULE.fullmatch, cells)) or cells == headings or cells[0].startswith("#"):
             continue
         if len(cells) == 1 and not HOST_NAME.fullmatch(cells[0]):
             continue  # A note or a shell prompt.
@@ -154,6 +165,17 @@ def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
         if path and not HOST_NAME.fullmatch(host):
             raise DiscoveryError(f"{place}: {host!r} under {headings[layout.host]!r} is not a host name")
         yield _Row(host, device, path, place)
+
+
+def _check_one_leaf_column(source: Source, layout: _Layout, headings: list[str], *, named: bool) -> None:
+    """To pass over a dual-homed host's other leaf would hide what it shares."""
+    again = re.compile(re.escape(_plain(headings[layout.switches[0]])) + ("" if named else "([0-9]|b)?"))
+    for index, heading in enumerate(headings):
+        if index not in layout.switches and again.fullmatch(_plain(heading)):
+            raise DiscoveryError(
+                f"{source.name}: line {layout.heading_line} has a second column of leaves, {heading!r}: "
+                "give each cable a row of its own"
+            )
 
 
 def _records(source: Source, layout: _Layout) -> Iterator[tuple[int, list[str]]]:

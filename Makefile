@@ -16,7 +16,7 @@ help:
 	@echo "make test-fast  Run the tests that need no control plane"
 	@echo "make lint       Check style, types, layers, generated files and the chart"
 	@echo "make chaos      Inject 1,000 faults under an independent auditor"
-	@echo "make generate   Write the CRDs from the models"
+	@echo "make generate   Write the CRDs and the references"
 	@echo "make image      Build the operator's image (needs Docker)"
 	@echo "make kind-demo  Run the chart and the examples on kind (needs Docker)"
 	@echo "make kind-down  Delete that cluster"
@@ -64,6 +64,7 @@ chaos: $(VENV)/.dev
 
 generate: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate
+	$(BIN)/python -m leafwise.cli.reference
 
--include bench.mk
+include bench.mk
 include kind.mk

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from leafwise.cli.main import main
+from leafwise.cli.reference import PAGE, reference_page
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,3 +52,7 @@ def test_commands_and_their_flags_exist(page):
         assert command, line
         known = {flag for each in command.get_params(context) for flag in (*each.opts, *each.secondary_opts)}
         assert {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)} <= known, line
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / PAGE).read_text() == reference_page(), "run `make generate`"

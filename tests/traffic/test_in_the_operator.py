@@ -4,6 +4,7 @@ import pytest
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.operator_process import OperatorProcess
+from tests.adopted.builders import job, template
 from tests.support.cluster import Cluster
 from tests.support.jobs import edit, groups_of, reaches, running, training_job, wire
 
@@ -84,3 +85,13 @@ def test_of_equal_groups_a_gang_gets_the_one_whose_uplinks_are_idle(
     reaches(cluster, "inside", "Running")
     cluster.create(training_job("next", 2))
     assert groups_of(running(cluster, "next", 2)) == {quiet: 2}
+
+
+def test_an_adopted_gang_loads_uplinks_too(cluster: Cluster, operator: OperatorProcess) -> None:
+    wire(cluster, 3, 3, 3)
+    cluster.create(job("crossing", 2, template("crossing", **on("a1 b1"))))
+    cluster.create(training_job("inside", 1, pod=on("c1"), traffic={"class": "Bulk"}))
+    cluster.wait_for(lambda: cluster.get("Placement", "job.crossing")["spec"]["state"] == "Bound")
+    reaches(cluster, "inside", "Running")
+    cluster.create(training_job("next", 2))
+    assert groups_of(running(cluster, "next", 2)) == {"c": 2}

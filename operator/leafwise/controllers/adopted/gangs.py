@@ -63,6 +63,8 @@ class AdoptedGangs:
                 requests.gangs.append(tracked.gang)
             if tracked.running and tracked.spared_until <= now:
                 requests.running.append(tracked.running)
+            if tracked.sender:
+                requests.senders.append(tracked.sender)
             if tracked.wait:
                 requests.held_back[work] = tracked.wait
 

@@ -15,6 +15,7 @@ from leafwise.controllers.adopted.view import GangView
 from leafwise.controllers.adopted.wishes import Unplaceable
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import ADMITTED
+from leafwise.controllers.predictions import Sender
 from leafwise.placement.claims import Claim
 from leafwise.placement.demands import Gang, Running, Wait
 from leafwise.placement.reasons import counted
@@ -35,6 +36,7 @@ class TrackedGang:
         self.wait: Wait | None = None
         """Why there is no `gang`, though pods are gated."""
         self.running: Running | None = None
+        self.sender: Sender | None = None
         self.spared_until = 0.0
         self._context = context
         self._wake = wake
@@ -42,7 +44,7 @@ class TrackedGang:
         self._empty_since = math.inf
 
     def read_owner(self, pods: Iterable[Pod]) -> None:
-        self.gang = self.wait = self.running = None  # If the read fails, nothing stale is planned.
+        self.gang = self.wait = self.running = self.sender = None  # Nothing stale, if the read fails.
         self.reader.follow(pods, self._context.clock())
 
     def observe(self, view: GangView) -> None:
@@ -54,7 +56,7 @@ class TrackedGang:
             for pod in view.placed:
                 self._context.ledger.expect_to_leave(pod)
         elif view.pods and not view.has_stale_placement:
-            self.running = view.running()
+            self.running, self.sender = view.running(), view.sender()
             try:
                 if view.state in ADMITTED:
                     reserved = self._reserve(view)

@@ -12,6 +12,7 @@ from leafwise.api import names
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.placement import GangState
+from leafwise.api.traffic import Traffic
 from leafwise.api.training import Level
 from leafwise.cluster.membership import Membership, colocation
 from leafwise.cluster.pods import Pod
@@ -22,6 +23,7 @@ from leafwise.controllers.adopted.unborn import Needs, UnbornPods
 from leafwise.controllers.adopted.wishes import Unplaceable, Wishes, read_wishes
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import ADMITTED, Placement
+from leafwise.controllers.predictions import Sender
 from leafwise.fabric.labels import label_prefix
 from leafwise.placement.demands import Gang, PodSet, Running, classify
 from leafwise.placement.fit import Requirement
@@ -137,6 +139,17 @@ class GangView:
     @property
     def _first_created(self) -> float:
         return min((pod.created for pod in self.active), default=self.now)
+
+    def sender(self) -> Sender | None:
+        """It states no traffic, so as bulk work it counts as always sending."""
+        claims = filter(None, map(self.context.ledger.claim_of, self.placed))
+        workers = [claim for claim in claims if claim.traffic_class is TrafficClass.BULK]
+        if not (workers and self.placement):
+            return None
+        nodes = {claim.node for claim in workers}
+        return Sender(
+            workers[0], tuple(node for node in self.placement.spec.nodes if node in nodes), Traffic()
+        )
 
     def running(self) -> Running | None:
         """As it was admitted, so that no later edit of its pods can make it hard to evict."""

@@ -197,3 +197,25 @@ def test_help_imports_nothing_heavy():
     modules = ", ".join(f"leafwise.cli.{name}" for name in ("map", "explain", "plan", "dashboard"))
     code = f"import sys, {modules}; print(*{{'kubernetes', 'pydantic', 'kopf', 'yaml'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_only_what_leafwise_placed_is_called_so_or_offered_for_a_move(cluster, operator, admin):
+    """The scheduler alone would place an unlabelled replica's successor, perhaps on the last clean leaves."""
+    wire(cluster, 2, 2, 2)
+    for node in ("a1", "b1"):
+        cluster.kubectl("label", "node", node, "serves=yes")
+    unlabelled = adopted.template("bare", None, 5, nodeSelector={"serves": "yes"})
+    cluster.create(adopted.deployment("bare", 2, unlabelled))
+    running(cluster, "bare", 2)
+    cluster.kubectl("label", "node", "a2", "serves=yes")
+    selected = {"namespace": cluster.namespace, "podSelector": {"matchLabels": {"app": "bare"}}}
+    cluster.apply(policy(classify=[{"class": "Latency", **selected, "reservedReplicas": 2}]))
+    cluster.wait_for(lambda: cluster.get("PlacementPolicy", "default")["status"])
+    cluster.apply(adopted.job("theirs", 1, adopted.template("theirs", gpus=1)))
+    running(cluster, "theirs", 1)
+    cluster.apply(training_job("train", 3))
+    waits(cluster, "train", "IsolationConflict")
+
+    assert "did not place it" not in admin.text("explain", "theirs")
+    assert "did not place it" in admin.text("explain", "bare")
+    assert "MoveReplicas" not in advice_of(admin.json("explain", "train"))

@@ -7,6 +7,12 @@ import click
 from leafwise.cli.connection import connected, context_option, output_option
 
 
+_REMEDY = (
+    "Their next pods will wait for ever. Removing the gate from a template replaces its pods, and a Job's\n"
+    "cannot be edited: make it again without, or run this command whenever it has replaced a pod."
+)
+
+
 @click.command("release")
 @click.option("--all", "everything", is_flag=True, help="Release every workload. It is required.")
 @click.option("-n", "--namespace", default="", help="Only in this namespace. The default is all of them.")
@@ -33,9 +39,8 @@ def command(everything: bool, namespace: str, dry_run: bool, context: str | None
         )
     else:
         lines = [f"{name} {verb}{' (dry run)' * dry_run}" for verb, names in done.items() for name in names]
-        lines += [
-            f"{name} still has the gate in its template: remove it there" for name in outcome.still_gated
-        ]
+        lines += [f"{name} still has the gate in its template" for name in outcome.still_gated]
+        lines += [_REMEDY] * bool(outcome.still_gated)
         click.echo("\n".join(lines) or "Nothing is gated or attached.")
     if outcome.failures:
         raise click.ClickException(f"{len(outcome.failures)} could not be changed. {outcome.failures[0]}")

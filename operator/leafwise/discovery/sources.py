@@ -58,7 +58,7 @@ def read_stream(name: str, stream: BinaryIO) -> Source:
     # A node description may hold a stray byte or two, so one odd character does not make a file binary.
     head = text[:4096]
     if len(_CONTROL_CHARACTER.findall(head)) > len(head) / 50:
-        raise DiscoveryError(f"{name} is binary, not a text dump")
+        raise DiscoveryError(f"{name} is binary, not text")
     text = re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").replace("\xa0", " ")
     if not text.strip():
         raise DiscoveryError(f"{name} is empty")

@@ -160,7 +160,7 @@ def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
         (scene.wiring.site(claim.node).reach(trial.demand.use), claim)
         for work in services.keys() & scene.works.keys()
         for claim in scene.works[work].claims
-        if claim.tenure == STANDING
+        if claim.tenure == STANDING and scene.works[work].is_ours
     ]
     counts = Counter(reach.group for reach, _ in standing if reach.group)
     emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]

@@ -79,7 +79,7 @@ def _why(scene: Scene, work: Work, here: Json, others: Json) -> Iterator[str]:
     def size(where: Json) -> tuple[int, int]:
         return where["leafGroups"], where["spines"]
 
-    if not work.job and not work.conditions:
+    if not work.is_ours:
         yield "Leafwise did not place it."
     best, again = others.get("onAnEmptyCluster"), others.get("ifRestartedNow")
     if best and here["leafGroups"] and here["pods"] > 1:

@@ -77,6 +77,11 @@ class Work:
         return "Running" if self.claims else "Idle"
 
     @property
+    def is_ours(self) -> bool:
+        """Whether Leafwise places its pods, rather than only knowing their class."""
+        return bool(self.job) or any(pod.gated or names.NODE_STAMP in pod.annotations for pod in self.pods)
+
+    @property
     def conditions(self) -> list[Json]:
         """As the operator wrote them."""
         if self.job:

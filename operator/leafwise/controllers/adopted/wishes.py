@@ -54,7 +54,7 @@ def read_wishes(members: Iterable[Marks]) -> Wishes:
     count = f"a number from 1 to {MAX_GANG_SIZE}"
     levels = {level.lower(): level for level in Level}
     roles = agreed(names.ROLES_ANNOTATION, _roles, f"some of {', '.join(Role)}, with commas")
-    rails = agreed(names.RAILS_ANNOTATION, _rails, "rail numbers with commas, such as 0,1")
+    rails = agreed(names.RAILS_ANNOTATION, _rails, f"rail numbers below {MAX_RAILS}, such as 0,1")
     if rails and roles and Role.COMPUTE not in roles:
         raise Unplaceable("InvalidAnnotation", f"{names.RAILS_ANNOTATION} needs the role Compute.")
     return Wishes(

@@ -47,7 +47,8 @@ def publish(results: runs.Results, selene: Path) -> None:
     PAGE.write_text(page)
     IMAGES.mkdir(exist_ok=True)
     policies = {name: over_seeds(scores) for name, scores in results[runs.BUSY_CUT].items()}
-    title = "Simulated: Selene at 3:1 and 85% load. Bars are means of five seeds, lines their range"
+    seeds = len(results[runs.BUSY_CUT][LEAFWISE])
+    title = f"Simulated: Selene at 3:1 and 85% load. Bars are means, and lines the range (seeds: {seeds})"
     draw(policies, title, IMAGES / "results-policies.png")
     draw_seeds(Figures(results), IMAGES / "results-load.png")
 

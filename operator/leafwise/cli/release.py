@@ -6,7 +6,6 @@ import click
 
 from leafwise.cli.connection import connected, context_option, output_option
 
-
 _REMEDY = (
     "Their next pods will wait for ever. Removing the gate from a template replaces its pods, and a Job's\n"
     "cannot be edited: make it again without, or run this command whenever it has replaced a pod."

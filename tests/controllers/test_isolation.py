@@ -86,10 +86,10 @@ def test_scaling_and_a_rollout_stay_off_the_training_leaves(cluster, operator):
 @pytest.fixture
 def frozen_scheduler(cluster):
     """Released pods stay unbound until the returned function is called."""
-    pid = cluster.plane.pid("kube-scheduler")
-    os.kill(pid, signal.SIGSTOP)
-    yield lambda: os.kill(pid, signal.SIGCONT)
-    os.kill(pid, signal.SIGCONT)
+    os.kill(cluster.plane.pid("kube-scheduler"), signal.SIGSTOP)
+    # A thawed one could bind before it has heard of the stranger. A new one lists the pods first.
+    yield lambda: cluster.plane.crash("kube-scheduler")
+    os.kill(cluster.plane.pid("kube-scheduler"), signal.SIGCONT)
 
 
 def released_to(cluster, app, count):

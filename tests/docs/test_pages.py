@@ -2,13 +2,15 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import click
 import pytest
 import yaml
 
 from leafwise.cli.main import main
-from leafwise.cli.reference import PAGE, reference_page
+from leafwise.cli.reference import PAGE
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,5 +56,8 @@ def test_commands_and_their_flags_exist(page):
         assert {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)} <= known, line
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / PAGE).read_text() == reference_page(), "run `make generate`"
+def test_the_command_reference_is_current(tmp_path):
+    """In a process of its own, since click keeps a command's help option as it was first asked for."""
+    (tmp_path / "docs").mkdir()
+    subprocess.run([sys.executable, "-m", "leafwise.cli.reference"], cwd=tmp_path, check=True)
+    assert (ROOT / PAGE).read_text() == (tmp_path / PAGE).read_text(), "run `make generate`"

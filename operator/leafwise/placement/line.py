@@ -273,7 +273,8 @@ class Line:
     def _without_jumpers(self) -> Occupancy:
         """A borrower that is still starting cannot be evicted yet, but will be. Counting on its end would put
         the holder's start off, and so let in long jobs that then make that true."""
-        occupancy = without_gangs(self.draft.occupancy, self._jumpers)
+        still_there = [each for each in self._jumpers if each.gang.work not in self.draft.plan.evictions]
+        occupancy = without_gangs(self.draft.occupancy, still_there)
         if not occupancy.has(BORROWED) or all(end == math.inf for end in self.draft.ends().values()):
             return occupancy
         bound = {each.gang.work for each in self.draft.agenda.running}

@@ -53,12 +53,11 @@ def clipped(text: str, ending: str = "") -> str:
 
 
 def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
-    if Level.NVLINK_DOMAIN in (gang.required, gang.segment_level) and not any(
-        key.nvlink for key in occupancy.cells
-    ):
-        return Wait("NeverFits", f"No node has the label {NVLINK_LABEL}, which names its NVLink domain.")
     reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
     remedy = _remedy(reason, _nodes_for_gang(occupancy, gang, access), "it")
+    needs_nvlink = Level.NVLINK_DOMAIN in (gang.required, gang.segment_level)
+    if needs_nvlink and not any(key.nvlink for key in occupancy.cells):
+        remedy = f" No node has the label {NVLINK_LABEL}, which names its NVLink domain."
     if reason == "NeverFits":
         access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
     short = [pods for pods in gang.pod_sets if access_for(pods, access).room(occupancy) < pods.size]

@@ -1,6 +1,5 @@
 """Puts adopted gangs before the planner, and carries its decisions out."""
 
-from collections.abc import Collection
 from functools import partial
 
 from leafwise.api.placement import GangState
@@ -14,33 +13,20 @@ from leafwise.controllers.adopted.view import GangView
 from leafwise.controllers.adopted.wishes import Unplaceable
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
+from leafwise.controllers.family import Family
 from leafwise.controllers.placements import Placements
-from leafwise.controllers.waits import Waits
-from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.demands import Eviction, Plan
 
 
-class AdoptedGangs:
+class AdoptedGangs(Family[Membership, TrackedGang]):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._tracked: dict[str, TrackedGang] = {}
-        self._queue = WorkQueue[Membership]()
-        self._untold = WorkQueue[Membership]()
+        super().__init__(context, lambda tracked: tracked.member)
         self._members = Members(context, self._queue.add, gangs=True)
-        self._waits = Waits()
         self._notices = Notices(context)
         self._placements = Placements(context)
         self._lifecycle = Lifecycle(context, self._placements, self._notices, self._queue.add)
         context.cache.placements.on_change(self._placement_changed)
         context.cache.budgets.listen(self._budget_changed)
-
-    @property
-    def next_due(self) -> float:
-        return min(self._queue.next_due, self._untold.next_due)
-
-    def revisit(self, works: Collection[str] | None = None) -> None:
-        for work in self._tracked if works is None else self._tracked.keys() & works:
-            self._queue.add(self._tracked[work].member)
 
     def reconcile(self, *, act: bool) -> None:
         """Every reservation is made before any gang is acted on."""

@@ -1,6 +1,6 @@
 """Adopted pods that start one by one, such as a Deployment's, and pods that the policy classifies."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,9 +16,8 @@ from leafwise.controllers.adopted.members import Members
 from leafwise.controllers.adopted.notices import Notices, other_gates
 from leafwise.controllers.adopted.wishes import Unplaceable, read_wishes
 from leafwise.controllers.context import Context, Requests
+from leafwise.controllers.family import Family
 from leafwise.controllers.replicas import Replicas
-from leafwise.controllers.waits import Waits
-from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.demands import Eviction, Plan, Service, Wait
 from leafwise.placement.fit import Shape
 from leafwise.placement.wiring import EVERY_FABRIC
@@ -34,23 +33,11 @@ class _Tracked:
     """A running pod whose whole shape has been read, as the measure of reserved room."""
 
 
-class AdoptedServices:
+class AdoptedServices(Family[Membership, _Tracked]):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._tracked: dict[str, _Tracked] = {}
-        self._queue = WorkQueue[Membership]()
-        self._untold = WorkQueue[Membership]()
+        super().__init__(context, lambda tracked: tracked.member)
         self._members = Members(context, self._queue.add, gangs=False)
-        self._waits = Waits()
         self._notices = Notices(context)
-
-    @property
-    def next_due(self) -> float:
-        return min(self._queue.next_due, self._untold.next_due)
-
-    def revisit(self, works: Collection[str] | None = None) -> None:
-        for work in self._tracked if works is None else self._tracked.keys() & works:
-            self._queue.add(self._tracked[work].member)
 
     def reconcile(self, *, act: bool) -> None:
         now = self._context.clock()

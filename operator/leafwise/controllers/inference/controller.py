@@ -1,6 +1,5 @@
 """Keeps each InferenceJob's Deployment, and puts its pods and its room before the planner."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,12 +11,11 @@ from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import DEPLOYMENTS, INFERENCE_JOBS
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
+from leafwise.controllers.family import Family
 from leafwise.controllers.inference import manifests
 from leafwise.controllers.inference.status import class_of, status_of
 from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal
 from leafwise.controllers.replicas import Replicas
-from leafwise.controllers.waits import Waits
-from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.demands import Eviction, Plan, Service, Wait
 from leafwise.placement.fit import Shape
 from leafwise.placement.wiring import NetworkUse
@@ -37,27 +35,15 @@ class _Tracked:
     spare: int = 0
 
 
-class InferenceJobs:
+class InferenceJobs(Family[Key, _Tracked]):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._tracked: dict[str, _Tracked] = {}
-        self._queue = WorkQueue[Key]()
-        self._statuses = WorkQueue[Key]()
-        self._waits = Waits()
+        super().__init__(context, lambda tracked: tracked.job.key)
         self._previews = Previews(context)
         cache = context.cache
         self._pods = Index(cache.pods, _job_of)
         cache.inference_jobs.on_change(lambda job: self._queue.add(job.key))
         cache.deployments.on_change(lambda deployment: self._queue.add(deployment.key))
         cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
-
-    @property
-    def next_due(self) -> float:
-        return min(self._queue.next_due, self._statuses.next_due)
-
-    def revisit(self, works: Collection[str] | None = None) -> None:
-        for work in self._tracked if works is None else self._tracked.keys() & works:
-            self._queue.add(self._tracked[work].job.key)
 
     def reconcile(self, *, act: bool) -> None:
         now = self._context.clock()
@@ -76,13 +62,13 @@ class InferenceJobs:
         owners = {service.work: each for each in self._tracked.values() for service in self._services(each)}
         for work in self._waits.update(plan, owners):
             if work in owners:
-                self._statuses.add(owners[work].job.key)
+                self._untold.add(owners[work].job.key)
         for work, tracked in self._tracked.items():
             if tracked.replicas and tracked.replicas.release(plan):
                 self._queue.add(tracked.job.key)
             if tracked.spare != plan.room.get(work, 0):
                 tracked.spare = plan.room.get(work, 0)
-                self._statuses.add(tracked.job.key)
+                self._untold.add(tracked.job.key)
         return True
 
     def evict(self, work: str, eviction: Eviction) -> None:
@@ -90,17 +76,17 @@ class InferenceJobs:
 
     def report(self) -> None:
         context, now = self._context, self._context.clock()
-        for key in self._statuses.take(now):
+        for key in self._untold.take(now):
             if (tracked := self._tracked.get(_work(key))) is None:
                 continue
-            with self._statuses.retrying(key, _work(key), now):
+            with self._untold.retrying(key, _work(key), now):
                 waits = (self._waits.get(service.work) for service in self._services(tracked))
                 wait = tracked.refusal or tracked.obstacle or next(filter(None, waits), None)
                 job, pods = tracked.job, list(self._pods[key])
                 status = status_of(
                     context, job, tracked.spec, self._deployment(job), pods, wait, tracked.spare
                 )
-                context.reporter.status(context.cache.inference_jobs, job, status, self._statuses)
+                context.reporter.status(context.cache.inference_jobs, job, status, self._untold)
 
     def _services(self, tracked: _Tracked) -> list[Service]:
         refuses, namespace = self._context.refuses, tracked.job.namespace
@@ -125,7 +111,7 @@ class InferenceJobs:
             else InferenceJobSpec.model_validate(job.spec)
         )
         tracked = self._tracked[work] = _Tracked(job=job, spec=spec, spare=old.spare if old else 0)
-        self._statuses.add(key)
+        self._untold.add(key)
         pods, traffic_class = list(self._pods[key]), class_of(spec)
         preview = self._previews.of(job, manifests.replica_template(job, spec))
         if isinstance(preview, Refusal):

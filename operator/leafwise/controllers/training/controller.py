@@ -1,6 +1,5 @@
 """Puts TrainingJobs before the planner, and carries its decisions out."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from leafwise.api import names
@@ -13,6 +12,7 @@ from leafwise.cluster.resources import TRAINING_JOBS
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
+from leafwise.controllers.family import Family
 from leafwise.controllers.placements import Placement, Placements
 from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview, Previews, Refusal
@@ -22,8 +22,6 @@ from leafwise.controllers.training.manifests import worker_template
 from leafwise.controllers.training.records import Records
 from leafwise.controllers.training.status import status_of
 from leafwise.controllers.training.view import JobView
-from leafwise.controllers.waits import Waits
-from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Wait
 
 _MOST_STEPS = 4
@@ -45,13 +43,9 @@ class _Tracked:
     finishing_since: float | None = None
 
 
-class TrainingJobs:
+class TrainingJobs(Family[Key, _Tracked]):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._tracked: dict[str, _Tracked] = {}
-        self._queue = WorkQueue[Key]()
-        self._statuses = WorkQueue[Key]()
-        self._waits = Waits()
+        super().__init__(context, lambda tracked: tracked.job.key)
         self._previews = Previews(context)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)
@@ -69,14 +63,6 @@ class TrainingJobs:
         cache.nodes.listen(self._node_changed)
         cache.quotas.listen(self._limit_changed)
         cache.budgets.listen(self._limit_changed)
-
-    @property
-    def next_due(self) -> float:
-        return min(self._queue.next_due, self._statuses.next_due)
-
-    def revisit(self, works: Collection[str] | None = None) -> None:
-        for work in self._tracked if works is None else self._tracked.keys() & works:
-            self._queue.add(self._tracked[work].job.key)
 
     def reconcile(self, *, act: bool) -> None:
         """Every job is observed before any acts, so that each sees the others' reservations."""
@@ -109,7 +95,7 @@ class TrainingJobs:
     def carry_out(self, plan: Plan) -> bool:
         for work in self._waits.update(plan, self._tracked):
             if work in self._tracked:
-                self._statuses.add(self._tracked[work].job.key)
+                self._untold.add(self._tracked[work].job.key)
         moved = (w for w, t in self._tracked.items() if t.gang and t.gang.kept != plan.keeps.get(w, ()))
         for work in dict.fromkeys([*plan.starts, *moved]):
             tracked = self._tracked.get(work)
@@ -147,15 +133,15 @@ class TrainingJobs:
 
     def report(self) -> None:
         context, now = self._context, self._context.clock()
-        for key in self._statuses.take(now):
+        for key in self._untold.take(now):
             if (tracked := self._tracked.get(_work(key))) is None:
                 continue
-            with self._statuses.retrying(key, _work(key), now):
+            with self._untold.retrying(key, _work(key), now):
                 view = self._view(tracked)
                 wait = tracked.wait or (self._waits.get(view.work) if tracked.gang else None)
                 waiting_as = tracked.gang.traffic_class if tracked.gang else None
                 if not view.ended and (status := status_of(context, view, wait, waiting_as)):
-                    context.reporter.status(context.cache.training_jobs, view.job, status, self._statuses)
+                    context.reporter.status(context.cache.training_jobs, view.job, status, self._untold)
 
     def _view(self, tracked: _Tracked) -> JobView:
         job = tracked.job
@@ -209,7 +195,7 @@ class TrainingJobs:
             tracked = self._tracked[work] = _Tracked(job=job, spec=spec)
             if old:
                 tracked.spared_until, tracked.finishing_since = old.spared_until, old.finishing_since
-            self._statuses.add(key)
+            self._untold.add(key)
             view = self._view(tracked)
             self._work_out(tracked, view)
             tracked.sender = sender_of(self._context, view)

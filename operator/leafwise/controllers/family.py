@@ -1,0 +1,33 @@
+"""The bookkeeping that the controller of every family of workloads needs."""
+
+from collections.abc import Callable, Collection, Hashable
+from typing import Generic, TypeVar
+
+from leafwise.controllers.context import Context
+from leafwise.controllers.waits import Waits
+from leafwise.controllers.work_queue import WorkQueue
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+class Family(Generic[K, T]):
+    """`T` is what is known of one workload, and `K` its key in the queues."""
+
+    def __init__(self, context: Context, key_of: Callable[[T], K]) -> None:
+        self._context = context
+        self._key_of = key_of
+        self._tracked: dict[str, T] = {}
+        """By work."""
+        self._queue = WorkQueue[K]()
+        self._untold = WorkQueue[K]()
+        """Those whose status or conditions may be out of date."""
+        self._waits = Waits()
+
+    @property
+    def next_due(self) -> float:
+        return min(self._queue.next_due, self._untold.next_due)
+
+    def revisit(self, works: Collection[str] | None = None) -> None:
+        for work in self._tracked if works is None else self._tracked.keys() & works:
+            self._queue.add(self._key_of(self._tracked[work]))

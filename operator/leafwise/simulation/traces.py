@@ -71,8 +71,12 @@ def _rows(source: Source) -> Iterator[_Row]:
     lines = source.text.split("\n")
     above, delimiter, columns = _header(source.name, lines)
     # sacct quotes nothing, and a job's name may hold a quote.
-    quoting = csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines[above:], delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    reader = csv.reader(
+        lines[above:],
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+    )
     try:
         header = next(reader)
         from_slurm = "tres" in header[columns["gpus"]].lower()

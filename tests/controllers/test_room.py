@@ -68,8 +68,12 @@ def test_borrowers_give_way_and_come_back_with_no_restart(cluster, operator):
     reasons = {c.get("reason") for _, pod in history for c in pod["status"].get("conditions", ())}
     assert "EvictionByEvictionAPI" in reasons
 
+    # Replicas leave one by one, and the light job would backfill whichever node is free first.
+    edit(cluster, "TrainingJob", "light", suspend=True)
+    reaches(cluster, "light", "Suspended")
     edit(cluster, "InferenceJob", "chat", replicas=1)
     reaches(cluster, "bulk", "Running", attempt=2, restarts=0)
+    edit(cluster, "TrainingJob", "light", suspend=False)
     reaches(cluster, "light", "Running", attempt=2, restarts=0)
     auditor.verify()
 

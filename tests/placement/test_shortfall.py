@@ -1,3 +1,6 @@
+import re
+from itertools import combinations_with_replacement, count, product
+
 import pytest
 
 from leafwise.api.training import Level
@@ -14,6 +17,8 @@ TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a
         ([TYPED, runs("old", "a1"), gang("job", 3)], "2 more nodes of type p5.48xlarge would start it."),
         ([runs("old", "a1"), gang("job", 4, 4)], "1 more node like a1 would start it."),
         ([runs("old", "a1"), gang("job", 2, required=Level.LEAF)],
+         "1 more node like a1 in leaf group a-r0 would start it."),
+        ([runs("old", "a1 a2"), gang("job", 2, required=Level.LEAF)],
          "2 more nodes like a1 in one leaf group would start it."),
         ([service("chat", on="a1"), gang("job", 2)],
          "2 more nodes like a1 on leaves without inference would start it."),
@@ -36,3 +41,19 @@ def test_a_wait_ends_with_the_nodes_that_would_end_it(things, ending):
 )
 def test_no_nodes_are_asked_for_where_they_are_not_the_cause(row):
     assert "more node" not in row.plan().waits["job"].message
+
+
+@pytest.mark.parametrize(
+    ("required", "segment"), [(Level.LEAF, 1), (Level.SPINE, 1), (None, 2), (None, 3), (Level.SPINE, 3)]
+)
+def test_the_nodes_asked_for_are_the_fewest_that_start_it(required, segment):
+    def waits(job, groups, added=()):
+        a, b, c = (name * (size + added.count(name)) for name, size in zip("abc", groups, strict=True))
+        return Row("", f"{a} {b} | {c}", [job]).plan().waits
+
+    for groups, size in product([(1, 1, 1), (2, 2, 1), (4, 1, 2), (1, 2, 3)], (4, 5, 7)):
+        job = gang("job", size, required=required, segment_size=segment)
+        if wait := waits(job, groups).get("job"):
+            additions = (added for n in count() for added in combinations_with_replacement("abc", n))
+            fewest = next(added for added in additions if not waits(job, groups, added))
+            assert int(re.search(r"(\d+) more node", wait.message)[1]) == len(fewest), (groups, wait.message)

@@ -4,14 +4,11 @@ The counts in a message move with every pod in the cluster. When many jobs wait,
 that a change which helps none of them rewrites none of them.
 """
 
-import re
 from collections.abc import Collection
 
 from leafwise.placement.demands import Plan, Wait
 
 _FEW = 10
-_ROOM = re.compile(r"there is room for (\d+)")
-_WORK = re.compile(r"[A-Z]\w+ [\w.-]+/[\w.-]+")
 
 
 class Waits:
@@ -43,11 +40,8 @@ def _is_news(old: Wait, new: Wait) -> bool:
         return True
     if old.message == new.message:
         return False
-    needs_other = old.message.partition(";")[0] != new.message.partition(";")[0]
-    obstacle_went = not set(_WORK.findall(old.message)) <= set(_WORK.findall(new.message))
-    return needs_other or obstacle_went or _room(new) > _room(old)
-
-
-def _room(wait: Wait) -> int:
-    found = _ROOM.search(wait.message)
-    return int(found[1]) if found else 0
+    before, now = old.shortage, new.shortage
+    if not (before and now) or before.need != now.need or now.room > before.room:
+        return True
+    named = (name for cause in before.tally.causes for name in cause.named)
+    return not now.tally.in_the_way.issuperset(named) or before.advice not in now.advice

@@ -1,30 +1,31 @@
 """Causes of a wait that no count of nodes shows."""
 
-from dataclasses import replace
-
 from leafwise.placement.access import Access
 from leafwise.placement.claims import LEAVING, PASSING
 from leafwise.placement.demands import Gang, Wait
 from leafwise.placement.draft import Draft
 from leafwise.placement.gangs import fits
-from leafwise.placement.reasons import clipped, listed
+from leafwise.placement.reasons import advised, listed
 from leafwise.placement.victims import within_budgets, without_gangs
 
 
 def with_advice(draft: Draft, gang: Gang, access: Access, wait: Wait) -> Wait:
-    advice = _surge(draft, wait) + _budgets(draft, gang, access)
-    return replace(wait, message=clipped(wait.message, advice)) if advice else wait
+    for advice in filter(None, (_surge(draft, wait), _budgets(draft, gang, access))):
+        wait = advised(wait, advice)
+    return wait
 
 
 def _surge(draft: Draft, wait: Wait) -> str:
-    for service in draft.agenda.services if wait.reason == "RoomReserved" else ():
+    if wait.reason != "RoomReserved" or not wait.shortage:
+        return ""
+    for service in draft.agenda.services:
         if (
             service.surge
             and service.replicas + service.surge > service.reserved
-            and service.work in wait.message
+            and service.work in wait.shortage.tally.in_the_way
         ):
             surge = f"a rollout's surge of {service.surge}"
-            return f" {service.work} keeps room for {surge}; a maxSurge of 0 would free it."
+            return f"{service.work} keeps room for {surge}; a maxSurge of 0 would free it."
     return ""
 
 
@@ -42,4 +43,4 @@ def _budgets(draft: Draft, gang: Gang, access: Access) -> str:
     if not (guarded and fits(without_gangs(draft.occupancy, lower), gang, access.once_gone(LEAVING))):
         return ""
     names = listed(sorted({name for each in guarded for name, _ in each.budgets}))
-    return f" It could preempt lower priorities, but for the PodDisruptionBudget {names}."
+    return f"It could preempt lower priorities, but for the PodDisruptionBudget {names}."

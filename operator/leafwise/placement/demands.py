@@ -167,12 +167,44 @@ class Policy:
     headroom_percent: int = 5
 
 
+class Cause(NamedTuple):
+    """What rules some nodes out."""
+
+    nodes: int
+    text: str
+    named: tuple[str, ...] = ()
+    """The first few of the workloads, or closed leaves, that are in the way."""
+    unnamed: int = 0
+
+
+class Tally(NamedTuple):
+    """Every node that is ruled out, under the first cause that does so."""
+
+    nodes: int
+    causes: tuple[Cause, ...]
+    text: str
+    in_the_way: frozenset[str] = frozenset()
+    """Named or not."""
+
+
+class Shortage(NamedTuple):
+    """The parts of the message of work that waits for room."""
+
+    need: str
+    room: int
+    summary: str
+    """All of the message but the tally."""
+    tally: Tally
+    advice: str = ""
+
+
 @dataclass(frozen=True)
 class Wait:
     reason: str
     message: str
     position: int | None = None
     estimated_start: float | None = None
+    shortage: Shortage | None = None
 
 
 class Eviction(NamedTuple):

@@ -1,7 +1,9 @@
 """Why work waits: a CamelCase reason, and a count of nodes for each cause with the names in the way."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from leafwise.api.names import NVLINK_LABEL
@@ -20,15 +22,17 @@ from leafwise.placement.claims import (
     RESERVED,
     SERVING,
 )
-from leafwise.placement.demands import Demand, Gang, Service, Wait
+from leafwise.placement.demands import Cause, Demand, Gang, Service, Shortage, Tally, Wait
 from leafwise.placement.fit import refusal
-from leafwise.placement.gangs import access_for, fits, most_that_fit
+from leafwise.placement.gangs import access_for, fits, layout_of, most_that_fit
 from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.shortfall import more_nodes
+from leafwise.placement.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas
 
 MOST_MESSAGE_LENGTH = 900
 _MOST_CAUSES = 6
-_LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
+_MOST_NAMED = 3
+_TALLY = re.compile(r" Of (\d+) nodes?: (.*?)\.(?= [A-Z\d]|$)")
+_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
 _NOT_FOR_WANT_OF_NODES = ("NodesHeld", "LeafGroupLimit", "LeavesClosed")
 _PROMISED = {
     RESERVED: "reserved for inference",
@@ -54,7 +58,9 @@ def clipped(text: str, ending: str = "") -> str:
 
 def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
     reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
-    remedy = _remedy(reason, _nodes_for_gang(occupancy, gang, access), "it")
+    # Unlike pods have no one kind of node that is sure to do.
+    nodes = nodes_for_gang(occupancy, access, layout_of(gang)) if len(gang.pod_sets) == 1 else ""
+    remedy = _remedy(reason, nodes, "it")
     needs_nvlink = Level.NVLINK_DOMAIN in (gang.required, gang.segment_level)
     if needs_nvlink and not any(key.nvlink for key in occupancy.cells):
         remedy = f" No node has the label {NVLINK_LABEL}, which names its NVLink domain."
@@ -65,25 +71,52 @@ def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
     room = access_for(pods, access).room(occupancy)
     which = f" of its {gang.size}" if pods.size != gang.size else ""
     when = "even on an empty cluster" if reason == "NeverFits" else "now"
-    text = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}"
+    need, usable = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}", room
     if rule := _topology_rule(gang):
         usable = min(most_that_fit(occupancy, gang, access), room)
-        text += f" {rule}; there is room for {usable} like that {when}, and for {room} anywhere."
+        need += f" {rule}"
+        text = f"{need}; there is room for {usable} like that {when}, and for {room} anywhere."
         reason = "TopologyNotMet" if reason == "InsufficientCapacity" and not short else reason
     elif short:
-        text += f"; there is room for {room} {when}."
+        text = f"{need}; there is room for {room} {when}."
     else:
-        text += f" together, on one fabric; there is no such room {when}."
-    return Wait(reason, clipped(f"{text} {causes(occupancy, access_for(pods, access))}", remedy))
+        need, usable = f"{need} together, on one fabric", 0
+        text = f"{need}; there is no such room {when}."
+    tally = _tally(occupancy, access_for(pods, access))
+    shortage = Shortage(need, usable, text + remedy, tally)
+    return Wait(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
 def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, count: int) -> Wait:
     reason = _reason(access, lambda changed: changed.room(occupancy) > 0)
-    remedy = _remedy(reason, more_nodes(occupancy, access, count), "them" if count > 1 else "it")
+    remedy = _remedy(reason, nodes_for_replicas(occupancy, access, count), "them" if count > 1 else "it")
     if reason == "NeverFits":
         access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
     text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
-    return Wait(reason, clipped(f"{text} {causes(occupancy, access)}", remedy))
+    tally = _tally(occupancy, access)
+    shortage = Shortage(text, 0, text + remedy, tally)
+    return Wait(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+
+
+def advised(wait: Wait, advice: str) -> Wait:
+    """With one more sentence at its end."""
+    shortage = wait.shortage and wait.shortage._replace(
+        summary=f"{wait.shortage.summary} {advice}", advice=wait.shortage.advice + advice
+    )
+    return replace(wait, message=clipped(wait.message, f" {advice}"), shortage=shortage)
+
+
+def read_shortage(message: str) -> Shortage | None:
+    """The tally back from a message, for a reader who has nothing but an object's status."""
+    found = _TALLY.search(message)
+    parts = [_CAUSE.fullmatch(part) for part in found[2].split("; ")] if found else []
+    if not found or not all(parts):
+        return None
+    causes = tuple(
+        Cause(int(part[1]), part[2], tuple(part[3].split(", ")) if part[3] else (), int(part[4] or 0))
+        for part in filter(None, parts)
+    )
+    return Shortage("", 0, message.replace(found[0], ""), Tally(int(found[1]), causes, found[0].strip()))
 
 
 def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what: str) -> Wait:
@@ -104,20 +137,10 @@ def _remedy(reason: str, nodes: str, whom: str) -> str:
     return f" {nodes} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
 
 
-def _nodes_for_gang(occupancy: Occupancy, gang: Gang, access: Access) -> str:
-    """Unlike pods have no one kind of node that is sure to do."""
-    if len(gang.pod_sets) > 1:
-        return ""
-    if gang.required:
-        return more_nodes(occupancy, access, gang.size, f"in one {_LEVELS[gang.required]}")
-    where = f"in one {_LEVELS[gang.segment_level]}" if gang.segment_size > 1 else ""
-    return more_nodes(occupancy, access, gang.size - most_that_fit(occupancy, gang, access), where)
-
-
 def _topology_rule(gang: Gang) -> str:
-    rules = [f"in one {_LEVELS[gang.required]}"] if gang.required else []
+    rules = [f"in one {LEVELS[gang.required]}"] if gang.required else []
     if gang.segment_size > 1:
-        rules.append(f"with each {gang.segment_size} in one {_LEVELS[gang.segment_level]}")
+        rules.append(f"with each {gang.segment_size} in one {LEVELS[gang.segment_level]}")
     return " ".join(rules)
 
 
@@ -141,23 +164,22 @@ def _reason(access: Access, would_fit: Callable[[Access], bool]) -> str:
     return next(found, "InsufficientCapacity")
 
 
-class _Tally(NamedTuple):
+class _CellTally(NamedTuple):
     refused: Counter[str]
     full: Counter[str]
     in_the_way: dict[str, Counter[str]]
 
 
-def causes(occupancy: Occupancy, access: Access) -> str:
-    """Each node is counted once, under the first cause that rules it out."""
-    return occupancy.remember(("causes", access), lambda: _causes(occupancy, access))
+def _tally(occupancy: Occupancy, access: Access) -> Tally:
+    return occupancy.remember((_count_nodes, access), lambda: _count_nodes(occupancy, access))
 
 
-def _causes(occupancy: Occupancy, access: Access) -> str:
+def _count_nodes(occupancy: Occupancy, access: Access) -> Tally:
     nodes = Counter[str]()
     in_the_way: dict[str, Counter[str]] = defaultdict(Counter)
     question = probe(access.shape, access.use, access.view)
     for cell in occupancy.cells.values():
-        tally = cell.remember(("tally", question), lambda: _tally(cell, question))  # noqa: B023
+        tally = cell.remember(("tally", question), lambda: _cell_tally(cell, question))  # noqa: B023
         nodes.update(tally.refused)
         able = len(cell.nodes) - tally.refused.total()
         if able and (barred := _barred(occupancy, cell, access)):
@@ -169,12 +191,14 @@ def _causes(occupancy: Occupancy, access: Access) -> str:
                 in_the_way[cause].update(works)
     total = sum(len(cell.nodes) for cell in occupancy.cells.values())
     if not nodes:
-        return f"The cluster has {counted(total, 'node')}."
-    parts = []
+        return Tally(total, (), f"The cluster has {counted(total, 'node')}.")
+    causes, parts = [], []
     for cause, count in _most_first(nodes)[:_MOST_CAUSES]:
-        names = listed(name for name, _ in _most_first(in_the_way[cause]))
-        parts.append(f"{count} {cause} ({names})" if names else f"{count} {cause}")
-    return f"Of {counted(total, 'node')}: {'; '.join(parts)}."
+        names = [name for name, _ in _most_first(in_the_way[cause])]
+        causes.append(Cause(count, cause, tuple(names[:_MOST_NAMED]), len(names[_MOST_NAMED:])))
+        parts.append(f"{count} {cause} ({listed(names, _MOST_NAMED)})" if names else f"{count} {cause}")
+    text = f"Of {counted(total, 'node')}: {'; '.join(parts)}."
+    return Tally(total, tuple(causes), text, frozenset().union(*in_the_way.values()))
 
 
 def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
@@ -209,8 +233,8 @@ def _barred(occupancy: Occupancy, cell: Cell, access: Access) -> tuple[str, set[
     return None
 
 
-def _tally(cell: Cell, question: Probe) -> _Tally:
-    tally = _Tally(Counter(), Counter(), defaultdict(Counter))
+def _cell_tally(cell: Cell, question: Probe) -> _CellTally:
+    tally = _CellTally(Counter(), Counter(), defaultdict(Counter))
     for state in cell.nodes.values():
         if refused := refusal(state.node, question.shape):
             tally.refused[refused] += 1

@@ -1,26 +1,106 @@
-"""How many more nodes would end a wait. A gated pod wakes no autoscaler, so a person has to be told."""
+"""How many more nodes would end a wait, and where. A gated pod wakes no autoscaler, so a person is told."""
+
+from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.training import Level
 from leafwise.placement.access import Access
+from leafwise.placement.cells import Offer
 from leafwise.placement.claims import EMPTY_CLUSTER
+from leafwise.placement.compact import Layout, split
 from leafwise.placement.occupancy import Occupancy
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
+LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
 
 _WITHOUT = {TrafficClass.BULK: "inference", TrafficClass.LATENCY: "bulk training"}
+_MOST_PLACES_NAMED = 3
 
 
-def more_nodes(occupancy: Occupancy, access: Access, pods: int, where: str = "") -> str:
+class _Roomiest(NamedTuple):
+    """The domain that comes nearest to holding a layout."""
+
+    pods: int = 0
+    """In whole segments."""
+    spare: tuple[tuple[int, str], ...] = ()
+    """The room that is left over in each leaf group or NVLink domain, with its name, largest first."""
+    name: str = ""
+
+
+def nodes_for_replicas(occupancy: Occupancy, access: Access, count: int) -> str:
+    return _more_nodes(occupancy, access, [count], "")
+
+
+def nodes_for_gang(occupancy: Occupancy, access: Access, layout: Layout) -> str:
     """Such as "2 more nodes like gpu-01", or "" if no node of the cluster would take such a pod."""
-    offers = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None).offers(occupancy)
-    if pods <= 0 or not offers:
+    any_size = layout._replace(size=0)
+    best = occupancy.remember((_roomiest, any_size, access), lambda: _roomiest(occupancy, access, any_size))
+    missing = layout.size - best.pods
+    if layout.segment_size == 1:
+        where = _where(layout.required, [best.name]) if layout.required else ""
+        return _more_nodes(occupancy, access, [missing], where)
+    gaps: dict[str, int] = {}
+    for spare, name in best.spare:
+        if missing <= 0 or (gaps and not spare):
+            break
+        segment = min(missing, layout.segment_size)
+        missing -= segment
+        if segment > spare:
+            gaps[name] = segment - spare
+    if missing > 0:
+        first = next(iter(gaps), "")
+        gaps[first] = gaps.get(first, 0) + missing
+    if layout.required is Level.NVLINK_DOMAIN:
+        where = _where(layout.required, [best.name])
+    else:
+        where = _where(layout.segment_level, list(gaps))
+    return _more_nodes(occupancy, access, list(gaps.values()), where)
+
+
+def _roomiest(occupancy: Occupancy, access: Access, layout: Layout) -> _Roomiest:
+    def measure(domain: str, offers: list[Offer]) -> _Roomiest:
+        pods, spare = 0, []
+        groups = split(offers, lambda offer: offer.reach.group).values()
+        for part in (part for group in groups for part in split(group, layout.bin).values()):
+            room = sum(offer.total for offer in part)
+            pods += room - room % layout.segment_size
+            name = layout.bin(part[0]) or part[0].reach.group.partition("/")[2]
+            spare.append((room % layout.segment_size, name))
+        return _Roomiest(pods, tuple(sorted(spare, key=lambda each: -each[0])), domain.partition("/")[2])
+
+    domains = split(access.offers(occupancy), layout.domain)
+    measured = (measure(domain, offers) for domain, offers in domains.items())
+    return max(measured, key=lambda each: (each.pods, [room for room, _ in each.spare]), default=_Roomiest())
+
+
+def _where(level: Level, names: list[str]) -> str:
+    word, noun = "under" if level is Level.SPINE else "in", LEVELS[level]
+    if not any(names):
+        return f"{word} one {noun}"
+    if len(names) > _MOST_PLACES_NAMED:
+        return f"{word} the {len(names)} {noun}s that are nearest to another whole segment"
+    return f"{word} {noun}{'s' * (len(names) > 1)} {', '.join(names)}"
+
+
+def _more_nodes(occupancy: Occupancy, access: Access, gaps: list[int], where: str) -> str:
+    """Each gap is a number of pods that need room in one place."""
+    each_takes, kind = occupancy.remember((_model, access), lambda: _model(occupancy, access))
+    count = sum(-(-pods // each_takes) for pods in gaps) if each_takes else 0
+    if count <= 0:
         return ""
+    words = [f"{count} more node{'s' * (count > 1)}", kind, where]
+    if access.fence(occupancy):
+        words.append(f"on leaves without {_WITHOUT[access.traffic_class]}")
+    return " ".join(filter(None, words))
+
+
+def _model(occupancy: Occupancy, access: Access) -> tuple[int, str]:
+    """The kind of node to ask for, and how many pods one takes."""
+    offers = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None).offers(occupancy)
+    if not offers:
+        return 0, ""
     roomiest = max(offers, key=lambda offer: offer.total)
     each_takes = roomiest.slots[-1][0]
     name = next(node for room, node in roomiest.slots if room == each_takes)
     kind = occupancy.cells[roomiest.key].nodes[name].node.labels.get(INSTANCE_TYPE_LABEL)
-    count = -(-pods // each_takes)
-    words = [f"{count} more node{'s' * (count > 1)}", f"of type {kind}" if kind else f"like {name}", where]
-    if access.fence(occupancy):
-        words.append(f"on leaves without {_WITHOUT[access.traffic_class]}")
-    return " ".join(filter(None, words))
+    return each_takes, f"of type {kind}" if kind else f"like {name}"

@@ -1,6 +1,5 @@
 """Why one workload waits and what would start it, or why it runs where it does."""
 
-import re
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
@@ -13,40 +12,16 @@ from leafwise.views.overview import summary
 from leafwise.views.scene import Scene, Work
 from leafwise.views.spread import alternatives, spread, use_of
 
-_TALLY = re.compile(r" ?Of (\d+) nodes?: (.*?)\.(?= \d+ more node| Last attempt|$)")
-_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
 _OPERATOR_PATIENCE_SECONDS = 20
 
 
 def explanation(scene: Scene, work: Work, *, with_advice: bool = True) -> Json:
     found: Json = summary(work) | {"notes": list(_notes(scene, work)), "advice": []}
     if work.wait:
-        found["wait"] |= with_causes(work.wait.message)
         found["advice"] = [advice._asdict() for advice in advise(scene, work)] if with_advice else []
     if work.claims:
         found["placement"] = _placement(scene, work)
     return found
-
-
-def with_causes(message: str) -> Json:
-    """Takes the count of nodes out of a wait's message. A status has nothing but the message."""
-    tally = _TALLY.search(message)
-    causes = [_CAUSE.fullmatch(part) for part in tally[2].split("; ")] if tally else []
-    if not tally or not all(causes):
-        return {"summary": message, "causes": []}
-    return {
-        "summary": message.replace(tally[0], ""),
-        "nodes": int(tally[1]),
-        "causes": [
-            {
-                "nodes": int(cause[1]),
-                "cause": cause[2],
-                "inTheWay": cause[3].split(", ") if cause[3] else [],
-                "moreInTheWay": int(cause[4] or 0),
-            }
-            for cause in filter(None, causes)
-        ],
-    }
 
 
 def _notes(scene: Scene, work: Work) -> Iterator[str]:

@@ -11,7 +11,7 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.cells import NodeState
 from leafwise.placement.claims import FOR_BORROWERS, FOR_FIRM_WORK, PRESENT
-from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.demands import Gang, PodSet, Wait
 from leafwise.placement.fit import Node, Shape, Toleration, refusal
 from leafwise.placement.gangs import most_that_fit
 from leafwise.placement.sharing import shared_leaves
@@ -50,7 +50,6 @@ def total(parts: Iterable[Json]) -> dict[str, int]:
 
 
 def summary(work: Work) -> Json:
-    wait = work.wait
     return {
         "name": work.name,
         "state": work.state,
@@ -59,15 +58,25 @@ def summary(work: Work) -> Json:
         "waitingPods": work.waiting,
         "gpus": sum(claim.shape.accelerators for claim in work.claims),
         "ranks": list(work.ranks),
-        "wait": wait
-        and {
-            "reason": wait.reason,
-            "message": wait.message,
-            "position": wait.position,
-            "estimatedStartTime": wait.estimated_start and timestamp(wait.estimated_start),
-        },
+        "wait": work.wait and _wait(work.wait),
         "conditions": work.conditions,
     }
+
+
+def _wait(wait: Wait) -> Json:
+    found: Json = {
+        "reason": wait.reason,
+        "message": wait.message,
+        "position": wait.position,
+        "estimatedStartTime": wait.estimated_start and timestamp(wait.estimated_start),
+    }
+    if not (wait.shortage and wait.shortage.tally.causes):
+        return found | {"summary": wait.message, "causes": []}
+    causes = [
+        {"nodes": each.nodes, "cause": each.text, "inTheWay": list(each.named), "moreInTheWay": each.unnamed}
+        for each in wait.shortage.tally.causes
+    ]
+    return found | {"summary": wait.shortage.summary, "nodes": wait.shortage.tally.nodes, "causes": causes}
 
 
 def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:

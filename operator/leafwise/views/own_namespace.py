@@ -17,8 +17,8 @@ from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Settings
 from leafwise.controllers.offline import explained
 from leafwise.placement.demands import Wait
+from leafwise.placement.reasons import read_shortage
 from leafwise.views.errors import ViewError
-from leafwise.views.explanation import with_causes
 from leafwise.views.lookup import find_work
 from leafwise.views.overview import summary
 from leafwise.views.scene import Work
@@ -64,7 +64,8 @@ def as_the_operator_says(client: Client, typed: str, namespace: str, accelerator
     status = work.job.status if work.job else {}
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
-        work.wait = Wait(admitted["reason"], admitted["message"], status.get("queuePosition"))
+        reason, message = admitted["reason"], admitted["message"]
+        work.wait = Wait(reason, message, status.get("queuePosition"), shortage=read_shortage(message))
     bound = [pod for pod in work.pods if pod.node and pod.active]
     found: Json = summary(work) | {
         "class": status.get("class"),
@@ -74,7 +75,6 @@ def as_the_operator_says(client: Client, typed: str, namespace: str, accelerator
     }
     found["gpus"] = sum(pod.shape.accelerators for pod in bound)
     if work.wait:
-        found["wait"] |= with_causes(work.wait.message)
         found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
     elif found["state"] == "Idle" and bound:
         found["state"] = "Running"

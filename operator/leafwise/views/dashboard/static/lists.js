@@ -64,9 +64,9 @@ export const TABS = {
     title: "Queue",
     items: queue,
     row: (workload) => {
-      const { reason, message, position, estimatedStartTime: start } = workload.wait;
+      const { reason, summary, position, estimatedStartTime: start } = workload.wait;
       const place = position && `Number ${position} in line${start ? `, starts by ${localTime(start)}` : ""}`;
-      return workloadRow(workload, pill(reason, reason === "NeverFits"), message.split(" Of ")[0], place);
+      return workloadRow(workload, pill(reason, reason === "NeverFits"), summary, place);
     },
     empty: () => empty("Nothing is waiting", "A job that cannot start appears here, with its reason."),
   },

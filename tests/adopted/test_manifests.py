@@ -9,9 +9,9 @@ from tests.adopted.builders import CLASS, assert_in_rank_order, by_name, stamped
 from tests.adopted.played import install_kinds
 from tests.support.auditor import Auditor
 from tests.support.jobs import custom, groups_of, nodes_of, running
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 
-MANIFESTS = ROOT.parent / "shared" / "data" / "manifests"
+MANIFESTS = PUBLIC_DATA / "manifests"
 pytestmark = pytest.mark.skipif(not MANIFESTS.is_dir(), reason="the public manifests are not here")
 
 PLACEHOLDERS = {

@@ -8,9 +8,9 @@ import pytest
 from leafwise.sandbox.operator_process import LEAFWISE
 from tests.support.auditor import Auditor
 from tests.support.jobs import inference_job, nodes_of, reaches, running, says, training_job
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 
-DUMP = ROOT.parent / "shared" / "data" / "ibnetdiscover" / "selene-compute.txt"
+DUMP = PUBLIC_DATA / "ibnetdiscover" / "selene-compute.txt"
 
 
 @pytest.mark.skipif(not DUMP.exists(), reason="the public Selene dump is not beside the checkout")

@@ -9,10 +9,9 @@ from click.testing import CliRunner, Result
 from leafwise.api.fabric import FabricSpec
 from leafwise.cli.main import main
 from leafwise.fabric.graph import FabricGraph, build_graph
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 
-DATA = ROOT.parent / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public fabric files are absent")
+needs_data = pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="the public fabric files are absent")
 
 
 def discover(*arguments: str | Path, stdin: str | bytes = "") -> Result:

@@ -10,10 +10,11 @@ from leafwise.cli.main import main
 from leafwise.discovery.ibnetdiscover_writer import write_dump
 from leafwise.fabric.graph import FabricGraph, build_graph
 from leafwise.fabric.synthetic import rail_optimised
+from tests.support.paths import PUBLIC_DATA
 
 SPEC = rail_optimised(groups=2, nodes_per_group=2, rails=2, groups_per_spine=1)
 DUMP = write_dump(SPEC)
-REAL_DUMPS = Path(__file__).parents[2].parent / "shared" / "data" / "ibnetdiscover"
+REAL_DUMPS = PUBLIC_DATA / "ibnetdiscover"
 needs_real_dumps = pytest.mark.skipif(not REAL_DUMPS.is_dir(), reason="the public fabric dumps are absent")
 
 

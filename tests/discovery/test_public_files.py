@@ -8,7 +8,8 @@ import pytest
 from leafwise.discovery.cables import SwitchCable
 from leafwise.discovery.formats import read_cables
 from leafwise.discovery.sources import read_file
-from tests.discovery.running import DATA, discover, error_of, graph_from, needs_data
+from tests.discovery.running import discover, error_of, graph_from, needs_data
+from tests.support.paths import PUBLIC_DATA
 
 pytestmark = needs_data
 
@@ -26,7 +27,7 @@ def test_every_cable_is_accounted_for(
     file: str, ports_per_host: dict[int, int], links: int, left_out: int
 ) -> None:
     """What is left out are SHARP nodes, adapters with no host name, and the lab's two loopback cables."""
-    survey = read_cables([read_file(DATA / "ibnetdiscover" / file)])
+    survey = read_cables([read_file(PUBLIC_DATA / "ibnetdiscover" / file)])
     assert Counter(Counter(cable.host for cable in survey.host_cables).values()) == ports_per_host
     trunks = sum(isinstance(cable, SwitchCable) for cable in survey.cables)
     assert len(survey.host_cables) + trunks + left_out + 2 * file.startswith("ufm") == links
@@ -48,7 +49,7 @@ def test_every_cable_is_accounted_for(
     ],
 )
 def test_other_sources(file: str, hosts: int, rails: int, leaves: int, switches: int) -> None:
-    graph = graph_from(discover(DATA / file, "--strict"))
+    graph = graph_from(discover(PUBLIC_DATA / file, "--strict"))
     counts = (graph.attachments, graph.rails, graph.leaves, graph.switches)
     assert tuple(map(len, counts)) == (hosts, rails, leaves, switches)
 
@@ -63,11 +64,11 @@ def test_other_sources(file: str, hosts: int, rails: int, leaves: int, switches:
     ],
 )
 def test_files_that_are_no_fabric(file: str, cause: str) -> None:
-    assert cause in error_of(discover(DATA / file))
+    assert cause in error_of(discover(PUBLIC_DATA / file))
 
 
 def test_the_audit_names_a_real_swap() -> None:
-    result = discover(DATA / "ibnetdiscover/topograph-example.out", "--strict")
+    result = discover(PUBLIC_DATA / "ibnetdiscover/topograph-example.out", "--strict")
     assert result.exit_code == 1
     assert re.findall(r"SwappedRails: (\S+) (\S+) is on (\S+);.* on (\S+)", result.stderr) == [
         ("b08-p1-dgx-08-c01", "HCA-5", "B09-P1-IBLEAF-04-08", "B09-P1-IBLEAF-03-08"),
@@ -78,7 +79,7 @@ def test_the_audit_names_a_real_swap() -> None:
 @pytest.mark.parametrize(("file", "prefix", "uplinks"), [("compute", "LG", 20), ("storage", "SLG", 16)])
 def test_on_selene_every_finding_is_real(file: str, prefix: str, uplinks: int) -> None:
     """They are exactly the leaves whose record in the dump has too few lines to other switches."""
-    path = DATA / f"ibnetdiscover/selene-{file}.txt"
+    path = PUBLIC_DATA / f"ibnetdiscover/selene-{file}.txt"
     records = re.finditer(rf'(?m)^Switch.*# "(?:MF0;)?({prefix}[-0-9]+).*\n((?:\[.*\n)+)', path.read_text())
     short = [m[1] for m in records if "luna-" in m[2] or "ai400x" in m[2] if m[2].count('"S-') < uplinks]
     found = re.findall(r"Warning: ([A-Z]\w+): (\S+)", discover(path).stderr)

@@ -8,10 +8,11 @@ from leafwise.discovery.ibnetdiscover_writer import write_dump
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.sandbox import ApiError
 from leafwise.sandbox.operator_process import OperatorProcess
-from tests.discovery.running import DATA, discover, needs_data
+from tests.discovery.running import discover, needs_data
 from tests.fabric.watching import labelled, our_labels, relabel
 from tests.support.cluster import Cluster
 from tests.support.jobs import custom, edit, inference_job, nodes_of, running, says, training_job, waits, wire
+from tests.support.paths import PUBLIC_DATA
 
 LEAF = "leafwise.dev/leaf"
 ENTRY = {"nodes": "n1", "leaves": ["a"]}
@@ -162,7 +163,7 @@ def test_recabling_moves_labels_and_isolated_and_evicts_nothing(cluster: Cluster
 def test_selenes_two_dumps_are_two_fabrics_over_the_same_nodes(cluster: Cluster) -> None:
     cluster.add_nodes(["luna-0001", "luna-0021", "luna-0025"])
     for role in ("compute", "storage"):
-        manifest = discover(DATA / f"ibnetdiscover/selene-{role}.txt", "--role", role).stdout
+        manifest = discover(PUBLIC_DATA / f"ibnetdiscover/selene-{role}.txt", "--role", role).stdout
         cluster.kubectl("apply", "--filename=-", stdin=manifest)
         says(cluster, "Fabric", role, "Ready", "Wired", "3 nodes in 2 leaf groups")
     labelled(cluster, LEAF, {"luna-0001": "LG01-01", "luna-0021": "LG02-01", "luna-0025": "LG02-01"})

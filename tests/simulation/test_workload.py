@@ -11,10 +11,10 @@ from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.traces import read_trace
 from leafwise.simulation.workload import DAY, MEAN_DURATION, Job, Mix, from_trace, reference
 from tests.placement.builders import fabric
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 
 LARGE = Cluster(build_graph("compute", rail_optimised(25, 20, 1, 5)))
-PHILLY = ROOT.parent / "shared/data/traces/philly/philly.csv"
+PHILLY = PUBLIC_DATA / "traces" / "philly" / "philly.csv"
 
 
 def test_the_reference_workload_is_as_documented():

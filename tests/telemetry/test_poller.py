@@ -21,7 +21,7 @@ from leafwise.telemetry.prometheus import Prometheus
 from leafwise.telemetry.slo import from_histograms
 from leafwise.telemetry.source import Source
 from leafwise.telemetry.survey import Survey
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 from tests.telemetry.backfill import Samples, backfill
 from tests.telemetry.exporters import END
 from tests.telemetry.scenes import TRAINING, inventory
@@ -29,7 +29,7 @@ from tests.telemetry.servers import Handler, fetch, prometheus, reply, serving
 
 pytestmark = pytest.mark.slow
 
-CAPTURES = ROOT.parent / "shared" / "data" / "metrics"
+CAPTURES = PUBLIC_DATA / "metrics"
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,10 @@ from leafwise.cli.main import main
 from leafwise.traffic.fitting import held_out
 from leafwise.traffic.model import TrafficModel
 from leafwise.traffic.nccl_log import read_log
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA, ROOT
 from tests.traffic.fabrics import UNIT, fabric, route
 
-PUBLIC = ROOT.parent / "shared" / "data" / "nccl"
+PUBLIC = PUBLIC_DATA / "nccl"
 ROW = "{size:12} {count:12}   float   sum   -1 {result}   0 {result}   0"
 
 

@@ -10,10 +10,10 @@ import yaml
 from leafwise.fabric.synthetic import rail_optimised
 from tests.adopted import builders as adopted
 from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
-from tests.support.paths import ROOT
+from tests.support.paths import PUBLIC_DATA
 from tests.views.commands import Commands, advice_of
 
-SELENE = ROOT.parent / "shared" / "data" / "ibnetdiscover" / "selene-compute.txt"
+SELENE = PUBLIC_DATA / "ibnetdiscover" / "selene-compute.txt"
 QUOTA = {
     "apiVersion": "v1",
     "kind": "ResourceQuota",

@@ -59,7 +59,7 @@ def test_the_slowest_link_sets_the_time() -> None:
     model = TrafficModel(fabric(2, uplinks={"b-1": 0.25}))
     traffic = route(model, "a1 b1", 8, compute_seconds=3)
     assert (traffic.collective_seconds, traffic.step_seconds) == approx((16, 19))
-    assert (traffic.best_seconds, traffic.best_step_seconds) == approx((4, 7))
+    assert traffic.best_seconds == approx(4)
     assert route(model, "a1 b1", 8, rails=(0,)).collective_seconds == approx(8)
 
 

@@ -11,7 +11,7 @@ from leafwise.api.network import Network, TrafficClass
 from leafwise.api.traffic import Prediction, Traffic
 
 # A worker's hostname is NAME-ATTEMPT-RANK and has 63 characters at most.
-MAX_NAME_LENGTH = 52
+_LONGEST_JOB_NAME = 52
 
 
 class Level(StrEnum):
@@ -126,9 +126,9 @@ GANG_FIELDS = ("workers", "template", "topology", "network", "traffic", "preempt
 
 OBJECT_RULES = (
     (
-        f"size(self.metadata.name) <= {MAX_NAME_LENGTH}"
+        f"size(self.metadata.name) <= {_LONGEST_JOB_NAME}"
         " && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",
-        f"the name also names a Service and the workers' hosts: use at most {MAX_NAME_LENGTH} lower-case "
+        f"the name also names a Service and the workers' hosts: use at most {_LONGEST_JOB_NAME} lower-case "
         "letters, digits and hyphens, and start with a letter",
     ),
     *map(_fixed_once_started, GANG_FIELDS),

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import click
 
+from leafwise.cli.connection import context_option
+from leafwise.cli.parameters import Number
+
 logger = logging.getLogger("leafwise.agent")
 
 
@@ -17,10 +20,10 @@ logger = logging.getLogger("leafwise.agent")
 @click.option(
     "--node", envvar="NODE_NAME", help="This Node's name.  [default: $NODE_NAME, or the host's name]"
 )
-@click.option("--context", help="The kubeconfig context to use.")
+@context_option
 @click.option(
     "--interval",
-    type=click.FloatRange(min=0.1, max=86400),
+    type=Number(min=0.1, max=86400),
     metavar="SECONDS",
     default=60,
     show_default=True,

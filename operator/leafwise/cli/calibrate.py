@@ -2,8 +2,6 @@
 
 import json
 import statistics
-import sys
-from pathlib import Path
 
 import click
 from pydantic import ValidationError
@@ -11,7 +9,7 @@ from pydantic import ValidationError
 from leafwise.api.base import Json
 from leafwise.api.traffic import Performance
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import read_file, read_stream
+from leafwise.discovery.sources import read_argument
 from leafwise.traffic.fitting import LARGE_BYTES, HeldOut, check_range, fit, held_out
 from leafwise.traffic.nccl_log import Log, LogError, read_log
 from leafwise.traffic.transports import BYTES_PER_GIGABIT
@@ -43,7 +41,7 @@ def command(file: str, nodes: int | None, output: str) -> None:
       kubectl patch fabric compute --type merge --patch-file fit.yaml
     """
     try:
-        source = read_stream("standard input", sys.stdin.buffer) if file == "-" else read_file(Path(file))
+        source = read_argument(file)
     except DiscoveryError as error:
         raise click.ClickException(str(error)) from None
     try:

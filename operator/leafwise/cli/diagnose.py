@@ -1,7 +1,6 @@
 """``leafwise diagnose``: what slows a job."""
 
 import json
-import math
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ import click
 
 from leafwise.api.base import Json
 from leafwise.cli.connection import connected, context_option, namespace_option, output_option
+from leafwise.cli.parameters import Number
 from leafwise.cli.prometheus import prometheus_options, reading
 from leafwise.telemetry.source import Source
 
@@ -42,7 +42,7 @@ _EVIDENCE = {
 @context_option
 @namespace_option
 @output_option
-@click.option("--gpu-hour-price", type=click.FloatRange(min=0), metavar="PRICE", help="Prices the idle time.")
+@click.option("--gpu-hour-price", type=Number(min=0), metavar="PRICE", help="Prices the idle time.")
 @prometheus_options
 def command(
     job: str,
@@ -60,8 +60,6 @@ def command(
     from leafwise.controllers.telemetry.inventory import take_inventory
     from leafwise.telemetry.report import report
 
-    if not math.isfinite(gpu_hour_price or 0):
-        raise click.UsageError("--gpu-hour-price must be a number")
     with reading(source) as prometheus, connected(context) as client:
         view = read_cluster(client)
         inventory = take_inventory(view.context)

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from pathlib import Path
 
 import click
 import yaml
@@ -16,11 +15,12 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.formats import read_cables
 from leafwise.discovery.links import weak_links
 from leafwise.discovery.selection import select_ports
-from leafwise.discovery.sources import STANDARD_INPUT, Source, read_file, read_stream
+from leafwise.discovery.sources import Source, read_argument
 from leafwise.discovery.table import Columns
 from leafwise.fabric import audit, hostlist
 from leafwise.fabric.capacity import oversubscription
-from leafwise.fabric.graph import FabricError, FabricGraph, build_graph
+from leafwise.fabric.errors import FabricError
+from leafwise.fabric.graph import FabricGraph, build_graph
 from leafwise.fabric.matching import match_nodes
 
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
@@ -117,12 +117,12 @@ def command(
     name = name or role.lower()
     try:
         columns = Columns(host_column, device_column, switch_columns)
-        survey = read_cables([_read(file) for file in dict.fromkeys(files or ["-"])], columns)
+        survey = read_cables([read_argument(file) for file in dict.fromkeys(files or ["-"])], columns)
         survey = select_ports(survey, devices)
         chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}
         spec = fabric_spec(survey).model_copy(update=chosen)
         graph = build_graph(name, spec)
-        unmatched = _unmatched(graph, _read(nodes)) if nodes else []
+        unmatched = _unmatched(graph, read_argument(nodes)) if nodes else []
     except (DiscoveryError, FabricError) as error:
         raise click.ClickException(str(error)) from None
 
@@ -170,10 +170,6 @@ def _print(fabric: Json, graph: FabricGraph, output: str) -> None:
         f"leaves: {len(graph.leaves)}, leaf groups: {len(graph.groups)}"
     )
     click.echo(_yaml(fabric), nl=False)
-
-
-def _read(file: str) -> Source:
-    return read_stream(STANDARD_INPUT, sys.stdin.buffer) if file == "-" else read_file(Path(file))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -2,18 +2,17 @@
 
 import gc
 import json
-import math
 import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import click
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import Transport
+from leafwise.cli.parameters import Number
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.graph import build_graph
@@ -33,12 +32,6 @@ _SPREADSHEET_DAYS = range(40_000, 50_000)
 _option = partial(click.option, show_default=True)
 
 
-class _Number(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
-
-
 def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
     if path and path.suffix.lower() not in _PLOT_FORMATS:
         raise click.BadParameter(f"the name must end in one of {', '.join(_PLOT_FORMATS)}")
@@ -56,28 +49,26 @@ def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path 
 @_option(
     "--trace", type=Path, metavar="FILE", help="Jobs, as CSV or from sacct. Default: the reference workload."
 )
-@_option("--load", type=_Number(0, 2, min_open=True),
+@_option("--load", type=Number(0, 2, min_open=True),
          help="Offered GPU time, serving included. Default: 0.85, or a trace's own.")  # fmt: skip
 @_option(
     "--seed", "seeds", type=int, multiple=True, default=[1], metavar="N", help="Repeat it to see the spread."
 )
 @_option("--policy", "names", type=click.Choice(NAMES), multiple=True, help="May be repeated. Default: all.")
 @_option(
-    "--days", type=_Number(0.01, MOST_DAYS), help="Of the reference workload, after warm-up. Default: 30."
+    "--days", type=Number(0.01, MOST_DAYS), help="Of the reference workload, after warm-up. Default: 30."
 )
-@_option("--preemptible", type=_Number(0, 1), default=Mix.preemptible,
+@_option("--preemptible", type=Number(0, 1), default=Mix.preemptible,
          help="The share of jobs that are, unless the trace says.")  # fmt: skip
-@_option("--serving", type=_Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
+@_option("--serving", type=Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
          help="The share of the GPUs that serving wants.")  # fmt: skip
 @_option("--headroom-percent", type=click.IntRange(0, 100), default=Policy.headroom_percent,
          help="As the PlacementPolicy's latency.headroomPercent.")  # fmt: skip
 @_option("--gpus-per-node", type=click.IntRange(1, 128), default=8, help="Every node has this many.")
 @_option("--transport", type=click.Choice([each.value for each in Transport], case_sensitive=False),
          help="Replay on this transport instead.")  # fmt: skip
-@_option(
-    "--oversubscription", type=_Number(1, 100), help="Replay with leaf uplinks at this ratio, 3 for 3:1."
-)
-@_option("--gpu-hour-cost", type=_Number(0, 1e9), default=2.0, help="What an idle GPU costs an hour.")
+@_option("--oversubscription", type=Number(1, 100), help="Replay with leaf uplinks at this ratio, 3 for 3:1.")
+@_option("--gpu-hour-cost", type=Number(0, 1e9), default=2.0, help="What an idle GPU costs an hour.")
 @_option("--plot", type=click.Path(dir_okay=False, path_type=Path), callback=_plot_file,
          help="Also draw the result, as PNG, SVG or PDF.")  # fmt: skip
 @_option("-o", "--output", type=click.Choice(["table", "json"]), default="table", help="The format.")

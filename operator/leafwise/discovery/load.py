@@ -12,7 +12,8 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.formats import FABRIC_MANIFEST, read_cables
 from leafwise.discovery.selection import select_ports
 from leafwise.discovery.sources import Source, read_file
-from leafwise.fabric.graph import FabricError, build_graph
+from leafwise.fabric.errors import FabricError
+from leafwise.fabric.graph import build_graph
 
 
 def load_fabric(path: Path) -> tuple[str, FabricSpec]:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,6 +37,11 @@ class Source:
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each with its number, and without the space around it."""
         return enumerate(map(str.strip, self.text.split("\n")), start=1)
+
+
+def read_argument(file: str) -> Source:
+    """As a command line names it: `-` is standard input."""
+    return read_stream(STANDARD_INPUT, sys.stdin.buffer) if file == "-" else read_file(Path(file))
 
 
 def read_file(path: Path) -> Source:

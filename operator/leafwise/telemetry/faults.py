@@ -131,10 +131,10 @@ def _switch_links(survey: Survey) -> Iterator[tuple[Link, _State]]:
     for leaf, uplinks in survey.uplinks.items():
         usual = _commonest(Counter(each["switch_rate"] for each in uplinks.values() if "switch_rate" in each))
         for port, values in uplinks.items():
-            state = _counted(values)._replace(rate=values.get("switch_rate", 0), usual_rate=usual)
+            state = _switch_port_state(values)._replace(rate=values.get("switch_rate", 0), usual_rate=usual)
             yield Link(*leaf, "", port.port), state
     for port, values in survey.readings.switch_ports.items():
-        if any(state := _counted(values)) and (link := _far_end(survey, port)):
+        if any(state := _switch_port_state(values)) and (link := _far_end(survey, port)):
             yield link, state
     yield from _lost_uplinks(survey)
 
@@ -159,7 +159,7 @@ def _far_end(survey: Survey, port: SwitchPort) -> Link | None:
     return Link(*leaf, node, named[1] if port.peer_port in ("", "1") else f"{named[1]}:{port.peer_port}")
 
 
-def _counted(values: Values) -> _State:
+def _switch_port_state(values: Values) -> _State:
     return _State(values.get("switch_errors", 0), values.get("switch_flaps", 0))
 
 

@@ -20,12 +20,12 @@ def busiest_cable(flows: int, cables: int) -> float:
     if cables == 1:
         return flows
     least = math.ceil(flows / cables)
-    chances = _counted if flows <= _MOST_COUNTED else _estimated
+    chances = _exact if flows <= _MOST_COUNTED else _estimated
     exceeds = (1 - chance for chance in chances(flows, cables, least))
     return least + sum(takewhile(lambda chance: chance > _NEGLIGIBLE, exceeds))
 
 
-def _counted(flows: int, cables: int, least: int) -> Iterator[float]:
+def _exact(flows: int, cables: int, least: int) -> Iterator[float]:
     """The chance that no cable has more than `least` flows, then one more, and so on."""
     for most in range(least, flows):
         # Miller's recurrence for the power of a series, here the exponential one cut off after `most`.

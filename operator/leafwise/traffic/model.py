@@ -43,10 +43,6 @@ class JobTraffic:
     def step_seconds(self) -> float:
         return self.workload.compute_seconds + self.collective_seconds
 
-    @property
-    def best_step_seconds(self) -> float:
-        return self.workload.compute_seconds + self.best_seconds
-
 
 class TrafficModel:
     def __init__(

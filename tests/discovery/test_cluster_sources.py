@@ -7,6 +7,7 @@ from leafwise.api.link_report import Port
 from leafwise.discovery import node_labels, reports
 from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.last_known import with_last_known
+from leafwise.fabric.audit import audit
 from leafwise.fabric.graph import FabricGraph, build_graph
 from leafwise.fabric.labels import node_labels as our_labels
 from tests.fabric.builders import graph_of
@@ -65,6 +66,17 @@ def test_coreweave_names_each_ports_leaf() -> None:
     graph = from_labels(NodeLabels(preset="coreweave"), {"n1": group | ports, "n2": group})
     assert graph.rails == ("ibp0", "ibp1")
     assert {(each.leaves, each.spine) for each in graph.attachments.values()} == {(("L0", "L1"), "2")}
+
+
+@pytest.mark.parametrize(("rails", "bare_nodes"), [(2, 3), (2, 30), (8, 1)])
+def test_a_coreweave_group_that_names_no_ports_is_one_leaf_on_every_rail(rails: int, bare_nodes: int) -> None:
+    prefix = "ib.coreweave.cloud/"
+    ports = {f"{prefix}neighbors.current.ibp{rail}.device": f"L{rail}" for rail in range(rails)}
+    nodes = {f"a{n}": {prefix + "leafgroup": "7", prefix + "superpod": "2"} | ports for n in range(3)}
+    nodes |= {f"b{n}": {prefix + "leafgroup": "8", prefix + "superpod": "2"} for n in range(bare_nodes)}
+    graph = from_labels(NodeLabels(preset="coreweave"), nodes)
+    assert audit(graph) == []
+    assert (graph.attachments["b0"].leaves, graph.attachments["b0"].spine) == (("8",) * rails, "2")
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,9 @@ ALIKE = {
         "|\n", "|\n|---|:--|---:|\n", 1
     ),
     "ports that are not cabled yet": CABLE_LIST + "n1,eth2,TBD\nn3,eth2,TBD\nn4,eth2,?\n",
+    "a row of totals": CABLE_LIST + "Total,8,4\n",
+    "a short row of totals": CABLE_LIST + "Total,6\n",
+    "totals in words": CABLE_LIST + "Grand total:,8 cables,4 switches\n",
     "two files joined": CABLE_LIST * 2,
     "the switch's port is no device": "host,switch,port\nn1,a1,1\nn1,a0,1\nn2,a0,2\nn2,a1,2\n"
     "n3,b0,1\nn3,b1,1\nn4,b0,3\nn4,b1,2\n",
@@ -36,6 +39,24 @@ ALIKE = {
 @pytest.mark.parametrize("text", ALIKE.values(), ids=ALIKE)
 def test_the_same_wiring(text: str) -> None:
     assert leaves_from(discover(stdin=text)) == LEAVES
+
+
+def test_a_row_of_totals_is_no_host() -> None:
+    result = discover(stdin="host,switch\nn1,a\ntotal1,7\nTotal,6\n")
+    assert leaves_from(result) == {"n1": "a", "total1": "7"}
+    assert "line 4" in result.stderr
+
+
+def test_a_host_is_one_with_and_without_its_domain() -> None:
+    rows = "host,device,switch\nn1,eth0,a\nN1.dc,eth1,b\nn1.dc,eth0,a\nn2.east,eth0,a\nn2.west,eth0,a\n"
+    hosts = graph_from(discover(stdin=rows)).attachments
+    assert {host.lower(): each.leaves for host, each in hosts.items()} == {
+        "n1.dc": ("a", "b"),
+        "n2.east": ("a", ""),
+        "n2.west": ("a", ""),
+    }
+    assert "line 7: n2 could be n2.east or n2.west" in error_of(discover(stdin=rows + "n2,eth1,b\n"))
+    assert "but on a at" in error_of(discover(stdin=rows + "n1,eth0,b\n"))
 
 
 PLACES = {

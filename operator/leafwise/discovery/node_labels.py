@@ -58,7 +58,7 @@ def read(source: NodeLabels, nodes: Mapping[str, Labels], earlier: Mapping[str, 
         for tier, label in enumerate(earlier[node][: len(paths[node])])
     )
     names = name_switches(paths.values(), (vote for vote, _ in votes.most_common()))
-    ports = _coreweave_ports(nodes, paths) if source.preset is Preset.COREWEAVE else {}
+    ports = _coreweave_ports(nodes, paths, names) if source.preset is Preset.COREWEAVE else {}
     cables = [HostCable(node, "", names[path]) for node, path in paths.items() if node not in ports]
     parents: dict[str, Counter[str]] = defaultdict(Counter)
     for node, own in sorted(ports.items()):
@@ -80,9 +80,10 @@ def _path(schemes: tuple[Keys, ...], labels: Labels) -> SwitchPath:
 
 
 def _coreweave_ports(
-    nodes: Mapping[str, Labels], paths: Mapping[str, SwitchPath]
+    nodes: Mapping[str, Labels], paths: Mapping[str, SwitchPath], names: Mapping[SwitchPath, str]
 ) -> dict[str, tuple[tuple[str, str], ...]]:
-    """Each node's devices with their leaves. One that names only its group is cabled like most in it."""
+    """Each node's devices with their leaves. One that names only its group is cabled like most in it, or
+    where none there names a port, has the usual devices all on the group."""
     ports = {}
     in_group: dict[SwitchPath, Counter[tuple[tuple[str, str], ...]]] = defaultdict(Counter)
     for node, labels in sorted(nodes.items()):
@@ -92,6 +93,9 @@ def _coreweave_ports(
         if own:
             ports[node] = tuple(sorted(own.items()))
             in_group[paths.get(node, ())][ports[node]] += 1
-    return {
-        node: in_group[path].most_common(1)[0][0] for node, path in paths.items() if path in in_group
-    } | ports
+    if not ports:
+        return {}
+    usual = Counter(tuple(device for device, _ in own) for own in ports.values()).most_common(1)[0][0]
+    for path in set(paths.values()) - in_group.keys():
+        in_group[path][tuple((device, names[path]) for device in usual)] = 1
+    return {node: in_group[path].most_common(1)[0][0] for node, path in paths.items()} | ports

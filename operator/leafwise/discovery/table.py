@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, 
 from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
 from leafwise.discovery.sources import Source
 from leafwise.fabric.hostlist import HOST_NAME
-from leafwise.fabric.names import natural_key
+from leafwise.fabric.names import natural_key, without_domain
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
@@ -35,6 +36,7 @@ _TIERS = (
     ("core", "coreswitch", "superspine", "dsw"),
 )
 _NO_VALUE = {"", "-", "?", "n/a", "#n/a", "none", "null", "tbd"}
+_TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|count):?( [0-9][0-9.,']*( [a-z]+)?)+", re.IGNORECASE)
 _RULE = re.compile(r"[-:=+]*")
 
 
@@ -70,7 +72,7 @@ def read(sources: Sequence[Source], columns: Columns) -> Survey:
     ports: dict[object, _Row] = {}
     uncabled = []
     spellings: dict[str, str] = {}
-    for row in (row for source in sources for row in _rows(source, columns)):
+    for row in _with_domains([row for source in sources for row in _rows(source, columns)]):
         if not row.path:
             uncabled.append(row.place)
             continue
@@ -99,6 +101,21 @@ def read(sources: Sequence[Source], columns: Columns) -> Survey:
     cables.sort(key=lambda cable: natural_key(cable.switch))
     warning = f"left out {len(uncabled)} row(s) with no switch, such as {uncabled[0]}" if uncabled else ""
     return Survey(cables=(*cables, *trunks, *uplinks(names)), warnings=(warning,) if warning else ())
+
+
+def _with_domains(rows: Sequence[_Row]) -> Iterator[_Row]:
+    """A host that has its domain in some rows has it in all."""
+    whole: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in rows:
+        if (short := without_domain(row.host)) != row.host:
+            whole[short.lower()].setdefault(row.host.lower(), row.host)
+    for row in rows:
+        host, *others = whole[row.host.lower()].values() or [row.host]
+        if others and row.path:
+            raise DiscoveryError(
+                f"{row.place}: {row.host} could be {host} or {others[0]}: give it its domain"
+            )
+        yield row._replace(host=host)
 
 
 def _plain(heading: str) -> str:
@@ -152,6 +169,9 @@ def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
             continue
         if len(cells) == 1 and not HOST_NAME.fullmatch(cells[0]):
             continue  # A note or a shell prompt.
+        if _TOTALS.fullmatch(" ".join(filter(None, cells))):
+            yield _Row("", "", (), place)
+            continue
         misaligned = len(cells) != len(headings) if layout.delimiter == " " else any(cells[len(headings) :])
         if len(cells) < needed or misaligned:
             raise DiscoveryError(

@@ -12,6 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from leafwise.sandbox import Json
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
+from tests.adopted.builders import event
+from tests.adopted.builders import job as adopted_job
 from tests.support.cluster import Cluster
 from tests.support.jobs import (
     condition,
@@ -260,3 +262,24 @@ def test_load_steers_an_adopted_gang_and_a_restart_keeps_conditions(
     stopped_operator.restart()
     world.await_polls(cluster, 2)
     assert {condition(job, "Diagnosed")["reason"] for _, job in changes} == {"ComputeBound"}
+
+
+def test_an_adopted_gang_is_told_of_a_sick_link(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 2)
+    world.machines["a1"].errors = 50
+    cluster.apply(adopted_job("theirs", 2))
+    stopped_operator.start(*world.flags)
+    pod = running(cluster, "theirs", 2)[0]["metadata"]["name"]
+    says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of a1")
+    assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
+    world.failure = "rubbish"
+    says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "PrometheusUnavailable")
+
+
+def test_the_telemetry_command_fails_when_every_query_is_refused(cluster: Cluster) -> None:
+    refusal = json.dumps({"status": "error", "errorType": "execution", "error": "no tenant"})
+    with serving(lambda handler: reply(handler, refusal, 422)) as gateway:
+        said = leafwise(cluster, "telemetry", f"--prometheus-url=http://{gateway}")
+    assert said.startswith("Error: Prometheus refused every query") and "no tenant" in said

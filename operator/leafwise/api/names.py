@@ -30,6 +30,7 @@ SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 
 ADMITTED_CONDITION = "leafwise.dev/Admitted"
 ISOLATED_CONDITION = "leafwise.dev/Isolated"
+LINKS_CONDITION = "leafwise.dev/LinksHealthy"
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 HOSTNAME_LABEL = "kubernetes.io/hostname"

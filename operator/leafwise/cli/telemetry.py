@@ -47,6 +47,8 @@ def command(context: str | None, output: str, source: Source | None) -> None:
         for each in coverage(survey)
     ]
     click.echo(json.dumps({"signals": signals}, indent=2) if output == "json" else "\n".join(_lines(signals)))
+    if all(each["error"] for each in signals):
+        raise click.ClickException(f"Prometheus refused every query: {signals[0]['error']}")
 
 
 def _lines(signals: list[Json]) -> Iterator[str]:

@@ -9,12 +9,15 @@ from leafwise.cluster.pods import Pod, PodCondition
 from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.adopted.owners import Owner
+from leafwise.controllers.adopted.spelling import misspelt
 from leafwise.controllers.context import Context
+from leafwise.controllers.telemetry.conditions import LINKS_HEALTHY
 from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import clipped, listed
 
 # Every pod of a gang gets each new reason, but only this many get each new wording of it.
 _KEPT_CURRENT = 8
+_UNKNOWN_KEY = "UnknownKey"
 _PLACED = PodCondition(names.ADMITTED_CONDITION, "True", "Placed", "")
 
 
@@ -51,6 +54,7 @@ class Notices:
         again: Callable[[float], object],
     ) -> None:
         ledger = self._context.ledger
+        self._warn_of_spelling(work, pods, owner)
         pods = sorted(
             (pod for pod in pods if pod.active and not ledger.is_assumed(pod)), key=lambda pod: pod.name
         )
@@ -73,16 +77,27 @@ class Notices:
             else:
                 self._correct([pod], _PLACED, again)
 
-        verdict = self._context.isolation.verdict(work, list(filter(None, map(ledger.claim_of, placed))))
-        status = "Unknown" if verdict.holds is None else str(verdict.holds)
-        isolated = PodCondition(names.ISOLATED_CONDITION, status, verdict.reason, clipped(verdict.message))
-        if verdict.holds is False:
-            self._announce(work, placed, owner, isolated)
-            # Pods that an administrator has classified are promised no edit.
-            self._set([pod for pod in placed if names.CLASS_LABEL in pod.labels], isolated, again)
-        else:
-            self._announced.get(work, {}).pop(names.ISOLATED_CONDITION, None)
-            self._correct(placed, isolated, again)
+        claims = list(filter(None, map(ledger.claim_of, placed)))
+        verdicts = {names.ISOLATED_CONDITION: self._context.isolation.verdict(work, claims)}
+        for remark in self._context.remarks.get(work):
+            if remark.type == LINKS_HEALTHY:
+                verdicts[names.LINKS_CONDITION] = remark
+        for kind, verdict in verdicts.items():
+            status = "Unknown" if verdict.holds is None else str(verdict.holds)
+            condition = PodCondition(kind, status, verdict.reason, clipped(verdict.message))
+            if verdict.holds is False:
+                self._announce(work, placed, owner, condition)
+                # Pods that an administrator has classified are promised no edit.
+                self._set([pod for pod in placed if names.CLASS_LABEL in pod.labels], condition, again)
+            else:
+                self._announced.get(work, {}).pop(kind, None)
+                self._correct(placed, condition, again)
+
+    def _warn_of_spelling(self, work: str, pods: Sequence[Pod], owner: Owner | None) -> None:
+        text = misspelt((pod.labels, pod.annotations) for pod in pods)
+        if text and text != self._announced.setdefault(work, {}).get(_UNKNOWN_KEY):
+            self._announced[work][_UNKNOWN_KEY] = text
+            self.event(pods, owner, _UNKNOWN_KEY, text, warning=True)
 
     def _announce(self, work: str, pods: Sequence[Pod], owner: Owner | None, condition: PodCondition) -> None:
         announced = self._announced.setdefault(work, {})

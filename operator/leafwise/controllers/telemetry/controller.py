@@ -110,9 +110,9 @@ class Telemetry:
         self._tell_workloads(
             {
                 each.work: (links,)
-                if each.serves and not each.slo
+                if each.adopted or (each.serves and not each.slo)
                 else (unavailable(SLO_MET if each.serves else DIAGNOSED, why), links)
-                for each in self._inventory.own_workloads
+                for each in self._inventory.workloads
             }
         )
         names = [graph.name for graph in self._inventory.graphs]

@@ -73,7 +73,7 @@ class Poller:
             elif not each.serves:
                 findings[each.work] = conditions.diagnosed(diagnose(each, survey, loads, current)[0], now)
         settled, remarks = self._steady.settle(findings), {}
-        for each in inventory.own_workloads:
+        for each in inventory.workloads:
             measured = any(
                 port.carries(each.use) for node in each.nodes for port in survey.ports.get(node, ())
             )

@@ -62,7 +62,7 @@ rules:
     verbs: [get, list, watch, create, patch]
   - apiGroups: [leafwise.dev]
     resources: [fabrics, linkreports, placementpolicies, trainingjobs, inferencejobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [leafwise.dev]
     resources: [fabrics/status, placementpolicies/status, trainingjobs/status, inferencejobs/status]
     verbs: [patch]

@@ -43,7 +43,12 @@ class ApiError(Exception):
     @property
     def refused(self) -> bool:
         """The server looked at the request and said no, so sending it again will not help."""
-        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+        return self.status in (
+            HTTPStatus.BAD_REQUEST,
+            HTTPStatus.FORBIDDEN,
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            HTTPStatus.UNPROCESSABLE_ENTITY,
+        )
 
 
 class Client:

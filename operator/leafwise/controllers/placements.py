@@ -6,15 +6,19 @@ from typing import Any
 
 from leafwise.api.base import Json
 from leafwise.api.placement import GangState, PlacementSpec
+from leafwise.cluster.client import ApiError
 from leafwise.cluster.objects import Key, Object, Record, seconds, timestamp
 from leafwise.cluster.resources import PLACEMENTS
 from leafwise.controllers.context import Context
+from leafwise.controllers.previews import Refusal
+from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import clipped
 
 ADMITTED = (GangState.RESERVED, GangState.RELEASING, GangState.BOUND)
 
 _FIRST_BACKOFF_SECONDS = 5
 _LONGEST_BACKOFF_SECONDS = 300
+_REFUSED_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Placements:
         self._context = context
         self._store = context.cache.placements
         self._parsed: dict[str, Placement] = {}
+        self._refusals: dict[Key, Refusal] = {}
         self._store.on_change(lambda stored: self._parsed.pop(stored.uid, None))
 
     def get(self, key: Key, owner: Record | None) -> Placement | None:
@@ -59,7 +64,23 @@ class Placements:
         if leftover := self._store.get((metadata["namespace"], metadata["name"])):
             self._remove(leftover)
         body = {**_TYPE, "metadata": metadata, "spec": spec.to_json() | {"term": self._context.term}}
-        self._store.accept(self._context.client.create(PLACEMENTS, body))
+        try:
+            self._store.accept(self._context.client.create(PLACEMENTS, body))
+        except ApiError as error:
+            if error.refused:
+                now, wait = (
+                    self._context.clock(),
+                    Wait("CreationRefused", f"Its Placement was refused: {error}"),
+                )
+                self._refusals = {key: each for key, each in self._refusals.items() if each.retry_at > now}
+                refusal = Refusal(wait, now + _REFUSED_SECONDS, _REFUSED_SECONDS)
+                self._refusals[metadata["namespace"], metadata["name"]] = refusal
+            raise
+
+    def refusal(self, key: Key) -> Refusal | None:
+        """A namespace's quota or admission policy can forbid the Placement itself."""
+        found = self._refusals.get(key)
+        return found if found and self._context.clock() < found.retry_at else None
 
     def update(self, placement: Placement, **changes: Any) -> None:
         """Fails if the Placement has changed since it was read."""

@@ -119,6 +119,9 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
         tracked = self._tracked[work]
         tracked.read_owner(self._members[member])
         tracked.observe(self._view(tracked))
+        if tracked.gang and (refusal := self._placements.refusal(placement_key(member))):
+            tracked.gang, tracked.wait = None, refusal.wait
+            self._queue.add(member, refusal.retry_at)
         self._untold.add(member)
 
     def _act(self, tracked: TrackedGang) -> None:

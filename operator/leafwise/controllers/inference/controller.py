@@ -14,7 +14,7 @@ from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.family import Family
 from leafwise.controllers.inference import manifests
 from leafwise.controllers.inference.status import class_of, status_of
-from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal
+from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal, refusal
 from leafwise.controllers.replicas import Replicas
 from leafwise.placement.demands import Eviction, Plan, Service, Wait
 from leafwise.placement.fit import Shape
@@ -31,7 +31,7 @@ class _Tracked:
     refusal: Wait | None = None
     """Of its template, by the policy or the API server."""
     obstacle: Wait | None = None
-    """To writing its Deployment."""
+    """To writing its Deployment, or to that making any pod."""
     spare: int = 0
 
 
@@ -91,6 +91,8 @@ class InferenceJobs(Family[Key, _Tracked]):
     def _services(self, tracked: _Tracked) -> list[Service]:
         refuses, namespace = self._context.refuses, tracked.job.namespace
         services = tracked.replicas.services if tracked.replicas else ()
+        if tracked.obstacle and not (tracked.replicas and tracked.replicas.pods):
+            return []  # No room is kept for pods that cannot be made.
         return [service for service in services if not refuses(namespace, service.traffic_class)]
 
     def _deployment(self, job: Object) -> Object | None:
@@ -180,7 +182,15 @@ class InferenceJobs(Family[Key, _Tracked]):
         elif current and current.spec.get("replicas") != spec.replicas:
             patch = {"metadata": {"uid": current.uid}, "spec": {"replicas": spec.replicas}}
             store.accept(client.patch(DEPLOYMENTS, *job.key, patch))
-        return None
+        return _why_no_pods(current) if current and not any(self._pods[job.key]) else None
+
+
+def _why_no_pods(deployment: Object) -> Wait | None:
+    if deployment.holds("ReplicaFailure"):
+        return refusal(deployment.condition("ReplicaFailure").get("message", ""))
+    if (progress := deployment.condition("Progressing")).get("reason") == "ReplicaSetCreateError":
+        return Wait("CreationRefused", f"Its ReplicaSet was refused: {progress.get('message')}")
+    return None
 
 
 def _work(key: Key) -> str:

@@ -54,7 +54,8 @@ class TrainingJobs(Family[Key, _Tracked]):
         )
         cache = context.cache
         self._pods = Index(cache.pods, _job_of)
-        self._batch_jobs = Index(cache.jobs, lambda job: job.owner and job.owner.uid)
+        # By namespace too, since anyone can name a foreign job as the owner of their own Job.
+        self._batch_jobs = Index(cache.jobs, lambda job: job.owner and (job.namespace, job.owner.uid))
         cache.training_jobs.on_change(lambda job: self._queue.add(job.key))
         cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
         cache.jobs.on_change(self._labelled_changed)
@@ -149,7 +150,7 @@ class TrainingJobs(Family[Key, _Tracked]):
             job=job,
             spec=tracked.spec,
             placement=self._placements.get(job.key, job),
-            batch_jobs=list(self._batch_jobs[job.uid]),
+            batch_jobs=list(self._batch_jobs[job.namespace, job.uid]),
             all_pods=list(self._pods[job.key]),
             now=self._context.clock(),
         )
@@ -219,7 +220,10 @@ class TrainingJobs(Family[Key, _Tracked]):
         unaccounted = placement is None and view.batch_job is not None
         if view.ended or view.spec.suspend or view.state is GangState.ENDED or is_final(view) or unaccounted:
             return
-        if orphan := self._orphan(view):
+        if refusal := self._placements.refusal(view.job.key):
+            tracked.wait = refusal.wait
+            self._queue.add(view.job.key, refusal.retry_at)
+        elif orphan := self._orphan(view):
             text = f"Job {orphan} has no owner, and runs pods under its name. Delete that Job first."
             tracked.wait = Wait("NameTaken", text)
         elif placement and view.now < placement.retry_at:

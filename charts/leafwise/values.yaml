@@ -1,3 +1,4 @@
+# The image of the operator and the agent.
 image:
   # No image is published. This is the name that `make image` builds; docs/install.md says how to push your own.
   repository: localhost/leafwise
@@ -5,6 +6,7 @@ image:
   tag: ""
   # "sha256:...". When set, it is used in place of the tag.
   digest: ""
+  # As on a container.
   pullPolicy: IfNotPresent
 
 # Secrets for a private registry, such as [{name: registry-login}].
@@ -21,20 +23,26 @@ accelerators:
   - google.com/tpu
   - aws.amazon.com/neuron
 
-# text or json.
+# json gives structured logs.
 logFormat: text
 
 # The pod's port for /healthz.
 healthPort: 8080
 
+# How long the loop or a watch may be stuck before a replica gives up the Lease and fails its liveness probe.
+unhealthyAfterSeconds: 60
+
 # Where Leafwise reads the exporters' metrics. See docs/telemetry.md.
 prometheus:
   # Such as http://prometheus-operated.monitoring:9090. Empty: no telemetry.
   url: ""
-  # Each of these three is a Secret's key, such as {name: thanos, key: token}.
+  # The Secret's key that holds a bearer token, such as {name: thanos, key: token}.
   tokenSecret: {}
+  # The same for the password of `username`.
   passwordSecret: {}
+  # The same for the CA that signed its certificate.
   caSecret: {}
+  # For basic authentication.
   username: ""
   # Such as {X-Scope-OrgID: gpu}. They show in the pod's arguments.
   headers: {}
@@ -51,9 +59,11 @@ prometheus:
 metrics:
   # The port and its Service. A ServiceMonitor turns them on too.
   enabled: false
+  # The pod's port for /metrics.
   port: 8081
-  # Both need the Prometheus Operator's CRDs.
+  # A ServiceMonitor. It needs the Prometheus Operator's CRDs.
   serviceMonitor: {enabled: false, labels: {}}
+  # A PrometheusRule with the alerts of docs/operations.md. It needs those CRDs too.
   rules: {enabled: false, labels: {}}
   # A ConfigMap with a dashboard, labelled for the sidecar of Grafana's chart.
   grafana: {enabled: false, labels: {grafana_dashboard: "1"}}
@@ -63,36 +73,46 @@ observeOnly: false
 
 # Adds the scheduling gate to pods with the label leafwise.dev/class.
 webhook:
+  # Without it, write the gate into each pod template yourself.
   enabled: true
+  # The API server must be able to reach this port on the operator's pods.
   port: 9443
   # Pods of these namespaces are never seen, nor those of kube-system or (unless it is `default`) the release's own.
   excludedNamespaces: []
-  # Helm makes a certificate and keeps it across upgrades. Tools that only render the chart, such as Argo CD,
+  # Helm makes a ten-year certificate and keeps it across upgrades. Tools that only render the chart, such as Argo CD,
   # would get a new one each time: let cert-manager issue it there.
   certManager: false
 
 # The DaemonSet behind a Fabric's `discovery.agent`. It is privileged and on the host's network; see docs/fabrics.md.
 agent:
+  # Whether it is installed.
   enabled: false
   # How often it looks at its node's ports.
   intervalSeconds: 60
   # The socket of an lldpd that the nodes run already, such as /run/lldpd.socket. Empty: the pod runs its own,
   # which only listens.
   lldpdSocket: ""
+  # Of its container.
   resources: {requests: {cpu: 10m, memory: 128Mi}}
+  # The nodes that it runs on.
   nodeSelector: {kubernetes.io/os: linux}
+  # By default, every taint.
   tolerations: [{operator: Exists}]
 
+# Who may do what: see docs/operations.md.
 rbac:
   # The operator's ClusterRole and its binding.
   create: true
   # Adds Leafwise's kinds to the built-in view, edit and admin roles.
   aggregate: true
 
+# The operator's account.
 serviceAccount:
+  # Otherwise it must exist.
   create: true
   # Empty: named after the release. Required when `create` is false.
   name: ""
+  # For the account that the chart creates.
   annotations: {}
 
 # No limits by default: memory grows with the number of pods and nodes, and a throttled operator holds up new pods.
@@ -101,24 +121,30 @@ resources:
     cpu: 100m
     memory: 256Mi
 
-# Both contexts meet the `restricted` Pod Security level. On OpenShift, set runAsUser and runAsGroup to null.
+# It meets the `restricted` Pod Security level. On OpenShift, set runAsUser and runAsGroup to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
+# Of the operator's container. It meets that level too.
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
 
-# These go on the operator's pod as they are.
+# Added to the operator's pods.
 podAnnotations: {}
+# Added to the operator's pods.
 podLabels: {}
+# Of the operator's pods. Labelled training pods are refused while none runs, so a high one is wise.
 priorityClassName: ""
+# The nodes that the operator may run on.
 nodeSelector:
   kubernetes.io/os: linux
+# Of the operator's pods.
 tolerations: []
+# Of the operator's pods. They are spread over nodes in any case.
 affinity: {}

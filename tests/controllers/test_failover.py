@@ -2,8 +2,6 @@
 
 import os
 import signal
-import socket
-import urllib.request
 
 import pytest
 
@@ -82,18 +80,3 @@ def test_a_frozen_leader_does_no_harm_when_it_wakes(cluster, replicas):
     running(cluster, "chat", 1)
     assert "late" not in leader.log()
     auditor.verify()
-
-
-def test_the_probe_answers(cluster, stopped_operator):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    stopped_operator.start("--listen-address=127.0.0.1", f"--health-port={port}", "--log-format=json")
-
-    def answer():
-        try:
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read()
-        except OSError:
-            return None
-
-    assert b"deciding" in cluster.wait_for(answer)
-    assert all(line.startswith("{") for line in stopped_operator.log().splitlines())

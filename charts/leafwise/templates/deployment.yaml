@@ -57,6 +57,7 @@ spec:
             - run
             - --lease={{ .Release.Namespace }}/{{ include "leafwise.fullname" . }}
             - --health-port={{ .Values.healthPort }}
+            - --unhealthy-after={{ .Values.unhealthyAfterSeconds | default 60 }}
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.accelerators }}
             - --accelerator={{ . }}
@@ -79,7 +80,7 @@ spec:
             {{- if include "leafwise.hasWebhook" . }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
             {{- end }}
-          # Five minutes for the first list of a large cluster.
+          # Five minutes for the API server to answer at all.
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 2
@@ -89,7 +90,17 @@ spec:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 10
             timeoutSeconds: 5
-            failureThreshold: 6
+            failureThreshold: 3
+          {{- if include "leafwise.hasWebhook" . }}
+          # The webhook needs no cache, so a replica is ready while it is still listing a large cluster.
+          readinessProbe:
+            tcpSocket: {port: webhook}
+            periodSeconds: 2
+          # It goes on answering until its address has left the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .Values.resources | nindent 12 }}

@@ -10,8 +10,6 @@ metadata:
   labels:
     {{- include "leafwise.labels" . | nindent 4 }}
 spec:
-  # The webhook needs no cache, so it answers while the operator is still listing a large cluster.
-  publishNotReadyAddresses: true
   selector:
     {{- include "leafwise.selectorLabels" . | nindent 4 }}
   ports:

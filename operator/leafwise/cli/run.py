@@ -7,6 +7,7 @@ import click
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.cli.connection import connected, context_option
+from leafwise.cli.parameters import Number
 from leafwise.cli.prometheus import prometheus_options
 from leafwise.telemetry.source import Source
 
@@ -24,7 +25,7 @@ from leafwise.telemetry.source import Source
 )
 @click.option(
     "--gang-deadline",
-    type=click.FloatRange(min=1),
+    type=Number(min=1),
     metavar="SECONDS",
     default=60,
     show_default=True,
@@ -32,7 +33,7 @@ from leafwise.telemetry.source import Source
 )
 @click.option(
     "--stuck-after",
-    type=click.FloatRange(min=0),
+    type=Number(min=0),
     metavar="SECONDS",
     default=60,
     show_default=True,
@@ -48,6 +49,14 @@ from leafwise.telemetry.source import Source
 )
 @click.option("--listen-address", default="0.0.0.0", show_default=True, help="Where the ports below listen.")
 @click.option("--health-port", type=click.IntRange(1, 65535), help="Serve /healthz on this port.")
+@click.option(
+    "--unhealthy-after",
+    type=Number(min=1, max=86400),
+    metavar="SECONDS",
+    default=60,
+    show_default=True,
+    help="How long the loop or a watch may be stuck before /healthz fails and the Lease is given up.",
+)
 @click.option("--webhook-port", type=click.IntRange(1, 65535), help="Serve the webhook on this port.")
 @click.option(
     "--webhook-certs",
@@ -72,6 +81,7 @@ def command(
     lease: str | None,
     listen_address: str,
     health_port: int | None,
+    unhealthy_after: float,
     webhook_port: int | None,
     webhook_certs: Path | None,
     metrics_port: int | None,
@@ -119,4 +129,5 @@ def command(
         source=source, runs_slo_queries=allow_slo_queries, metrics_address=metrics_address
     )
     with connected(context) as client:
-        run(client, settings, ports, observability, (lease_namespace, lease_name) if lease else None)
+        lease_key = (lease_namespace, lease_name) if lease else None
+        run(client, settings, ports, observability, lease_key, unhealthy_after)

@@ -36,7 +36,11 @@ class Term(NamedTuple):
 
 
 class Lease:
-    def __init__(self, client: Client, key: Key, changed: Callable[[], object]) -> None:
+    def __init__(
+        self, client: Client, key: Key, changed: Callable[[], object], fit: Callable[[], bool]
+    ) -> None:
+        """While it is not `fit` to lead, it lets the Lease run out."""
+        self._fit = fit
         self._client = client
         self._key = key
         self._changed = changed
@@ -53,7 +57,7 @@ class Lease:
         return term if time.monotonic() < until else None
 
     @property
-    def healthy(self) -> bool:
+    def alive(self) -> bool:
         return self._thread.is_alive()
 
     def start(self) -> None:
@@ -73,7 +77,8 @@ class Lease:
         while not self._stopped.is_set():
             before = self.term
             try:
-                self._try()
+                if self._fit():
+                    self._try()
             except ApiError as error:
                 logger.log(logging.DEBUG if error.overtaken else logging.WARNING, "The Lease: %s", error)
             if self.term != before:

@@ -1,6 +1,7 @@
 """A list-and-watch that turns raw JSON into slim records on its own thread, and hands them to the loop."""
 
 import logging
+import math
 import random
 import threading
 import time
@@ -22,6 +23,7 @@ Post = Callable[[Callable[[], object]], None]
 _WATCH_SECONDS = (120, 180)
 _RELIST_SECONDS = 120
 _SILENT_FOR_TOO_LONG = 600
+_LONGEST_PAUSE_SECONDS = 5
 
 
 def list_records(
@@ -62,6 +64,7 @@ class Watch(Generic[R]):
         self._lists_only = lists_only
         self._version: str | None = None
         self._heard = time.monotonic()
+        self._failed_at = -math.inf
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"watch-{store.resource.plural}", daemon=True)
 
@@ -74,6 +77,12 @@ class Watch(Generic[R]):
     @property
     def healthy(self) -> bool:
         return self._thread.is_alive() and time.monotonic() - self._heard < _SILENT_FOR_TOO_LONG
+
+    @property
+    def failing(self) -> bool:
+        """Its thread has died, or its last try has failed and the next is not long past."""
+        retrying = time.monotonic() - self._failed_at < _LONGEST_PAUSE_SECONDS + 1
+        return not self._thread.is_alive() or (retrying and self._failed_at > self._heard)
 
     def _run(self) -> None:
         pause = 0.0
@@ -89,7 +98,8 @@ class Watch(Generic[R]):
                 if error.status == HTTPStatus.GONE:
                     self._version = None
                 logger.warning("Watching %s: %s", self.store.resource.plural, error)
-                pause = min(pause * 2 + 0.2, 5)
+                self._failed_at = time.monotonic()
+                pause = min(pause * 2 + 0.2, _LONGEST_PAUSE_SECONDS)
 
     def _list(self) -> None:
         records, version = list_records(self._client, self.store)

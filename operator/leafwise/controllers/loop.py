@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_SLEEP_SECONDS = 30
 _LONGEST_REST_SECONDS = 0.1
-_HUNG_AFTER_SECONDS = 300
 
 
 class Loop:
@@ -43,12 +42,13 @@ class Loop:
         self.context.ledger.on_new_rules(self._revisit_all)
         self._planned_on: tuple[Occupancy, Agenda, Policy] | None = None
         self._plan_expires = math.inf
-        self._beat = time.monotonic()
+        self.busy_since = math.inf
+        """Monotonic. Infinite while it waits for its inbox."""
         self._stopped = threading.Event()
         self.leads: Callable[[], bool] = lambda: True
 
     def post(self, function: Callable[[], object]) -> None:
-        """The only method that other threads may call, besides `wake`, `stop` and `healthy`."""
+        """The only method that other threads may call, besides `wake` and `stop`."""
         self._inbox.put(function)
 
     def wake(self) -> None:
@@ -58,16 +58,12 @@ class Loop:
         self._stopped.set()
         self.wake()
 
-    @property
-    def healthy(self) -> bool:
-        return time.monotonic() - self._beat < _HUNG_AFTER_SECONDS
-
     def run(self) -> None:
         while not self.context.cache.synced and not self._stopped.is_set():
             self._read_inbox(_LONGEST_SLEEP_SECONDS)
         cache, led = self.context.cache, None
         while not self._stopped.is_set():
-            started = self._beat = time.monotonic()
+            started = time.monotonic()
             leads = False
             try:
                 leads = self.leads()
@@ -159,10 +155,13 @@ class Loop:
         return min(*own, *(part.next_due for part in self.parts))
 
     def _read_inbox(self, timeout: float) -> None:
+        self.busy_since = math.inf
         try:
             functions = [self._inbox.get(timeout=min(max(timeout, 0), _LONGEST_SLEEP_SECONDS))]
         except queue.Empty:
             return
+        finally:
+            self.busy_since = time.monotonic()
         functions += (self._inbox.get() for _ in range(self._inbox.qsize()))
         for function in functions:
             try:

@@ -21,6 +21,7 @@ from leafwise.cluster.objects import Key, Object
 from leafwise.cluster.store import Store
 from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
+from leafwise.controllers.health import Deliveries, Watchdog
 from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.offline import explained
@@ -48,7 +49,12 @@ class Ports:
 
 
 def run(
-    client: Client, settings: Settings, ports: Ports, observability: Observability, lease_key: Key | None
+    client: Client,
+    settings: Settings,
+    ports: Ports,
+    observability: Observability,
+    lease_key: Key | None,
+    unhealthy_after: float,
 ) -> None:
     # The caches are large and have no cycles, so frequent collections would only pause decisions.
     gc.set_threshold(50_000)
@@ -56,7 +62,8 @@ def run(
     cache = loop.context.cache
     _check_access(client, cache.stores)
     observability.attach(loop)
-    lease = lease_key and Lease(Client(client.context, timeout=3), lease_key, loop.wake)
+    impatient = Client(client.context, timeout=3)
+    lease = lease_key and Lease(impatient, lease_key, loop.wake, fit=lambda: not watchdog.fault)
     if lease:
         loop.leads = Leadership(loop.context, lease).leads
     watches = [
@@ -64,6 +71,20 @@ def run(
     ]
     thread = threading.Thread(target=loop.run, name="loop", daemon=True)
     registry = kopf.OperatorRegistry()
+    forwarded = [_forward_events(registry, store, loop) for store in cache.written_by_users]
+
+    def symptoms(last_look: float) -> Iterator[str]:
+        if not thread.is_alive():
+            yield "the loop is dead"
+        elif loop.busy_since < last_look:
+            yield "the loop is hung"
+        if lease and not lease.alive:
+            yield "the election is dead"
+        dead = [watch.store for watch in watches if watch.failing]
+        for store in (*dead, *(each.store for each in forwarded if each.stalled(last_look))):
+            yield f"the watch of {store.resource.plural} is dead"
+
+    watchdog = Watchdog(impatient, unhealthy_after, symptoms)
 
     @kopf.on.login(registry=registry)
     def login(**_: Any) -> kopf.ConnectionInfo:
@@ -74,11 +95,13 @@ def run(
         for watch in watches:
             watch.start()
         thread.start()
+        watchdog.start()
         if lease:
             lease.start()
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
+        watchdog.stop()
         for watch in watches:
             watch.stop()
         loop.stop()
@@ -88,14 +111,10 @@ def run(
 
     @kopf.on.probe(id="deciding", errors=kopf.ErrorsMode.PERMANENT, registry=registry)
     async def deciding(**_: Any) -> bool:
-        if not (thread.is_alive() and loop.healthy and (not lease or lease.healthy)):
-            raise kopf.PermanentError("The loop is dead")
-        if dead := [watch.store.resource.plural for watch in watches if not watch.healthy]:
-            raise kopf.PermanentError(f"The watch of {', '.join(dead)} is dead")
+        if fault := watchdog.fault:
+            raise kopf.PermanentError(fault)
         return cache.synced
 
-    for store in cache.written_by_users:
-        _forward_events(registry, store, loop)
     kopf_settings = _kopf_settings()
     if ports.webhook and ports.certificates:
         serve_webhook(registry, kopf_settings, ports.address, ports.webhook, ports.certificates)
@@ -110,12 +129,17 @@ def run(
     )
 
 
-def _forward_events(registry: kopf.OperatorRegistry, store: Store[Object], loop: Loop) -> None:
+def _forward_events(registry: kopf.OperatorRegistry, store: Store[Object], loop: Loop) -> Deliveries:
+    deliveries = Deliveries(store)
+
     @kopf.on.event(
         store.resource.api_version, store.resource.plural, id=store.resource.plural, registry=registry
     )
     async def forward(event: kopf.RawEvent, **_: Any) -> None:
+        deliveries.delivered(int(event["object"]["metadata"]["resourceVersion"]))
         deliver(store, loop.post, event["type"], dict(event["object"]))
+
+    return deliveries
 
 
 def _kopf_settings() -> kopf.OperatorSettings:

@@ -22,7 +22,8 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - run: bash .ci/run
+      - name: Lint, test, and install with the oldest and the newest dependencies
+        run: bash .ci/run
       - name: Check the scripts
         run: git ls-files -z 'hack/*.sh' | xargs -0 shellcheck --external-sources
 

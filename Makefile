@@ -8,20 +8,21 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast lint generate chaos
+.PHONY: help setup demo test test-fast test-install lint generate chaos
 
 help:
-	@echo "make demo       Run the whole product on a throw-away local control plane"
-	@echo "make test       Run every test"
-	@echo "make test-fast  Run the tests that need no control plane"
-	@echo "make lint       Check style, types, layers, generated files and the chart"
-	@echo "make chaos      Inject 1,000 faults under an independent auditor"
-	@echo "make generate   Write the CRDs and the references"
-	@echo "make image      Build the operator's image (needs Docker)"
-	@echo "make kind-demo  Run the chart and the examples on kind (needs Docker)"
-	@echo "make kind-down  Delete that cluster"
-	@echo "make bench      Reproduce docs/results.md"
-	@echo "make e2e        Run the end-to-end tests on kind (needs Docker)"
+	@echo "make demo          Run the whole product on a throw-away local control plane"
+	@echo "make test          Run every test"
+	@echo "make test-fast     Run the tests that need no control plane"
+	@echo "make test-install  Run a wheel and a git install, one with the oldest dependencies"
+	@echo "make lint          Check style, types, layers, generated files and the chart"
+	@echo "make chaos         Inject 1,000 faults under an independent auditor"
+	@echo "make generate      Write the CRDs and the references"
+	@echo "make image         Build the operator's image (needs Docker)"
+	@echo "make kind-demo     Run the chart and the examples on kind (needs Docker)"
+	@echo "make kind-down     Delete that cluster"
+	@echo "make bench         Reproduce docs/results.md"
+	@echo "make e2e           Run the end-to-end tests on kind (needs Docker)"
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer was not found. Name one: make PYTHON=..." >&2; exit 1; }
@@ -49,12 +50,17 @@ test: $(VENV)/.dev
 test-fast: $(VENV)/.dev
 	$(BIN)/pytest -m 'not cluster and not slow' $(PYTEST_ARGS)
 
+test-install: $(VENV)/.dev
+	@$(BIN)/python -m leafwise.sandbox > /dev/null
+	LEAFWISE_INSTALL=1 $(BIN)/pytest tests/install $(PYTEST_ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m leafwise.api.generate --check
+	$(BIN)/python hack/chart_reference.py --check
 	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
 
 FAULTS ?= 1000
@@ -65,6 +71,7 @@ chaos: $(VENV)/.dev
 generate: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate
 	$(BIN)/python -m leafwise.cli.reference
+	$(BIN)/python hack/chart_reference.py
 
 include bench.mk
 include kind.mk

@@ -55,6 +55,7 @@ def test_the_default_accelerators_are_the_operators_own() -> None:
         "run",
         LEASE,
         "--health-port=8080",
+        "--unhealthy-after=60",
         "--log-format=text",
         *flags,
     ]
@@ -68,6 +69,7 @@ def test_values_become_flags() -> None:
         "run",
         LEASE,
         "--health-port=9000",
+        "--unhealthy-after=60",
         "--log-format=json",
         "--accelerator=example.com/npu",
         "--observe-only",
@@ -122,7 +124,7 @@ def test_a_bad_value_is_refused_by_name(setting: str, named: str) -> None:
 
 
 def test_every_value_is_documented() -> None:
-    page = (ROOT / "docs/install.md").read_text()
+    page = (ROOT / "docs/values.md").read_text()
     assert [key for key in yaml.safe_load((CHART / "values.yaml").read_text()) if f"`{key}" not in page] == []
 
 

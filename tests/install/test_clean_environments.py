@@ -21,7 +21,7 @@ pytestmark = [
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, leafwise
 for module in pkgutil.walk_packages(leafwise.__path__, "leafwise."):
-    if not module.name.endswith("__main__"):
+    if not module.name.endswith(("__main__", "simulation.plot")):
         importlib.import_module(module.name)
 print(leafwise.__file__)
 """
@@ -63,6 +63,19 @@ def test_every_module_imports_and_the_page_is_packed(installed):
     source = ROOT / "operator" / "leafwise"
     for path in source.glob("views/dashboard/static/*"):
         assert list(installed.glob(f"lib/*/site-packages/leafwise/{path.relative_to(source)}"))
+
+
+def test_a_plot_is_drawn_with_its_extra_and_refused_without(installed, way):
+    (installed / "cables.csv").write_text(
+        "host,switch\n" + "".join(f"n{n},leaf{n // 4}\n" for n in range(32))
+    )
+    command = ["simulate", "--fabric=cables.csv", "--days=1", "--policy=leafwise", "--plot=result.png"]
+    if way.startswith("git"):
+        with pytest.raises(AssertionError, match="plots need matplotlib"):
+            run(installed / "bin" / "leafwise", *command, cwd=installed)
+    else:
+        run(installed / "bin" / "leafwise", *command, cwd=installed)
+        assert (installed / "result.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_demo_runs(installed):

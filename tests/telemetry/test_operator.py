@@ -268,10 +268,10 @@ def test_an_adopted_gang_is_told_of_a_sick_link(
     cluster: Cluster, stopped_operator: OperatorProcess, world: World
 ) -> None:
     world.add(cluster, 2)
-    world.machines["a1"].errors = 50
     cluster.apply(adopted_job("theirs", 2))
     stopped_operator.start(*world.flags)
     pod = running(cluster, "theirs", 2)[0]["metadata"]["name"]
+    world.machines["a1"].errors = 50
     says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of a1")
     assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
     world.failure = "rubbish"

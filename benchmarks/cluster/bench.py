@@ -1,12 +1,18 @@
 """A control plane with many nodes, and a stopwatch from apply until every pod is bound."""
 
+import os
 import threading
 import time
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+import click
+import urllib3
+
+from benchmarks.cluster import usage
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.labels import node_labels
 from leafwise.fabric.synthetic import rail_optimised
@@ -15,7 +21,16 @@ from leafwise.sandbox.operator_process import OperatorProcess
 
 NODES_PER_GROUP = 8
 GROUPS_PER_SPINE = 16
-PATIENCE_SECONDS = 900
+RAILS = 8
+PATIENCE_SECONDS = 300
+
+_PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
+# Owners come first, so that nothing is made again. The Services are all named run-N.
+_WORK_IN_ETCD = [
+    *(f"/registry/leafwise.dev/{plural}/" for plural in ("trainingjobs", "inferencejobs", "placements")),
+    *(f"/registry/{plural}/default/run-" for plural in ("services/specs", "endpointslices")),
+    *(f"/registry/{plural}/" for plural in ("deployments", "replicasets", "jobs", "pods")),
+]
 
 
 def template(app: str, gpus: int, restart: str = "Never") -> Json:
@@ -50,24 +65,42 @@ def service(name: str, *, plain: bool) -> Json:
     return manifest("leafwise.dev/v1alpha1", "InferenceJob", name, spec | {"slo": {"latency": "1s"}})
 
 
+def _delete_keys(etcd: str, prefix: str) -> int:
+    """One by one. A watch that resumes would miss the rest of the deletions that share a revision."""
+    first, end = (b64encode(key.encode()).decode() for key in (prefix, f"{prefix}~"))
+    found = urllib3.request(
+        "POST", f"{etcd}/v3/kv/range", json={"key": first, "range_end": end, "keys_only": True}
+    )
+    rows = found.json().get("kvs", ())
+    for row in rows:
+        urllib3.request("POST", f"{etcd}/v3/kv/deleterange", json={"key": row["key"]})
+    return len(rows)
+
+
 class Bench:
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, *, details: bool) -> None:
         self.plane, self.client = plane, plane.client
         self.operator = OperatorProcess(plane)
         self.nodes: list[str] = []
+        self._details = details
         self._bound = Counter[str]()
         self._seen: set[str] = set()
         self._changed = threading.Condition()
         self._watcher = Watcher(self.client, "Pod", self._on_pod, fields="spec.nodeName!=")
+
+    @property
+    def pids(self) -> dict[str, int]:
+        operator = {"leafwise": self.operator.pid} if self.operator.running else {}
+        return {name: self.plane.pid(name) for name in _PROGRAMS} | {"played kubelet": os.getpid()} | operator
 
     def stop(self) -> None:
         self._watcher.stop()
 
     def grow(self, count: int) -> None:
         """Nodes come with their fabric labels, so that both sides see the same objects."""
-        spec = rail_optimised(count // NODES_PER_GROUP, NODES_PER_GROUP, 2, GROUPS_PER_SPINE)
+        spec = rail_optimised(-(-count // NODES_PER_GROUP), NODES_PER_GROUP, RAILS, GROUPS_PER_SPINE)
         graph, before = build_graph("compute", spec), set(self.nodes)
-        self.nodes = list(graph.attachments)
+        self.nodes = list(graph.attachments)[:count]
         self.create(
             [gpu_node(name, labels=node_labels(graph, name)) for name in self.nodes if name not in before]
         )
@@ -83,10 +116,11 @@ class Bench:
                 raise TimeoutError(f"only {self._bound[app]} of {pods} pods of {app} were bound")
 
     def time_to_bind(self, objects: Sequence[Json], app: str, pods: int) -> float:
-        started = time.monotonic()
-        self.create(objects)
-        self.until_bound(app, pods)
-        return time.monotonic() - started
+        with self._itemised() if self._details else nullcontext():
+            started = time.monotonic()
+            self.create(objects)
+            self.until_bound(app, pods)
+            return time.monotonic() - started
 
     @contextmanager
     def side(self, *, plain: bool) -> Iterator[None]:
@@ -96,21 +130,30 @@ class Bench:
             wait_for(
                 lambda: self.client.get("Fabric", "compute").get("status", {}).get("nodes") == len(self.nodes)
             )
-        time.sleep(1)  # For the scheduler and the operator to finish what the last step left.
+        usage.wait_until_quiet(self.pids)
         yield
         self.operator.kill()
-        for kind in (
-            "TrainingJob",
-            "InferenceJob",
-            "Placement",
-            "Service",
-            "Deployment",
-            "ReplicaSet",
-            "Job",
-        ):
-            self.client.delete_all(kind, labels="component!=apiserver")
-        self.client.delete_all("Pod", grace_seconds=0)
-        wait_for(lambda: not self.client.list("Pod"), "the pods to go", timeout=PATIENCE_SECONDS)
+        self.empty()
+
+    def empty(self) -> None:
+        """Straight in etcd: through the API, finalizers make this take longer than the run itself."""
+
+        def emptied() -> bool:
+            deleted = sum(_delete_keys(self.plane.etcd, prefix) for prefix in _WORK_IN_ETCD)
+            usage.wait_until_quiet(self.pids)
+            return not deleted
+
+        wait_for(emptied, "the work to go", timeout=PATIENCE_SECONDS)
+
+    @contextmanager
+    def _itemised(self) -> Iterator[None]:
+        written = usage.writes(self.client)
+        used = {name: usage.cpu_seconds(pid) for name, pid in self.pids.items()}
+        yield
+        spent = (f"{name} {usage.cpu_seconds(pid) - used[name]:.1f}" for name, pid in self.pids.items())
+        click.echo(f"  CPU seconds: {', '.join(spent)}")
+        made = usage.writes(self.client) - written
+        click.echo(f"  {made.total()} writes: {', '.join(f'{n} {what}' for what, n in made.most_common())}")
 
     def _on_pod(self, change: str, pod: Json) -> None:
         if pod["metadata"]["uid"] not in self._seen:

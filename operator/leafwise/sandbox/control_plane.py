@@ -132,6 +132,7 @@ class ControlPlane:
     def _start_api_server(self, attempts_left: int = 2) -> None:
         etcd_port, peer_port, port = free_ports(3)
         self.server = f"https://127.0.0.1:{port}"
+        self.etcd = f"http://127.0.0.1:{etcd_port}"
         self.client = Client(*self.connection())
         (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         self.write_kubeconfig("admin", self._token)

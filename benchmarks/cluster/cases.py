@@ -1,0 +1,86 @@
+"""The work that is timed on both sides, and the operator's own footprint."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+
+from benchmarks.cluster import usage
+from benchmarks.cluster.bench import PATIENCE_SECONDS, Bench, gang, service, template
+from leafwise.sandbox import wait_for
+
+Trial = Callable[[Bench, str, bool], float]
+
+_names = (f"run-{number}" for number in itertools.count())
+_IDLE_SECONDS = 30
+_WAITS = ": InsufficientCapacity: "
+
+
+def one_job(workers: int) -> Trial:
+    return lambda bench, app, plain: bench.time_to_bind([gang(app, app, workers, plain=plain)], app, workers)
+
+
+def burst(bench: Bench, app: str, plain: bool) -> float:
+    return bench.time_to_bind([gang(f"{app}-{n}", app, 4, plain=plain) for n in range(250)], app, 1000)
+
+
+def replica_during_a_gang(bench: Bench, app: str, plain: bool) -> float:
+    first = service(app, plain=plain)
+    bench.time_to_bind([first], app, 1)
+    bench.create([gang(f"{app}-gang", f"{app}-gang", 2000, plain=plain)])
+    bench.until_bound(f"{app}-gang", 200)
+    started = time.monotonic()
+    bench.client.patch(first["kind"], app, {"spec": {"replicas": 2}})
+    bench.until_bound(app, 2)
+    return time.monotonic() - started
+
+
+def compare(bench: Bench, trial: Trial, rounds: int) -> str:
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for number in range(rounds):
+        for plain in (True, False) if number % 2 == 0 else (False, True):
+            with bench.side(plain=plain):
+                times[plain].append(trial(bench, next(_names), plain))
+    plain_s, ours = statistics.median(times[True]), statistics.median(times[False])
+    each = "; ".join(" ".join(f"{seconds:.2f}" for seconds in row) for row in times.values())
+    return f"plain {plain_s:.2f} s, Leafwise {ours:.2f} s, {ours / plain_s:.2f}x ({each})"
+
+
+def footprint(bench: Bench) -> str:
+    """Six pods on each node take most of its GPUs, so that every job waits."""
+    spec, operator = template("filler", 1)["spec"], bench.operator
+    pods = [
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": f"{node}-{n}"},
+            "spec": spec | {"nodeName": node},
+        }
+        for node in bench.nodes
+        for n in range(6)
+    ]
+    bench.plane.kubelet.stop()
+    bench.stop()
+    bench.create(pods)
+    jobs = len(bench.nodes) // 5
+    bench.create([gang(f"waits-{n}", "waits", 2 + n % 63, plain=False) for n in range(jobs)])
+    usage.wait_until_quiet(bench.pids)
+
+    started, told = time.monotonic(), operator.log().count(_WAITS)
+    operator.start(wait=False)
+    seconds = []
+    for count in (1, jobs):
+        wait_for(lambda count=count: operator.log().count(_WAITS) >= told + count, timeout=PATIENCE_SECONDS)
+        seconds.append(time.monotonic() - started)
+    usage.wait_until_quiet(bench.pids)
+
+    used, written = usage.cpu_seconds(operator.pid), usage.writes(bench.client)
+    time.sleep(_IDLE_SECONDS)
+    busy = (usage.cpu_seconds(operator.pid) - used) / _IDLE_SECONDS
+    idle_writes = (usage.writes(bench.client) - written).total()
+    peak = usage.peak_megabytes(operator.pid)
+    operator.kill()
+    return (
+        f"{len(pods)} pods, {jobs} waiting jobs: first reason after {seconds[0]:.1f} s, all after "
+        f"{seconds[1]:.1f} s; peak {peak:.0f} MB; idle at {busy:.1%} of a core with {idle_writes} writes"
+    )

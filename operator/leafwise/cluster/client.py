@@ -4,7 +4,9 @@ The client's generated models cost three times the CPU and ten times the memory 
 cluster, so they are not used. Every request has a timeout.
 """
 
+import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from urllib.parse import urlencode
@@ -19,6 +21,7 @@ from kubernetes.client.rest import RESTClientObject
 from leafwise import __version__
 from leafwise.api.base import Json
 from leafwise.cluster.resources import Resource
+from leafwise.cluster.turns import Turns
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
@@ -26,6 +29,7 @@ APPLY = "application/apply-patch+yaml"
 
 NO_ANSWER = 0
 _PAGE_SIZE = 500
+_TOKEN_SECONDS = 1
 
 
 class ApiError(Exception):
@@ -57,6 +61,7 @@ class Client:
         self.context = context
         self.before_write: Callable[[], None] = lambda: None
         """It may raise ApiError."""
+        self.turns = Turns()
         self._timeout = urllib3.Timeout(connect=min(timeout, 5), read=timeout)
         self.reconnect()
 
@@ -81,6 +86,7 @@ class Client:
         settings.keep_alive = True
         settings.retries = False
         self.settings = settings
+        self._authorization: tuple[str | None, float] = (None, -math.inf)
         self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
 
     def default_namespace(self) -> str:
@@ -92,8 +98,12 @@ class Client:
         return str(chosen["context"].get("namespace") or "default")
 
     def authorization(self) -> str | None:
-        """The header's value. Asking refreshes a token that has been rotated."""
-        value: str | None = self.settings.auth_settings().get("BearerToken", {}).get("value")
+        """The header's value. Asking the official client refreshes a token that has been rotated, and costs
+        as much as a request, so its answer is kept for a moment."""
+        value, until = self._authorization
+        if time.monotonic() >= until:
+            value = self.settings.auth_settings().get("BearerToken", {}).get("value")
+            self._authorization = (value, time.monotonic() + _TOKEN_SECONDS)
         return value
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
@@ -170,9 +180,10 @@ class Client:
         query: Mapping[str, str] | None = None,
         style: str = "application/json",
     ) -> Json:
-        response = self._send(method, path, body, query or {}, style, self._timeout)
         try:
-            answer: Json = orjson.loads(response.data)
+            with self.turns.waiting():
+                data = self._send(method, path, body, query or {}, style, self._timeout).data
+            answer: Json = orjson.loads(data)
         except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
             raise ApiError(NO_ANSWER, f"the answer to {method} {path} broke off: {error}") from None
         return answer
@@ -207,6 +218,16 @@ class Client:
         if response.status == HTTPStatus.UNAUTHORIZED:
             self.reconnect()
         raise ApiError(response.status, message)
+
+
+def merge_patch(old: Json, new: Json) -> Json:
+    """The least that turns one into the other."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if value != (before := old.get(key)):
+            nested = isinstance(value, dict) and isinstance(before, dict)
+            patch[key] = merge_patch(old[key], value) if nested else value
+    return patch
 
 
 def _message(data: bytes) -> str:

@@ -17,8 +17,11 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None]) -> Json:
-    """A strategic merge patch. A pod with constraints that placement does not model only prefers its node,
-    and is bound to the labels `same_leaves` (None: absent), which give the same footprint."""
+    """A merge patch, which costs the API server less than a strategic one. It names the pod's version, so it
+    cannot drop a gate that it has not seen.
+
+    A pod with constraints that placement does not model only prefers its node, and is bound to the labels
+    `same_leaves` (None: absent), which give the same footprint."""
     assert pod.gated is not None
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [claim.node]}]}
     affinity: Json = {}
@@ -42,7 +45,7 @@ def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None])
         },
         "spec": {
             "affinity": {"nodeAffinity": affinity},
-            "schedulingGates": [{"name": names.GATE, "$patch": "delete"}],
+            "schedulingGates": [{"name": gate} for gate in pod.gated.gates if gate != names.GATE] or None,
         },
     }
 

@@ -145,6 +145,16 @@ class Pod(Record):
         return self.node or ("" if self.gated else self.annotations.get(names.NODE_STAMP) or self.nominated)
 
 
+def is_routine(old: Pod | None, new: Pod | None) -> bool:
+    """A healthy pod was made, released or bound, or its containers came up."""
+    if new is None or not new.active or new.unschedulable or new.disruption:
+        return False
+    if old is None:
+        return new.gated is not None
+    same_claim = (old.shape, old.labels, old.annotations) == (new.shape, new.labels, new.annotations)
+    return old.uid == new.uid and not new.gated and (not old.node or same_claim)
+
+
 def _concerns_us(annotation: str) -> bool:
     return "leafwise.dev/" in annotation or annotation == names.DELETION_COST_ANNOTATION
 

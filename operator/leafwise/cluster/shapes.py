@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 
+import orjson
 from kubernetes.utils.quantity import parse_quantity
 
 from leafwise.api.base import Json
@@ -16,6 +17,7 @@ from leafwise.placement.fit import ANY_ADDRESS, HostPort, Requirement, Shape, Te
 # DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
 _DEVICES = HostPort(0, "DRA")
 
+_SIZING = ("name", "resources", "ports", "restartPolicy")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -59,12 +61,28 @@ def pod_total(spec: Json, side: str = "requests", status: Json | None = None) ->
 
 def occupying_shape(pod: Json, accelerators: Collection[str]) -> Shape:
     """Only what the pod takes from others, which is all that matters once it has its node."""
-    spec = pod["spec"]
-    requests = pod_total(spec, status=pod.get("status")) + Counter(pods=1)
+    spec, status = pod["spec"], pod.get("status") or {}
+    trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
+    essentials = {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec}
+    for group in ("containers", "initContainers"):
+        essentials[group] = [{key: each.get(key) for key in _SIZING} for each in spec.get(group) or ()]
+    granted = [
+        {key: each[key] for key in ("name", "allocatedResources")}
+        for each in status.get("containerStatuses", ())
+        if "allocatedResources" in each
+    ]
+    claims_devices = trains and bool(spec.get("resourceClaims"))
+    return _occupying(orjson.dumps([essentials, granted]), claims_devices, tuple(accelerators))
+
+
+@lru_cache(maxsize=4096)
+def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> Shape:
+    """Thousands of pods are alike in this, and each is seen several times."""
+    spec, granted = orjson.loads(essentials)
+    requests = pod_total(spec, status={"containerStatuses": granted}) + Counter(pods=1)
     count = sum(value for resource, value in requests.items() if resource in accelerators)
     ports = sorted(_host_ports(spec))
-    trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
-    if trains and spec.get("resourceClaims") and not count:
+    if claims_devices and not count:
         ports.append(_DEVICES)
     return _shared(Shape(tuple(sorted(requests.items())), count, tuple(ports)))
 

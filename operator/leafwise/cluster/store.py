@@ -5,7 +5,7 @@ deleted objects keep an old report from undoing a newer one.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Generic, TypeVar
 
 from leafwise.api.base import Json
@@ -99,7 +99,7 @@ class Index(Generic[R]):
         self._members: dict[Hashable, dict[str, R]] = defaultdict(dict)
         store.listen(self._update)
 
-    def __getitem__(self, key: Hashable) -> Iterable[R]:
+    def __getitem__(self, key: Hashable) -> Collection[R]:
         return self._members[key].values() if key in self._members else ()
 
     def _update(self, old: R | None, new: R | None) -> None:

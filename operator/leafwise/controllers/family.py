@@ -1,6 +1,6 @@
 """The bookkeeping that the controller of every family of workloads needs."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from leafwise.controllers.context import Context
@@ -14,9 +14,10 @@ T = TypeVar("T")
 class Family(Generic[K, T]):
     """`T` is what is known of one workload, and `K` its key in the queues."""
 
-    def __init__(self, context: Context, key_of: Callable[[T], K]) -> None:
+    def __init__(self, context: Context, key_of: Callable[[T], K], work_of: Callable[[K], str]) -> None:
         self._context = context
         self._key_of = key_of
+        self._work_of = work_of
         self._tracked: dict[str, T] = {}
         """By work."""
         self._queue = WorkQueue[K]()
@@ -27,6 +28,23 @@ class Family(Generic[K, T]):
     @property
     def next_due(self) -> float:
         return min(self._queue.next_due, self._untold.next_due)
+
+    def _write_each(self, keys: Iterable[K], write: Callable[[T], object]) -> list[K]:
+        """Their writes overlap. Returns those for which this pass had no time left."""
+        context, left = self._context, []
+
+        def attempt(key: K) -> None:
+            work = self._work_of(key)
+            if (tracked := self._tracked.get(work)) is None:
+                return
+            if not context.has_time:
+                left.append(key)
+                return
+            with self._queue.retrying(key, work, context.clock()):
+                write(tracked)
+
+        context.client.turns.each(keys, attempt)
+        return left
 
     def revisit(self, works: Collection[str] | None = None) -> None:
         for work in self._tracked if works is None else self._tracked.keys() & works:

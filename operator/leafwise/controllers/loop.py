@@ -27,7 +27,8 @@ from leafwise.placement.planner import plan
 logger = logging.getLogger(__name__)
 
 _LONGEST_SLEEP_SECONDS = 30
-_LONGEST_REST_SECONDS = 0.1
+_LONGEST_REST_SECONDS = 0.2
+_REST_PER_SECOND_OF_WORK = 4
 
 
 class Loop:
@@ -63,7 +64,7 @@ class Loop:
             self._read_inbox(_LONGEST_SLEEP_SECONDS)
         cache, led = self.context.cache, None
         while not self._stopped.is_set():
-            started = time.monotonic()
+            started = time.thread_time()
             leads = False
             try:
                 leads = self.leads()
@@ -82,8 +83,10 @@ class Loop:
                 logger.exception("A pass failed")
                 self._planned_on, self._plan_expires = None, 0
                 self._stopped.wait(1)
-            # Resting as long as the pass took lets a storm of events gather into few passes.
-            self._stopped.wait(min(time.monotonic() - started, _LONGEST_REST_SECONDS))
+            # Resting lets a storm of events gather into few passes.
+            self._stopped.wait(
+                min(_REST_PER_SECOND_OF_WORK * (time.thread_time() - started), _LONGEST_REST_SECONDS)
+            )
             self._read_inbox(self._next_due() - self.context.clock() if leads else 1)
         self.context.writer.stop()
 

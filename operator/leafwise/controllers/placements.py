@@ -6,7 +6,7 @@ from typing import Any
 
 from leafwise.api.base import Json
 from leafwise.api.placement import GangState, PlacementSpec
-from leafwise.cluster.client import ApiError
+from leafwise.cluster.client import ApiError, merge_patch
 from leafwise.cluster.objects import Key, Object, Record, seconds, timestamp
 from leafwise.cluster.resources import PLACEMENTS
 from leafwise.controllers.context import Context
@@ -14,7 +14,8 @@ from leafwise.controllers.previews import Refusal
 from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import clipped
 
-ADMITTED = (GangState.RESERVED, GangState.RELEASING, GangState.BOUND)
+STARTING = (GangState.RESERVED, GangState.RELEASING)
+ADMITTED = (*STARTING, GangState.BOUND)
 
 _FIRST_BACKOFF_SECONDS = 5
 _LONGEST_BACKOFF_SECONDS = 300
@@ -90,11 +91,10 @@ class Placements:
             changes["message"] = clipped(changes["message"])
         spec = placement.spec.model_copy(update=changes | {"term": self._context.term}).to_json()
         stored = placement.stored
-        patch: dict[str, Any] = {
+        patch = {
             "metadata": {"uid": stored.uid, "resourceVersion": str(stored.version)},
-            "spec": dict.fromkeys(placement.spec.to_json()) | spec,
+            "spec": merge_patch(stored.spec, spec),
         }
-        patch["spec"]["network"] = {"roles": None, "rails": None} | spec["network"]
         self._store.accept(self._context.client.patch(PLACEMENTS, *stored.key, patch))
 
     def delete(self, placement: Placement) -> None:

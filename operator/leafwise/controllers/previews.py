@@ -72,7 +72,8 @@ class Previews:
             return last
         trial.under_way = trial.under_way or self._threads.submit(self._try, owner, template)
         try:
-            result = trial.under_way.result(0 if last else _PATIENCE_SECONDS)
+            with self._context.client.turns.waiting():
+                result = trial.under_way.result(0 if last else _PATIENCE_SECONDS)
         except TimeoutError:
             trial.answer = Refusal(
                 last.wait if last else _UNANSWERED, now + _POLL_SECONDS, last.pause if last else 0

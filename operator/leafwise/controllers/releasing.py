@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from leafwise.api import names
 from leafwise.cluster.cache import Cache
-from leafwise.cluster.client import STRATEGIC, ApiError, Client
+from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.pinning import release_patch
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import PODS
@@ -51,15 +51,16 @@ class Releaser:
         self._ledger.assume(pod, claim)
         patch = release_patch(pod, claim, {} if pod.pinnable else self._same_leaves(claim.node))
 
-        def write() -> Pod:
-            return self._cache.pods.read(self._client.patch(PODS, *pod.key, patch, STRATEGIC))
+        def write() -> None:
+            # The claim stands until the watch shows the pod, so the answer is not worth reading.
+            self._client.patch(PODS, *pod.key, patch)
 
         def failed(error: ApiError) -> None:
             self._retries.add(
                 (pod.key, pod.version, lane), self._clock() + _RETRY_SECONDS * (1 + 9 * error.refused)
             )
 
-        self._writer.submit(lane, ("release", pod.uid, pod.version), write, self._cache.pods.refresh, failed)
+        self._writer.submit(lane, ("release", pod.uid, pod.version), write, failed=failed)
 
     def retry(self) -> None:
         for key, version, lane in self._retries.take(self._clock()):
@@ -70,8 +71,9 @@ class Releaser:
     def hopeless(self, work: str, pod: Pod, again: Callable[[float], object]) -> str | None:
         """Why a released pod that its scheduler has turned down will not start. `again` is told when to ask
         again. A pod with a choice of nodes is given up on sooner, as it has had them all."""
-        claim = self._ledger.claim_of(pod)
-        if not (claim and pod.unschedulable and pod.active and names.NODE_STAMP in pod.annotations):
+        if not (pod.unschedulable and pod.active and names.NODE_STAMP in pod.annotations):
+            return None
+        if (claim := self._ledger.claim_of(pod)) is None:
             return None
         others = self._ledger.snapshot.occupancy().changed(removed=[claim])
         if cause := obstacle(others, [claim], isolated=False):

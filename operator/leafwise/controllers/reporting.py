@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from leafwise.api.base import Condition, Json, Model
-from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.client import ApiError, Client, merge_patch
 from leafwise.cluster.objects import Key, Object, Record, reference, timestamp
 from leafwise.cluster.resources import EVENTS, Resource
 from leafwise.cluster.store import Store
@@ -75,6 +75,10 @@ class Reporter:
             conditions.append(Condition.model_validate(fields))
         return tuple(conditions)
 
+    def is_writing(self, target: Object) -> bool:
+        """Then working out another status is wasted: the object comes round again after the write."""
+        return self._writer.busy(("status", target.uid))
+
     def status(self, store: Store[Object], target: Object, status: Model, again: WorkQueue[Key]) -> None:
         """The object goes back into `again` after the write, as its status may have moved on meanwhile."""
         wanted = status.to_json()
@@ -82,7 +86,7 @@ class Reporter:
             return
         patch = {
             "metadata": {"resourceVersion": str(target.version)},
-            "status": dict.fromkeys(target.status) | wanted,
+            "status": merge_patch(target.status, wanted),
         }
 
         def write() -> Object:

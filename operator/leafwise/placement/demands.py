@@ -225,6 +225,10 @@ class Plan:
     wake_at: float = math.inf
     """When the answer could change by time alone."""
 
+    def has_news_for(self, gang: Gang) -> bool:
+        """It starts, or other nodes are kept for it."""
+        return gang.work in self.starts or gang.kept != self.keeps.get(gang.work, ())
+
 
 def classify(
     pod_sets: Sequence[PodSet], *, says_bulk: bool, uses_claims: bool, threshold: int

@@ -3,6 +3,7 @@
 A footprint is an integer with one bit per leaf, so "do these share a leaf?" is a single AND.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -153,7 +154,8 @@ class Wiring:
         return sum(1 << self._bit[leaf] for leaf in set(leaves))
 
     def leaves(self, footprint: Footprint = -1) -> list[Leaf]:
-        return [leaf for index, leaf in enumerate(self._leaves) if footprint >> index & 1]
+        bits = f"{footprint & ((1 << len(self._leaves)) - 1):b}"[::-1]
+        return [self._leaves[found.start()] for found in re.finditer("1", bits)]
 
     def lacks(self, use: NetworkUse) -> str | None:
         """What the cluster would need before anything can use the network in this way."""

@@ -20,7 +20,7 @@ from leafwise.placement.demands import Eviction, Plan
 
 class AdoptedGangs(Family[Membership, TrackedGang]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.member)
+        super().__init__(context, lambda tracked: tracked.member, lambda member: member.work)
         self._members = Members(context, self._queue.add, gangs=True)
         self._notices = Notices(context)
         self._placements = Placements(context)
@@ -35,12 +35,8 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
         for member in members:
             with self._queue.retrying(member, member.work, now):
                 self._observe(member)
-        for member in members if act else ():
-            if not self._context.has_time:
-                self._queue.add(member)
-            elif tracked := self._tracked.get(member.work):
-                with self._queue.retrying(member, member.work, now):
-                    self._act(tracked)
+        for member in self._write_each(members if act else (), self._act):
+            self._queue.add(member)
 
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
@@ -57,21 +53,19 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
     def carry_out(self, plan: Plan) -> bool:
         for work in self._tracked.keys() & self._waits.update(plan, self._tracked):
             self._untold.add(self._tracked[work].member)
-        for work, tracked in list(self._tracked.items()):
-            gang, starts, keeps = tracked.gang, plan.starts.get(work), plan.keeps.get(work, ())
-            if gang is None or not (starts or keeps != gang.kept):
-                continue
-            view = self._view(tracked)
-            if view.state is GangState.BOUND and not (starts or keeps):
-                continue  # A replacement with nowhere to go: its rank's last node stays on record.
-            if not self._context.has_time:
-                return False
-            with self._queue.retrying(tracked.member, work, view.now):
+
+        def write(tracked: TrackedGang) -> None:
+            gang, view, work = tracked.gang, self._view(tracked), tracked.member.work
+            starts, keeps = plan.starts.get(work), plan.keeps.get(work, ())
+            # A replacement with nowhere to go leaves its rank's last node on record.
+            if gang and (starts or keeps or view.state is not GangState.BOUND):
                 tracked.gang = None
-                write = self._lifecycle.admit if starts else self._lifecycle.record
-                write(view, gang, tracked.seats, starts or keeps)
+                record = self._lifecycle.admit if starts else self._lifecycle.record
+                record(view, gang, tracked.seats, starts or keeps)
                 self._observe(tracked.member)
-        return True
+
+        decided = [t.member for t in self._tracked.values() if t.gang and plan.has_news_for(t.gang)]
+        return not self._write_each(decided, write)
 
     def evict(self, work: str, eviction: Eviction) -> None:
         tracked = self._tracked.get(work)

@@ -35,7 +35,7 @@ class _Tracked:
 
 class AdoptedServices(Family[Membership, _Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.member)
+        super().__init__(context, lambda tracked: tracked.member, lambda member: member.work)
         self._members = Members(context, self._queue.add, gangs=False)
         self._notices = Notices(context)
 

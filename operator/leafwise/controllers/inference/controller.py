@@ -37,7 +37,7 @@ class _Tracked:
 
 class InferenceJobs(Family[Key, _Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.job.key)
+        super().__init__(context, lambda tracked: tracked.job.key, _work)
         self._previews = Previews(context)
         cache = context.cache
         self._pods = Index(cache.pods, _job_of)
@@ -47,10 +47,13 @@ class InferenceJobs(Family[Key, _Tracked]):
 
     def reconcile(self, *, act: bool) -> None:
         now = self._context.clock()
-        for key in self._queue.take(now):
+
+        def step(key: Key) -> None:
             with self._queue.retrying(key, _work(key), now):
                 if (tracked := self._observe(key)) and act:
                     self._act(tracked)
+
+        self._context.client.turns.each(self._queue.take(now), step)
 
     def request(self, requests: Requests) -> None:
         for work, tracked in self._tracked.items():

@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 
 from leafwise.api import names
+from leafwise.api.base import Json
 from leafwise.api.placement import GangState
 from leafwise.api.training import TrainingJobSpec
 from leafwise.cluster.nodes import NodeRecord
 from leafwise.cluster.objects import Key, Object, timestamp, work_name
-from leafwise.cluster.pods import Pod
+from leafwise.cluster.pods import Pod, is_routine
 from leafwise.cluster.resources import TRAINING_JOBS
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.family import Family
-from leafwise.controllers.placements import Placement, Placements
+from leafwise.controllers.placements import STARTING, Placement, Placements
 from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview, Previews, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
@@ -26,12 +27,14 @@ from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running,
 
 _MOST_STEPS = 4
 _FINISHING_SECONDS = 3
+_SECONDS_PER_POD = 0.002
 
 
 @dataclass(kw_only=True)
 class _Tracked:
     job: Object
     spec: TrainingJobSpec
+    template: Json
     gang: Gang | None = None
     """While it is before the planner."""
     wait: Wait | None = None
@@ -45,7 +48,7 @@ class _Tracked:
 
 class TrainingJobs(Family[Key, _Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.job.key)
+        super().__init__(context, lambda tracked: tracked.job.key, _work)
         self._previews = Previews(context)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)
@@ -57,7 +60,7 @@ class TrainingJobs(Family[Key, _Tracked]):
         # By namespace too, since anyone can name a foreign job as the owner of their own Job.
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and (job.namespace, job.owner.uid))
         cache.training_jobs.on_change(lambda job: self._queue.add(job.key))
-        cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
+        cache.pods.listen(self._pod_changed)
         cache.jobs.on_change(self._labelled_changed)
         cache.services.on_change(self._labelled_changed)
         cache.placements.on_change(self._owned_changed)
@@ -67,17 +70,10 @@ class TrainingJobs(Family[Key, _Tracked]):
 
     def reconcile(self, *, act: bool) -> None:
         """Every job is observed before any acts, so that each sees the others' reservations."""
-        context, now = self._context, self._context.clock()
-        keys = self._queue.take(now)
-        for key in keys:
-            self._observe(key)
-        for key in keys if act else ():
-            tracked = self._tracked.get(_work(key))
-            if tracked and not context.has_time:
-                self._queue.add(key)
-            elif tracked:
-                with self._queue.retrying(key, _work(key), now):
-                    self._act(tracked)
+        keys = self._queue.take(self._context.clock())
+        self._context.client.turns.each(keys, self._observe)
+        for key in self._write_each(keys if act else (), self._act):
+            self._queue.add(key)
 
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
@@ -97,22 +93,21 @@ class TrainingJobs(Family[Key, _Tracked]):
         for work in self._waits.update(plan, self._tracked):
             if work in self._tracked:
                 self._untold.add(self._tracked[work].job.key)
-        moved = (w for w, t in self._tracked.items() if t.gang and t.gang.kept != plan.keeps.get(w, ()))
-        for work in dict.fromkeys([*plan.starts, *moved]):
-            tracked = self._tracked.get(work)
-            if tracked is None or tracked.gang is None:
-                continue
-            if not self._context.has_time:
-                return False
-            with self._queue.retrying(tracked.job.key, work, self._context.clock()):
-                # If the write fails, it stays out of the plan until it is observed again.
-                gang, tracked.gang = tracked.gang, None
-                if work in plan.starts:
-                    self._records.admit(self._view(tracked), gang, plan.starts[work])
-                else:
-                    self._records.write(self._view(tracked), gang, nodes=plan.keeps.get(work, ()))
-                self._observe(tracked.job.key)
-        return True
+
+        def write(tracked: _Tracked) -> None:
+            # If the write fails, it stays out of the plan until it is observed again.
+            gang, tracked.gang = tracked.gang, None
+            assert gang is not None
+            if gang.work in plan.starts:
+                self._records.admit(self._view(tracked), gang, plan.starts[gang.work])
+            else:
+                self._records.write(self._view(tracked), gang, nodes=plan.keeps.get(gang.work, ()))
+            self._observe(tracked.job.key)
+
+        decided = [
+            (t.gang.turn, t.job.key) for t in self._tracked.values() if t.gang and plan.has_news_for(t.gang)
+        ]
+        return not self._write_each((key for _, key in sorted(decided)), write)
 
     def evict(self, work: str, eviction: Eviction) -> None:
         """The first eviction comes before the record of it: if it is refused, nothing has happened."""
@@ -135,7 +130,8 @@ class TrainingJobs(Family[Key, _Tracked]):
     def report(self) -> None:
         context, now = self._context, self._context.clock()
         for key in self._untold.take(now):
-            if (tracked := self._tracked.get(_work(key))) is None:
+            tracked = self._tracked.get(_work(key))
+            if tracked is None or context.reporter.is_writing(tracked.job):
                 continue
             with self._untold.retrying(key, _work(key), now):
                 view = self._view(tracked)
@@ -164,7 +160,7 @@ class TrainingJobs(Family[Key, _Tracked]):
                 self._lifecycle.step(view)
             finally:
                 changed = self._placements.get(view.job.key, view.job) is not view.placement
-                if changed and view.state in (GangState.RESERVED, GangState.RELEASING, None):
+                if changed and view.state in (*STARTING, None):
                     self._forget_preview_if_wrong(tracked)
                 if changed or view.state is GangState.RELEASING:
                     self._observe(view.job.key)
@@ -193,17 +189,18 @@ class TrainingJobs(Family[Key, _Tracked]):
                 old.gang = old.running = None
             same = old and old.job.generation == job.generation
             spec = old.spec if old and same else TrainingJobSpec.model_validate(job.spec)
-            tracked = self._tracked[work] = _Tracked(job=job, spec=spec)
+            template = old.template if old and same else worker_template(job, spec)
+            tracked = self._tracked[work] = _Tracked(job=job, spec=spec, template=template)
             if old:
                 tracked.spared_until, tracked.finishing_since = old.spared_until, old.finishing_since
-            self._untold.add(key)
             view = self._view(tracked)
             self._work_out(tracked, view)
+            self._untold.add(key, _when_to_tell(view))
             tracked.sender = sender_of(self._context, view)
 
     def _work_out(self, tracked: _Tracked, view: JobView) -> None:
         context, placement = self._context, view.placement
-        if placement and view.state in (GangState.RESERVED, GangState.RELEASING):
+        if placement and view.state in STARTING:
             self._reserve(tracked, view)
             return
         context.ledger.snapshot.set_claims(view.job.uid, ())
@@ -231,7 +228,7 @@ class TrainingJobs(Family[Key, _Tracked]):
                 placement.spec.reason, f"{placement.spec.message} Next try: {timestamp(placement.retry_at)}."
             )
             self._queue.add(view.job.key, placement.retry_at)
-        elif isinstance(preview := self._preview(view), Refusal):
+        elif isinstance(preview := self._previews.of(view.job, tracked.template), Refusal):
             tracked.wait = preview.wait
             self._queue.add(view.job.key, preview.retry_at)
         else:
@@ -264,7 +261,7 @@ class TrainingJobs(Family[Key, _Tracked]):
         ledger = self._context.ledger
         shape = next((pod.shape for pod in view.pods if pod.gated), None)
         if (shape is None or view.state is GangState.RESERVED) and isinstance(
-            preview := self._preview(view), Preview
+            preview := self._previews.of(view.job, tracked.template), Preview
         ):
             shape = shape or preview.shape
             if view.state is GangState.RESERVED:
@@ -275,8 +272,16 @@ class TrainingJobs(Family[Key, _Tracked]):
         shapes = {rank: shape for rank in range(view.spec.workers) if shape and rank not in released}
         ledger.snapshot.set_claims(view.job.uid, reserved_claims(view, view.placement, shapes).values())
 
-    def _preview(self, view: JobView) -> Preview | Refusal:
-        return self._previews.of(view.job, worker_template(view.job, view.spec))
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """A look at a gang costs time for each of its pods, so a large one's routine news is gathered."""
+        for key in {_job_of(pod) for pod in (old, new) if pod}:
+            if key is None:
+                continue
+            tracked = self._tracked.get(_work(key))
+            workers = tracked.spec.workers if tracked else 0
+            completes_it = old is None and len(self._pods[key]) >= workers
+            can_wait = is_routine(old, new) and not completes_it
+            self._queue.add(key, self._context.clock() + workers * _SECONDS_PER_POD if can_wait else 0)
 
     def _labelled_changed(self, made: Object) -> None:
         self._queue.add((made.namespace, made.labels.get(names.TRAINING_JOB_LABEL, "")))
@@ -298,6 +303,15 @@ class TrainingJobs(Family[Key, _Tracked]):
             if limit and tracked.job.namespace == limit.namespace and (edited or tracked.wait):
                 self._previews.retry_refused(tracked.job.uid)
                 self._queue.add(tracked.job.key)
+
+
+def _when_to_tell(view: JobView) -> float:
+    """A gang that is bound within a second goes straight to Running, which saves a write. Once a status says
+    that it is starting, little can change in it."""
+    if view.state not in STARTING:
+        return 0
+    knows = view.job.holds("Admitted") and view.job.status.get("attempt") == view.attempt
+    return view.now + (10 if knows else 1)
 
 
 def _work(key: Key) -> str:

@@ -110,7 +110,11 @@ class Lifecycle:
         state = placement.spec.state
         if view.batch_job and view.batch_job.holds("Complete"):
             ran = max(int(view.now - placement.since), 0) if state is GangState.BOUND else 0
-            message = f"All {counted(view.spec.workers, 'worker')} succeeded."
+            message = (
+                "Its worker succeeded."
+                if view.spec.workers == 1
+                else f"All {view.spec.workers} workers succeeded."
+            )
             self._end(view, placement, Ending(COMPLETED, message), view.runtime + ran)
         elif ending := self._ending(view, placement):
             self.abort(view, placement, ending)
@@ -122,7 +126,7 @@ class Lifecycle:
             nodes = tuple(view.by_rank[rank].node for rank in range(view.spec.workers))
             changes = {"nodes": nodes, "deadline": None, "aborts": 0, "reason": "", "message": ""}
             self._placements.update(placement, state=GangState.BOUND, **changes)
-            self._event(view, "Started", f"All {counted(len(nodes), 'worker')} have their node.")
+            self._event(view, "Started", f"It is bound whole, with {counted(len(nodes), 'worker')}.")
             admitted = placement.deadline - self._context.settings.deadline_for(len(nodes))
             for observer in self._context.observers:
                 observer.bound(len(nodes), view.now - admitted)

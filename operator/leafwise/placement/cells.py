@@ -29,7 +29,7 @@ def _note(memory: dict[Any, Any], question: object, answer: T, most: int) -> T:
 
 
 class NodeState:
-    __slots__ = ("_free", "_variants", "answers", "claims", "node", "tenures")
+    __slots__ = ("_free", "_variants", "answers", "claims", "node", "spare", "tenures")
 
     def __init__(self, node: Node, claims: tuple[Claim, ...] = ()) -> None:
         self.node = node
@@ -38,8 +38,11 @@ class NodeState:
         self._variants: dict[tuple[Claim, ...], NodeState] = {}
         self.answers: dict[object, Any] = {}
         self.tenures = 0
+        self.spare = node.accelerators
+        """Accelerators that no claim of any tenure has."""
         for claim in claims:
             self.tenures |= claim.tenure
+            self.spare -= claim.shape.accelerators
 
     def with_claims(self, claims: tuple[Claim, ...]) -> "NodeState":
         known = self._variants.get(claims)
@@ -181,10 +184,13 @@ class Cell:
         return offer
 
     def _count(self, probe: Probe) -> Offer:
+        needed, unseen = probe.shape.accelerators, ~probe.view[0]
+        # Most nodes that are in use have too few accelerators left, which is quick to see.
         slots = [
             slot
             for state in self.nodes.values()
-            if (slot := state.answers.get(probe) or state.room(probe))[0]
+            if (state.spare >= needed or not needed or state.tenures & unseen)
+            and (slot := state.answers.get(probe) or state.room(probe))[0]
         ]
         slots.sort()
         total = sum([room for room, _ in slots])

@@ -8,6 +8,7 @@ group, NVLink domain, node, so that a ring crosses each leaf's uplinks once.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from leafwise.placement.cover import fewest, fewest_parents, tightest
 
 Load = Mapping[str, float]
 NO_LOAD: Load = MappingProxyType({})
+
+_total: Callable[[Offer], int] = attrgetter("total")
+_group_name: Callable[[Offer], str] = attrgetter("reach.group")
 
 
 class Layout(NamedTuple):
@@ -104,7 +108,7 @@ def choices(offers: Iterable[Offer], layout: Layout, load: Load = NO_LOAD) -> li
     """The best choice in each domain that has one, best first."""
     found = []
     for domain, members in split(offers, layout.domain).items():
-        if sum([offer.total for offer in members]) >= layout.size:
+        if sum(map(_total, members)) >= layout.size:
             groups = _groups(members, layout, load)
             choose = _choose_with_short_segment if layout.short_segment else _choose
             if options := list(choose(domain, groups, layout)):
@@ -120,20 +124,20 @@ def largest(offers: Iterable[Offer], layout: Layout) -> int:
     """The most pods that could be laid out like this, in whole segments."""
     domains = split(offers, layout.domain).values()
     if layout.segment_size == 1 and layout.segment_level is Level.LEAF:
-        return max((sum([offer.total for offer in members]) for members in domains), default=0)
+        return max((sum(map(_total, members)) for members in domains), default=0)
     segments = (sum(group.segments for group in _groups(members, layout)) for members in domains)
     return max(segments, default=0) * layout.segment_size
 
 
 def _groups(offers: list[Offer], layout: Layout, load: Load = NO_LOAD) -> list[_Group]:
     groups = []
-    one_bin = layout.segment_level is Level.LEAF
-    for name, members in split(offers, lambda offer: offer.reach.group).items():
+    one_bin, segment_size = layout.segment_level is Level.LEAF, layout.segment_size
+    for name, members in split(offers, _group_name).items():
         bins, segments = [], 0
         for part in (members,) if one_bin else split(members, layout.bin).values():
-            pods = sum([offer.total for offer in part])
-            bins.append(_Bin(part, pods, pods // layout.segment_size))
-            segments += bins[-1].segments
+            pods = sum(map(_total, part))
+            bins.append(_Bin(part, pods, pods // segment_size))
+            segments += pods // segment_size
         groups.append(_Group(name, members[0].reach.spine, bins, segments, load.get(name, 0)))
     return groups
 
@@ -183,12 +187,14 @@ def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choic
     spines = list(by_spine.values())
     sizes = [[group.segments for group in spine] for spine in spines]
     if count == 1:
-        for spine, room_under in zip(spines, map(sum, sizes), strict=True):
-            for group in spine:
-                if group.segments >= needed:
-                    domains = _nvlink_domains(group, layout)
-                    cost = Cost(1, 1, domains, [group.segments], group.load, room_under, [group.name])
-                    yield Choice(cost, domain, [(group, needed)])
+        *_, room_under, _, best = min(
+            (_nvlink_domains(group, layout), group.segments, group.load, room_under, group.name, group)
+            for spine, room_under in zip(spines, map(sum, sizes), strict=True)
+            for group in spine
+            if group.segments >= needed
+        )
+        cost = Cost(1, 1, _nvlink_domains(best, layout), [best.segments], best.load, room_under, [best.name])
+        yield Choice(cost, domain, [(best, needed)])
         return
     for subset in fewest_parents(sizes, count, needed):
         pool = sorted([group for index in subset for group in spines[index]], key=lambda group: group.load)
@@ -208,7 +214,7 @@ def _nvlink_domains(group: _Group, layout: Layout) -> int:
     offers = group.bins[0].offers
     if len(offers) == 1:
         return 1
-    rooms = [sum([offer.total for offer in members]) for members in split(offers, _nvlink).values()]
+    rooms = [sum(map(_total, members)) for members in split(offers, _nvlink).values()]
     return fewest(rooms, layout.size) or 1
 
 
@@ -237,7 +243,7 @@ def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
     if len(offers) == 1:
         return _fill_nodes(offers, pods)
     domains = [members for _, members in sorted(split(offers, _nvlink).items())]
-    shares = tightest([sum(offer.total for offer in members) for members in domains], pods)
+    shares = tightest([sum(map(_total, members)) for members in domains], pods)
     return [node for index, share in sorted(shares.items()) for node in _fill_nodes(domains[index], share)]
 
 

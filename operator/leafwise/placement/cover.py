@@ -88,11 +88,14 @@ def _fewer_parents(
         to_come = [0, *accumulate([*(options[later][-1][0] for later in order[turn:]), *[0] * than])]
         before, states = states, {}
         for (used, taken), (lost, subset) in before.items():
+            # It takes none of this parent's bins, or enough that the parents still to come can add the rest.
+            fewest_more = max(bins - taken - to_come[than - 2 - used], 1) if used + 1 < than else bins + 1
+            may_pass = bins - taken <= to_come[than - 1 - used]
             for more, loss in options[index]:
-                key = (used + bool(more), taken + more)
-                if key[0] >= than or not 0 <= bins - key[1] <= to_come[than - 1 - key[0]]:
+                if lost + loss > spare or not (fewest_more <= more <= bins - taken if more else may_pass):
                     continue
-                if lost + loss <= spare and (key not in states or lost + loss < states[key][0]):
+                key = (used + bool(more), taken + more)
+                if key not in states or lost + loss < states[key][0]:
                     states[key] = (lost + loss, (*subset, index) if more else subset)
         if not states:
             return None

@@ -22,7 +22,9 @@ class Snapshot:
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
         self._reaches: dict[NetworkUse, list[Reach]] = {}
-        self._stale_nodes = set(self._nodes)
+        self._edits: dict[CellKey, dict[str, NodeState]] = defaultdict(dict)
+        self._idle: dict[str, NodeState] = {}
+        """A node that empties gets its old state back, with all that was asked of it."""
         self._may_have_moved = set(self._nodes)
         self._occupancy: Occupancy | None = None
 
@@ -36,20 +38,17 @@ class Snapshot:
         for claims in self._claims.values():
             for claim in claims:
                 count_fence(self._fences, self._shared_fences, wiring, claim, 1)
-        self._stale_nodes.update(self._nodes)
         self._may_have_moved.update(self._nodes)
         self._occupancy = None
 
     def set_node(self, node: Node) -> None:
         if self._nodes.get(node.name) != node:
             self._nodes[node.name] = node
-            self._may_have_moved.add(node.name)
-            self._touch(node.name)
+            self._replaced(node.name)
 
     def remove_node(self, name: str) -> None:
         if self._nodes.pop(name, None):
-            self._may_have_moved.add(name)
-            self._touch(name)
+            self._replaced(name)
 
     def claims(self, holder: Hashable) -> tuple[Claim, ...]:
         return self._claims.get(holder, ())
@@ -62,11 +61,13 @@ class Snapshot:
         for claim in old:
             self._on_node[claim.node].remove(claim)
             count_fence(self._fences, self._shared_fences, self.wiring, claim, -1)
-            self._touch(claim.node)
         for claim in new:
             self._on_node[claim.node].append(claim)
             count_fence(self._fences, self._shared_fences, self.wiring, claim, 1)
-            self._touch(claim.node)
+        for name in dict.fromkeys([claim.node for claim in old + new]):
+            if name in self._nodes and name not in self._may_have_moved:
+                self._edits[self._cell_of[name]][name] = self._state(name)
+        self._occupancy = None
         if new:
             self._claims[holder] = new
         else:
@@ -82,9 +83,17 @@ class Snapshot:
             )
         return self._occupancy
 
-    def _touch(self, node: str) -> None:
-        self._stale_nodes.add(node)
+    def _replaced(self, name: str) -> None:
+        self._may_have_moved.add(name)
+        self._idle.pop(name, None)
         self._occupancy = None
+
+    def _state(self, name: str) -> NodeState:
+        if claims := self._on_node.get(name):
+            return NodeState(self._nodes[name], tuple(claims))
+        if name not in self._idle:
+            self._idle[name] = NodeState(self._nodes[name])
+        return self._idle[name]
 
     def _key(self, name: str) -> CellKey | None:
         node = self._nodes.get(name)
@@ -93,7 +102,7 @@ class Snapshot:
         return CellKey(self.wiring.site(name), node.labels.get(NVLINK_LABEL, ""), node.accelerators > 0)
 
     def _refresh_cells(self) -> None:
-        members: dict[CellKey, dict[str, NodeState]] = {}
+        members = {key: self._cells[key].nodes | states for key, states in self._edits.items()}
 
         def nodes_of(key: CellKey) -> dict[str, NodeState]:
             nodes = members.get(key)
@@ -108,10 +117,10 @@ class Snapshot:
             for name in moved.keys() & self._cell_of.keys():
                 del nodes_of(self._cell_of[name])[name]
             self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}
-        for name in self._stale_nodes:
+        for name in self._may_have_moved:
             if key := self._cell_of.get(name):
-                nodes_of(key)[name] = NodeState(self._nodes[name], tuple(self._on_node.get(name, ())))
-        self._stale_nodes.clear()
+                nodes_of(key)[name] = self._state(name)
+        self._edits.clear()
         self._may_have_moved.clear()
         if not moved:
             self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from leafwise.placement.demands import Plan, Wait
 
 _FEW = 10
+_EXACT_POSITIONS = 20
 
 
 class Waits:
@@ -36,7 +37,7 @@ class Waits:
 
 
 def _is_news(old: Wait, new: Wait) -> bool:
-    if (old.reason, old.position, old.estimated_start) != (new.reason, new.position, new.estimated_start):
+    if (old.reason, old.estimated_start) != (new.reason, new.estimated_start) or _has_moved_up(old, new):
         return True
     if old.message == new.message:
         return False
@@ -45,3 +46,10 @@ def _is_news(old: Wait, new: Wait) -> bool:
         return True
     named = (name for cause in before.tally.causes for name in cause.named)
     return not now.tally.in_the_way.issuperset(named) or before.advice not in now.advice
+
+
+def _has_moved_up(old: Wait, new: Wait) -> bool:
+    """Or else one start would rewrite every job in a long line."""
+    if old.position is None or new.position is None:
+        return old.position != new.position
+    return (old.position - new.position) * _EXACT_POSITIONS >= old.position

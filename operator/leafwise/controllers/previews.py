@@ -59,10 +59,12 @@ class Previews:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._trials: dict[str, _Trial] = {}
+        self._slow_until: dict[str, float] = {}
         self._threads = ThreadPoolExecutor(8, "dry-run")
 
     def of(self, owner: Object, template: Json) -> Preview | Refusal:
-        """Somebody's webhook may hang, so the loop waits only briefly, and only for a first answer."""
+        """Somebody's webhook may hang, so the loop waits only briefly, only for a first answer, and not in a
+        namespace where it has just waited in vain."""
         now, wanted = self._context.clock(), digest(template)
         trial = self._trials.get(owner.uid)
         if trial is None or trial.digest != wanted:
@@ -71,10 +73,13 @@ class Previews:
         if isinstance(last, Preview) or (last and now < last.retry_at):
             return last
         trial.under_way = trial.under_way or self._threads.submit(self._try, owner, template)
+        waits = not last and now >= self._slow_until.get(owner.namespace, 0)
         try:
             with self._context.client.turns.waiting():
-                result = trial.under_way.result(0 if last else _PATIENCE_SECONDS)
+                result = trial.under_way.result(_PATIENCE_SECONDS if waits else 0)
         except TimeoutError:
+            if waits:
+                self._slow_until[owner.namespace] = now + _RETRY_SECONDS[1]
             trial.answer = Refusal(
                 last.wait if last else _UNANSWERED, now + _POLL_SECONDS, last.pause if last else 0
             )

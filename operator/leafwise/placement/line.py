@@ -26,7 +26,7 @@ from leafwise.placement.claims import (
 from leafwise.placement.demands import Eviction, Gang, Running, Wait
 from leafwise.placement.draft import Draft
 from leafwise.placement.foresight import soonest_for_gang
-from leafwise.placement.gangs import Filter, Nodes, fits, place_gang
+from leafwise.placement.gangs import Filter, Nodes, fits, layout_of, place_gang
 from leafwise.placement.group_limit import groups_to_serve_on
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, why_gang_waits, why_not_yet
@@ -104,7 +104,7 @@ class Line:
         if could_fit:
             self.waiting.append(gang)
         if draft.explain:
-            wait = with_advice(draft, gang, loosest, why_gang_waits(draft.occupancy, gang, access))
+            wait = with_advice(draft, gang, loosest, self._why(gang, access))
             draft.plan.waits[gang.work] = replace(wait, position=len(self.waiting) if could_fit else None)
         if holds:
             self._hold(gang, loosest, jumpers)
@@ -123,6 +123,12 @@ class Line:
                 return
             waits[gang.work] = replace(waits[gang.work], estimated_start=outlook.start)
             occupancy = occupancy.changed(gang.claims(outlook.nodes, FIRM, outlook.start + gang.longest_run))
+
+    def _why(self, gang: Gang, access: Access) -> Wait:
+        """A long line has few kinds of gang."""
+        occupancy = self.draft.occupancy
+        question = (why_gang_waits, gang.pod_sets, layout_of(gang), gang.segment_size, access)
+        return occupancy.remember(question, lambda: why_gang_waits(occupancy, gang, access))
 
     def _is_hopeless(self, gang: Gang) -> bool:
         """In a long line, most gangs are larger than the room that an earlier one of their kind saw."""

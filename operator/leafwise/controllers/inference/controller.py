@@ -6,15 +6,13 @@ from functools import partial
 from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec
 from leafwise.cluster.client import APPLY, ApiError
-from leafwise.cluster.objects import Key, Object, work_name
-from leafwise.cluster.pods import Pod
+from leafwise.cluster.objects import Key, Object
 from leafwise.cluster.resources import DEPLOYMENTS, INFERENCE_JOBS
-from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
-from leafwise.controllers.family import Family
 from leafwise.controllers.inference import manifests
 from leafwise.controllers.inference.status import class_of, status_of
-from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal, refusal
+from leafwise.controllers.own_kinds import OwnKind
+from leafwise.controllers.previews import OVER_QUOTA, Preview, Refusal, refusal
 from leafwise.controllers.replicas import Replicas
 from leafwise.placement.demands import Eviction, Plan, Service, Wait
 from leafwise.placement.fit import Shape
@@ -35,21 +33,18 @@ class _Tracked:
     spare: int = 0
 
 
-class InferenceJobs(Family[Key, _Tracked]):
+class InferenceJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.job.key, _work)
-        self._previews = Previews(context)
+        super().__init__(context, context.cache.inference_jobs, names.INFERENCE_JOB_LABEL)
         cache = context.cache
-        self._pods = Index(cache.pods, _job_of)
-        cache.inference_jobs.on_change(lambda job: self._queue.add(job.key))
         cache.deployments.on_change(lambda deployment: self._queue.add(deployment.key))
-        cache.pods.on_change(lambda pod: self._queue.add(key) if (key := _job_of(pod)) else None)
+        cache.pods.on_change(lambda pod: self._queue.add(key) if (key := self._job_of(pod)) else None)
 
     def reconcile(self, *, act: bool) -> None:
         now = self._context.clock()
 
         def step(key: Key) -> None:
-            with self._queue.retrying(key, _work(key), now):
+            with self._queue.retrying(key, self._work_of(key), now):
                 if (tracked := self._observe(key)) and act:
                     self._act(tracked)
 
@@ -80,9 +75,9 @@ class InferenceJobs(Family[Key, _Tracked]):
     def report(self) -> None:
         context, now = self._context, self._context.clock()
         for key in self._untold.take(now):
-            if (tracked := self._tracked.get(_work(key))) is None:
+            if (tracked := self._tracked.get(self._work_of(key))) is None:
                 continue
-            with self._untold.retrying(key, _work(key), now):
+            with self._untold.retrying(key, self._work_of(key), now):
                 waits = (self._waits.get(service.work) for service in self._services(tracked))
                 wait = tracked.refusal or tracked.obstacle or next(filter(None, waits), None)
                 job, pods = tracked.job, list(self._pods[key])
@@ -103,7 +98,7 @@ class InferenceJobs(Family[Key, _Tracked]):
         return found if found and job.owns(found) else None
 
     def _observe(self, key: Key) -> _Tracked | None:
-        context, work = self._context, _work(key)
+        context, work = self._context, self._work_of(key)
         job, old = context.cache.inference_jobs.get(key), self._tracked.pop(work, None)
         if old and (job is None or job.uid != old.job.uid):
             self._previews.forget(old.job.uid)
@@ -194,12 +189,3 @@ def _why_no_pods(deployment: Object) -> Wait | None:
     if (progress := deployment.condition("Progressing")).get("reason") == "ReplicaSetCreateError":
         return Wait("CreationRefused", f"Its ReplicaSet was refused: {progress.get('message')}")
     return None
-
-
-def _work(key: Key) -> str:
-    return work_name(INFERENCE_JOBS.kind, key)
-
-
-def _job_of(pod: Pod) -> Key | None:
-    name = pod.labels.get(names.INFERENCE_JOB_LABEL)
-    return (pod.namespace, name) if name and pod.owner and pod.owner.kind == "ReplicaSet" else None

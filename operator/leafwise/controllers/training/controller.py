@@ -7,16 +7,16 @@ from leafwise.api.base import Json
 from leafwise.api.placement import GangState
 from leafwise.api.training import TrainingJobSpec
 from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, Object, timestamp, work_name
+from leafwise.cluster.objects import Key, Object, timestamp
 from leafwise.cluster.pods import Pod, is_routine
 from leafwise.cluster.resources import TRAINING_JOBS
 from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
-from leafwise.controllers.family import Family
+from leafwise.controllers.own_kinds import OwnKind
 from leafwise.controllers.placements import STARTING, Placement, Placements
 from leafwise.controllers.predictions import Sender
-from leafwise.controllers.previews import Preview, Previews, Refusal
+from leafwise.controllers.previews import Preview, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
 from leafwise.controllers.training.manifests import worker_template
@@ -46,20 +46,17 @@ class _Tracked:
     finishing_since: float | None = None
 
 
-class TrainingJobs(Family[Key, _Tracked]):
+class TrainingJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.job.key, _work)
-        self._previews = Previews(context)
+        super().__init__(context, context.cache.training_jobs, names.TRAINING_JOB_LABEL)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)
         self._lifecycle = Lifecycle(
             context, self._placements, self._previews, lambda job, at: self._queue.add(job.key, at)
         )
         cache = context.cache
-        self._pods = Index(cache.pods, _job_of)
         # By namespace too, since anyone can name a foreign job as the owner of their own Job.
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and (job.namespace, job.owner.uid))
-        cache.training_jobs.on_change(lambda job: self._queue.add(job.key))
         cache.pods.listen(self._pod_changed)
         cache.jobs.on_change(self._labelled_changed)
         cache.services.on_change(self._labelled_changed)
@@ -130,10 +127,10 @@ class TrainingJobs(Family[Key, _Tracked]):
     def report(self) -> None:
         context, now = self._context, self._context.clock()
         for key in self._untold.take(now):
-            tracked = self._tracked.get(_work(key))
+            tracked = self._tracked.get(self._work_of(key))
             if tracked is None or context.reporter.is_writing(tracked.job):
                 continue
-            with self._untold.retrying(key, _work(key), now):
+            with self._untold.retrying(key, self._work_of(key), now):
                 view = self._view(tracked)
                 wait = tracked.wait or (self._waits.get(view.work) if tracked.gang else None)
                 waiting_as = tracked.gang.traffic_class if tracked.gang else None
@@ -174,7 +171,7 @@ class TrainingJobs(Family[Key, _Tracked]):
 
     def _observe(self, key: Key) -> None:
         """Works out the job's demand and reservation from the caches. It writes nothing."""
-        job, work = self._context.cache.training_jobs.get(key), _work(key)
+        job, work = self._context.cache.training_jobs.get(key), self._work_of(key)
         old = self._tracked.get(work)
         if old and (job is None or job.deleting or job.uid != old.job.uid):
             self._context.ledger.snapshot.set_claims(old.job.uid, ())
@@ -274,10 +271,10 @@ class TrainingJobs(Family[Key, _Tracked]):
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """A look at a gang costs time for each of its pods, so a large one's routine news is gathered."""
-        for key in {_job_of(pod) for pod in (old, new) if pod}:
+        for key in {self._job_of(pod) for pod in (old, new) if pod}:
             if key is None:
                 continue
-            tracked = self._tracked.get(_work(key))
+            tracked = self._tracked.get(self._work_of(key))
             workers = tracked.spec.workers if tracked else 0
             completes_it = old is None and len(self._pods[key]) >= workers
             can_wait = is_routine(old, new) and not completes_it
@@ -312,12 +309,3 @@ def _when_to_tell(view: JobView) -> float:
         return 0
     knows = view.job.holds("Admitted") and view.job.status.get("attempt") == view.attempt
     return view.now + (10 if knows else 1)
-
-
-def _work(key: Key) -> str:
-    return work_name(TRAINING_JOBS.kind, key)
-
-
-def _job_of(pod: Pod) -> Key | None:
-    name = pod.labels.get(names.TRAINING_JOB_LABEL)
-    return (pod.namespace, name) if name else None

@@ -22,10 +22,22 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - name: Lint, test, and install with the oldest and the newest dependencies
-        run: bash .ci/run
+      - run: bash .ci/run
       - name: Check the scripts
         run: git ls-files -z 'hack/*.sh' | xargs -0 shellcheck --external-sources
+
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # pip clones this checkout.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: make test-install
 
   e2e:
     runs-on: ubuntu-24.04

@@ -45,6 +45,7 @@ def test_a_row_of_totals_is_no_host() -> None:
     result = discover(stdin="host,switch\nn1,a\ntotal1,7\nTotal,6\n")
     assert leaves_from(result) == {"n1": "a", "total1": "7"}
     assert "line 4" in result.stderr
+    assert leaves_from(discover(stdin="switch,host\na,n1\n6,Total\n")) == {"n1": "a"}
 
 
 def test_a_host_is_one_with_and_without_its_domain() -> None:

@@ -169,7 +169,7 @@ def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
             continue
         if len(cells) == 1 and not HOST_NAME.fullmatch(cells[0]):
             continue  # A note or a shell prompt.
-        if _TOTALS.fullmatch(" ".join(filter(None, cells))):
+        if _is_totals(cells, layout.host):
             yield _Row("", "", (), place)
             continue
         misaligned = len(cells) != len(headings) if layout.delimiter == " " else any(cells[len(headings) :])
@@ -185,6 +185,12 @@ def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
         if path and not HOST_NAME.fullmatch(host):
             raise DiscoveryError(f"{place}: {host!r} under {headings[layout.host]!r} is not a host name")
         yield _Row(host, device, path, place)
+
+
+def _is_totals(cells: list[str], host: int) -> bool:
+    """Its word comes first, or stands under the hosts."""
+    orders = (cells, cells[host:] + cells[:host])
+    return any(_TOTALS.fullmatch(" ".join(filter(None, each))) for each in orders)
 
 
 def _check_one_leaf_column(source: Source, layout: _Layout, headings: list[str], *, named: bool) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from leafwise.controllers.waits import Waits
-from leafwise.placement.reasons import advised, read_shortage
+from leafwise.placement.reasons import hinted, read_shortage
 from tests.placement.builders import Row, gang, runs, service, stranger
 
 LINE = [gang(f"job-{number:02}", 7, created=number) for number in range(12)]
@@ -43,7 +43,7 @@ def test_only_a_noticeable_step_forward_in_a_long_line_is_news():
 @pytest.mark.parametrize("ending", ["", " Last attempt: a worker exited.", " It is number 2 in line."])
 def test_the_tally_can_be_read_back_from_a_status(ending):
     wait = plan(*SMALL, runs("w", "a4"), service("chat", on="b1"), gang("job", 2)).waits["job"]
-    wait = advised(wait, "Sharing needs uplinks that are measured.")
+    wait = hinted(wait, "Sharing needs uplinks that are measured.")
     read = read_shortage(wait.message + ending)
     assert [cause.unnamed for cause in read.tally.causes] == [0, 1]
     assert (read.tally.causes, read.summary) == (wait.shortage.tally.causes, wait.shortage.summary + ending)

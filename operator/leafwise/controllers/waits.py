@@ -45,7 +45,7 @@ def _is_news(old: Wait, new: Wait) -> bool:
     if not (before and now) or before.need != now.need or now.room > before.room:
         return True
     named = (name for cause in before.tally.causes for name in cause.named)
-    return not now.tally.in_the_way.issuperset(named) or before.advice not in now.advice
+    return not now.tally.in_the_way.issuperset(named) or before.hint not in now.hint
 
 
 def _has_moved_up(old: Wait, new: Wait) -> bool:

@@ -11,7 +11,7 @@ from leafwise.placement.access import Access
 from leafwise.placement.demands import Gang
 from leafwise.placement.draft import Draft
 from leafwise.placement.gangs import Nodes
-from leafwise.placement.reasons import advised
+from leafwise.placement.reasons import hinted
 from leafwise.placement.sharing import least_sharing
 from leafwise.placement.wiring import Footprint, Leaf
 
@@ -72,4 +72,4 @@ def explain_budget(draft: Draft) -> None:
         why = "Budgeted is as Strict while Prometheus gives no fresh uplink load."
     for work, wait in draft.plan.waits.items():
         if wait.reason == "IsolationConflict":
-            draft.plan.waits[work] = advised(wait, why)
+            draft.plan.waits[work] = hinted(wait, why)

@@ -195,7 +195,7 @@ class Shortage(NamedTuple):
     summary: str
     """All of the message but the tally."""
     tally: Tally
-    advice: str = ""
+    hint: str = ""
 
 
 @dataclass(frozen=True)

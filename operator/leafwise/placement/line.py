@@ -7,7 +7,6 @@ from functools import partial
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.access import ALL_LEAVES, Access
-from leafwise.placement.advice import with_advice
 from leafwise.placement.budget import place_within_budget
 from leafwise.placement.claims import (
     BORROWED,
@@ -28,6 +27,7 @@ from leafwise.placement.draft import Draft
 from leafwise.placement.foresight import soonest_for_gang
 from leafwise.placement.gangs import Filter, Nodes, fits, layout_of, place_gang
 from leafwise.placement.group_limit import groups_to_serve_on
+from leafwise.placement.hints import with_hints
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.reasons import counted, why_gang_waits, why_not_yet
 from leafwise.placement.repair import place_as_before
@@ -104,7 +104,7 @@ class Line:
         if could_fit:
             self.waiting.append(gang)
         if draft.explain:
-            wait = with_advice(draft, gang, loosest, self._why(gang, access))
+            wait = with_hints(draft, gang, loosest, self._why(gang, access))
             draft.plan.waits[gang.work] = replace(wait, position=len(self.waiting) if could_fit else None)
         if holds:
             self._hold(gang, loosest, jumpers)

@@ -98,12 +98,12 @@ def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, co
     return Wait(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
-def advised(wait: Wait, advice: str) -> Wait:
+def hinted(wait: Wait, hint: str) -> Wait:
     """With one more sentence at its end."""
     shortage = wait.shortage and wait.shortage._replace(
-        summary=f"{wait.shortage.summary} {advice}", advice=wait.shortage.advice + advice
+        summary=f"{wait.shortage.summary} {hint}", hint=wait.shortage.hint + hint
     )
-    return replace(wait, message=clipped(wait.message, f" {advice}"), shortage=shortage)
+    return replace(wait, message=clipped(wait.message, f" {hint}"), shortage=shortage)
 
 
 def read_shortage(message: str) -> Shortage | None:

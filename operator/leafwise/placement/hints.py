@@ -5,13 +5,13 @@ from leafwise.placement.claims import LEAVING, PASSING
 from leafwise.placement.demands import Gang, Wait
 from leafwise.placement.draft import Draft
 from leafwise.placement.gangs import fits
-from leafwise.placement.reasons import advised, listed
+from leafwise.placement.reasons import hinted, listed
 from leafwise.placement.victims import within_budgets, without_gangs
 
 
-def with_advice(draft: Draft, gang: Gang, access: Access, wait: Wait) -> Wait:
-    for advice in filter(None, (_surge(draft, wait), _budgets(draft, gang, access))):
-        wait = advised(wait, advice)
+def with_hints(draft: Draft, gang: Gang, access: Access, wait: Wait) -> Wait:
+    for hint in filter(None, (_surge(draft, wait), _budgets(draft, gang, access))):
+        wait = hinted(wait, hint)
     return wait
 
 

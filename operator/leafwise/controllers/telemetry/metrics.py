@@ -15,14 +15,13 @@ from leafwise.cluster.objects import work_name
 from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
 from leafwise.controllers.telemetry.controller import Telemetry
+from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
 from leafwise.placement.claims import PRESENT
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.sharing import shared_leaves
 from leafwise.placement.wiring import EVERY_FABRIC
 
 _LONGEST_WAIT_SECONDS = 5
-_DECISION_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_BIND_BUCKETS = (0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900)
 
 Rows = Mapping[tuple[str, ...], float]
 
@@ -44,15 +43,8 @@ class Metrics(Collector):
         self._post = post
         self._telemetry = telemetry
         self._registry = registry = CollectorRegistry()
-        self._decisions = Histogram(
-            "leafwise_decision_seconds", "The time of one plan.", buckets=_DECISION_BUCKETS, registry=registry
-        )
-        self._binds = Histogram(
-            "leafwise_bind_seconds",
-            "The time from a gang's admission until every pod has its node.",
-            buckets=_BIND_BUCKETS,
-            registry=registry,
-        )
+        self._decisions = _histogram("decision_seconds", registry)
+        self._binds = _histogram("bind_seconds", registry)
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -75,13 +67,13 @@ class Metrics(Collector):
             state = None
         if state is None:
             return
-        yield _gauge("waiting_workloads", "Workloads that wait.", state.waiting, "kind", "reason")
-        yield _gauge("reserved_accelerators", "Accelerators kept for more replicas.", {(): state.reserved})
+        yield _gauge("waiting_workloads", state.waiting)
+        yield _gauge("reserved_accelerators", {(): state.reserved})
         yield from _room(state.occupancy)
         yield from _wiring(state.occupancy)
         if state.reachable is not None:
-            yield _gauge("prometheus_up", "Whether Prometheus can be read.", {(): int(state.reachable)})
-            yield _gauge("degraded_links", "Links that are marked as degraded.", state.degraded, "fabric")
+            yield _gauge("prometheus_up", {(): int(state.reachable)})
+            yield _gauge("degraded_links", state.degraded)
 
     def _is_deciding(self) -> bool:
         """A replica that stands by keeps no snapshot up to date, and its gauges would pass for a leader's."""
@@ -128,18 +120,9 @@ def _room(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
                     fenced[each] += left if reach.footprint & leaves else 0
     possible = min(free, max(size.values(), default=0))
     return (
-        _gauge("free_accelerators", "Unused accelerators on ready, schedulable nodes.", {(): free}),
-        _gauge(
-            "fenced_accelerators",
-            "Free accelerators on the leaves of this class, which the other cannot use.",
-            {(each.value,): count for each, count in fenced.items()},
-            "class",
-        ),
-        _gauge(
-            "fragmentation_ratio",
-            "How far the most empty nodes in one leaf group fall short of what packing could give.",
-            {(): 1 - max(whole.values()) / possible if possible else 0},
-        ),
+        _gauge("free_accelerators", {(): free}),
+        _gauge("fenced_accelerators", {(each.value,): count for each, count in fenced.items()}),
+        _gauge("fragmentation_ratio", {(): 1 - max(whole.values()) / possible if possible else 0}),
     )
 
 
@@ -156,23 +139,19 @@ def _wiring(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
                         if leaf:
                             ports[node, device, port or "1", graph.name, str(rail), leaf, own.group] = 1
     return (
-        _gauge(
-            "shared_leaves",
-            "Leaves with both a bulk and a latency pod.",
-            {(graph.name,): shared[graph.name] for graph in wiring.graphs},
-            "fabric",
-        ),
-        _gauge(
-            "port_info",
-            "Where each node's port is cabled.",
-            ports,
-            *("node", "device", "port", "fabric", "rail", "leaf", "leaf_group"),
-        ),
+        _gauge("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
+        _gauge("port_info", ports),
     )
 
 
-def _gauge(name: str, text: str, rows: Rows, *labels: str) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"leafwise_{name}", text, labels=labels)
+def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
+    meaning, _, buckets = DEFINITIONS[name]
+    return Histogram(PREFIX + name, meaning, buckets=buckets, registry=registry)
+
+
+def _gauge(name: str, rows: Rows) -> GaugeMetricFamily:
+    meaning, labels, _ = DEFINITIONS[name]
+    family = GaugeMetricFamily(PREFIX + name, meaning, labels=labels)
     for values, number in rows.items():
         family.add_metric(values, number)
     return family

@@ -1,0 +1,44 @@
+"""What each of Leafwise's own metrics means. The table in docs/metrics.md is generated from this."""
+
+from typing import NamedTuple
+
+PREFIX = "leafwise_"
+
+
+class Definition(NamedTuple):
+    meaning: str
+    labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+    """A histogram has them. The rest are gauges."""
+
+
+DEFINITIONS = {
+    "waiting_workloads": Definition(
+        "Workloads that wait. A reason that none has is absent.", ("kind", "reason")
+    ),
+    "decision_seconds": Definition(
+        "The time of one plan.", buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+    ),
+    "bind_seconds": Definition(
+        "The time from a gang's admission until every pod has its node.",
+        buckets=(0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900),
+    ),
+    "shared_leaves": Definition("Leaves with both a bulk and a latency pod.", ("fabric",)),
+    "free_accelerators": Definition("Unused accelerators on ready, schedulable nodes."),
+    "fenced_accelerators": Definition(
+        "Free accelerators on the leaves of this class, which the other cannot use.", ("class",)
+    ),
+    "reserved_accelerators": Definition("Accelerators kept for more replicas, borrowed or not."),
+    "fragmentation_ratio": Definition(
+        "1 - A/B. A is the most accelerators on empty nodes of one leaf group. B is the free accelerators, "
+        "or the largest group's if that is fewer."
+    ),
+    "port_info": Definition(
+        "1 for each cabled port: 8 series for a node with 8 rails.",
+        ("node", "device", "port", "fabric", "rail", "leaf", "leaf_group"),
+    ),
+    "prometheus_up": Definition("Whether Prometheus can be read. Only with a Prometheus URL."),
+    "degraded_links": Definition(
+        "Links that are marked as degraded. Only with a Prometheus URL.", ("fabric",)
+    ),
+}

@@ -5,10 +5,13 @@ import { localTime, pill, usesBar, workloadTitle } from "./lists.js";
 import { findingsOfNode, reach, shortName } from "./model.js";
 
 const section = (title, items, list = "ul") => items.length > 0 && [el("h3", title), el(list, items)];
-const sentences = (title, texts) => section(title, texts.map((text) => el("li", text)));
+const sentences = (title, texts) => section(title, texts.map((text) => el("li.sentence", text)));
 const chips = (title, kind, names) => section(title, [...new Set(names)].filter(Boolean).map((name) => link("a", { [kind]: name }, name)), "div.chips");
 const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));
 const counts = (count, ...text) => el("li.count", el("b", number(count)), el("span", text));
+
+// A line may break between a command's words, and not at its hyphens.
+const command = (text) => el("code", text.split(" ").flatMap((word, index) => [index > 0 && " ", el("span", word)]));
 
 function workloadLinks(title, model, names) {
   const known = names.map((name) => model.workload.get(name)).filter(Boolean);
@@ -24,7 +27,7 @@ function waiting(model, { wait, advice }) {
     el("p", wait.summary),
     wait.position && el("p.soft", `Number ${wait.position} in line`, wait.estimatedStartTime && `, starts by ${localTime(wait.estimatedStartTime)}`),
     section(`Of ${counted(wait.nodes ?? 0, "node")}`, causes),
-    section("Any one of these starts it", advice.map((each) => el("li", each.text, each.command && el("code", each.command))), "ol.advice"),
+    section("Any one of these starts it", advice.map((each) => el("li", each.text, each.command && command(each.command))), "ol.advice"),
   ];
 }
 

@@ -1,4 +1,4 @@
-// Draws the fabric. Only a leaf group whose picture has changed is built again, which keeps 5,000 nodes smooth.
+// Draws the fabric. Cards are built once and then only recoloured, which keeps 5,000 nodes smooth.
 
 import { byId, counted, el, empty, link, number, percent, refill } from "./dom.js";
 import { USES, findingsOfNode, reach, shortName, sum, usesText } from "./model.js";
@@ -45,17 +45,15 @@ export const COLOURS = {
   },
 };
 
-// What a group looks like, as plain data that can be compared.
-function picture(group, model, colours) {
-  const leaves = group.leaves.map((name) => model.leaf.get(name));
+// All of a group's card but its colours, as plain data that can be compared.
+function outline(group, model) {
   return {
     name: group.name,
     free: group.gpus.free,
-    flag: leaves.map((leaf) => leaf && flagOf(leaf)).find(Boolean),
-    leaves: leaves.map((leaf) => (leaf ? { name: leaf.name, ...colours.leaf(leaf, model) } : { kind: "none" })),
+    flag: group.leaves.map((name) => model.leaf.has(name) && flagOf(model.leaf.get(name))).find(Boolean),
+    leaves: group.leaves,
     nodes: group.nodes.map((node) => ({
       name: node.name,
-      fill: colours.node(node, model),
       odd: node.leaves?.flatMap((leaf, rail) => (leaf === group.leaves[rail] ? [] : [rail])),
     })),
   };
@@ -68,14 +66,9 @@ function mark(spec, kind, name) {
 }
 
 function card(group) {
-  const leaves = group.leaves.map((leaf) => {
-    const element = mark(leaf.kind ? `i.leaf.${leaf.kind}` : "i.leaf", "leaf", leaf.name);
-    if (leaf.fill) element.style.background = leaf.fill;
-    return element;
-  });
+  const leaves = group.leaves.map((name) => mark("i.leaf", "leaf", name));
   const nodes = group.nodes.map((node) => {
     const element = mark("i.node", "node", node.name);
-    element.style.setProperty("--fill", node.fill);
     for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
     return element;
   });
@@ -88,11 +81,30 @@ function card(group) {
   const size = { rails: leaves.length, bands, across: Math.ceil(nodes.length / bands) };
   for (const [name, value] of Object.entries(size)) element.style.setProperty(`--${name}`, value);
   if (group.leaves.length < 4) element.style.setProperty("--row", `${48 / group.leaves.length}px`);
-  return element;
+  return { element, leaves, nodes };
+}
+
+function paint({ leaves, nodes }, group, model, colours) {
+  group.leaves.forEach((name, rail) => {
+    const { kind, fill } = model.leaf.has(name) ? colours.leaf(model.leaf.get(name), model) : { kind: "none" };
+    leaves[rail].dataset.look = kind || "";
+    leaves[rail].style.background = fill ?? "";
+  });
+  group.nodes.forEach((node, index) => nodes[index].style.setProperty("--fill", colours.node(node, model)));
 }
 
 let layout = "";
 let cards = new Map();
+let repaint;
+
+// A card that is far out of sight gets its colours when it comes near.
+const near = new WeakSet();
+const watcher = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (!isIntersecting) near.delete(target);
+    else if (target.isConnected && near.add(target)) repaint(target.dataset.name);
+  }
+}, { root: byId("scroller"), rootMargin: "200px" });
 
 export function drawFabric(model, colour) {
   const map = byId("map");
@@ -100,6 +112,7 @@ export function drawFabric(model, colour) {
   const wanted = JSON.stringify([model.fabric?.name, model.spines.map((spine) => [spine.name, spine.groups.map((group) => group.name)])]);
   if (wanted !== layout) {
     layout = wanted;
+    watcher.disconnect();
     cards = new Map([...model.group.keys()].map((name) => [name, { element: el("div") }]));
     const spines = model.spines.map((spine) =>
       el("section.spine", el("h2"), el("div.groups", spine.groups.map((group) => cards.get(group.name).element))),
@@ -111,15 +124,21 @@ export function drawFabric(model, colour) {
     const spine = model.spines[index];
     refill(heading, spine.name, el("span", `${number(spine.gpus.free)} of ${number(sum(spine.gpus))} free`));
   });
+  repaint = (name) => paint(cards.get(name), model.group.get(name), model, COLOURS[colour]);
   for (const [name, drawn] of cards) {
-    const group = picture(model.group.get(name), model, COLOURS[colour]);
-    const look = JSON.stringify(group);
-    if (look === drawn.look) continue;
-    const element = card(group);
-    const hadFocus = drawn.element.contains(document.activeElement);
-    drawn.element.replaceWith(element);
-    cards.set(name, { element, look });
-    if (hadFocus) focusGroup(element);
+    const group = outline(model.group.get(name), model);
+    const shape = JSON.stringify(group);
+    const isNear = near.has(drawn.element);
+    if (shape !== drawn.shape) {
+      const fresh = { ...card(group), shape };
+      const hadFocus = drawn.element.contains(document.activeElement);
+      watcher.unobserve(drawn.element);
+      drawn.element.replaceWith(fresh.element);
+      watcher.observe(fresh.element);
+      cards.set(name, fresh);
+      if (hadFocus) focusGroup(fresh.element);
+    }
+    if (isNear) repaint(name);
   }
   if (cards.size && !map.querySelector("a[tabindex='0']")) map.querySelector(".group > a").tabIndex = 0;
 }

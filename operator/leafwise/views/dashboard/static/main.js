@@ -10,7 +10,7 @@ const POLL_MS = 1000;
 const STALE_SECONDS = 15;
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
-let overview, revision, model, explanation, asked, shown, drawnAs;
+let overview, revision, model, explanation, asked, shown, indexedAs, drawnIn;
 let isAsking = false;
 let freshAt = performance.now();
 let trouble = "";
@@ -27,12 +27,13 @@ function render() {
   if (!overview) return;
   const view = route();
   const colour = oneOf(COLOURS, view.colour, "class");
-  const isOutdated = drawnAs !== (drawnAs = JSON.stringify([revision, view.fabric, colour]));
+  const isOutdated = indexedAs !== (indexedAs = JSON.stringify([revision, view.fabric]));
+  const isRecoloured = drawnIn !== (drawnIn = colour);
   if (isOutdated) model = indexed(overview, view.fabric);
   const isNew = shown !== (shown = JSON.stringify([view.kind, view.name, view.tab, view.q]));
   renderFrame(view, colour);
   renderPanel(view);
-  if (isOutdated) drawFabric(model, colour);
+  if (isOutdated || isRecoloured) drawFabric(model, colour);
   highlight(model, view, isNew);
   if (isNew) byId("panel").scrollTop = 0;
   explain();

@@ -19,6 +19,7 @@ from tests.adopted import builders as adopted
 from tests.support.jobs import (
     custom,
     inference_job,
+    live_pods,
     nodes_of,
     policy,
     priority_class,
@@ -219,3 +220,31 @@ def test_only_what_leafwise_placed_is_called_so_or_offered_for_a_move(cluster, o
     assert "did not place it" not in admin.text("explain", "theirs")
     assert "did not place it" in admin.text("explain", "bare")
     assert "MoveReplicas" not in advice_of(admin.json("explain", "train"))
+
+
+def test_adopted_work_is_found_by_its_pods_and_told_of_sharing_and_how_to_shrink(cluster, operator, admin):
+    wire(cluster, 3)
+    ranks = adopted.replicated(
+        "StatefulSet", "set", 4, adopted.template("set"), podManagementPolicy="Parallel"
+    )
+    for made in (adopted.job("wide", 5), ranks):
+        name = cluster.apply(made)["metadata"]["name"]
+        adopted.told(cluster, name, "NeverFits")
+        pod = live_pods(cluster, name)[0]["metadata"]["name"]
+        found = admin.json("explain", pod)
+        assert found["name"] == admin.json("explain", f"pod/{pod}")["name"]
+        cluster.kubectl(*shlex.split(advice_of(found)["FewerWorkers"]["command"])[1:])
+        running(cluster, name, 3)
+        cluster.kubectl("delete", made["kind"], name)
+
+    for number in range(2):
+        cluster.create(adopted.gang_member("pair", number, 2))
+    running(cluster, "pair", 2)
+    cluster.create(adopted.gang_member("pair", 2, 2))
+    cluster.wait_for(lambda: "is Running, with 1 pod too many: GangFull" in admin.text("explain", "pair"))
+
+    cluster.create(adopted.deployment("bare", 1, adopted.template("bare", None, 1)))
+    running(cluster, "bare", 1)
+    selected = {"namespace": cluster.namespace, "podSelector": {"matchLabels": {"app": "bare"}}}
+    cluster.apply(policy(classify=[{"class": "Latency", **selected}]))
+    assert "Isolated is False: Shares 2 leaves" in admin.text("explain", "bare")

@@ -10,10 +10,9 @@ import yaml
 from leafwise.fabric.synthetic import rail_optimised
 from tests.adopted import builders as adopted
 from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
-from tests.support.paths import PUBLIC_DATA
+from tests.support.paths import SELENE
 from tests.views.commands import Commands, advice_of
 
-SELENE = PUBLIC_DATA / "ibnetdiscover" / "selene-compute.txt"
 QUOTA = {
     "apiVersion": "v1",
     "kind": "ResourceQuota",
@@ -228,3 +227,8 @@ def test_nodes_are_taken_to_have_the_labels_and_volumes_that_are_asked_for(offli
     job = training_job("j", 2, pod={"volumes": [volume], "nodeSelector": {"gpu": "h100"}})
     result = offline.run("plan", given=[job])
     assert "would start now" in result.stdout and "labels gpu=h100" in result.stderr
+
+
+def test_a_train_job_is_left_out_with_what_to_give_instead(offline):
+    result = offline.run("plan", given=[adopted.workload("TrainJob", "tune"), training_job("j", 2)])
+    assert "TrainJob tune is left out" in result.stderr and "Give it the JobSet" in result.stderr

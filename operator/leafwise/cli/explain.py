@@ -19,13 +19,14 @@ def command(
 ) -> None:
     """Say why a job waits and what would start it, or why it runs where it does.
 
-    JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat.
+    JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat. A pod
+    stands for its job.
     """
     from leafwise.cluster.client import ApiError
     from leafwise.controllers.offline import read_cluster
     from leafwise.views.explain_text import explain_lines
     from leafwise.views.explanation import explanation
-    from leafwise.views.lookup import find_work
+    from leafwise.views.lookup import find_work_or_owner
     from leafwise.views.onlooker import Onlooker
     from leafwise.views.own_namespace import as_the_operator_says
     from leafwise.views.scene import Scene
@@ -39,5 +40,5 @@ def command(
                 raise
             found = as_the_operator_says(client, job, namespace, accelerators)
         else:
-            found = explanation(scene, scene.works[find_work(scene.works, job, namespace)])
+            found = explanation(scene, find_work_or_owner(scene.works, job, namespace))
     show(found, output, explain_lines)

@@ -50,8 +50,9 @@ def show(found: dict[str, Any], output: str, lines: Callable[[dict[str, Any]], I
 def complete_workload(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     """It reads one namespace only, which is quick and which a researcher may."""
     from leafwise.cluster.client import ApiError, Client
-    from leafwise.views.lookup import as_typed, parts
+    from leafwise.views.lookup import as_typed
     from leafwise.views.own_namespace import workloads_in
+    from leafwise.views.scene import parts
 
     try:
         client = Client(ctx.params.get("context"))

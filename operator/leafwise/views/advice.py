@@ -1,7 +1,6 @@
 """The smallest changes that would start waiting work. Each is offered only if the planner, given the change
 and the rest of the line, starts it."""
 
-import json
 import math
 from bisect import bisect_left
 from collections import Counter
@@ -19,6 +18,7 @@ from leafwise.placement.claims import STANDING
 from leafwise.placement.demands import Agenda, Gang, Plan, Service
 from leafwise.placement.reasons import counted, listed
 from leafwise.placement.snapshot import Snapshot
+from leafwise.views.edits import edit, resize
 from leafwise.views.scene import Scene, Work
 from leafwise.views.text import duration
 from leafwise.views.trials import Trial, must_end_first, passing_claims
@@ -41,7 +41,7 @@ def advise(scene: Scene, work: Work) -> list[Advice]:
         return []
     trial, found = Trial.of(scene, work.demand), list[Advice]()
     if isinstance(work.demand, Gang):
-        found += _fewer_workers(trial, work, work.demand)
+        found += _fewer_workers(scene, trial, work, work.demand)
         found += _other_wishes(scene, trial, work, work.demand)
     found += _ends(scene, work.demand)
     if work.demand.traffic_class is TrafficClass.BULK:
@@ -49,22 +49,12 @@ def advise(scene: Scene, work: Work) -> list[Advice]:
     return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(scene, trial)]
 
 
-def _patch(kind: str, name: str, spec: Json, namespace: str = "") -> str:
-    body = json.dumps({"spec": spec}, separators=(",", ":"))
-    return f"kubectl {f'-n {namespace} ' * bool(namespace)}patch {kind} {name} --type=merge -p '{body}'"
-
-
-def _edit(work: Work, spec: Json) -> str | None:
-    """Other kinds fix their pod templates, and have to be submitted again."""
-    return _patch("trainingjob", work.title, spec, work.namespace) if work.job else None
-
-
 def _evicting(made: Plan, work: str) -> str:
     victims = [victim for victim, eviction in made.evictions.items() if eviction.for_work == work]
     return f" That evicts {listed(victims)}." if victims else ""
 
 
-def _fewer_workers(trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
+def _fewer_workers(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
     main, step = gang.main, gang.segment_size
 
     def sized(workers: int) -> Trial:
@@ -76,7 +66,7 @@ def _fewer_workers(trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
     too_large = bisect_left(sizes, True, key=lambda workers: not sized(workers).success())
     if too_large and (made := sized(workers := sizes[too_large - 1]).success()):
         text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
-        yield Advice("FewerWorkers", text + _evicting(made, gang.work), _edit(work, {"workers": workers}))
+        yield Advice("FewerWorkers", text + _evicting(made, gang.work), resize(scene, work, workers))
 
 
 def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
@@ -86,7 +76,7 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
         nodes = made.starts.get(gang.work) or made.keeps[gang.work]
         groups = counted(len(scene.wiring.count_by_group(nodes, gang.use)), "leaf group")
         text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.work)}"
-        return [Advice(change, text, _edit(work, spec) if spec else None)]
+        return [Advice(change, text, edit(work.name, spec) if spec else None)]
 
     def setting(field: str, annotation: str) -> str:
         return f"spec.{field}" if work.job else f"the annotation {annotation}"
@@ -211,10 +201,8 @@ def _less_room(trial: Trial) -> Iterator[Advice]:
         if not fails(0):
             most = bisect_left(range(service.reserved), True, key=fails) - 1
             text = f"It fits now if {service.work} reserves room for {most} replicas, not {service.reserved}."
-            owner = Work(name=service.work)
-            patch = _patch("inferencejob", owner.title, {"reservedReplicas": most}, owner.namespace)
             yield Advice(
-                "LessReserved", text, patch if owner.kind == "InferenceJob" else None, (service.work,)
+                "LessReserved", text, edit(service.work, {"reservedReplicas": most}), (service.work,)
             )
             return
 

@@ -15,6 +15,8 @@ def explain_lines(found: Json) -> Iterator[str]:
     wait, placement = found["wait"], found.get("placement")
     kind = f" ({found['class'].lower()})" if found["class"] else ""
     reason = f": {wait['reason']}" if wait else ""
+    if wait and found["state"] == "Running":
+        reason = f", with {counted(found['waitingPods'], 'pod')} too many{reason}"
     yield from wrapped(f"{found['name']}{kind} is {found['state']}{reason}", rest="  ")
     if wait:
         yield from wait_lines(wait)

@@ -1,10 +1,11 @@
 """From what a person typed to the workload that they mean."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
 from leafwise.placement.reasons import listed
 from leafwise.views.errors import ViewError
+from leafwise.views.scene import Work, parts
 
 _SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "trainjob": "jobset"}
 
@@ -47,16 +48,20 @@ def find_work(works: Collection[str], typed: str, namespace: str) -> str:
     raise ViewError(missing + (did_you_mean(typed, titles) or others))
 
 
+def find_work_or_owner(works: Mapping[str, Work], typed: str, namespace: str) -> Work:
+    """It also takes the name of one of its pods, alone or as pod/NAME or NAMESPACE/NAME."""
+    first, _, name = typed.rpartition("/")
+    if not matching(works, typed, namespace):
+        key = (namespace if first in ("", "po", "pod", "pods") else first, name)
+        for work in works.values():
+            if any(pod.key == key for pod in work.pods):
+                return work
+    return works[find_work(works, typed, namespace)]
+
+
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
     close = get_close_matches(typed, list(known), 1)
     return f": did you mean {close[0]}?" if close else ""
-
-
-def parts(work: str) -> tuple[str, str, str]:
-    """Kind, namespace and name."""
-    kind, _, rest = work.partition(" ")
-    namespace, _, name = rest.partition("/")
-    return kind, namespace, name
 
 
 def as_typed(work: str) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from leafwise.api.base import Json
 from leafwise.fabric.names import label_value
 from leafwise.views.errors import ViewError
-from leafwise.views.lookup import did_you_mean, find_work, matching, parts
+from leafwise.views.lookup import did_you_mean, find_work, matching
 from leafwise.views.overview import total
+from leafwise.views.scene import parts
 
 _PLACES = ("node", "group", "leaf")
 

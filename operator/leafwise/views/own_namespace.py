@@ -9,7 +9,7 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.membership import membership
+from leafwise.cluster.membership import is_generated, membership
 from leafwise.cluster.objects import Record, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.store import Store
@@ -19,7 +19,7 @@ from leafwise.controllers.offline import explained
 from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import read_shortage
 from leafwise.views.errors import ViewError
-from leafwise.views.lookup import find_work
+from leafwise.views.lookup import find_work_or_owner
 from leafwise.views.overview import summary
 from leafwise.views.scene import Work
 
@@ -45,7 +45,7 @@ def workloads_in(client: Client, namespace: str, accelerators: Collection[str] =
 
     pods: dict[str, list[Pod]] = defaultdict(list)
     for pod in listed(cache.pods):
-        if names.CLASS_LABEL in pod.labels or pod.conditions:
+        if names.CLASS_LABEL in pod.labels or pod.conditions or is_generated(pod):
             pods[membership(pod).work].append(pod)
     works = {name: Work(name=name, pods=its) for name, its in pods.items()}
     for store in (cache.training_jobs, cache.inference_jobs):
@@ -60,7 +60,7 @@ def workloads_in(client: Client, namespace: str, accelerators: Collection[str] =
 
 def as_the_operator_says(client: Client, typed: str, namespace: str, accelerators: Collection[str]) -> Json:
     works = workloads_in(client, namespace, accelerators)
-    work = works[find_work(works, typed, namespace)]
+    work = find_work_or_owner(works, typed, namespace)
     status = work.job.status if work.job else {}
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":

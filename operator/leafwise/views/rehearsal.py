@@ -30,6 +30,7 @@ _SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "Resourc
 _CLUSTER_SCOPED = _SETTINGS[:4]
 _NEWER_THAN_ANY = 2**62
 _PLENTY = 2**60
+_TRAIN_JOB = "its pods come from its runtime, which `plan` does not read. Give it the JobSet instead"
 
 
 class Rehearsal:
@@ -84,7 +85,8 @@ class Rehearsal:
         if kind in SPECS and raw["apiVersion"] != API_VERSION:
             kind = f"{kind}.{raw['apiVersion']}"
         if kind not in (*_SETTINGS, *MAKE_PODS, "TrainingJob"):
-            self.warnings.append(f"{manifest.place} is left out: `plan` does not know that kind")
+            why = _TRAIN_JOB if kind == "TrainJob" else "`plan` does not know that kind"
+            self.warnings.append(f"{manifest.place} is left out: {why}")
             return
         raw.pop("status", None)
         metadata = raw["metadata"]

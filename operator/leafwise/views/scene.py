@@ -34,18 +34,20 @@ class Work:
     wait: Wait | None = None
     ranks: tuple[str, ...] = ()
     """The node of each rank of an admitted gang."""
+    sharing: Json | None = None
+    """Its Isolated condition, while it is on a shared leaf."""
 
     @property
     def kind(self) -> str:
-        return self.name.partition(" ")[0]
+        return parts(self.name)[0]
 
     @property
     def namespace(self) -> str:
-        return self.name.partition(" ")[2].partition("/")[0]
+        return parts(self.name)[1]
 
     @property
     def title(self) -> str:
-        return self.name.partition("/")[2]
+        return parts(self.name)[2]
 
     @property
     def waiting(self) -> int:
@@ -71,7 +73,8 @@ class Work:
         if self.job and self.job.spec.get("suspend"):
             return "Suspended"
         if self.wait:
-            return "Waiting"
+            # A surplus pod waits, but not its gang.
+            return "Running" if self.wait.reason == "GangFull" and self.claims else "Waiting"
         if self.waiting or (self.claims and not any(pod.node for pod in self.pods)):
             return "Starting"
         return "Running" if self.claims else "Idle"
@@ -83,10 +86,13 @@ class Work:
 
     @property
     def conditions(self) -> list[Json]:
-        """As the operator wrote them."""
+        """As the operator wrote them. It writes none on pods that a policy has classified."""
         if self.job:
             return [brief(each) for each in self.job.status.get("conditions", ())]
-        return pod_conditions(self.pods)
+        written = pod_conditions(self.pods)
+        if self.sharing:
+            return [*(each for each in written if each["type"] != self.sharing["type"]), self.sharing]
+        return written
 
 
 def brief(condition: Json) -> Json:
@@ -97,6 +103,13 @@ def pod_conditions(pods: list[Pod]) -> list[Json]:
     """One of each type. A pod that has something to complain of speaks for all."""
     found = sorted((each for pod in pods for each in pod.conditions), key=lambda each: each.status == "False")
     return list({c.type: c._asdict() | {"type": c.type.rpartition("/")[2]} for c in found}.values())
+
+
+def parts(work: str) -> tuple[str, str, str]:
+    """Kind, namespace and name."""
+    kind, _, rest = work.partition(" ")
+    namespace, _, name = rest.partition("/")
+    return kind, namespace, name
 
 
 def work_of(demand: str) -> str:
@@ -166,6 +179,9 @@ class Scene:
             work(name).wait = wait
         for name, each in works.items():
             each.claims, each.pods = claims[name], pods[name]
+            if name in self.context.isolation.shared:
+                kind, _, reason, message = self.context.isolation.verdict(name, each.claims)
+                each.sharing = {"type": kind, "status": "False", "reason": reason, "message": message}
         self._add_ranks(works)
         return dict(sorted(works.items()))
 

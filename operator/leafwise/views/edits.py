@@ -1,0 +1,38 @@
+"""The kubectl commands that carry advice out."""
+
+import json
+from contextlib import suppress
+
+from leafwise.api.base import Json
+from leafwise.cluster.client import ApiError
+from leafwise.cluster.resources import JOBS
+from leafwise.views.scene import Scene, Work, parts
+
+
+def edit(work: str, spec: Json) -> str | None:
+    """Other kinds than ours fix their pod templates, and have to be submitted again."""
+    return _patch(work, spec) if parts(work)[0] in ("TrainingJob", "InferenceJob") else None
+
+
+def resize(scene: Scene, work: Work, workers: int) -> str | None:
+    """None where the gang's size is not one field of its owner, or some of its pods run already."""
+    if work.job:
+        return _patch(work.name, {"workers": workers})
+    if work.claims:
+        return None
+    if work.kind == "StatefulSet":
+        return _patch(work.name, {"replicas": workers})
+    with suppress(ApiError):
+        if work.kind == "Job" and (job := scene.context.client.get(JOBS, work.namespace, work.title)):
+            spec, sizes = job["spec"], {"parallelism": workers}
+            # Only an Indexed Job's completions can change, and only in step with its parallelism.
+            if spec.get("completionMode") == "Indexed" and spec["completions"] == spec.get("parallelism"):
+                sizes["completions"] = workers
+            return _patch(work.name, sizes)
+    return None
+
+
+def _patch(work: str, spec: Json) -> str:
+    kind, namespace, name = parts(work)
+    body = json.dumps({"spec": spec}, separators=(",", ":"))
+    return f"kubectl -n {namespace} patch {kind.lower()} {name} --type=merge -p '{body}'"

@@ -38,9 +38,9 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 
 setup: $(VENV)/.dev
 
-# On a terminal it stays up, for your own kubectl.
+# On a terminal it stays up, for your own kubectl. FABRIC=FILE starts it on that cabling, with no story.
 demo: $(VENV)/.sandbox
-	@if [ -t 0 ] && [ -t 1 ]; then exec $(BIN)/leafwise demo --keep; else exec $(BIN)/leafwise demo; fi
+	@if [ -t 0 ] && [ -t 1 ]; then keep=--keep; fi; exec $(BIN)/leafwise demo $$keep $(if $(FABRIC),--fabric "$(FABRIC)")
 
 # The programs are fetched first, where their progress shows and no test's time limit runs.
 test: $(VENV)/.dev
@@ -61,6 +61,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m leafwise.api.generate --check
 	$(BIN)/python hack/chart_reference.py --check
+	$(BIN)/python -m leafwise.cli.reference --check
 	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
 
 FAULTS ?= 1000

@@ -51,3 +51,13 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     story = output.partition("Your turn")[0]  # What follows holds paths of any length.
     assert max(map(len, story.splitlines())) <= 80
     assert not Path(re.search(r"KUBECONFIG=(\S+)", output)[1]).parent.exists()
+
+
+def test_a_file_that_is_no_fabric_gets_one_line_before_anything_starts(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello\n")
+    for name in ("notes.txt", "missing.txt"):
+        done = subprocess.run(
+            [*LEAFWISE, "demo", "--fabric", name], cwd=tmp_path, capture_output=True, text=True
+        )
+        (line,) = done.stderr.splitlines()
+        assert (done.returncode, done.stdout) == (1, "") and name in line

@@ -3,29 +3,40 @@
 import os
 import shlex
 import signal
+import sysconfig
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from leafwise.api.crds import all_crds
 from leafwise.cli.dashboard import LOOPBACK
 from leafwise.cli.viewing import one_line_errors
+from leafwise.discovery.load import load_fabric
 from leafwise.sandbox import ControlPlane, SandboxError, WaitTimeout
 from leafwise.sandbox.demo.narrator import Narrator
+from leafwise.sandbox.demo.stage import Stage
 from leafwise.sandbox.demo.story import Story
 from leafwise.sandbox.operator_process import OperatorProcess
 
 
 @click.command("demo")
 @click.option("--keep", is_flag=True, help="Stay up until Ctrl-C, with the dashboard, for your own kubectl.")
-def command(keep: bool) -> None:
+@click.option(
+    "--fabric",
+    type=click.Path(path_type=Path),
+    help="Skip the story, and stay up with empty 8-GPU nodes cabled as in this Fabric manifest or dump.",
+)
+def command(keep: bool, fabric: Path | None) -> None:
     """Run the whole product on a throw-away local control plane.
 
     It needs neither root, Docker nor a cluster, and does not touch your kubeconfig. The first run downloads
     Kubernetes (about 170 MB) into ~/.cache/leafwise, or into LEAFWISE_CACHE_DIR.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with one_line_errors():
+        cabling = load_fabric(fabric) if fabric else None
     narrator = Narrator()
     narrator.step("Start a Kubernetes control plane on this machine")
     narrator.say(
@@ -34,25 +45,28 @@ def command(keep: bool) -> None:
     )
     try:
         with ControlPlane(crds=all_crds()) as plane:
-            operator = OperatorProcess(plane)
+            stage = Stage(plane, OperatorProcess(plane), narrator)
             try:
-                Story(plane, operator, narrator).tell()
+                suggestions = stage.open_on(*cabling) if cabling else Story(stage).tell()
             except WaitTimeout as error:
                 # The log is about to be deleted with everything else.
-                tail = "\n".join(operator.log().splitlines()[-20:])
+                tail = "\n".join(stage.operator.log().splitlines()[-20:])
                 raise SandboxError(f"{error}. The operator's log ends:\n{tail}") from None
-            if keep:
-                _stay_up(plane, operator, narrator)
+            if keep := keep or bool(cabling):
+                _stay_up(stage, suggestions)
     except SandboxError as error:
         raise click.ClickException(str(error)) from None
     click.echo("\nEverything has been stopped." + ("" if keep else " To look around: leafwise demo --keep"))
 
 
-def _stay_up(plane: ControlPlane, operator: OperatorProcess, narrator: Narrator) -> None:
+def _stay_up(stage: Stage, suggestions: list[str]) -> None:
     from leafwise.cluster.client import Client
     from leafwise.views.dashboard.server import serving
 
+    plane, narrator = stage.plane, stage.narrator
     os.environ["KUBECONFIG"] = str(plane.kubeconfig)
+    # `make demo` installs the command where no shell looks for it.
+    programs = os.pathsep.join((sysconfig.get_path("scripts"), str(plane.bin)))
     with suppress(KeyboardInterrupt), one_line_errors(), serving(Client(), LOOPBACK, 0) as url:
         narrator.step("Your turn, in a browser and in another terminal")
         narrator.show(
@@ -60,18 +74,12 @@ def _stay_up(plane: ControlPlane, operator: OperatorProcess, narrator: Narrator)
                 f"The dashboard is at {url}",
                 "",
                 f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-                f'export PATH={shlex.quote(str(plane.bin))}:"$PATH"',
-                "kubectl get leafwise",
-                "leafwise map",
-                "leafwise explain finetune",
-                "kubectl scale inferencejob chat --replicas 200",
-                "leafwise explain chat",
-                f"kubectl delete -f {shlex.quote(str(plane.folder / 'finetune.yaml'))}",
+                f'export PATH={shlex.quote(programs)}:"$PATH"',
+                *suggestions,
                 "",
                 "Ctrl-C here stops everything.",
             ]
         )
         while True:
-            plane.check_running()
-            operator.check_running()
+            stage.check_running()
             time.sleep(1)

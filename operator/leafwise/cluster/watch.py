@@ -95,6 +95,8 @@ class Watch(Generic[R]):
                 self._heard = time.monotonic()
                 pause = _RELIST_SECONDS if self._lists_only else 0.05
             except ApiError as error:
+                if self._stopped.is_set():
+                    return
                 if error.status == HTTPStatus.GONE:
                     self._version = None
                 logger.warning("Watching %s: %s", self.store.resource.plural, error)

@@ -1,9 +1,8 @@
 """From a fabric dump to training placed away from inference, beside what the plain scheduler does."""
 
+import shlex
 import subprocess
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import yaml
 
@@ -11,16 +10,12 @@ from leafwise.discovery.ibnetdiscover_writer import write_dump
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.sandbox.client import Json
-from leafwise.sandbox.control_plane import ControlPlane
 from leafwise.sandbox.demo.jobs import CHAT, FINETUNE, PRETRAIN, DemoJob
-from leafwise.sandbox.demo.narrator import Narrator
-from leafwise.sandbox.demo.seating import LEAF_LABEL, LEGEND, Seating, draw, read_seating
+from leafwise.sandbox.demo.seating import LEGEND, Seating, draw, read_seating
+from leafwise.sandbox.demo.stage import Stage, find_condition
 from leafwise.sandbox.errors import SandboxError
 from leafwise.sandbox.nodes import add_nodes
-from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
-from leafwise.sandbox.waiting import wait_for
-
-T = TypeVar("T")
+from leafwise.sandbox.operator_process import LEAFWISE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,17 +26,26 @@ class PlainOutcome:
 
 
 class Story:
-    def __init__(self, plane: ControlPlane, operator: OperatorProcess, narrator: Narrator) -> None:
-        self._plane, self._operator, self._out = plane, operator, narrator
-        self._api = plane.client
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._plane, self._out = stage, stage.plane, stage.narrator
+        self._api = stage.plane.client
 
-    def tell(self) -> None:
+    def tell(self) -> list[str]:
+        """Returns commands to try next."""
         self._discover_the_fabric()
-        self._start_the_operator()
+        self._stage.start_operator("compute")
         plain = self._run_the_plain_scheduler()
         self._place_both_classes(plain)
         self._let_a_job_wait(plain)
         self._make_room(plain)
+        return [
+            "kubectl get leafwise",
+            "leafwise map",
+            "leafwise explain finetune",
+            "kubectl scale inferencejob chat --replicas 200",
+            "leafwise explain chat",
+            f"kubectl delete -f {shlex.quote(str(self._plane.folder / 'finetune.yaml'))}",
+        ]
 
     def _discover_the_fabric(self) -> None:
         self._out.step("Read the cabling from a fabric dump")
@@ -58,14 +62,6 @@ class Story:
         fabric = self._leafwise("discover", str(dump))
         self._out.say(self._plane.run("kubectl", "apply", "-f", "-", stdin=fabric).stdout)
 
-    def _start_the_operator(self) -> None:
-        self._out.step("Start the operator, which labels each node with its leaves")
-        self._out.command("leafwise run &")
-        self._operator.start()
-        self._wait(lambda: not self._api.list("Node", labels=f"!{LEAF_LABEL}"), "the nodes' labels")
-        self._wait(lambda: self._condition("Fabric", "compute", "Ready", "True"), "the Fabric to be ready")
-        self._get("fabrics")
-
     def _run_the_plain_scheduler(self) -> PlainOutcome:
         self._out.step("For comparison, give three jobs to the plain kube-scheduler")
         for job in (CHAT, PRETRAIN, FINETUNE):
@@ -76,7 +72,9 @@ class Story:
             self._running(job, plain=True)
         with_pretrain = self._seating(PRETRAIN, plain=True)
         self._api.create(FINETUNE.plain_manifest())
-        tried = self._wait(lambda: self._pods_once_all_were_tried(FINETUNE), "kube-scheduler to try finetune")
+        tried = self._stage.wait(
+            lambda: self._pods_once_all_were_tried(FINETUNE), "kube-scheduler to try finetune"
+        )
         self._plane.kubelet.succeed(*self._running(PRETRAIN, plain=True))
         outcome = PlainOutcome(
             with_pretrain=with_pretrain,
@@ -85,7 +83,7 @@ class Story:
         )
         for kind in ("Deployment", "Job"):
             self._api.delete_all(kind)
-        self._wait(lambda: not self._api.list("Pod"), "the plain jobs' pods to go")
+        self._stage.wait(lambda: not self._api.list("Pod"), "the plain jobs' pods to go")
         self._out.say("Its choices are recorded for the steps below. The cluster is empty again.")
         return outcome
 
@@ -101,10 +99,11 @@ class Story:
     def _let_a_job_wait(self, plain: PlainOutcome) -> None:
         self._out.step("A job that does not fit waits, and says why")
         self._apply(FINETUNE)
-        self._wait(
-            lambda: self._condition(FINETUNE.kind, FINETUNE.name, "Admitted", "False"), "finetune's reason"
+        self._stage.wait(
+            lambda: self._stage.condition(FINETUNE.kind, FINETUNE.name, "Admitted", "False"),
+            "finetune's reason",
         )
-        self._get("trainingjobs")
+        self._stage.get("trainingjobs")
         self._out.command(f"leafwise explain {FINETUNE.name}")
         self._out.show(["", self._leafwise("explain", FINETUNE.name)], indent="")
         self._out.show([""])
@@ -120,7 +119,7 @@ class Story:
         self._plane.kubelet.succeed(*self._running(PRETRAIN))
         self._wait_for_phase(PRETRAIN, "Succeeded")
         self._wait_for_phase(FINETUNE, "Running")
-        self._get("trainingjobs")
+        self._stage.get("trainingjobs")
         self._compare(plain.with_finetune, FINETUNE)
 
     def _compare(self, plain: Seating, training: DemoJob) -> None:
@@ -145,10 +144,6 @@ class Story:
             raise SandboxError(f"leafwise {arguments[0]} failed: {done.stderr.strip()}")
         return done.stdout
 
-    def _get(self, plural: str) -> None:
-        self._out.command(f"kubectl get {plural}")
-        self._out.table(self._plane.run("kubectl", "get", plural).stdout)
-
     def _seating(self, training: DemoJob, *, plain: bool = False) -> Seating:
         replicas, workers = self._running(CHAT, plain=plain), self._running(training, plain=plain)
         return read_seating(self._api.list("Node"), replicas, workers)
@@ -158,33 +153,15 @@ class Story:
             pods = self._api.list("Pod", labels=job.selector(plain=plain), fields="status.phase=Running")
             return pods if len(pods) == job.pods else None
 
-        return self._wait(whole, f"the pods of {job.name} to run")
+        return self._stage.wait(whole, f"the pods of {job.name} to run")
 
     def _pods_once_all_were_tried(self, job: DemoJob) -> list[Json] | None:
         pods = self._api.list("Pod", labels=job.selector(plain=True))
-        tried = [pod for pod in pods if _find_condition(pod, "PodScheduled")]
+        tried = [pod for pod in pods if find_condition(pod, "PodScheduled")]
         return tried if len(tried) == job.pods else None
 
-    def _condition(self, kind: str, name: str, condition: str, status: str) -> Json | None:
-        found = _find_condition(self._api.get(kind, name), condition)
-        return found if found and found["status"] == status else None
-
     def _wait_for_phase(self, job: DemoJob, phase: str) -> None:
-        self._wait(
+        self._stage.wait(
             lambda: self._api.get(job.kind, job.name).get("status", {}).get("phase") == phase,
             f"{job.name} to be {phase}",
         )
-
-    def _wait(self, condition: Callable[[], T | None], what: str) -> T:
-        def checked() -> T | None:
-            self._plane.check_running()
-            self._operator.check_running()
-            return condition()
-
-        return wait_for(checked, what)
-
-
-def _find_condition(obj: Json, condition: str) -> Json | None:
-    return next(
-        (each for each in obj.get("status", {}).get("conditions", ()) if each["type"] == condition), None
-    )

@@ -6,15 +6,23 @@ IMAGE ?= localhost/leafwise:$(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts
 IMAGE_BUILD_FLAGS ?=
 E2E_PYTEST = env LEAFWISE_E2E=1 $(BIN)/python -m pytest tests/e2e -v --durations=5
 
-.PHONY: image kind-demo kind-down e2e e2e-offline
+.PHONY: image kind-cluster kind-chart kind-demo kind-down e2e e2e-offline
 
 # Build the operator's image, named by IMAGE.
 image:
 	$(ENGINE) build $(IMAGE_BUILD_FLAGS) --tag $(IMAGE) .
 
-# Run the chart and the examples on a kind cluster, and leave it up.
-kind-demo:
-	ENGINE=$(ENGINE) IMAGE=$(IMAGE) hack/kind-demo.sh up
+# Start a kind cluster whose workers have pretend GPUs.
+kind-cluster:
+	ENGINE=$(ENGINE) hack/kind-demo.sh cluster
+
+# Build the image, and install or upgrade the chart there.
+kind-chart: kind-cluster
+	ENGINE=$(ENGINE) IMAGE=$(IMAGE) hack/kind-demo.sh chart
+
+# Also run the examples, and leave it all up.
+kind-demo: kind-chart
+	ENGINE=$(ENGINE) hack/kind-demo.sh examples
 
 # Delete the cluster of kind-demo.
 kind-down:

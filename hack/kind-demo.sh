@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# kind-demo.sh up | down: the chart and the examples on a kind cluster. Run it as `make kind-demo`.
+# kind-demo.sh cluster | chart | examples | down: Leafwise on a kind cluster. Run it as `make kind-demo`.
 # Every step can be repeated, so running it again puts the current code on the same cluster.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -83,18 +83,25 @@ show_placement() {
   done
 }
 
-up() {
+cluster() {
   check_tools "$ENGINE" kind kubectl helm
-  say "Building $IMAGE"
-  make --no-print-directory image
   say "Starting the kind cluster"
   create_cluster
+  say "Giving each worker $GPUS_PER_WORKER pretend GPUs"
+  add_pretend_gpus
+}
+
+chart() {
+  say "Building $IMAGE"
+  make --no-print-directory image
   say "Loading the image"
   load_image
   say "Installing the chart"
   install_chart
-  say "Giving each worker $GPUS_PER_WORKER pretend GPUs, and a Fabric"
-  add_pretend_gpus
+}
+
+examples() {
+  say "Applying a Fabric"
   kube apply -f examples/kind/fabric.yaml
   say "Running the examples"
   run_example examples/kind/inference.yaml leafwise.dev/inference-job=chat 3
@@ -105,7 +112,7 @@ up() {
 }
 
 case ${1:-} in
-  up) up ;;
+  cluster | chart | examples) "$1" ;;
   down) check_tools "$ENGINE" kind && kind delete cluster --name "$CLUSTER" ;;
-  *) die "usage: $0 up|down" ;;
+  *) die "usage: $0 cluster|chart|examples|down" ;;
 esac

@@ -1,39 +1,23 @@
-"""The manual's manifests are accepted by the real API server, and its links and commands exist."""
+"""The manual's links lead somewhere, and what it says to type is either run or excused."""
 
 import re
 import shlex
 import subprocess
-import sys
 
 import click
 import pytest
-import yaml
 
 from leafwise.cli.main import main
-from leafwise.cli.reference import PAGE
+from tests.docs.manual import PAGES, Step, steps
+from tests.docs.not_run import NOT_RUN, ON_KIND
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+COMMANDS = [step.command.replace("\\\n", " ") for page in PAGES for step in steps(page)]
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def test_whole_manifests_of_our_kinds_are_accepted(cluster):
-    documents = [
-        each for page in PAGES for block in blocks(page, "yaml") for each in yaml.safe_load_all(block)
-    ]
-    ours = [each for each in documents if str(each and each.get("apiVersion")).startswith("leafwise.dev/")]
-    assert len(ours) > 5
-    for manifest in ours:
-        path = cluster.path(manifest["kind"])
-        cluster.request("POST", path, manifest, query={"dryRun": "All", "fieldValidation": "Strict"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -44,10 +28,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_and_their_flags_exist(page):
-    text = "\n".join(blocks(page, "(?:sh|console)")).replace("\\\n", " ")
-    for line in re.findall(r"(?:^|\$ |\| )leafwise ([a-z][^|#>\n]*)", text, re.MULTILINE):
+def test_flags_exist_even_where_a_command_is_not_run_or_stands_in_a_sentence():
+    inline = (span for page in PAGES for span in re.findall(r"`([^`\n]+)`", page.read_text()))
+    text = "\n".join([*COMMANDS, *inline]).replace("\\|", "|")
+    for line in re.findall(r"(?:^|\| )leafwise ([a-z][^|#>\n]*)", text, re.MULTILINE):
         name, *words = shlex.split(line)
         context = click.Context(main)
         command = main.get_command(context, name)
@@ -56,8 +40,30 @@ def test_commands_and_their_flags_exist(page):
         assert {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)} <= known, line
 
 
-def test_the_command_reference_is_current(tmp_path):
-    """In a process of its own, since click keeps a command's help option as it was first asked for."""
-    (tmp_path / "docs").mkdir()
-    subprocess.run([sys.executable, "-m", "leafwise.cli.reference"], cwd=tmp_path, check=True)
-    assert (ROOT / PAGE).read_text() == (tmp_path / PAGE).read_text(), "run `make generate`"
+@pytest.mark.parametrize("beginning", NOT_RUN)
+def test_each_excuse_is_still_needed(beginning):
+    assert any(command.startswith(beginning) for command in COMMANDS)
+
+
+def test_the_end_to_end_tests_run_what_is_left_to_kind():
+    def recipe(*targets):
+        dry_run = ["make", "--dry-run", "--no-print-directory", "ENGINE=docker", *targets]
+        return set(subprocess.check_output(dry_run, cwd=ROOT, text=True).splitlines())
+
+    run_there = re.findall(r'run\("make", "([\w-]+)"\)', (ROOT / "tests/e2e/conftest.py").read_text())
+    assert recipe(*(command.removeprefix("make ") for command in ON_KIND)) <= recipe(*run_there)
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "agree"),
+    [
+        ("a  Running  5s", "a Running 2m3s\n", True),
+        ("by 2026-01-01T00:00:00Z, in 3 h 52 min.", "by 2027-02-03T04:05:06Z,\nin 119 min.", True),
+        ("first\n...\nlast", "first\nsecond\nthird\nlast", True),
+        ("57 workers fit", "58 workers fit", False),
+        ("first", "first\nsecond", False),
+        ("a Running 5s", "a Pending 5s", False),
+    ],
+)
+def test_outputs_are_compared_where_they_are_stable(shown, printed, agree):
+    assert Step("", "", shown).agrees_with(printed) == agree

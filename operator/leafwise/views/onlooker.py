@@ -7,6 +7,7 @@ from http import HTTPStatus
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.resources import NAMESPACES, PODS, Resource
+from leafwise.cluster.turns import Turns
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
 
@@ -14,6 +15,7 @@ PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "prioritycl
 class Onlooker(Client):
     def __init__(self, real: Client | None) -> None:
         self._real = real
+        self.turns = real.turns if real else Turns()
         self._pretended: dict[str, Json] = {}
 
     def pretend(self, resource: Resource, raw: Json) -> None:

@@ -28,7 +28,7 @@ from leafwise.placement.gangs import access_for, fits, layout_of, most_that_fit
 from leafwise.placement.occupancy import Occupancy
 from leafwise.placement.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas
 
-MOST_MESSAGE_LENGTH = 900
+_MOST_MESSAGE_BYTES = 900
 _MOST_CAUSES = 6
 _MOST_NAMED = 3
 _TALLY = re.compile(r" Of (\d+) nodes?: (.*?)\.(?= [A-Z\d]|$)")
@@ -52,8 +52,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def clipped(text: str, ending: str = "") -> str:
-    most = MOST_MESSAGE_LENGTH - len(ending)
-    return (text if len(text) <= most else text[: most - 3] + "...") + ending
+    """The ending is kept, where it leaves half of the message to the text."""
+    ending = _cut(ending, _MOST_MESSAGE_BYTES // 2)
+    return _cut(text, _MOST_MESSAGE_BYTES - len(ending.encode())) + ending
+
+
+def _cut(text: str, most: int) -> str:
+    data = text.encode()
+    return text if len(data) <= most else data[: most - 3].decode(errors="ignore") + "..."
 
 
 def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:

@@ -26,9 +26,10 @@ CASES: dict[str, tuple[int, Callable[[Bench, int], str]]] = {
 @click.option("--rounds", default=3, show_default=True, help="Runs of each side, in alternating order.")
 @click.option("--nodes", type=int, help="In place of each case's own number.")
 @click.option("--details", is_flag=True, help="Print each run's CPU time by program, and its writes.")
-def main(cases: tuple[str, ...], rounds: int, nodes: int | None, details: bool) -> None:
+@click.option("--bare", is_flag=True, help="Run the operator as an administrator, without the chart.")
+def main(cases: tuple[str, ...], rounds: int, nodes: int | None, details: bool, bare: bool) -> None:
     with ControlPlane(crds=all_crds()) as plane:
-        bench = Bench(plane, details=details)
+        bench = Bench(plane, details=details, bare=bare)
         for name, (usual, run) in CASES.items():
             if name in cases or not cases:
                 if len(bench.nodes) < (nodes or usual):

@@ -18,6 +18,8 @@ from leafwise.fabric.labels import node_labels
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.sandbox import ControlPlane, Json, Watcher, gpu_node, wait_for
 from leafwise.sandbox.operator_process import OperatorProcess
+from tests.adopted.webhook import NAME, WebhookRelease
+from tests.support.cluster import Cluster
 
 NODES_PER_GROUP = 8
 GROUPS_PER_SPINE = 16
@@ -78,11 +80,11 @@ def _delete_keys(etcd: str, prefix: str) -> int:
 
 
 class Bench:
-    def __init__(self, plane: ControlPlane, *, details: bool) -> None:
+    def __init__(self, plane: ControlPlane, *, details: bool, bare: bool) -> None:
         self.plane, self.client = plane, plane.client
-        self.operator = OperatorProcess(plane)
+        self.operator = OperatorProcess(plane, None if bare else plane.folder / "operator.kubeconfig")
         self.nodes: list[str] = []
-        self._details = details
+        self._details, self._bare = details, bare
         self._bound = Counter[str]()
         self._seen: set[str] = set()
         self._changed = threading.Condition()
@@ -124,16 +126,27 @@ class Bench:
 
     @contextmanager
     def side(self, *, plain: bool) -> Iterator[None]:
-        """The operator runs only for its own side. Afterwards the cluster is empty again."""
-        if not plain:
-            self.operator.start()
-            wait_for(
-                lambda: self.client.get("Fabric", "compute").get("status", {}).get("nodes") == len(self.nodes)
-            )
-        usage.wait_until_quiet(self.pids)
-        yield
-        self.operator.kill()
+        """Leafwise is installed only for its own side. Afterwards the cluster is empty again."""
+        with nullcontext() if plain else self.installed() as flags:
+            if flags is not None:
+                self.operator.start(*flags)
+                wait_for(lambda: self.client.get("Fabric", "compute")["status"]["nodes"] == len(self.nodes))
+            yield
+            self.operator.kill()
         self.empty()
+
+    @contextmanager
+    def installed(self) -> Iterator[list[str]]:
+        """The chart's rights, Lease, stamp guard and webhook, with a local process in place of its pods.
+        Gives that process's flags."""
+        if self._bare:
+            yield []
+            return
+        release = WebhookRelease(Cluster(self.plane), self.plane.folder)
+        release.install()
+        self.plane.write_kubeconfig("operator", self.plane.service_account_token(release.namespace, NAME))
+        yield [*release.flags, f"--lease={release.namespace}/{NAME}"]
+        release.uninstall()
 
     def empty(self) -> None:
         """Straight in etcd: through the API, finalizers make this take longer than the run itself."""

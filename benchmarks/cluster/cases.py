@@ -40,6 +40,11 @@ def compare(bench: Bench, trial: Trial, rounds: int) -> str:
     for number in range(rounds):
         for plain in (True, False) if number % 2 == 0 else (False, True):
             with bench.side(plain=plain):
+                # The first job pays for new connections, and for compiling the API server's rules.
+                name = next(_names)
+                bench.create([gang(name, name, 2, plain=plain)])
+                bench.until_bound(name, 2)
+                usage.wait_until_quiet(bench.pids)
                 times[plain].append(trial(bench, next(_names), plain))
     plain_s, ours = statistics.median(times[True]), statistics.median(times[False])
     each = "; ".join(" ".join(f"{seconds:.2f}" for seconds in row) for row in times.values())
@@ -48,7 +53,7 @@ def compare(bench: Bench, trial: Trial, rounds: int) -> str:
 
 def footprint(bench: Bench) -> str:
     """Six pods on each node take most of its GPUs, so that every job waits."""
-    spec, operator = template("filler", 1)["spec"], bench.operator
+    spec = template("filler", 1)["spec"]
     pods = [
         {
             "apiVersion": "v1",
@@ -64,10 +69,15 @@ def footprint(bench: Bench) -> str:
     bench.create(pods)
     jobs = len(bench.nodes) // 5
     bench.create([gang(f"waits-{n}", "waits", 2 + n % 63, plain=False) for n in range(jobs)])
-    usage.wait_until_quiet(bench.pids)
+    with bench.installed() as flags:
+        usage.wait_until_quiet(bench.pids)
+        return f"{len(pods)} pods, {jobs} waiting jobs: {_start_and_idle(bench, flags, jobs)}"
 
+
+def _start_and_idle(bench: Bench, flags: list[str], jobs: int) -> str:
+    operator = bench.operator
     started, told = time.monotonic(), operator.log().count(_WAITS)
-    operator.start(wait=False)
+    operator.start(*flags, wait=False)
     seconds = []
     for count in (1, jobs):
         wait_for(lambda count=count: operator.log().count(_WAITS) >= told + count, timeout=PATIENCE_SECONDS)
@@ -81,6 +91,6 @@ def footprint(bench: Bench) -> str:
     peak = usage.peak_megabytes(operator.pid)
     operator.kill()
     return (
-        f"{len(pods)} pods, {jobs} waiting jobs: first reason after {seconds[0]:.1f} s, all after "
+        f"first reason after {seconds[0]:.1f} s, all after "
         f"{seconds[1]:.1f} s; peak {peak:.0f} MB; idle at {busy:.1%} of a core with {idle_writes} writes"
     )

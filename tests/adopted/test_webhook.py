@@ -57,7 +57,7 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
     cluster.create(inference_job("chat", 1))
     replicas = running(cluster, "chat", 1)
     assert groups_of(replicas) == {"b": 1}
-    assert template_gates(cluster, "Job") == template_gates(cluster, "Deployment") == [None]
+    assert (template_gates(cluster, "Job"), template_gates(cluster, "Deployment")) == ([[GATE]], [None])
 
     secret = release.secret()
     release.upgrade("--set=logFormat=json")

@@ -9,7 +9,6 @@ from leafwise.cluster.pods import Pod
 from leafwise.cluster.store import Index, Store
 from leafwise.controllers.context import Context
 from leafwise.controllers.family import Family
-from leafwise.controllers.previews import Previews
 
 
 class _OfJob(Protocol):
@@ -24,7 +23,6 @@ class OwnKind(Family[Key, T], Generic[T]):
         """`label` names the job on each of its pods."""
         super().__init__(context, lambda tracked: tracked.job.key, partial(work_name, jobs.resource.kind))
         self._label = label
-        self._previews = Previews(context)
         self._pods = Index(context.cache.pods, self._job_of)
         jobs.on_change(lambda job: self._queue.add(job.key))
 

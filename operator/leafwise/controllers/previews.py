@@ -56,8 +56,9 @@ class _Trial:
 
 
 class Previews:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, gated_by_webhook: bool = False) -> None:
         self._context = context
+        self._gated_by_webhook = gated_by_webhook
         self._trials: dict[str, _Trial] = {}
         self._slow_until: dict[str, float] = {}
         self._threads = ThreadPoolExecutor(8, "dry-run")
@@ -98,13 +99,11 @@ class Previews:
         )
 
     def as_written(self, owner: Object, template: Json) -> Json:
-        """The template for the Job or the Deployment. Where the webhook was seen to add the gate it is left
-        out, so that replicas can be replaced with no operator."""
+        """Where the webhook was seen to add the gate it is left out, so that replicas can be replaced with no
+        operator."""
         preview = self.of(owner, template)
         gates = preview.spec.get("schedulingGates", ()) if isinstance(preview, Preview) else ()
-        return (
-            without_gate(template) if self._context.settings.webhook and {"name": GATE} in gates else template
-        )
+        return without_gate(template) if self._gated_by_webhook and {"name": GATE} in gates else template
 
     def forget(self, uid: str) -> None:
         self._trials.pop(uid, None)
@@ -118,7 +117,7 @@ class Previews:
         client, settings = self._context.client, self._context.settings
         metadata = {key: template["metadata"].get(key) for key in ("labels", "annotations")}
         metadata |= {"namespace": owner.namespace, "generateName": f"{owner.name}-"}
-        spec = (without_gate(template) if settings.webhook else template)["spec"]
+        spec = (without_gate(template) if self._gated_by_webhook else template)["spec"]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         try:
             pod = client.create(PODS, pod, dry_run=True)

@@ -12,7 +12,7 @@ from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.inference import manifests
 from leafwise.controllers.inference.status import class_of, status_of
 from leafwise.controllers.own_kinds import OwnKind
-from leafwise.controllers.previews import OVER_QUOTA, Preview, Refusal, refusal
+from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal, refusal
 from leafwise.controllers.replicas import Replicas
 from leafwise.placement.demands import Eviction, Plan, Service, Wait
 from leafwise.placement.fit import Shape
@@ -36,6 +36,7 @@ class _Tracked:
 class InferenceJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.cache.inference_jobs, names.INFERENCE_JOB_LABEL)
+        self._previews = Previews(context, gated_by_webhook=context.settings.webhook)
         cache = context.cache
         cache.deployments.on_change(lambda deployment: self._queue.add(deployment.key))
         cache.pods.on_change(lambda pod: self._queue.add(key) if (key := self._job_of(pod)) else None)

@@ -16,7 +16,7 @@ from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.own_kinds import OwnKind
 from leafwise.controllers.placements import STARTING, Placement, Placements
 from leafwise.controllers.predictions import Sender
-from leafwise.controllers.previews import Preview, Refusal
+from leafwise.controllers.previews import Preview, Previews, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
 from leafwise.controllers.training.manifests import worker_template
@@ -49,11 +49,10 @@ class _Tracked:
 class TrainingJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.cache.training_jobs, names.TRAINING_JOB_LABEL)
+        self._previews = Previews(context)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)
-        self._lifecycle = Lifecycle(
-            context, self._placements, self._previews, lambda job, at: self._queue.add(job.key, at)
-        )
+        self._lifecycle = Lifecycle(context, self._placements, lambda job, at: self._queue.add(job.key, at))
         cache = context.cache
         # By namespace too, since anyone can name a foreign job as the owner of their own Job.
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and (job.namespace, job.owner.uid))

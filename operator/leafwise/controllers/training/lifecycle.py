@@ -24,7 +24,6 @@ from leafwise.controllers import endings
 from leafwise.controllers.context import Context
 from leafwise.controllers.endings import Ending
 from leafwise.controllers.placements import ADMITTED, Placement, Placements
-from leafwise.controllers.previews import Previews
 from leafwise.controllers.training import manifests
 from leafwise.controllers.training.demand import reserved_claims
 from leafwise.controllers.training.view import JobView
@@ -57,12 +56,10 @@ class Lifecycle:
         self,
         context: Context,
         placements: Placements,
-        previews: Previews,
         wake: Callable[[Object, float], object],
     ) -> None:
         self._context = context
         self._placements = placements
-        self._previews = previews
         self._wake = wake
 
     def step(self, view: JobView) -> None:
@@ -185,7 +182,8 @@ class Lifecycle:
     def _make_job(self, view: JobView) -> None:
         context = self._context
         self._make_service(view)
-        template = self._previews.as_written(view.job, manifests.worker_template(view.job, view.spec))
+        # It carries the gate, which spares each worker a call to the webhook.
+        template = manifests.worker_template(view.job, view.spec)
         body = manifests.indexed_job(
             view.job, view.spec, template, view.attempt, context.settings.accelerators
         )

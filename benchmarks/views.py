@@ -82,7 +82,8 @@ def browse(scene, document, folder):
         session.send("Performance.enable", {"timeDomain": "threadTicks"})
 
         def busy():
-            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            for _ in range(2):  # A card that comes into sight is coloured in the second frame.
+                page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
             return next(
                 m["value"]
                 for m in session.send("Performance.getMetrics")["metrics"]
@@ -103,9 +104,11 @@ def browse(scene, document, folder):
             for _ in range(10):
                 page.evaluate("document.getElementById('scroller').scrollTop += 100")
                 busy()
-        with timed("page: colouring every node anew", busy):
-            page.evaluate("location.hash = 'colour=load'")
-        page.evaluate("location.hash = ''")
+        with timed("page: letting the leaf go", busy):
+            page.evaluate("location.hash = ''")
+        for colour in ("load", "health", "class"):
+            with timed(f"page: colouring by {colour}", busy):
+                page.evaluate(f"location.hash = 'colour={colour}'")
         for scheme in ("light", "dark") if folder else ():
             page.emulate_media(color_scheme=scheme)
             page.screenshot(path=f"{folder}/{scheme}.png")

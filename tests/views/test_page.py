@@ -86,7 +86,8 @@ def test_the_page_follows_the_cluster(cluster, operator, client, page):
         for colour in ("Load", "Health", "Class"):
             page.get_by_role("link", name=colour, exact=True).click()
             expect(page.locator("#colours [aria-current=true]")).to_have_text(colour)
-            looks.add(page.locator(f'.node[data-name="{ring[0]}"]').get_attribute("style"))
+            node = page.locator(f'.node[data-name="{ring[0]}"]')
+            looks.add(node.evaluate("node => getComputedStyle(node).backgroundColor"))
         assert len(looks) == 3
         page.get_by_role("button", name="Dark").click()
         expect(page.locator("body")).to_have_css("background-color", "rgb(12, 16, 23)")

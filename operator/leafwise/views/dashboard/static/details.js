@@ -4,6 +4,8 @@ import { counted, el, empty, link, number, percent } from "./dom.js";
 import { localTime, pill, usesBar, workloadTitle } from "./lists.js";
 import { findingsOfNode, reach, shortName } from "./model.js";
 
+const TIMESTAMP = /\d{4}-\d\d-\d\dT[\d:]+Z/;
+
 const section = (title, items, list = "ul") => items.length > 0 && [el("h3", title), el(list, items)];
 const sentences = (title, texts) => section(title, texts.map((text) => el("li.sentence", text)));
 const chips = (title, kind, names) => section(title, [...new Set(names)].filter(Boolean).map((name) => link("a", { [kind]: name }, name)), "div.chips");
@@ -27,7 +29,7 @@ function waiting(model, { wait, advice }) {
     el("p", wait.summary),
     wait.position && el("p.soft", `Number ${wait.position} in line`, wait.estimatedStartTime && `, starts by ${localTime(wait.estimatedStartTime)}`),
     section(`Of ${counted(wait.nodes ?? 0, "node")}`, causes),
-    section("Any one of these starts it", advice.map((each) => el("li", each.text, each.command && command(each.command))), "ol.advice"),
+    section("Any one of these starts it", advice.map((each) => el("li", each.text.replace(TIMESTAMP, localTime), each.command && command(each.command))), "ol.advice"),
   ];
 }
 

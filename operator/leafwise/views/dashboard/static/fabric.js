@@ -8,15 +8,14 @@ const MOST_NODES_ACROSS = 64;
 
 const swatch = (kind, text) => el("li", el(`i.swatch.${kind}`), text);
 const ramp = (share) => `color-mix(in oklab, var(--accent) ${percent(Math.min(share, 1))}, var(--free))`;
-const flat = (colour) => `linear-gradient(${colour} 0 0)`;
 
+// A gradient costs many times what a colour does, so only a node with several uses has one.
 function stacked(gpus) {
+  const uses = USES.filter((use) => gpus[use]);
+  if (uses.length < 2) return `var(--${uses[0] ?? "free"})`;
   let from = 0;
-  const stops = USES.filter((use) => gpus[use]).map((use) => {
-    from += gpus[use];
-    return `var(--${use}) 0 ${percent(from / sum(gpus))}`;
-  });
-  return stops.length ? `linear-gradient(to top, ${stops})` : flat("var(--free)");
+  const stops = uses.map((use) => `var(--${use}) 0 ${percent((from += gpus[use]) / sum(gpus))}`);
+  return `linear-gradient(to top, ${stops})`;
 }
 
 const flagOf = (leaf) => ["shared", "degraded", "closed"].find((flag) => leaf[flag]);
@@ -32,7 +31,7 @@ export const COLOURS = {
   },
   load: {
     legend: () => [swatch("ramp", "0 to 100%"), el("li", "Nodes: GPUs in use. Leaves: uplink load, as the traffic model predicts it.")],
-    node: ({ gpus }) => flat(ramp(((gpus.serving ?? 0) + (gpus.training ?? 0) + (gpus.light ?? 0)) / (sum(gpus) || 1))),
+    node: ({ gpus }) => ramp(((gpus.serving ?? 0) + (gpus.training ?? 0) + (gpus.light ?? 0)) / (sum(gpus) || 1)),
     leaf: (leaf) => ({ kind: "load", fill: ramp(leaf.predictedUplinkLoad) }),
   },
   health: {
@@ -40,7 +39,7 @@ export const COLOURS = {
       swatch("shared", "shared leaf"), swatch("degraded", "degraded"), swatch("closed", "closed"),
       swatch("finding", "cabling finding"), swatch("port", "odd port"), swatch("unavailable", "node out of use"),
     ],
-    node: (node, model) => flat(node.trouble ? "var(--unavailable)" : findingsOfNode(model, node.name).length ? "var(--warn)" : "var(--free)"),
+    node: (node, model) => (node.trouble ? "var(--unavailable)" : findingsOfNode(model, node.name).length ? "var(--warn)" : "var(--free)"),
     leaf: (leaf, model) => ({ kind: flagOf(leaf) ?? (model.findings.some((each) => each.leaf === leaf.name) && "finding") }),
   },
 };
@@ -68,7 +67,7 @@ function mark(spec, kind, name) {
 function card(group) {
   const leaves = group.leaves.map((name) => mark("i.leaf", "leaf", name));
   const nodes = group.nodes.map((node) => {
-    const element = mark("i.node", "node", node.name);
+    const element = mark(node.odd ? "i.node.odd" : "i.node", "node", node.name);
     for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
     return element;
   });
@@ -84,13 +83,29 @@ function card(group) {
   return { element, leaves, nodes };
 }
 
+// Each fill becomes one rule, as the browser works out a rule once and an inline style for every element.
+const fills = new Map();
+const fillRules = new CSSStyleSheet();
+document.adoptedStyleSheets = [fillRules];
+
+function fillWith(element, fill) {
+  if (fill && !fills.has(fill)) {
+    fills.set(fill, `fill-${fills.size}`);
+    fillRules.insertRule(`#map .${fills.get(fill)} { background: ${fill}; }`);
+  }
+  const [old, wanted] = [[...element.classList].find((name) => name.startsWith("fill-")), fills.get(fill)];
+  if (old === wanted) return;
+  if (old) element.classList.remove(old);
+  if (wanted) element.classList.add(wanted);
+}
+
 function paint({ leaves, nodes }, group, model, colours) {
   group.leaves.forEach((name, rail) => {
     const { kind, fill } = model.leaf.has(name) ? colours.leaf(model.leaf.get(name), model) : { kind: "none" };
     leaves[rail].dataset.look = kind || "";
-    leaves[rail].style.background = fill ?? "";
+    fillWith(leaves[rail], fill);
   });
-  group.nodes.forEach((node, index) => nodes[index].style.setProperty("--fill", colours.node(node, model)));
+  group.nodes.forEach((node, index) => fillWith(nodes[index], colours.node(node, model)));
 }
 
 let layout = "";
@@ -106,9 +121,14 @@ const watcher = new IntersectionObserver((entries) => {
   }
 }, { root: byId("scroller"), rootMargin: "200px" });
 
-export function drawFabric(model, colour) {
-  const map = byId("map");
+export function colourFabric(model, colour) {
   refill(byId("legend"), model.node.size ? COLOURS[colour].legend() : []);
+  repaint = (name) => paint(cards.get(name), model.group.get(name), model, COLOURS[colour]);
+  for (const [name, { element }] of cards) if (near.has(element)) repaint(name);
+}
+
+export function drawFabric(model) {
+  const map = byId("map");
   const wanted = JSON.stringify([model.fabric?.name, model.spines.map((spine) => [spine.name, spine.groups.map((group) => group.name)])]);
   if (wanted !== layout) {
     layout = wanted;
@@ -124,21 +144,18 @@ export function drawFabric(model, colour) {
     const spine = model.spines[index];
     refill(heading, spine.name, el("span", `${number(spine.gpus.free)} of ${number(sum(spine.gpus))} free`));
   });
-  repaint = (name) => paint(cards.get(name), model.group.get(name), model, COLOURS[colour]);
   for (const [name, drawn] of cards) {
     const group = outline(model.group.get(name), model);
     const shape = JSON.stringify(group);
-    const isNear = near.has(drawn.element);
-    if (shape !== drawn.shape) {
-      const fresh = { ...card(group), shape };
-      const hadFocus = drawn.element.contains(document.activeElement);
-      watcher.unobserve(drawn.element);
-      drawn.element.replaceWith(fresh.element);
-      watcher.observe(fresh.element);
-      cards.set(name, fresh);
-      if (hadFocus) focusGroup(fresh.element);
-    }
-    if (isNear) repaint(name);
+    if (shape === drawn.shape) continue;
+    const fresh = { ...card(group), shape };
+    const hadFocus = drawn.element.contains(document.activeElement);
+    if (near.has(drawn.element)) near.add(fresh.element);
+    watcher.unobserve(drawn.element);
+    drawn.element.replaceWith(fresh.element);
+    watcher.observe(fresh.element);
+    cards.set(name, fresh);
+    if (hadFocus) focusGroup(fresh.element);
   }
   if (cards.size && !map.querySelector("a[tabindex='0']")) map.querySelector(".group > a").tabIndex = 0;
 }

@@ -2,7 +2,7 @@
 
 import { details } from "./details.js";
 import { byId, counted, current, el, href, link, refill, route } from "./dom.js";
-import { COLOURS, drawFabric, fitToScreen, highlight, moveFocus, tipFor } from "./fabric.js";
+import { COLOURS, colourFabric, drawFabric, fitToScreen, highlight, moveFocus, tipFor } from "./fabric.js";
 import { TABS, list, searchResults, totals } from "./lists.js";
 import { indexed } from "./model.js";
 
@@ -33,7 +33,8 @@ function render() {
   const isNew = shown !== (shown = JSON.stringify([view.kind, view.name, view.tab, view.q]));
   renderFrame(view, colour);
   renderPanel(view);
-  if (isOutdated || isRecoloured) drawFabric(model, colour);
+  if (isOutdated) drawFabric(model);
+  if (isOutdated || isRecoloured) colourFabric(model, colour);
   highlight(model, view, isNew);
   if (isNew) byId("panel").scrollTop = 0;
   explain();

@@ -19,10 +19,11 @@ def main(faults: int, seed: int) -> None:
         with Chaos(cluster, seed) as chaos:
             try:
                 chaos.start_canaries()
-                with click.progressbar(range(faults), label="Injecting faults") as steps:
-                    for _ in steps:
-                        chaos.inject(chaos.draw(QUICK_FAULTS | SLOW_FAULTS))
-                        assert not chaos.auditor.violations, chaos.auditor.violations[:3]
+                for number in range(1, faults + 1):
+                    chaos.inject(chaos.draw(QUICK_FAULTS | SLOW_FAULTS))
+                    assert not chaos.auditor.violations, chaos.auditor.violations[:3]
+                    if number % 100 == 0:
+                        click.echo(f"{number} of {faults} faults", err=True)
                 chaos.verify()
             except AssertionError:
                 click.echo(cluster.describe(), err=True)

@@ -1,5 +1,8 @@
 """Shapes, and getting them back when nodes go."""
 
+import os
+import signal
+
 from tests.support.auditor import Auditor
 from tests.support.jobs import (
     event_reasons,
@@ -89,3 +92,30 @@ def test_a_node_that_keeps_rejecting_pods_is_avoided_at_no_cost(cluster, operato
     reaches(cluster, "train", "Running", attempt=3, restarts=0)
     cluster.create(training_job("other", 1))
     waits(cluster, "other", "InsufficientCapacity", "1 avoided for rejecting pods")
+
+
+def test_a_job_made_again_does_not_wait_for_the_garbage_collector(cluster, operator):
+    """After an API server restart it can miss the deletion, and then never takes what the first job made."""
+    wire(cluster, 2, 1)
+    jobs = [training_job("train", 2), inference_job("chat", 1)]
+    for job in jobs:
+        cluster.create(job)
+    running(cluster, "train", 2)
+    running(cluster, "chat", 1)
+
+    collector = cluster.plane.pid("kube-controller-manager")
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        for job in jobs:
+            cluster.delete(job["kind"], job["metadata"]["name"])
+        uids = {cluster.create(job)["metadata"]["uid"] for job in jobs}
+
+        def owners():
+            made = (each for kind in ("Job", "Service", "Deployment") for each in cluster.list(kind))
+            return {each["metadata"]["ownerReferences"][0]["uid"] for each in made}
+
+        cluster.wait_for(lambda: owners() <= uids, "the first jobs' objects to go", timeout=20)
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    reaches(cluster, "train", "Running", attempt=1)
+    running(cluster, "chat", 1)

@@ -35,9 +35,9 @@ class _Tracked:
 
 class InferenceJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, context.cache.inference_jobs, names.INFERENCE_JOB_LABEL)
-        self._previews = Previews(context, gated_by_webhook=context.settings.webhook)
         cache = context.cache
+        super().__init__(context, cache.inference_jobs, names.INFERENCE_JOB_LABEL, cache.deployments)
+        self._previews = Previews(context, gated_by_webhook=context.settings.webhook)
         cache.deployments.on_change(lambda deployment: self._queue.add(deployment.key))
         cache.pods.on_change(lambda pod: self._queue.add(key) if (key := self._job_of(pod)) else None)
 
@@ -140,6 +140,7 @@ class InferenceJobs(OwnKind[_Tracked]):
 
     def _act(self, tracked: _Tracked) -> None:
         job, context = tracked.job, self._context
+        self._remove_leftovers(job)
         try:
             tracked.obstacle = self._write_deployment(tracked)
         except ApiError as error:
@@ -156,12 +157,8 @@ class InferenceJobs(OwnKind[_Tracked]):
                 tracked.replicas.steer_scale_down(again)
 
     def _write_deployment(self, tracked: _Tracked) -> Wait | None:
-        job, spec, client, store = (
-            tracked.job,
-            tracked.spec,
-            self._context.client,
-            self._context.cache.deployments,
-        )
+        job, spec = tracked.job, tracked.spec
+        client, store = self._context.client, self._context.cache.deployments
         current = self._deployment(job)
         if current is None and (raw := client.get(DEPLOYMENTS, *job.key)) and not job.owns(Object.read(raw)):
             owner = Object.read(raw).owner

@@ -48,12 +48,12 @@ class _Tracked:
 
 class TrainingJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, context.cache.training_jobs, names.TRAINING_JOB_LABEL)
+        cache = context.cache
+        super().__init__(context, cache.training_jobs, names.TRAINING_JOB_LABEL, cache.jobs, cache.services)
         self._previews = Previews(context)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)
         self._lifecycle = Lifecycle(context, self._placements, lambda job, at: self._queue.add(job.key, at))
-        cache = context.cache
         # By namespace too, since anyone can name a foreign job as the owner of their own Job.
         self._batch_jobs = Index(cache.jobs, lambda job: job.owner and (job.namespace, job.owner.uid))
         cache.pods.listen(self._pod_changed)
@@ -148,6 +148,7 @@ class TrainingJobs(OwnKind[_Tracked]):
         )
 
     def _act(self, tracked: _Tracked) -> None:
+        self._remove_leftovers(tracked.job)
         for _ in range(_MOST_STEPS):
             view = self._view(tracked)
             try:

@@ -207,7 +207,7 @@ class Lifecycle:
             if owner and owner.uid == view.job.uid:
                 return existing
             if owner and (owner.kind, owner.name) == (TRAINING_JOBS.kind, view.job.name):
-                raise  # It was an earlier job's of this name, and the garbage collector is about to take it.
+                raise  # It was an earlier job's of this name, and is about to be removed.
             raise Refused(
                 "NameTaken", f"A {resource.kind} named {name} exists already, and is not its own."
             ) from None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from leafwise.controllers.telemetry.poller import Poller
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.telemetry.inventory import Host, Inventory, Member, Workload
+from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus
 from leafwise.telemetry.source import Source
 from tests.telemetry.backfill import Samples
@@ -41,7 +41,7 @@ def main() -> None:
     graph = build_graph("compute", rail_optimised(parser.parse_args().groups, GROUP, 8, 8))
     nodes = list(graph.attachments)
     members = [Member(("team", node), node, 8) for node in nodes]
-    jobs = [Workload(work=f"job-{n}", members=tuple(members[n : n + 8])) for n in range(0, len(nodes), 8)]
+    jobs = [ObservedWork(work=f"job-{n}", members=tuple(members[n : n + 8])) for n in range(0, len(nodes), 8)]
     with prometheus(history=past(nodes)) as url:
         poller = Poller(Prometheus(Source(url=url)), runs_slo_queries=False)
         for _ in range(3):

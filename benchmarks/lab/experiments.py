@@ -17,11 +17,11 @@ from benchmarks.lab.training import Gang, Step
 from leafwise.api.base import Json
 from leafwise.api.traffic import Collective
 from leafwise.fabric.graph import FabricGraph
-from leafwise.traffic.collectives import Algorithm, Workload
+from leafwise.traffic.collectives import Algorithm, TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import TrafficModel
 
-TRAINING = Workload(bytes_per_step=3 * 2**19, compute_seconds=0.1, algorithm=Algorithm.RING)
+TRAINING = TrainingStep(bytes_per_step=3 * 2**19, compute_seconds=0.1, algorithm=Algorithm.RING)
 _SENDING = replace(TRAINING, compute_seconds=0)
 
 # Each tries one term of the model: the nodes of each gang, by rank, and what they run.
@@ -126,7 +126,7 @@ def check(network: Network, graph: FabricGraph, name: str) -> Json:
     }
 
 
-def _predict(graph: FabricGraph, gangs: Sequence[Sequence[str]], workload: Workload) -> Contention:
+def _predict(graph: FabricGraph, gangs: Sequence[Sequence[str]], workload: TrainingStep) -> Contention:
     """Nothing is fitted. Links that are SCALE times faster take as long over SCALE times the bytes."""
     contention = Contention(TrafficModel(graph))
     scaled = replace(workload, bytes_per_step=workload.bytes_per_step * SCALE)

@@ -14,7 +14,7 @@ import torch.distributed as distributed
 from benchmarks.lab.hosts import FORK, LONGEST_LIFE_SECONDS, Program, take_cores
 from benchmarks.lab.network import DEVICE, LabError, Network
 from leafwise.api.traffic import Collective
-from leafwise.traffic.collectives import Workload
+from leafwise.traffic.collectives import TrainingStep
 
 
 class Step(NamedTuple):
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 class Gang:
-    def __init__(self, network: Network, nodes: Sequence[str], workload: Workload) -> None:
+    def __init__(self, network: Network, nodes: Sequence[str], workload: TrainingStep) -> None:
         self._workload, self._size = workload, len(nodes)
         self._stepped = FORK.Semaphore(0)
         self._stopping = FORK.Event()

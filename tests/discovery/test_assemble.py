@@ -4,7 +4,7 @@ import pytest
 
 from leafwise.api.fabric import FabricSpec
 from leafwise.discovery.assemble import fabric_spec
-from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.fabric.graph import build_graph
 
 
@@ -22,8 +22,8 @@ def racks(leaves: str, hosts: int = 4) -> list[Cable]:
 
 
 def spec_of(cables: list[Cable]) -> FabricSpec:
-    spec = fabric_spec(Survey(cables=tuple(cables)))
-    assert spec == fabric_spec(Survey(cables=tuple(reversed(cables))))
+    spec = fabric_spec(CableSurvey(cables=tuple(cables)))
+    assert spec == fabric_spec(CableSurvey(cables=tuple(reversed(cables))))
     return spec
 
 

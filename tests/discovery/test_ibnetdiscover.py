@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from leafwise.api.fabric import FabricSpec
 from leafwise.discovery import infiniband, sources
 from leafwise.discovery.assemble import fabric_spec
-from leafwise.discovery.cables import DiscoveryError, Survey
+from leafwise.discovery.cables import CableSurvey, DiscoveryError
 from leafwise.discovery.formats import read_cables
 from leafwise.discovery.ibnetdiscover_writer import write_dump
 from leafwise.fabric.graph import FabricError, build_graph
@@ -20,7 +20,7 @@ SPEC = rail_optimised(groups=2, nodes_per_group=2, rails=2, groups_per_spine=1)
 DUMP = write_dump(SPEC)
 
 
-def survey(*dumps: str | bytes) -> Survey:
+def survey(*dumps: str | bytes) -> CableSurvey:
     streams = (io.BytesIO(dump.encode() if isinstance(dump, str) else dump) for dump in dumps)
     return read_cables([sources.read_stream("dump", stream) for stream in streams])
 

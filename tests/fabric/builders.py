@@ -1,4 +1,4 @@
-from leafwise.api.fabric import FabricSpec, SwitchSpec, Wiring
+from leafwise.api.fabric import FabricSpec, SwitchSpec, WiringEntry
 from leafwise.api.network import Role
 from leafwise.fabric.graph import FabricGraph, build_graph
 
@@ -8,7 +8,7 @@ def graph_of(
 ) -> FabricGraph:
     """From ``{"n[1-2]": "a0 -"}``, where ``-`` is a port that is not cabled."""
     entries = tuple(
-        Wiring(nodes=nodes, leaves=tuple("" if leaf == "-" else leaf for leaf in leaves.split()))
+        WiringEntry(nodes=nodes, leaves=tuple("" if leaf == "-" else leaf for leaf in leaves.split()))
         for nodes, leaves in wiring.items()
     )
     switches = tuple(SwitchSpec(name=name, parent=parent) for name, parent in (parents or {}).items())

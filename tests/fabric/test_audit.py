@@ -4,7 +4,7 @@ import pytest
 
 from leafwise.api.fabric import FabricSpec
 from leafwise.discovery.assemble import fabric_spec
-from leafwise.discovery.cables import HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import CableSurvey, HostCable, SwitchCable
 from leafwise.discovery.links import weak_links
 from leafwise.fabric.audit import audit, sample
 from leafwise.fabric.capacity import oversubscription
@@ -50,7 +50,7 @@ def test_slow_and_narrow_links() -> None:
     cables = [HostCable(f"n{n}", "ib0", "a", 200, 4) for n in range(3, 8)]
     cables += [HostCable(host, "ib0", "a", *rate) for host, rate in odd.items()]
     cables += [SwitchCable("a", "s", *rate) for rate in [(200, 4)] * 3 + [(100, 4), (50, 1)]]
-    survey = Survey(cables=tuple(cables))
+    survey = CableSurvey(cables=tuple(cables))
     graph = build_graph("f", fabric_spec(survey))
     assert [f"{each.type}: {each.message}" for each in audit(graph, weak_links(survey))] == [
         "SlowLink: n1 ib0 on a runs at 100 Gb/s; its neighbours run at 200",

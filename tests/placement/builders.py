@@ -11,8 +11,7 @@ from typing import Any
 
 import pytest
 
-from leafwise.api.fabric import FabricSpec, SwitchSpec
-from leafwise.api.fabric import Wiring as WiringEntry
+from leafwise.api.fabric import FabricSpec, SwitchSpec, WiringEntry
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import Role, TrafficClass
 from leafwise.fabric.graph import FabricGraph, build_graph

@@ -1,5 +1,5 @@
 from leafwise.placement.demands import PodSet
-from leafwise.placement.fit import HostPort, Requirement, Shape, Taint, Term, Toleration
+from leafwise.placement.fit import AffinityTerm, HostPort, Requirement, Shape, Taint, Toleration
 from tests.placement.builders import GPU, Row, gang, light, node, service, shape, stranger, table
 
 REPAIR = Taint("repair", "soon")
@@ -49,16 +49,18 @@ def port_beside(theirs, ours):
         waits=REFUSED),
     Row("node selector", "aa", [node("a2", labels={"model": "h100"}), job(selector=(H100,))],
         waits=REFUSED, says={"job": "1 outside the node selector model"}),
-    Row("affinity In", "aaa", needing(Term((H100,))), {"job": "a2"}),
+    Row("affinity In", "aaa", needing(AffinityTerm((H100,))), {"job": "a2"}),
     Row("affinity NotIn takes a missing label", "aaa",
-        needing(Term((Requirement("gen", "NotIn", ("4", "5")),))), {"job": "a3"}),
-    Row("affinity Exists", "aaa", needing(Term((Requirement("model", "Exists"),))), {"job": "a2"}),
-    Row("affinity DoesNotExist", "aaa", needing(Term((Requirement("gen", "DoesNotExist"),))), {"job": "a3"}),
-    Row("affinity Gt", "aaa", needing(Term((Requirement("gen", "Gt", ("4",)),))), {"job": "a2"}),
-    Row("affinity Lt", "aaa", needing(Term((Requirement("gen", "Lt", ("4",)),))), waits=REFUSED),
+        needing(AffinityTerm((Requirement("gen", "NotIn", ("4", "5")),))), {"job": "a3"}),
+    Row("affinity Exists", "aaa", needing(AffinityTerm((Requirement("model", "Exists"),))), {"job": "a2"}),
+    Row("affinity DoesNotExist", "aaa",
+        needing(AffinityTerm((Requirement("gen", "DoesNotExist"),))), {"job": "a3"}),
+    Row("affinity Gt", "aaa", needing(AffinityTerm((Requirement("gen", "Gt", ("4",)),))), {"job": "a2"}),
+    Row("affinity Lt", "aaa", needing(AffinityTerm((Requirement("gen", "Lt", ("4",)),))), waits=REFUSED),
     Row("affinity by name, in the second term", "aaa",
-        needing(Term(), Term(names=(Requirement("metadata.name", "In", ("a3",)),))), {"job": "a3"}),
-    Row("an empty term matches nothing", "aa", needing(Term()),
+        needing(AffinityTerm(), AffinityTerm(names=(Requirement("metadata.name", "In", ("a3",)),))),
+        {"job": "a3"}),
+    Row("an empty term matches nothing", "aa", needing(AffinityTerm()),
         waits=REFUSED, says={"job": "2 outside the node affinity"}),
     Row("a host port is taken", "aa", port_beside(HostPort(80, address="10.0.0.1"), HostPort(80)),
         waits={"job": "InsufficientCapacity"}, says={"job": "1 with the host port taken (stranger)"}),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from leafwise.api.base import Json
 from leafwise.api.fabric import FabricSpec
 from leafwise.fabric.graph import build_graph
-from leafwise.telemetry.inventory import Host, Inventory, Member, Workload
+from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus
 from leafwise.telemetry.report import report
 from leafwise.telemetry.source import Source
@@ -24,10 +24,12 @@ STORAGE = {
     "rails": ["mlx5_8"],
     "wiring": [{"nodes": "a[1-2],b[1-2]", "leaves": ["store"]}],
 }
-TRAINING = Workload(work="job", members=tuple(Member(("team", f"worker-{node}"), node, 4) for node in NODES))
+TRAINING = ObservedWork(
+    work="job", members=tuple(Member(("team", f"worker-{node}"), node, 4) for node in NODES)
+)
 
 
-def inventory(*workloads: Workload, compute: Json = COMPUTE) -> Inventory:
+def inventory(*workloads: ObservedWork, compute: Json = COMPUTE) -> Inventory:
     return Inventory(
         nodes={node: Host(4, (address(number),)) for number, node in enumerate(NODES)},
         graphs=tuple(
@@ -59,5 +61,5 @@ def reader(url: str, case: str, **fields: object) -> Prometheus:
     return Prometheus(Source(url=url, labels={"case": case}, **fields))
 
 
-def diagnosed(url: str, case: str, workload: Workload = TRAINING, price: float | None = None) -> Json:
+def diagnosed(url: str, case: str, workload: ObservedWork = TRAINING, price: float | None = None) -> Json:
     return report(reader(url, case), inventory(workload), workload, END, price)

@@ -27,7 +27,7 @@ def ask(source: Source | None) -> None:
     with reading(source) as server:
         try:
             click.echo(server.query("up")[0].value)
-        except prometheus.Refused as error:
+        except prometheus.QueryRefused as error:
             raise click.ClickException(f"refused: {error}") from None
 
 

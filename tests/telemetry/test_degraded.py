@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leafwise.controllers.reporting import Verdict
-from leafwise.controllers.telemetry.conditions import Finding, Steady
+from leafwise.controllers.telemetry.conditions import Remark, Steady
 from leafwise.placement.wiring import Leaf
 from leafwise.telemetry.degraded import DegradedLinks
 from leafwise.telemetry.faults import REASONS, Fault, Link
@@ -72,7 +72,7 @@ def test_the_cap_holds_and_no_sick_node_is_swapped_for_another(polls: list[dict[
 def test_a_condition_changes_only_with_a_lasting_finding() -> None:
     steady = Steady()
     shown = [
-        steady.settle({"job": Finding(Verdict("Diagnosed", True, reason, str(poll)))})["job"].message
+        steady.settle({"job": Remark(Verdict("Diagnosed", True, reason, str(poll)))})["job"].message
         for poll, reason in enumerate("AABABBB")
     ]
     assert "".join(shown) == "0000055"

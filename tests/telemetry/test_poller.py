@@ -16,7 +16,7 @@ from leafwise.placement.wiring import Leaf
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.coverage import coverage
 from leafwise.telemetry.faults import find_faults
-from leafwise.telemetry.inventory import Host, Inventory, Member, Workload
+from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus
 from leafwise.telemetry.slo import from_histograms
 from leafwise.telemetry.source import Source
@@ -50,7 +50,7 @@ def counted(url: str) -> Iterator[tuple[Prometheus, list[str]]]:
         yield Prometheus(Source(url=f"http://{address}")), queries
 
 
-def service(number: int, query: str | None = None) -> Workload:
+def service(number: int, query: str | None = None) -> ObservedWork:
     return replace(TRAINING, work=f"chat-{number}", serves=True, slo=Slo(latency="1s", query=query))
 
 

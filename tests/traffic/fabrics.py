@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from leafwise.api.fabric import FabricSpec, SwitchSpec, Transport, Wiring
+from leafwise.api.fabric import FabricSpec, SwitchSpec, Transport, WiringEntry
 from leafwise.api.traffic import Performance
 from leafwise.fabric.graph import FabricGraph, build_graph
-from leafwise.traffic.collectives import Workload
+from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.model import JobTraffic, TrafficModel
 from leafwise.traffic.transports import ASSUMED, BYTES_PER_GIGABIT
 
@@ -31,7 +31,9 @@ def fabric(
     spec = FabricSpec(
         transport=Transport.INFINIBAND,
         link_gbps=LINK_GBPS,
-        wiring=tuple(Wiring(nodes=node, leaves=its) for node, its in {**leaves, **(recabled or {})}.items()),
+        wiring=tuple(
+            WiringEntry(nodes=node, leaves=its) for node, its in {**leaves, **(recabled or {})}.items()
+        ),
         switches=tuple(
             SwitchSpec(name=name, parent=parent, uplink_gbps=gbps.get(name))
             for name, parent in (parents | {"ab": "core", "cd": "core"}).items()
@@ -42,4 +44,4 @@ def fabric(
 
 
 def route(model: TrafficModel, nodes: str, size: float, **fields: Any) -> JobTraffic:
-    return model.route(nodes.split(), Workload(bytes_per_step=size * UNIT, **fields))
+    return model.route(nodes.split(), TrainingStep(bytes_per_step=size * UNIT, **fields))

@@ -8,7 +8,7 @@ from leafwise.api.link_report import Port
 from leafwise.discovery import lldpctl
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.lldp import host_links
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 
 
 class EthernetProbe:
@@ -21,7 +21,7 @@ class EthernetProbe:
         """The ports that hear a switch, and what went wrong."""
         try:
             text = run_tool("lldpcli", *self._socket, "-f", "json0", "show", "neighbors", "details")
-            neighbours = lldpctl.parse(Source("the output of lldpcli", text)).neighbours
+            neighbours = lldpctl.parse(InputFile("the output of lldpcli", text)).neighbours
         except (ProbeError, DiscoveryError) as error:
             return [], [str(error)]
         return [self._port(device, each) for device, each in host_links(self._node, neighbours).items()], []

@@ -112,7 +112,7 @@ def _read_uplinks(local: _LocalPort) -> _Uplinks:
     return _Uplinks(listed or None, round(sum(rates)) or None if all(rates) else None)
 
 
-def _leads_to_a_switch(local: _LocalPort, link: iblinkinfo.Link) -> bool:
+def _leads_to_a_switch(local: _LocalPort, link: iblinkinfo.LinkLine) -> bool:
     """It asks only where the line leaves a doubt. No adapter has a ninth port."""
     if _HOST_ADAPTER.search(link.peer_description) or infiniband.is_aggregation_node(link.peer_description):
         return False

@@ -39,7 +39,7 @@ class Transport(StrEnum):
     ETHERNET = "Ethernet"
 
 
-class Wiring(Model):
+class WiringEntry(Model):
     """Nodes that are cabled alike."""
 
     model_config = ConfigDict(
@@ -156,7 +156,7 @@ class FabricSpec(Model):
     """The rate of one node port, in Gb/s."""
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """The usual device on each rail, in order, such as `mlx5_0`."""
-    wiring: tuple[Wiring, ...] = Field(default=(), min_length=1, max_length=MAX_WIRING_ENTRIES)
+    wiring: tuple[WiringEntry, ...] = Field(default=(), min_length=1, max_length=MAX_WIRING_ENTRIES)
     """Which nodes are cabled to which leaves. A node appears in one entry only."""
     discovery: Discovery | None = None
     """In place of `wiring`: the operator keeps the wiring current by itself, and never writes to `spec`."""

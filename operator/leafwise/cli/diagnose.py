@@ -15,7 +15,7 @@ from leafwise.telemetry.source import Source
 
 if TYPE_CHECKING:
     from leafwise.cluster.cache import Cache
-    from leafwise.telemetry.inventory import Inventory, Workload
+    from leafwise.telemetry.inventory import Inventory, ObservedWork
 
 _SHARE, _GBPS = "{:.0%}", "{:,.1f} Gb/s"
 _EVIDENCE = {
@@ -70,7 +70,7 @@ def command(
     click.echo(json.dumps(found, indent=2) if output == "json" else "\n".join(_lines(found)))
 
 
-def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "Workload":
+def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "ObservedWork":
     from leafwise.cluster.objects import work_name
 
     kind, _, name = job.rpartition("/")

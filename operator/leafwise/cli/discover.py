@@ -15,7 +15,7 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.formats import read_cables
 from leafwise.discovery.links import weak_links
 from leafwise.discovery.selection import select_ports
-from leafwise.discovery.sources import Source, read_argument
+from leafwise.discovery.sources import InputFile, read_argument
 from leafwise.discovery.table import Columns
 from leafwise.fabric import audit, hostlist
 from leafwise.fabric.capacity import oversubscription
@@ -145,7 +145,7 @@ def command(
         raise click.ClickException(f"the audit has {len(findings) + len(unmatched)} finding(s)")
 
 
-def _unmatched(graph: FabricGraph, listing: Source) -> list[str]:
+def _unmatched(graph: FabricGraph, listing: InputFile) -> list[str]:
     """The listing is kubectl's table, or what `-o name` gives."""
     words = (line.split()[0].removeprefix("node/") for _, line in listing.lines() if line)
     nodes = [word for word in words if word != "NAME"]

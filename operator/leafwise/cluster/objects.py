@@ -11,7 +11,7 @@ Key = tuple[str, str]
 """Namespace and name."""
 
 
-class Owner(NamedTuple):
+class OwnerReference(NamedTuple):
     kind: str
     name: str
     uid: str
@@ -40,10 +40,10 @@ def identity(raw: Json) -> Json:
     }
 
 
-def controller_of(metadata: Json) -> Owner | None:
+def controller_of(metadata: Json) -> OwnerReference | None:
     for each in metadata.get("ownerReferences") or ():
         if each.get("controller"):
-            return Owner(each["kind"], each["name"], each["uid"])
+            return OwnerReference(each["kind"], each["name"], each["uid"])
     return None
 
 
@@ -54,7 +54,7 @@ class Object(Record):
     generation: int
     created: float
     deleting: bool
-    owner: Owner | None
+    owner: OwnerReference | None
     labels: dict[str, str]
     annotations: dict[str, str]
     spec: Json

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.cluster.nodes import interned
-from leafwise.cluster.objects import Owner, Record, controller_of, identity, seconds
+from leafwise.cluster.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape, volume_claims
 from leafwise.placement.fit import Shape
 
@@ -52,7 +52,7 @@ class Pod(Record):
     labels: dict[str, str]
     annotations: dict[str, str]
     """Only those that concern Leafwise."""
-    owner: Owner | None
+    owner: OwnerReference | None
     created: float
     shape: Shape
     pinnable: bool

@@ -12,7 +12,7 @@ from kubernetes.utils.quantity import parse_quantity
 from leafwise.api.base import Json
 from leafwise.api.names import CLASS_LABEL, HOSTNAME_LABEL
 from leafwise.api.selector import LabelSelector
-from leafwise.placement.fit import ANY_ADDRESS, HostPort, Requirement, Shape, Term, Toleration
+from leafwise.placement.fit import ANY_ADDRESS, AffinityTerm, HostPort, Requirement, Shape, Toleration
 
 # DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
 _DEVICES = HostPort(0, "DRA")
@@ -137,12 +137,12 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
                 yield HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
 
 
-def read_term(term: Json) -> Term:
+def read_term(term: Json) -> AffinityTerm:
     def requirements(part: str) -> tuple[Requirement, ...]:
         rows = term.get(part) or ()
         return tuple(Requirement(row["key"], row["operator"], tuple(row.get("values") or ())) for row in rows)
 
-    return Term(requirements("matchExpressions"), requirements("matchFields"))
+    return AffinityTerm(requirements("matchExpressions"), requirements("matchFields"))
 
 
 def _toleration(raw: Json) -> Toleration:

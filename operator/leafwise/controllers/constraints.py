@@ -8,13 +8,13 @@ from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import VOLUME_CLAIMS, VOLUMES
 from leafwise.cluster.shapes import read_term
 from leafwise.placement.demands import Plan
-from leafwise.placement.fit import Requirement, Shape, Term
+from leafwise.placement.fit import AffinityTerm, Requirement, Shape
 from leafwise.placement.snapshot import Snapshot
 
 _VOLUME_SECONDS = 30
 _SHUN_SECONDS = 600
 
-Terms = tuple[Term, ...]
+Terms = tuple[AffinityTerm, ...]
 
 
 class Constraints:
@@ -33,7 +33,7 @@ class Constraints:
             shape = _narrowed(shape, self._reach_of_volume((namespace, claim)))
         if work in self._shunned:
             not_there = Requirement("metadata.name", "NotIn", tuple(sorted(self._shunned[work][1])))
-            shape = _narrowed(shape, (Term(names=(not_there,)),))
+            shape = _narrowed(shape, (AffinityTerm(names=(not_there,)),))
         return shape
 
     def shun(self, work: str, pod: Pod) -> None:
@@ -72,5 +72,7 @@ def _narrowed(shape: Shape, terms: Terms | None) -> Shape:
         return shape
     if shape.affinity is None:
         return shape._replace(affinity=terms)
-    both = (Term(a.labels + b.labels, a.names + b.names) for a in shape.affinity if any(a) for b in terms)
+    both = (
+        AffinityTerm(a.labels + b.labels, a.names + b.names) for a in shape.affinity if any(a) for b in terms
+    )
     return shape._replace(affinity=tuple(both))

@@ -13,7 +13,7 @@ from leafwise.cluster.store import Store
 from leafwise.controllers.reporting import Verdict
 from leafwise.discovery import node_labels, reports
 from leafwise.discovery.assemble import fabric_spec
-from leafwise.discovery.cables import DiscoveryError, Survey
+from leafwise.discovery.cables import CableSurvey, DiscoveryError
 from leafwise.discovery.last_known import with_last_known
 from leafwise.discovery.links import weak_links
 from leafwise.discovery.load import first_problem
@@ -114,11 +114,11 @@ def _discover(
         recalled=tuple(sorted(lost)),
         reported={} if source else devices,
         notes=survey.warnings,
-        weak_links=tuple(weak_links(Survey(cables=tuple(cables)))),
+        weak_links=tuple(weak_links(CableSurvey(cables=tuple(cables)))),
     )
 
 
-def _from_agents(spec: FabricSpec, found: list[LinkReport]) -> tuple[Survey, Verdict]:
+def _from_agents(spec: FabricSpec, found: list[LinkReport]) -> tuple[CableSurvey, Verdict]:
     """With what to say if the survey is empty."""
     assert spec.discovery is not None
     patterns = (spec.discovery.agent and spec.discovery.agent.devices) or spec.rails or ()
@@ -132,11 +132,11 @@ def _from_agents(spec: FabricSpec, found: list[LinkReport]) -> tuple[Survey, Ver
     try:
         survey = select_ports(survey, patterns)
     except DiscoveryError as error:
-        survey, cause = Survey(cables=()), f"In the agents' reports {error}"
+        survey, cause = CableSurvey(cables=()), f"In the agents' reports {error}"
     return survey, _not_ready("NoPortsReported", cause)
 
 
-def _merged(spec: FabricSpec, survey: Survey) -> FabricSpec:
+def _merged(spec: FabricSpec, survey: CableSurvey) -> FabricSpec:
     """What the spec says wins over what was found."""
     found = fabric_spec(survey, spec.rails or ())
     switches = {switch.name: switch for switch in (*(found.switches or ()), *(spec.switches or ()))}

@@ -10,7 +10,7 @@ from leafwise.cluster.shapes import amount
 from leafwise.placement.claims import Claim
 from leafwise.placement.snapshot import Snapshot
 from leafwise.placement.wiring import Wiring
-from leafwise.traffic.collectives import Workload
+from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
 
@@ -132,10 +132,10 @@ class Predictions:
         )
 
 
-def _workload(sender: Sender, rails: tuple[int, ...]) -> Workload:
+def _workload(sender: Sender, rails: tuple[int, ...]) -> TrainingStep:
     traffic = sender.traffic
     size = traffic.bytes_per_step
-    return Workload(
+    return TrainingStep(
         bytes_per_step=_UNSTATED_BYTES if size is None else amount("bytes", size),
         compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
         collective=traffic.collective or Collective.ALL_REDUCE,

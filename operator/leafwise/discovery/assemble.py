@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import ValidationError
 
-from leafwise.api.fabric import MAX_HOSTLIST_LENGTH, FabricSpec, SwitchSpec, Wiring
+from leafwise.api.fabric import MAX_HOSTLIST_LENGTH, FabricSpec, SwitchSpec, WiringEntry
 from leafwise.api.network import MAX_RAILS
-from leafwise.discovery.cables import DiscoveryError, HostCable, Survey, SwitchCable, Uplink
+from leafwise.discovery.cables import CableSurvey, DiscoveryError, HostCable, SwitchCable, Uplink
 from leafwise.discovery.rails import assign_rails
 from leafwise.discovery.tiers import declared_tree, switch_tree
 from leafwise.fabric import hostlist
@@ -17,7 +17,7 @@ Row = tuple[str, ...]
 """One name for each rail."""
 
 
-def fabric_spec(survey: Survey, rails: Sequence[str] = ()) -> FabricSpec:
+def fabric_spec(survey: CableSurvey, rails: Sequence[str] = ()) -> FabricSpec:
     """With ``rails``, the devices that have these names are on these rails."""
     host_cables = survey.host_cables
     if not host_cables:
@@ -46,7 +46,7 @@ def fabric_spec(survey: Survey, rails: Sequence[str] = ()) -> FabricSpec:
         raise DiscoveryError(f"the cables do not fit in a Fabric: {place}: {first['msg']}") from None
 
 
-def _switches(survey: Survey, host_ports: Mapping[str, int]) -> list[SwitchSpec]:
+def _switches(survey: CableSurvey, host_ports: Mapping[str, int]) -> list[SwitchSpec]:
     if uplinks := [cable for cable in survey.cables if isinstance(cable, Uplink)]:
         return declared_tree(uplinks, host_ports)
     return switch_tree((cable for cable in survey.cables if isinstance(cable, SwitchCable)), host_ports)
@@ -63,7 +63,7 @@ def _usual_devices(hosts: Mapping[str, Mapping[int, HostCable]], rail_count: int
 
 def _wiring(
     hosts: Mapping[str, Mapping[int, HostCable]], usual: Row, link_gbps: int | None
-) -> Iterator[Wiring]:
+) -> Iterator[WiringEntry]:
     alike: dict[tuple[Row, Row, tuple[int, ...] | None], list[str]] = defaultdict(list)
     for host in sorted(hosts, key=natural_key):
         own = hosts[host]
@@ -75,7 +75,7 @@ def _wiring(
         alike[leaves, usual if as_usual else devices, odd_rates].append(host)
     for (leaves, devices, odd_rates), names in alike.items():
         for nodes in hostlists(names):
-            yield Wiring(
+            yield WiringEntry(
                 nodes=nodes, leaves=leaves, rails=None if devices == usual else devices, port_gbps=odd_rates
             )
 

@@ -41,7 +41,7 @@ Cable = HostCable | SwitchCable | Uplink
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class CableSurvey:
     cables: tuple[Cable, ...]
     transport: Transport | None = None
     warnings: tuple[str, ...] = ()

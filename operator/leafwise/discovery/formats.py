@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from leafwise.discovery import iblinkinfo, ibnetdiscover, lldp, lldpctl, slurm, subnet, table
-from leafwise.discovery.cables import DiscoveryError, Survey
-from leafwise.discovery.sources import Source
+from leafwise.discovery.cables import CableSurvey, DiscoveryError
+from leafwise.discovery.sources import InputFile
 from leafwise.discovery.table import Columns
 
 FABRIC_MANIFEST = re.compile(r"""\bkind["']?: {0,8}["']?Fabric\b""")
@@ -24,7 +24,7 @@ _NEAR_MISSES = {
 _ANY_COLUMNS = Columns()
 
 
-def read_cables(sources: Sequence[Source], columns: Columns = _ANY_COLUMNS) -> Survey:
+def read_cables(sources: Sequence[InputFile], columns: Columns = _ANY_COLUMNS) -> CableSurvey:
     (kind, first), *others = {_kind(source, columns): source for source in sources}.items()
     if others:
         raise DiscoveryError(
@@ -37,11 +37,11 @@ def read_cables(sources: Sequence[Source], columns: Columns = _ANY_COLUMNS) -> S
     return lldp.read(sources) if kind == _LLDP else slurm.read(sources)
 
 
-def _parse_subnet(source: Source) -> subnet.Subnet:
+def _parse_subnet(source: InputFile) -> subnet.Subnet:
     return next(parse for sign, parse in _SUBNET_PARSERS.items() if sign.search(source.text))(source)
 
 
-def _kind(source: Source, columns: Columns) -> str:
+def _kind(source: InputFile, columns: Columns) -> str:
     first_line = source.text.strip().partition("\n")[0][:80]
     if any(columns):
         if table.recognises(source, columns):

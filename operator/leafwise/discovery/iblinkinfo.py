@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from leafwise.discovery import infiniband
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 from leafwise.discovery.subnet import Port, Record, Subnet, check_whole, headless_port, partial_line
 
 SIGNATURE = re.compile(r"\] {0,8}==\(|^[ \t]{0,40}Switch:? 0x[0-9a-f]{16} ", re.IGNORECASE | re.MULTILINE)
@@ -21,7 +21,7 @@ _RATE = re.compile(r"\s*([0-9]{1,2})X\s+([0-9]{1,3}(?:\.[0-9]+)?) Gbps", re.IGNO
 _PORT_START = re.compile(r"0x[0-9a-f]{16}|[0-9]+\s+[0-9]+\[", re.IGNORECASE)
 
 
-class Link(NamedTuple):
+class LinkLine(NamedTuple):
     """One line. The far end is empty for a port with no cable."""
 
     guid: str
@@ -35,7 +35,7 @@ class Link(NamedTuple):
     peer_description: str = ""
 
 
-def parse_line(line: str) -> Link | None:
+def parse_line(line: str) -> LinkLine | None:
     near_text, _, rest = line.strip().partition("==(")
     state, _, far_text = rest.partition(")==>")
     near, far = _NEAR.match(near_text), _FAR.match(far_text)
@@ -43,8 +43,8 @@ def parse_line(line: str) -> Link | None:
         return None
     here = ((near[1] or "").lower(), (near[2] or "").strip(), int(near[3]), int(near[4]))
     if not far:
-        return Link(*here)
-    return Link(*here, _rate(state), (far[1] or "").lower(), int(far[2]), int(far[3]), far[4].strip())
+        return LinkLine(*here)
+    return LinkLine(*here, _rate(state), (far[1] or "").lower(), int(far[2]), int(far[3]), far[4].strip())
 
 
 def _rate(state: str) -> str:
@@ -56,7 +56,7 @@ def _rate(state: str) -> str:
     return ""
 
 
-def parse(source: Source) -> Subnet:
+def parse(source: InputFile) -> Subnet:
     lines = list(_links(source))
     # With --line nothing says what is a switch, but each port of an adapter has a GUID of its own.
     ports = Counter(link.guid for _, _, link in lines)
@@ -93,11 +93,11 @@ def parse(source: Source) -> Subnet:
     return Subnet(records, (doubt,) if switches_only or ends_early else ())
 
 
-def _is_adapter(link: Link) -> bool:
+def _is_adapter(link: LinkLine) -> bool:
     return link.peer_port <= 2 and not link.peer_description.upper().startswith("MF0;")
 
 
-def _links(source: Source) -> Iterator[tuple[int, str, Link]]:
+def _links(source: InputFile) -> Iterator[tuple[int, str, LinkLine]]:
     """Each with its line number, and the kind that the heading above it gives."""
     heading = None
     for number, line in source.lines():

@@ -3,7 +3,7 @@
 import re
 
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 from leafwise.discovery.subnet import Port, Record, Subnet, check_whole, headless_port, partial_line
 
 _ID = r'"([A-Z]-[0-9A-F]{1,16})"'
@@ -21,7 +21,7 @@ _KINDS = {"CA": ("ca", "H"), "SW": ("switch", "S"), "RT": ("rt", "R")}
 PORTS_SIGNATURE = re.compile(rf"\b{_END}", re.IGNORECASE)
 
 
-def parse(source: Source) -> Subnet:
+def parse(source: InputFile) -> Subnet:
     """Other lines are passed over: comments, GUIDs, chassis headings, a shell prompt, warnings."""
     records: dict[str, Record] = {}
     record = None
@@ -40,7 +40,7 @@ def parse(source: Source) -> Subnet:
     return Subnet(records)
 
 
-def parse_ports(source: Source) -> Subnet:
+def parse_ports(source: InputFile) -> Subnet:
     records: dict[str, Record] = {}
     last_ports: list[tuple[str, int]] = []
     for number, line in source.lines():

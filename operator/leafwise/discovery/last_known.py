@@ -7,7 +7,7 @@ the leaves from under running work.
 from collections import defaultdict
 from collections.abc import Mapping
 
-from leafwise.api.fabric import FabricSpec, SwitchSpec, Wiring
+from leafwise.api.fabric import FabricSpec, SwitchSpec, WiringEntry
 from leafwise.discovery.assemble import hostlists
 from leafwise.fabric.labels import label_prefix, labelled_leaves
 from leafwise.fabric.names import label_value
@@ -28,7 +28,7 @@ def with_last_known(spec: FabricSpec, nodes: Mapping[str, Mapping[str, str]]) ->
                     leaf, SwitchSpec(name=leaf, parent=(spine and spelled.get(spine, spine)) or None)
                 )
     recalled = (
-        Wiring(
+        WiringEntry(
             nodes=names,
             leaves=leaves,
             rails=None if len(leaves) == len(spec.rails or ()) else ("",) * len(leaves),

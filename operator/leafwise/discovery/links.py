@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from leafwise.api.fabric import Finding
-from leafwise.discovery.cables import HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import CableSurvey, HostCable, SwitchCable
 from leafwise.discovery.rails import position
 from leafwise.fabric.audit import port_finding
 from leafwise.fabric.capacity import usual
 
 
-def weak_links(survey: Survey) -> list[Finding]:
+def weak_links(survey: CableSurvey) -> list[Finding]:
     trunks = [
         cable for cable in survey.cables if isinstance(cable, SwitchCable) and cable.switch != cable.peer
     ]

@@ -11,9 +11,9 @@ from pathlib import PurePath
 
 from leafwise.api.fabric import MAX_NAME_LENGTH, Transport
 from leafwise.discovery import lldpctl
-from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.discovery.lldpctl import Neighbour
-from leafwise.discovery.sources import STANDARD_INPUT, Source
+from leafwise.discovery.sources import STANDARD_INPUT, InputFile
 from leafwise.fabric.hostlist import HOST_NAME
 from leafwise.fabric.names import distinct_names, natural_key, without_domain
 
@@ -30,7 +30,7 @@ Captures = Mapping[str, Sequence[Neighbour]]
 """By the name of the machine that made each."""
 
 
-def read(sources: Sequence[Source]) -> Survey:
+def read(sources: Sequence[InputFile]) -> CableSurvey:
     captures, warnings = _captures(sources)
     on_switches = {name: found for name, found in captures.items() if _made_on_a_switch(name, found)}
     on_hosts = {name: host_links(name, found) for name, found in captures.items() if name not in on_switches}
@@ -55,7 +55,7 @@ def read(sources: Sequence[Source]) -> Survey:
         )
     if on_switches and not any(isinstance(cable, HostCable) for cable in cables):
         warnings.append(f"{next(iter(on_switches))} is a switch that hears no host: run lldpd on the hosts")
-    return Survey(cables=tuple(cables), transport=Transport.ETHERNET, warnings=tuple(warnings))
+    return CableSurvey(cables=tuple(cables), transport=Transport.ETHERNET, warnings=tuple(warnings))
 
 
 def host_links(host: str, neighbours: Iterable[Neighbour]) -> dict[str, Neighbour]:
@@ -161,7 +161,7 @@ def _seen_from_switches(captures: Captures, names: Mapping[str, str], known: set
             yield from cables
 
 
-def _captures(sources: Sequence[Source]) -> tuple[dict[str, list[Neighbour]], list[str]]:
+def _captures(sources: Sequence[InputFile]) -> tuple[dict[str, list[Neighbour]], list[str]]:
     captures: dict[str, list[Neighbour]] = {}
     files: dict[str, str] = {}
     warnings = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from leafwise.api.base import Json
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 
 SIGNATURE = re.compile(
     r'"(lldp|local-chassis)"\s{0,8}:|^[ \t]{0,40}(lldp|local-chassis)\.\S{1,200}=',
@@ -49,7 +49,7 @@ class Capture(NamedTuple):
     neighbours: list[Neighbour]
 
 
-def parse(source: Source) -> Capture:
+def parse(source: InputFile) -> Capture:
     capture = _from_json(source) if _DOCUMENT_START.search(source.text) else _from_key_values(source)
     for each in capture.neighbours:
         if not (
@@ -62,19 +62,19 @@ def parse(source: Source) -> Capture:
     return capture
 
 
-def _joined(source: Source, cause: str) -> DiscoveryError:
+def _joined(source: InputFile, cause: str) -> DiscoveryError:
     return DiscoveryError(
         f"{source.name} holds several machines' captures, as {cause}: give one file for each, as HOST.json"
     )
 
 
-def _one_name(source: Source, known: str, name: str) -> str:
+def _one_name(source: InputFile, known: str, name: str) -> str:
     if known and known != name:
         raise _joined(source, f"it names {known[:64]!r} and {name[:64]!r}")
     return name
 
 
-def _from_key_values(source: Source) -> Capture:
+def _from_key_values(source: InputFile) -> Capture:
     own_name = ""
     records: list[tuple[str, dict[str, str]]] = []
     latest: dict[str, dict[str, str]] = {}
@@ -116,7 +116,7 @@ def _neighbour(interface: str, fields: dict[str, str]) -> Neighbour:
     )
 
 
-def _from_json(source: Source) -> Capture:
+def _from_json(source: InputFile) -> Capture:
     own_name = ""
     neighbours = []
     first_in: dict[str, int] = {}
@@ -131,7 +131,7 @@ def _from_json(source: Source) -> Capture:
     return Capture(own_name, neighbours)
 
 
-def _documents(source: Source) -> Iterator[Json]:
+def _documents(source: InputFile) -> Iterator[Json]:
     """There may be a shell prompt around them."""
     end = 0
     while start := _DOCUMENT_START.search(source.text, end):

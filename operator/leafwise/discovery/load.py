@@ -11,7 +11,7 @@ from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.formats import FABRIC_MANIFEST, read_cables
 from leafwise.discovery.selection import select_ports
-from leafwise.discovery.sources import Source, read_file
+from leafwise.discovery.sources import InputFile, read_file
 from leafwise.fabric.errors import FabricError
 from leafwise.fabric.graph import build_graph
 
@@ -38,7 +38,7 @@ def first_problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, ('spec', *first['loc'])))}: {first['msg']}"
 
 
-def _from_manifest(source: Source) -> tuple[str, FabricSpec]:
+def _from_manifest(source: InputFile) -> tuple[str, FabricSpec]:
     fabrics = []
     for fabric in _fabric_objects(source):
         metadata = fabric.get("metadata")
@@ -55,7 +55,7 @@ def _from_manifest(source: Source) -> tuple[str, FabricSpec]:
     return name, spec
 
 
-def _fabric_objects(source: Source) -> list[Json]:
+def _fabric_objects(source: InputFile) -> list[Json]:
     try:
         documents = [each for each in yaml.safe_load_all(source.text) if isinstance(each, dict)]
     except (yaml.YAMLError, ValueError, RecursionError) as error:

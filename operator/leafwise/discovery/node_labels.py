@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from leafwise.api.fabric import NodeLabels, Preset
-from leafwise.discovery.cables import HostCable, Survey, Uplink
+from leafwise.discovery.cables import CableSurvey, HostCable, Uplink
 from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
 
 Labels = Mapping[str, str]
@@ -46,7 +46,9 @@ def keys_sought(source: NodeLabels) -> list[str]:
     return [f"{keys[0]} (under {', '.join(keys[1:3])})" if keys[1:] else keys[0] for keys in _schemes(source)]
 
 
-def read(source: NodeLabels, nodes: Mapping[str, Labels], earlier: Mapping[str, tuple[str, str]]) -> Survey:
+def read(
+    source: NodeLabels, nodes: Mapping[str, Labels], earlier: Mapping[str, tuple[str, str]]
+) -> CableSurvey:
     """``earlier`` has the leaf and the spine that we have labelled a node with so far."""
     schemes = _schemes(source)
     found = {node: path for node, labels in nodes.items() if (path := _path(schemes, labels))}
@@ -67,7 +69,7 @@ def read(source: NodeLabels, nodes: Mapping[str, Labels], earlier: Mapping[str, 
             if above := paths.get(node, ())[1:]:
                 parents[leaf][names[above]] += 1
     leaf_uplinks = (Uplink(leaf, above.most_common(1)[0][0]) for leaf, above in parents.items())
-    return Survey(cables=(*cables, *leaf_uplinks, *uplinks(names)))
+    return CableSurvey(cables=(*cables, *leaf_uplinks, *uplinks(names)))
 
 
 def _schemes(source: NodeLabels) -> tuple[Keys, ...]:

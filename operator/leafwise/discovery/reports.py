@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from leafwise.api.fabric import Transport
 from leafwise.api.link_report import Port
-from leafwise.discovery.cables import HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import CableSurvey, HostCable, SwitchCable
 from leafwise.fabric.names import distinct_names
 
 _ETHERNET = {Transport.ROCE, Transport.ETHERNET}
 
 
-def read(reports: Mapping[str, Sequence[Port]], transport: Transport | None, *, by_device: bool) -> Survey:
+def read(
+    reports: Mapping[str, Sequence[Port]], transport: Transport | None, *, by_device: bool
+) -> CableSurvey:
     """With ``by_device`` the caller goes on to choose devices, so RDMA or none does not narrow them."""
     present = {port.transport for ports in reports.values() for port in ports}
     if transport is None:
@@ -29,7 +31,7 @@ def read(reports: Mapping[str, Sequence[Port]], transport: Transport | None, *, 
         on_leaf[leaf].append(port)
         cables.append(HostCable(node, port.device, leaf, port.gbps, port.lanes))
     only = next(iter(wanted)) if len(wanted) == 1 else None
-    return Survey(cables=(*cables, *_uplinks(on_leaf)), transport=transport or only)
+    return CableSurvey(cables=(*cables, *_uplinks(on_leaf)), transport=transport or only)
 
 
 def _uplinks(on_leaf: Mapping[str, Sequence[Port]]) -> Iterator[SwitchCable]:

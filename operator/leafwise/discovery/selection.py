@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from leafwise.discovery.cables import DiscoveryError, HostCable, Survey
+from leafwise.discovery.cables import CableSurvey, DiscoveryError, HostCable
 from leafwise.discovery.rails import position
 from leafwise.fabric.groups import leaf_groups
 from leafwise.fabric.names import natural_key
@@ -14,12 +14,12 @@ from leafwise.fabric.names import natural_key
 _NEARLY_ALL = 0.75
 
 
-def select_ports(survey: Survey, patterns: Sequence[str] = ()) -> Survey:
+def select_ports(survey: CableSurvey, patterns: Sequence[str] = ()) -> CableSurvey:
     """The devices that match, or with no patterns all but those on a management or storage switch."""
     return _matching(survey, patterns) if patterns else _without_common_switches(survey)
 
 
-def _matching(survey: Survey, patterns: Sequence[str]) -> Survey:
+def _matching(survey: CableSurvey, patterns: Sequence[str]) -> CableSurvey:
     devices = {cable.device for cable in survey.host_cables}
     chosen = {device for device in devices if any(fnmatchcase(device, pattern) for pattern in patterns)}
     # `mlx5_0` also means the hosts that call it `HCA-1`.
@@ -31,11 +31,11 @@ def _matching(survey: Survey, patterns: Sequence[str]) -> Survey:
     return _only(survey, lambda cable: cable.device in chosen)
 
 
-def _only(survey: Survey, keep: Callable[[HostCable], bool]) -> Survey:
+def _only(survey: CableSurvey, keep: Callable[[HostCable], bool]) -> CableSurvey:
     return replace(survey, cables=tuple(c for c in survey.cables if not isinstance(c, HostCable) or keep(c)))
 
 
-def _without_common_switches(survey: Survey) -> Survey:
+def _without_common_switches(survey: CableSurvey) -> CableSurvey:
     """Such a switch is in every footprint, so one inference pod would fence the whole cluster."""
     switches_of: dict[str, set[str]] = defaultdict(set)
     for cable in survey.host_cables:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, Uplink
-from leafwise.discovery.sources import Source
+from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, Uplink
+from leafwise.discovery.sources import InputFile
 from leafwise.fabric import hostlist
 from leafwise.fabric.errors import FabricError
 from leafwise.fabric.names import natural_key
@@ -18,7 +18,7 @@ _SETTING = re.compile(r'\s*(\w+)\s*=\s*(?:"([^"]*)"|((?:,\s+(?!\w+\s*=)|[^\s"])*
 _KEYS = {"switchname", "blockname", "nodes", "switches", "linkspeed", "blocksizes"}
 
 
-def read(sources: Sequence[Source]) -> Survey:
+def read(sources: Sequence[InputFile]) -> CableSurvey:
     places: dict[str, str] = {}
     members: dict[str, dict[str, list[str]]] = {"nodes": {}, "switches": {}}
     blocks: list[str] = []
@@ -53,10 +53,10 @@ def read(sources: Sequence[Source]) -> Survey:
                 f"{places[parent]}: switch {missing[0]} is never defined; the file is truncated or incomplete"
             )
         cables += (Uplink(child, parent) for child in children)
-    return Survey(cables=(*cables, *_aggregated(blocks, sizes)))
+    return CableSurvey(cables=(*cables, *_aggregated(blocks, sizes)))
 
 
-def _statements(source: Source) -> Iterator[tuple[str, dict[str, str]]]:
+def _statements(source: InputFile) -> Iterator[tuple[str, dict[str, str]]]:
     parts: list[str] = []
     for number, line in [*source.lines(), (0, "")]:
         line = line.partition("#")[0].rstrip()

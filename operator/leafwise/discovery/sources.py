@@ -29,7 +29,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class InputFile:
     name: str
     """What messages call it."""
     text: str
@@ -39,12 +39,12 @@ class Source:
         return enumerate(map(str.strip, self.text.split("\n")), start=1)
 
 
-def read_argument(file: str) -> Source:
+def read_argument(file: str) -> InputFile:
     """As a command line names it: `-` is standard input."""
     return read_stream(STANDARD_INPUT, sys.stdin.buffer) if file == "-" else read_file(Path(file))
 
 
-def read_file(path: Path) -> Source:
+def read_file(path: Path) -> InputFile:
     try:
         with path.open("rb") as stream:
             return read_stream(str(path), stream)
@@ -52,7 +52,7 @@ def read_file(path: Path) -> Source:
         raise DiscoveryError(f"{path}: {error.strerror or error}") from None
 
 
-def read_stream(name: str, stream: BinaryIO) -> Source:
+def read_stream(name: str, stream: BinaryIO) -> InputFile:
     data = stream.read(MAX_BYTES + 1)
     if data.startswith(_GZIP_MAGIC) and len(data) <= MAX_BYTES:
         data = _gunzip(name, data)
@@ -68,7 +68,7 @@ def read_stream(name: str, stream: BinaryIO) -> Source:
     text = re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").replace("\xa0", " ")
     if not text.strip():
         raise DiscoveryError(f"{name} is empty")
-    return Source(name, text)
+    return InputFile(name, text)
 
 
 def _gunzip(name: str, data: bytes) -> bytes:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_NAME_LENGTH, Transport
 from leafwise.discovery import infiniband
-from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.fabric.names import natural_key
 
 
@@ -38,7 +38,7 @@ class Subnet(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def survey(subnets: Sequence[Subnet]) -> Survey:
+def survey(subnets: Sequence[Subnet]) -> CableSurvey:
     """A switch or adapter that is in several dumps counts once."""
     records = {node_id: record for subnet in subnets for node_id, record in subnet.records.items()}
     switches = infiniband.switch_names(
@@ -47,7 +47,7 @@ def survey(subnets: Sequence[Subnet]) -> Survey:
     host_cables, warnings = _host_cables(records, switches)
     warnings += (warning for subnet in subnets for warning in subnet.warnings)
     cables: tuple[Cable, ...] = (*host_cables, *_switch_cables(records, switches))
-    return Survey(cables=cables, transport=Transport.INFINIBAND, warnings=tuple(warnings))
+    return CableSurvey(cables=cables, transport=Transport.INFINIBAND, warnings=tuple(warnings))
 
 
 def partial_line(name: str, number: int) -> DiscoveryError:

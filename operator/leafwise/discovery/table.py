@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_NAME_LENGTH
-from leafwise.discovery.cables import Cable, DiscoveryError, HostCable, Survey, SwitchCable
+from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 from leafwise.fabric.hostlist import HOST_NAME
 from leafwise.fabric.names import natural_key, without_domain
 
@@ -64,11 +64,11 @@ class _Row(NamedTuple):
     place: str
 
 
-def recognises(source: Source, columns: Columns) -> bool:
+def recognises(source: InputFile, columns: Columns) -> bool:
     return _find_layout(source, columns) is not None
 
 
-def read(sources: Sequence[Source], columns: Columns) -> Survey:
+def read(sources: Sequence[InputFile], columns: Columns) -> CableSurvey:
     ports: dict[object, _Row] = {}
     uncabled = []
     spellings: dict[str, str] = {}
@@ -100,7 +100,7 @@ def read(sources: Sequence[Source], columns: Columns) -> Survey:
     # With no device column, the order of a host's rows must not decide its rails.
     cables.sort(key=lambda cable: natural_key(cable.switch))
     warning = f"left out {len(uncabled)} row(s) with no switch, such as {uncabled[0]}" if uncabled else ""
-    return Survey(cables=(*cables, *trunks, *uplinks(names)), warnings=(warning,) if warning else ())
+    return CableSurvey(cables=(*cables, *trunks, *uplinks(names)), warnings=(warning,) if warning else ())
 
 
 def _with_domains(rows: Sequence[_Row]) -> Iterator[_Row]:
@@ -131,7 +131,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _find_layout(source: Source, columns: Columns) -> _Layout | None:
+def _find_layout(source: InputFile, columns: Columns) -> _Layout | None:
     lines = itertools.islice(io.StringIO(source.text[:1_000_000]), _MOST_TITLE_ROWS)
     # Spaces come last: a title may read like a heading, and tabs are often turned into them.
     for (number, line), delimiter in sorted(
@@ -156,7 +156,7 @@ def _index(headings: list[str], names: Sequence[str]) -> int | None:
     return next((headings.index(name) for name in map(_plain, names) if name in headings), None)
 
 
-def _rows(source: Source, columns: Columns) -> Iterator[_Row]:
+def _rows(source: InputFile, columns: Columns) -> Iterator[_Row]:
     layout = _find_layout(source, columns)
     assert layout is not None
     records = _records(source, layout)
@@ -193,7 +193,7 @@ def _is_totals(cells: list[str], host: int) -> bool:
     return any(_TOTALS.fullmatch(" ".join(filter(None, each))) for each in orders)
 
 
-def _check_one_leaf_column(source: Source, layout: _Layout, headings: list[str], *, named: bool) -> None:
+def _check_one_leaf_column(source: InputFile, layout: _Layout, headings: list[str], *, named: bool) -> None:
     """To pass over a dual-homed host's other leaf would hide what it shares."""
     again = re.compile(re.escape(_plain(headings[layout.switches[0]])) + ("" if named else "([0-9]|b)?"))
     for index, heading in enumerate(headings):
@@ -204,7 +204,7 @@ def _check_one_leaf_column(source: Source, layout: _Layout, headings: list[str],
             )
 
 
-def _records(source: Source, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
+def _records(source: InputFile, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
     """From the heading on."""
     lines = itertools.islice(io.StringIO(source.text), layout.heading_line - 1, None)
     if layout.delimiter == " ":

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from leafwise.api.fabric import FabricSpec, Transport, Wiring
+from leafwise.api.fabric import FabricSpec, Transport, WiringEntry
 from leafwise.api.network import Role
 from leafwise.api.traffic import Performance
 from leafwise.fabric import hostlist
@@ -167,7 +167,7 @@ def _hosts_of_each_entry(spec: FabricSpec) -> list[list[str]]:
     return expanded
 
 
-def _check_ports(place: str, entry: Wiring, spec: FabricSpec) -> None:
+def _check_ports(place: str, entry: WiringEntry, spec: FabricSpec) -> None:
     """Repeats the CRD's rules, for a Fabric that is read from a file."""
     if not any(entry.leaves):
         raise FabricError(f"{place}.leaves: no port is cabled")

@@ -1,6 +1,6 @@
 """Generated fabrics, for the demo, tests and benchmarks."""
 
-from leafwise.api.fabric import FabricSpec, SwitchSpec, Transport, Wiring
+from leafwise.api.fabric import FabricSpec, SwitchSpec, Transport, WiringEntry
 from leafwise.fabric import hostlist
 
 LINK_GBPS = 400
@@ -22,7 +22,7 @@ def rail_optimised(groups: int, nodes_per_group: int, rails: int, groups_per_spi
         nodes = (f"gpu-{group * nodes_per_group + node + 1:03}" for node in range(nodes_per_group))
         leaves = tuple(f"leaf-{group + 1:02}-r{rail}" for rail in range(rails))
         spine = f"spine-{group // groups_per_spine + 1}"
-        wiring.append(Wiring(nodes=hostlist.compress(nodes), leaves=leaves))
+        wiring.append(WiringEntry(nodes=hostlist.compress(nodes), leaves=leaves))
         switches += [SwitchSpec(name=leaf, parent=spine, uplink_gbps=leaf_uplink) for leaf in leaves]
         spine_uplinks[spine] = spine_uplinks.get(spine, 0) + rails * leaf_uplink
     if len(spine_uplinks) > 1:

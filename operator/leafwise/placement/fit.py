@@ -54,7 +54,7 @@ class Requirement(NamedTuple):
         return number > bound if self.operator == "Gt" else number < bound
 
 
-class Term(NamedTuple):
+class AffinityTerm(NamedTuple):
     """One alternative of a required node affinity. An empty term matches no node."""
 
     labels: tuple[Requirement, ...] = ()
@@ -92,7 +92,7 @@ class Shape(NamedTuple):
     accelerators: int = 0
     ports: tuple[HostPort, ...] = ()
     selector: tuple[Requirement, ...] = ()
-    affinity: tuple[Term, ...] | None = None
+    affinity: tuple[AffinityTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
     one_per_node: bool = False
     """It shares a node with no pod of the same shape."""
@@ -125,7 +125,7 @@ def _tolerates(shape: Shape, taint: Taint) -> bool:
     return any(toleration.covers(taint) for toleration in shape.tolerations)
 
 
-def _matches(term: Term, node: Node) -> bool:
+def _matches(term: AffinityTerm, node: Node) -> bool:
     return (
         bool(term.labels or term.names)
         and all(each.accepts(node.labels.get(each.key)) for each in term.labels)

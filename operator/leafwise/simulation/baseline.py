@@ -14,7 +14,7 @@ from typing import Literal
 from leafwise.placement.subsets import cheapest_subset
 from leafwise.simulation.cluster import Cluster, NodeSet, members, node_set
 from leafwise.simulation.rules import Rule, kube_scheduler
-from leafwise.simulation.scheduler import Decision, Kind, Task, Waiting
+from leafwise.simulation.scheduler import Decision, Task, TaskKind, Waiting
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,9 @@ class Baseline:
             e for e in self._borrowers.values() if e.started >= holds_from and e.task.number > first.number
         ]
 
-    def _once_left(self, decision: Decision, kind: Kind, allowed: NodeSet, jumpers: list[_Placed]) -> NodeSet:
+    def _once_left(
+        self, decision: Decision, kind: TaskKind, allowed: NodeSet, jumpers: list[_Placed]
+    ) -> NodeSet:
         """The nodes that it will have once evicted jobs have left, evicting more if that helps."""
 
         def enough(gone: Sequence[_Placed]) -> bool:
@@ -212,7 +214,7 @@ class Baseline:
         room = self._room(kind.gpus, list(self._leaving.values())) & allowed
         return node_set(self._peer.rule(self._cluster, room, kind.pods, self._chance))
 
-    def _hold(self, kind: Kind, allowed: NodeSet, jumpers: list[_Placed]) -> NodeSet:
+    def _hold(self, kind: TaskKind, allowed: NodeSet, jumpers: list[_Placed]) -> NodeSet:
         """The nodes with the least in the way."""
         held = self._room(kind.gpus, [*self._leaving.values(), *jumpers]) & allowed
         for nodes in reversed(self._with_free[1 : kind.gpus]):
@@ -221,7 +223,7 @@ class Baseline:
                     held |= 1 << node
         return held
 
-    def _choose(self, room: NodeSet, kind: Kind) -> list[int]:
+    def _choose(self, room: NodeSet, kind: TaskKind) -> list[int]:
         """Part of a node goes on the fullest that holds it, but for kube-scheduler on the emptiest."""
         step = -1 if self._peer.rule is kube_scheduler else 1
         best = next(nodes & room for nodes in self._with_free[kind.gpus :][::step] if nodes & room)

@@ -8,7 +8,7 @@ from itertools import count
 
 from leafwise.simulation.cluster import Cluster, NodeSet, node_set
 from leafwise.simulation.pace import Pace
-from leafwise.simulation.scheduler import Decision, Kind, Scheduler, Task
+from leafwise.simulation.scheduler import Decision, Scheduler, Task, TaskKind
 from leafwise.simulation.workload import SCALE_SECONDS, Job, Workload, pods_of
 
 EVICTION_SECONDS = 30
@@ -17,7 +17,7 @@ BULK_ACCELERATORS = 16
 
 
 @dataclass(slots=True)
-class Record:
+class JobHistory:
     """One job's way through a simulation."""
 
     job: Job
@@ -40,7 +40,7 @@ class Record:
 class Outcome:
     """Sums are over the measured time."""
 
-    records: list[Record] = field(default_factory=list)
+    records: list[JobHistory] = field(default_factory=list)
     busy_gpu_seconds: float = 0
     wanted_replica_seconds: float = 0
     served_replica_seconds: float = 0
@@ -95,9 +95,9 @@ class Engine:
 
     def _submit(self, job: Job) -> None:
         pods, gpus = pods_of(job, self._cluster)
-        kind = Kind(pods, gpus, bool(job.preemptible), pods > 1 and pods * gpus >= BULK_ACCELERATORS)
+        kind = TaskKind(pods, gpus, bool(job.preemptible), pods > 1 and pods * gpus >= BULK_ACCELERATORS)
         task = Task(len(self._outcome.records), kind, self._now)
-        self._outcome.records.append(Record(job, task, job.duration))
+        self._outcome.records.append(JobHistory(job, task, job.duration))
         self._scheduler.submit(task)
 
     def _scale(self, replicas: int) -> bool:
@@ -170,7 +170,7 @@ class Engine:
             self._free[node] -= gpus
             assert self._free[node] >= 0, "a node is booked twice"
 
-    def _set_pace(self, record: Record, pace: float) -> None:
+    def _set_pace(self, record: JobHistory, pace: float) -> None:
         if record.pace:
             record.ran += self._now - record.since
             record.remaining = max(record.remaining - (self._now - record.since) * record.pace, 0)
@@ -178,6 +178,6 @@ class Engine:
         if pace:
             self._schedule(record, record.remaining / pace)
 
-    def _schedule(self, record: Record, seconds: float) -> None:
+    def _schedule(self, record: JobHistory, seconds: float) -> None:
         record.due = next(self._serials)
         heapq.heappush(self._events, (self._now + seconds, record.due, record.task.number))

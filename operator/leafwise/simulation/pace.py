@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from leafwise.api.fabric import Transport
 from leafwise.api.traffic import Collective
 from leafwise.simulation.cluster import Cluster
-from leafwise.traffic.collectives import Workload
+from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, TrafficModel
 
@@ -72,9 +72,9 @@ class Pace:
             self._load = self._network.uplink_load()
         return self._load
 
-    def _work_out_step(self, size: int, all_to_all: bool) -> Workload:
-        def step(compute_seconds: float) -> Workload:
-            return Workload(
+    def _work_out_step(self, size: int, all_to_all: bool) -> TrainingStep:
+        def step(compute_seconds: float) -> TrainingStep:
+            return TrainingStep(
                 bytes_per_step=_BYTES_PER_STEP,
                 compute_seconds=compute_seconds,
                 collective=Collective.ALL_TO_ALL if all_to_all else Collective.ALL_REDUCE,

@@ -16,7 +16,7 @@ from leafwise.placement.snapshot import Snapshot
 from leafwise.placement.wiring import NetworkUse, Wiring
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.engine import EVICTION_SECONDS
-from leafwise.simulation.scheduler import Decision, Kind, Task, Waiting
+from leafwise.simulation.scheduler import Decision, Task, TaskKind, Waiting
 
 _GPU = "nvidia.com/gpu"
 _SERVICE = "serving"
@@ -95,7 +95,7 @@ class Planned:
 
     def _plan(self, now: float) -> Plan:
         """Only the head of each kind is put forward, and more of a kind whose head all found nodes."""
-        depth = Counter[Kind](dict.fromkeys(self._waiting.by_kind, _FIRST_DEPTH))
+        depth = Counter[TaskKind](dict.fromkeys(self._waiting.by_kind, _FIRST_DEPTH))
         while True:
             heads = {kind: tasks[: depth[kind]] for kind, tasks in self._waiting.by_kind.items()}
             asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._keeping])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 
-class Kind(NamedTuple):
+class TaskKind(NamedTuple):
     """Tasks of one kind fit in the same places, so when one cannot start no later one can."""
 
     pods: int
@@ -22,7 +22,7 @@ class Kind(NamedTuple):
 class Task:
     number: int
     """Its place in the order of submission."""
-    kind: Kind
+    kind: TaskKind
     waiting_since: float
 
 
@@ -55,7 +55,7 @@ class Waiting:
     """Tasks by kind, oldest first, so that a pass over a long line looks only at the head of each kind."""
 
     def __init__(self) -> None:
-        self.by_kind: dict[Kind, list[Task]] = defaultdict(list)
+        self.by_kind: dict[TaskKind, list[Task]] = defaultdict(list)
 
     def add(self, task: Task) -> None:
         insort(self.by_kind[task.kind], task, key=lambda each: each.number)

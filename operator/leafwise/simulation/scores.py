@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from leafwise.simulation.cluster import Cluster
-from leafwise.simulation.engine import Outcome, Record
+from leafwise.simulation.engine import JobHistory, Outcome
 from leafwise.simulation.workload import Workload
 
 Scores = dict[str, float | None]
@@ -15,10 +15,10 @@ Scores = dict[str, float | None]
 def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost: float) -> Scores:
     """An unfinished job counts as if it ran on at full pace from the end, the least it could take."""
 
-    def jct(record: Record) -> float:
+    def jct(record: JobHistory) -> float:
         return _last_seen(record, workload) + record.remaining - record.job.submitted
 
-    def wait(record: Record) -> float:
+    def wait(record: JobHistory) -> float:
         return max(_last_seen(record, workload) - record.job.submitted - record.ran, 0)
 
     jobs = [record for record in outcome.records if record.job.submitted >= workload.start]
@@ -49,11 +49,11 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
     }
 
 
-def _last_seen(record: Record, workload: Workload) -> float:
+def _last_seen(record: JobHistory, workload: Workload) -> float:
     return workload.end if record.finished is None else record.finished
 
 
-def _gpus(record: Record) -> int:
+def _gpus(record: JobHistory) -> int:
     return record.task.kind.pods * record.task.kind.gpus
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import Source, read_file
+from leafwise.discovery.sources import InputFile, read_file
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.workload import MOST_JOBS, Job
 
@@ -67,7 +67,7 @@ def read_trace(path: Path) -> Trace:
     return Trace(jobs, len(listed) - len(jobs))
 
 
-def _rows(source: Source) -> Iterator[_Row]:
+def _rows(source: InputFile) -> Iterator[_Row]:
     lines = source.text.split("\n")
     above, delimiter, columns = _header(source.name, lines)
     # sacct quotes nothing, and a job's name may hold a quote.

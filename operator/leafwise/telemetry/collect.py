@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from leafwise.telemetry.inventory import Inventory, pod_of
-from leafwise.telemetry.prometheus import Prometheus, Refused, Sample
+from leafwise.telemetry.prometheus import Prometheus, QueryRefused, Sample
 from leafwise.telemetry.readings import Device, Gpu, NodeReadings, Readings, SwitchPort, Values
 from leafwise.telemetry.signals import NODE_LABELS, SIGNALS, Scope, Signal
 
@@ -33,7 +33,7 @@ def collect(
                 samples = prometheus.query(
                     f"({promql}\n) > 0" if signal.mostly_zero and not zeros else promql, at
                 )
-            except Refused as error:
+            except QueryRefused as error:
                 filing.readings.refused[signal.name] = str(error)
             else:
                 filing.add(signal, samples)

@@ -9,7 +9,7 @@ from leafwise.placement.wiring import Leaf
 from leafwise.telemetry import findings
 from leafwise.telemetry.evidence import Evidence, gather
 from leafwise.telemetry.faults import Fault, faults_of
-from leafwise.telemetry.inventory import Workload
+from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.readings import Readings
 from leafwise.telemetry.signals import origins
 from leafwise.telemetry.survey import Survey
@@ -39,7 +39,7 @@ class Diagnosis:
 
 
 def diagnose(
-    workload: Workload, survey: Survey, loads: Mapping[Leaf, Load], faults: Mapping[str, list[Fault]]
+    workload: ObservedWork, survey: Survey, loads: Mapping[Leaf, Load], faults: Mapping[str, list[Fault]]
 ) -> tuple[Diagnosis, Evidence]:
     evidence = gather(workload, survey, loads)
     own = faults_of(workload, survey, faults) if evidence.nodes > 1 else []
@@ -59,7 +59,7 @@ def diagnose(
     return replace(diagnosis, notices=tuple(notices)), evidence
 
 
-def idle_gpu_seconds(workload: Workload, evidence: Evidence, window: float) -> tuple[float, str] | None:
+def idle_gpu_seconds(workload: ObservedWork, evidence: Evidence, window: float) -> tuple[float, str] | None:
     """With the signal that it comes from. By utilisation it is a lower bound, as spinning counts as work."""
     for signal in ("gpu_sm_active", "gpu_utilisation"):
         if (mean := evidence.gpu_mean(signal)) is not None:

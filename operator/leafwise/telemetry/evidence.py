@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from leafwise.api.network import Role
 from leafwise.placement.wiring import Leaf
-from leafwise.telemetry.inventory import Workload
+from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.readings import Values
 from leafwise.telemetry.survey import RDMA, Port, Survey
 from leafwise.telemetry.uplinks import Load
@@ -51,7 +51,7 @@ class Evidence:
         return fmean(self.gpus[signal].values()) if signal in self.gpus else None
 
 
-def gather(workload: Workload, survey: Survey, loads: Mapping[Leaf, Load]) -> Evidence:
+def gather(workload: ObservedWork, survey: Survey, loads: Mapping[Leaf, Load]) -> Evidence:
     nodes = list(workload.nodes)
     readings = {node: survey.readings.of(node) for node in nodes}
     every_port = [port for node in nodes for port in survey.ports.get(node, ())]
@@ -98,7 +98,7 @@ def gather(workload: Workload, survey: Survey, loads: Mapping[Leaf, Load]) -> Ev
     )
 
 
-def _gpus(workload: Workload, survey: Survey) -> dict[str, dict[tuple[str, str], float]]:
+def _gpus(workload: ObservedWork, survey: Survey) -> dict[str, dict[tuple[str, str], float]]:
     """Those that the exporter gives to its pods, or else all of a node that it has to itself."""
     pods = {member.pod for member in workload.members}
     found: dict[str, dict[tuple[str, str], float]] = defaultdict(dict)
@@ -116,7 +116,7 @@ def _gpus(workload: Workload, survey: Survey) -> dict[str, dict[tuple[str, str],
     }
 
 
-def _busiest_uplink(workload: Workload, survey: Survey, loads: Mapping[Leaf, Load]) -> Peak | None:
+def _busiest_uplink(workload: ObservedWork, survey: Survey, loads: Mapping[Leaf, Load]) -> Peak | None:
     wiring = survey.inventory.wiring
     reaches = {wiring.site(node).reach(workload.use): node for node in workload.nodes}
     if len({reach.group for reach in reaches}) < 2:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from leafwise.discovery.infiniband import host_and_device
 from leafwise.placement.wiring import Leaf
-from leafwise.telemetry.inventory import Workload
+from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.readings import SwitchPort, Values
 from leafwise.telemetry.survey import BYTES_PER_GBIT, Survey
 
@@ -76,7 +76,7 @@ def by_node(faults: Iterable[Fault]) -> dict[str, list[Fault]]:
     return dict(index)
 
 
-def faults_of(workload: Workload, survey: Survey, faults: Mapping[str, list[Fault]]) -> list[Fault]:
+def faults_of(workload: ObservedWork, survey: Survey, faults: Mapping[str, list[Fault]]) -> list[Fault]:
     """Those on links that its traffic can take. Training within one leaf group takes no uplink."""
     wiring = survey.inventory.wiring
     reaches = {wiring.site(node).reach(workload.use) for node in workload.nodes}

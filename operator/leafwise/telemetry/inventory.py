@@ -23,7 +23,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workload:
+class ObservedWork:
     work: str
     members: tuple[Member, ...]
     use: NetworkUse = COMPUTE_ONLY
@@ -55,14 +55,14 @@ class Inventory:
     graphs: tuple[FabricGraph, ...] = ()
     pods: Mapping[PodKey, str] = field(default_factory=dict)
     """The node of each pod that a series may name."""
-    workloads: Sequence[Workload] = ()
+    workloads: Sequence[ObservedWork] = ()
 
     @cached_property
     def wiring(self) -> Wiring:
         return Wiring(self.graphs)
 
     @cached_property
-    def own_workloads(self) -> list[Workload]:
+    def own_workloads(self) -> list[ObservedWork]:
         return [each for each in self.workloads if not each.adopted]
 
     def node_named(self, name: str) -> str | None:

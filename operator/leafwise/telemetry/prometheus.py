@@ -25,7 +25,7 @@ class Unavailable(Exception):
     """No query will work just now. The message follows "Prometheus cannot be read:"."""
 
 
-class Refused(Exception):
+class QueryRefused(Exception):
     """This query is at fault, and others may work."""
 
 
@@ -92,7 +92,7 @@ class Prometheus:
                 if time.monotonic() > self._deadline:
                     raise TimeoutError
                 if body.tell() > MOST_ANSWER_BYTES:
-                    raise Refused(f"its answer is larger than {MOST_ANSWER_BYTES >> 20} MiB")
+                    raise QueryRefused(f"its answer is larger than {MOST_ANSWER_BYTES >> 20} MiB")
         if response.status_code != HTTPStatus.OK:
             raise self._failure(response.status_code, body.getvalue())
         body.seek(0)
@@ -103,7 +103,7 @@ class Prometheus:
             text = str(orjson.loads(body)["error"])
             for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
                 text = text.replace(secret, "***")
-            return Refused(" ".join(text.split())[:200])
+            return QueryRefused(" ".join(text.split())[:200])
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return Unavailable(f"HTTP {status}: check the credentials and the tenant header")
         if status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS:
@@ -125,9 +125,9 @@ def _samples(result: Any) -> list[Sample]:
         try:
             return [Sample({}, float(result[1]))]
         except ValueError:
-            raise Refused("it gives text, not a number") from None
+            raise QueryRefused("it gives text, not a number") from None
     if result and "values" in result[0]:
-        raise Refused("it gives a range of values, not one for each series")
+        raise QueryRefused("it gives a range of values, not one for each series")
     samples = [Sample(each["metric"], float(each["value"][1])) for each in result]
     for labels, _ in samples:
         if not isinstance(labels, dict) or set(map(type, labels.values())) - {str}:

@@ -9,7 +9,7 @@ from leafwise.telemetry.collect import collect
 from leafwise.telemetry.diagnosis import diagnose, idle_gpu_seconds
 from leafwise.telemetry.evidence import Evidence
 from leafwise.telemetry.faults import Fault, by_node, faults_of, find_faults
-from leafwise.telemetry.inventory import Inventory, Workload
+from leafwise.telemetry.inventory import Inventory, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus
 from leafwise.telemetry.survey import BYTES_PER_GBIT, Survey
 
@@ -17,7 +17,11 @@ EARLIER_WINDOWS = 6
 
 
 def report(
-    prometheus: Prometheus, inventory: Inventory, workload: Workload, now: float, price: float | None = None
+    prometheus: Prometheus,
+    inventory: Inventory,
+    workload: ObservedWork,
+    now: float,
+    price: float | None = None,
 ) -> Json:
     """Raises Unavailable."""
     survey = Survey(inventory, collect(prometheus, inventory, now, now))
@@ -26,7 +30,7 @@ def report(
     return head | body | {"refusedQueries": survey.readings.refused}
 
 
-def _training(survey: Survey, workload: Workload, price: float | None) -> Json:
+def _training(survey: Survey, workload: ObservedWork, price: float | None) -> Json:
     faults = by_node(find_faults(survey).values())
     diagnosis, evidence = diagnose(workload, survey, uplinks.leaf_loads(survey), faults)
     readings = survey.readings
@@ -75,7 +79,7 @@ def _evidence(evidence: Evidence) -> Json:
     }
 
 
-def _serving(prometheus: Prometheus, survey: Survey, workload: Workload) -> Json:
+def _serving(prometheus: Prometheus, survey: Survey, workload: ObservedWork) -> Json:
     assert workload.slo
     outcome = _outcome(prometheus, survey, workload)
     coincides, summary = None, outcome.summary
@@ -102,7 +106,7 @@ def _serving(prometheus: Prometheus, survey: Survey, workload: Workload) -> Json
     }
 
 
-def _outcome(prometheus: Prometheus, survey: Survey, workload: Workload) -> slo.Outcome:
+def _outcome(prometheus: Prometheus, survey: Survey, workload: ObservedWork) -> slo.Outcome:
     assert workload.slo
     if workload.slo.query:
         return slo.from_query(prometheus, workload.slo, survey.readings.at)
@@ -110,7 +114,7 @@ def _outcome(prometheus: Prometheus, survey: Survey, workload: Workload) -> slo.
 
 
 def _moments(
-    prometheus: Prometheus, latest: Survey, workload: Workload, outcome: slo.Outcome
+    prometheus: Prometheus, latest: Survey, workload: ObservedWork, outcome: slo.Outcome
 ) -> Iterator[slo.Moment]:
     assert workload.slo
     now, window = latest.readings.at, latest.readings.window

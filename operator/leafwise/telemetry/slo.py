@@ -12,8 +12,8 @@ from typing import NamedTuple
 from leafwise.api.inference import Slo
 from leafwise.api.traffic import duration_seconds
 from leafwise.placement.wiring import Leaf
-from leafwise.telemetry.inventory import Workload
-from leafwise.telemetry.prometheus import Prometheus, Refused
+from leafwise.telemetry.inventory import ObservedWork
+from leafwise.telemetry.prometheus import Prometheus, QueryRefused
 from leafwise.telemetry.readings import Buckets, Readings
 from leafwise.telemetry.signals import origins
 from leafwise.telemetry.survey import Survey
@@ -44,7 +44,7 @@ class Moment(NamedTuple):
     leaf: str
 
 
-def from_histograms(workload: Workload, slo: Slo, readings: Readings) -> Outcome:
+def from_histograms(workload: ObservedWork, slo: Slo, readings: Readings) -> Outcome:
     signals = HISTOGRAMS[slo.metric]
     histograms = [
         {bound / per_second: count for bound, count in sorted(buckets.items())}
@@ -86,7 +86,7 @@ def from_query(prometheus: Prometheus, slo: Slo, at: float | None = None) -> Out
     assert slo.query
     try:
         samples = prometheus.query(slo.query, at)
-    except Refused as error:
+    except QueryRefused as error:
         return Outcome(None, "QueryRefused", f"slo.query failed: {error}.")
     if not samples:
         return Outcome(None, "NotEnoughData", "slo.query gives no series.")
@@ -100,7 +100,9 @@ def from_query(prometheus: Prometheus, slo: Slo, at: float | None = None) -> Out
     return Outcome(met, "WithinSLO" if met else "SLOMissed", text, seconds)
 
 
-def moment(workload: Workload, outcome: Outcome, survey: Survey, loads: Mapping[Leaf, Load]) -> Moment | None:
+def moment(
+    workload: ObservedWork, outcome: Outcome, survey: Survey, loads: Mapping[Leaf, Load]
+) -> Moment | None:
     """The outcome beside the load on its busiest leaf, where both are known."""
     leaves = {leaf for node in workload.nodes for leaf in survey.leaves_of(node, workload.use)}
     measured = [(loads[leaf], leaf.name) for leaf in leaves & loads.keys()]

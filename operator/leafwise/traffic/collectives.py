@@ -24,7 +24,7 @@ class Algorithm(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Workload:
+class TrainingStep:
     """One training step: some computing, then one collective."""
 
     bytes_per_step: float
@@ -53,7 +53,7 @@ def tree_factor(nodes: int) -> float:
     return max(sent.values())
 
 
-def ring(workers: Sequence[str], workload: Workload) -> Transfers:
+def ring(workers: Sequence[str], workload: TrainingStep) -> Transfers:
     """The ring follows the ranks, so a node whose workers are not neighbours is entered more than once."""
     size = workload.bytes_per_step * ring_factor(
         workload.collective, len(workers) * workload.ranks_per_worker

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from leafwise.api.fabric import Transport
 from leafwise.api.traffic import Collective, Performance
 from leafwise.fabric.graph import FabricGraph
-from leafwise.traffic.collectives import Algorithm, Workload, double_tree, ring
+from leafwise.traffic.collectives import Algorithm, TrainingStep, double_tree, ring
 from leafwise.traffic.links import Cabling, Links
 from leafwise.traffic.routes import Routed, route_all_to_all, route_in_network, route_transfers
 from leafwise.traffic.timing import Latency, Unhindered
@@ -21,7 +21,7 @@ class NotCabledError(ValueError):
 class JobTraffic:
     """Bytes are per step, in the busier direction."""
 
-    workload: Workload
+    workload: TrainingStep
     algorithm: Algorithm
     nic_bytes: Mapping[str, tuple[float, ...]]
     """By node, for each rail."""
@@ -67,7 +67,7 @@ class TrafficModel:
             for leaf in filter(None, leaves):
                 self.groups_of[leaf].add(f"{graph.name}/{group}")
 
-    def route(self, workers: Sequence[str], workload: Workload) -> JobTraffic:
+    def route(self, workers: Sequence[str], workload: TrainingStep) -> JobTraffic:
         """`workers` is the node of each worker, in rank order. Raises `NotCabledError`."""
         cablings = {node: self._cabling(node, workload.rails) for node in workers}
         if len(cablings) < 2 or workload.bytes_per_step <= 0:
@@ -109,7 +109,9 @@ class TrafficModel:
             known[node] = cabling
         return known[node]
 
-    def _algorithm(self, ideal: Unhindered, cablings: Mapping[str, Cabling], workload: Workload) -> Algorithm:
+    def _algorithm(
+        self, ideal: Unhindered, cablings: Mapping[str, Cabling], workload: TrainingStep
+    ) -> Algorithm:
         if workload.collective is Collective.ALL_TO_ALL:
             return Algorithm.DIRECT
         if workload.collective is not Collective.ALL_REDUCE:
@@ -126,7 +128,7 @@ class TrafficModel:
         algorithm: Algorithm,
         workers: Sequence[str],
         cablings: Mapping[str, Cabling],
-        workload: Workload,
+        workload: TrainingStep,
     ) -> Routed:
         size = workload.bytes_per_step
         if algorithm is Algorithm.RING:

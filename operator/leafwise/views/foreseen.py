@@ -9,7 +9,7 @@ from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.inference import MAX_REPLICAS, InferenceJobSpec
 from leafwise.cluster.membership import JOBSET, KUBEFLOW, LWS
 from leafwise.cluster.objects import Object
-from leafwise.controllers.adopted.kinds import KINDS, Part
+from leafwise.controllers.adopted.kinds import KINDS, PodGroup
 from leafwise.controllers.inference.manifests import replica_template
 
 MAKE_PODS = {"InferenceJob", "Deployment", "Pod", *KINDS}
@@ -56,7 +56,7 @@ def _pods(raw: Json) -> Iterator[Foreseen]:
                     yield Foreseen(part.template or {}, _labels(raw, group, part, index), owner, index)
 
 
-def _labels(raw: Json, group: int, part: Part, index: int) -> dict[str, str]:
+def _labels(raw: Json, group: int, part: PodGroup, index: int) -> dict[str, str]:
     name, ordinal = raw["metadata"]["name"], index + (part.name == "rest")
     match raw["kind"]:
         case "JobSet":

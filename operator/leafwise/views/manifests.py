@@ -13,7 +13,7 @@ from leafwise.api.inference import InferenceJobSpec
 from leafwise.api.policy import PlacementPolicySpec
 from leafwise.api.training import TrainingJobSpec
 from leafwise.discovery.load import first_problem
-from leafwise.discovery.sources import Source
+from leafwise.discovery.sources import InputFile
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import did_you_mean
 
@@ -40,7 +40,7 @@ class Manifest(NamedTuple):
         return f"{self.file}: {self.kind} {self.raw['metadata']['name']}"
 
 
-def read_manifests(source: Source) -> list[Manifest]:
+def read_manifests(source: InputFile) -> list[Manifest]:
     try:
         documents = [each for each in yaml.safe_load_all(source.text) if each is not None]
         documents = _as_json(documents, iter(range(_MOST_VALUES)))

@@ -16,7 +16,7 @@ _ALL = MAX_GANG_SIZE
 _EXCLUSIVE_JOBS = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 
-class Part(NamedTuple):
+class PodGroup(NamedTuple):
     """Pods of one template, with consecutive ranks."""
 
     name: str
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
 
 class Roster(NamedTuple):
-    parts: Sequence[Part]
+    parts: Sequence[PodGroup]
     """In rank order."""
     position: Callable[[Pod], tuple[str, int | None]]
     """A pod's part, and its index there if it has one."""
@@ -53,12 +53,12 @@ def _annotations(holder: Json) -> Json:
     return (holder.get("metadata") or {}).get("annotations") or {}
 
 
-def _job_part(name: str, spec: Json, succeeded: int) -> Part:
+def _job_part(name: str, spec: Json, succeeded: int) -> PodGroup:
     parallelism, completions = spec.get("parallelism", 1), spec.get("completions")
     if completions is None:  # A work queue: once one pod has succeeded, no other is made.
-        return Part(name, parallelism, spec["template"], 0 if succeeded else parallelism)
+        return PodGroup(name, parallelism, spec["template"], 0 if succeeded else parallelism)
     size = min(parallelism, completions)
-    return Part(name, size, spec["template"], max(min(size, completions - succeeded), 0))
+    return PodGroup(name, size, spec["template"], max(min(size, completions - succeeded), 0))
 
 
 def _job(job: Json, pods: Sequence[Pod]) -> Roster:
@@ -86,7 +86,7 @@ def _job_set(job_set: Json, pods: Sequence[Pod]) -> Roster:
     complete = {each["name"]: each.get("succeeded", 0) for each in status.get("replicatedJobsStatus") or ()}
     succeeded = Counter(position(pod)[0] for pod in pods if pod.phase == "Succeeded")
     started = {pod.labels.get(JOBSET + "replicatedjob-name") for pod in pods}
-    parts: list[Part] = []
+    parts: list[PodGroup] = []
     distant: set[str] = set()
     for job in spec["replicatedJobs"]:
         name, replicas = job["name"], job.get("replicas", 1)
@@ -110,8 +110,10 @@ def _replica_type(pod: Pod) -> str:
     return (pod.labels.get(KUBEFLOW + "replica-type") or pod.labels.get(KUBEFLOW + "job-role", "")).lower()
 
 
-def _replica_parts(specs: Json) -> list[Part]:
-    parts = (Part(kind.lower(), spec.get("replicas", 1), spec["template"]) for kind, spec in specs.items())
+def _replica_parts(specs: Json) -> list[PodGroup]:
+    parts = (
+        PodGroup(kind.lower(), spec.get("replicas", 1), spec["template"]) for kind, spec in specs.items()
+    )
     return sorted(parts, key=lambda part: part.name == "worker")
 
 
@@ -143,8 +145,8 @@ def _leader_worker_set(lws: Json, pods: Sequence[Pod]) -> Roster:
     later = (
         LWS + "exclusive-topology" in _annotations(lws) or lws["spec"].get("startupPolicy") == "LeaderReady"
     )
-    leader = Part("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
-    rest = Part("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else _ALL)
+    leader = PodGroup("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
+    rest = PodGroup("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else _ALL)
 
     def position(pod: Pod) -> tuple[str, int | None]:
         index = _index(pod, LWS + "worker-index", first=1)
@@ -157,13 +159,13 @@ def _stateful_set(stateful_set: Json, pods: Sequence[Pod]) -> Roster:
     spec = stateful_set["spec"]
     at_once = _ALL if spec.get("podManagementPolicy") == "Parallel" else 1
     first = (spec.get("ordinals") or {}).get("start", 0)
-    part = Part("", spec.get("replicas", 1), spec["template"], at_once=at_once)
+    part = PodGroup("", spec.get("replicas", 1), spec["template"], at_once=at_once)
     return Roster([part], lambda pod: ("", _index(pod, "apps.kubernetes.io/pod-index", first)))
 
 
 def of_size(size: int) -> Roster:
     """For pods that their owner does not describe."""
-    return Roster([Part("", size)], lambda pod: ("", _index(pod, names.RANK_LABEL)))
+    return Roster([PodGroup("", size)], lambda pod: ("", _index(pod, names.RANK_LABEL)))
 
 
 TRAIN_JOBS = Resource("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs")

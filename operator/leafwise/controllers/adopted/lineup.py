@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from leafwise.api import names
 from leafwise.cluster.pods import Pod
-from leafwise.controllers.adopted.kinds import Part, Roster
+from leafwise.controllers.adopted.kinds import PodGroup, Roster
 
 
 @dataclass(frozen=True, slots=True)
 class Seat:
     rank: int
-    part: Part
+    part: PodGroup
     pod: Pod | None
     """Neither ended nor terminating."""
     needed: bool
@@ -49,7 +49,7 @@ def line_up(roster: Roster, pods: Sequence[Pod], recorded: Sequence[str]) -> lis
 
 
 def _seat(
-    part: Part, first: int, members: list[tuple[int | None, Pod]], recorded: Sequence[str]
+    part: PodGroup, first: int, members: list[tuple[int | None, Pod]], recorded: Sequence[str]
 ) -> list[Seat]:
     """A pod with no index, or one past the part's size, takes a free seat: if it can, that of its node."""
     taken: dict[int, Pod] = {}
@@ -80,7 +80,7 @@ def _seat(
     ]
 
 
-def _asks_for_placement(part: Part) -> bool:
+def _asks_for_placement(part: PodGroup) -> bool:
     if part.template is None:
         return True
     gates = (part.template.get("spec") or {}).get("schedulingGates") or ()

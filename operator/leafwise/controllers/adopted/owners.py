@@ -40,7 +40,7 @@ class Owner:
     def wants_pods(self) -> bool:
         return not (self.object.deleting or self.suspended or any(map(self.object.holds, _ENDED)))
 
-    def has_replaced(self, other: objects.Owner | None) -> bool:
+    def has_replaced(self, other: objects.OwnerReference | None) -> bool:
         """Whether that is an earlier object of this name, whose pods are about to be collected."""
         if other is None or other.uid == self.object.uid:
             return False

@@ -15,7 +15,7 @@ SLO_MET = "SLOMet"
 LINKS_HEALTHY = "LinksHealthy"
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     verdict: Verdict
     gist: Hashable = None
     """With the reason, what must differ for the condition to be written again."""
@@ -25,10 +25,10 @@ class Steady:
     """Keeps each workload's last condition until two polls in a row have found something else."""
 
     def __init__(self) -> None:
-        self._held: dict[str, Finding] = {}
+        self._held: dict[str, Remark] = {}
         self._doubted: set[str] = set()
 
-    def settle(self, findings: Mapping[str, Finding]) -> dict[str, Verdict]:
+    def settle(self, findings: Mapping[str, Remark]) -> dict[str, Verdict]:
         differing = {
             work
             for work, new in findings.items()
@@ -43,11 +43,11 @@ class Steady:
         return {work: finding.verdict for work, finding in self._held.items()}
 
 
-def diagnosed(diagnosis: Diagnosis, at: float) -> Finding:
+def diagnosed(diagnosis: Diagnosis, at: float) -> Remark:
     sentences = (diagnosis.summary, *(text for _, text in diagnosis.notices), diagnosis.next_step)
     holds = None if diagnosis.verdict is Bottleneck.UNKNOWN else True
     verdict = Verdict(DIAGNOSED, holds, diagnosis.verdict.value, dated(" ".join(sentences), at))
-    return Finding(verdict, (diagnosis.subject, *(reason for reason, _ in diagnosis.notices)))
+    return Remark(verdict, (diagnosis.subject, *(reason for reason, _ in diagnosis.notices)))
 
 
 def dated(text: str, at: float) -> str:

@@ -11,7 +11,7 @@ from leafwise.api.training import Phase
 from leafwise.cluster.objects import Key, seconds, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.controllers.context import Context
-from leafwise.telemetry.inventory import Host, Inventory, Member, Workload
+from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork
 from leafwise.telemetry.survey import BYTES_PER_GBIT
 
 
@@ -31,7 +31,7 @@ def take_inventory(context: Context) -> Inventory:
     )
 
 
-def _workloads(context: Context, pods: Mapping[str, list[Pod]]) -> Iterator[Workload]:
+def _workloads(context: Context, pods: Mapping[str, list[Pod]]) -> Iterator[ObservedWork]:
     jobs = {
         work_name(store.resource.kind, job.key): job
         for store in (context.cache.training_jobs, context.cache.inference_jobs)
@@ -45,7 +45,7 @@ def _workloads(context: Context, pods: Mapping[str, list[Pod]]) -> Iterator[Work
         if not claim or status.get("phase", Phase.RUNNING) != Phase.RUNNING:
             continue
         started = status.get("startTime")
-        yield Workload(
+        yield ObservedWork(
             work=work,
             members=tuple(Member(pod.key, pod.node, pod.shape.accelerators) for pod in workers),
             use=claim.use,

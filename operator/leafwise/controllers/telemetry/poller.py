@@ -10,14 +10,14 @@ from leafwise.api.fabric import MAX_NAME_LENGTH, DegradedLink
 from leafwise.api.inference import Slo
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.telemetry import conditions
-from leafwise.controllers.telemetry.conditions import Finding
+from leafwise.controllers.telemetry.conditions import Remark
 from leafwise.placement.wiring import Leaf
 from leafwise.telemetry import slo
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.degraded import LINGERING_SENSITIVITY, MOST_AVOIDED_SHARE, DegradedLinks
 from leafwise.telemetry.diagnosis import diagnose
 from leafwise.telemetry.faults import by_node, faults_of, find_faults, worst_first
-from leafwise.telemetry.inventory import Inventory, Workload
+from leafwise.telemetry.inventory import Inventory, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.signals import SIGNALS, Scope
 from leafwise.telemetry.survey import Survey
@@ -105,7 +105,9 @@ class Poller:
                 self._answers[each] = (now, slo.Outcome(None, "QueryRefused", f"slo.query failed: {error}."))
                 break
 
-    def _slo_met(self, workload: Workload, goal: Slo, survey: Survey, loads: Mapping[Leaf, Load]) -> Finding:
+    def _slo_met(
+        self, workload: ObservedWork, goal: Slo, survey: Survey, loads: Mapping[Leaf, Load]
+    ) -> Remark:
         if not goal.query:
             outcome = slo.from_histograms(workload, goal, survey.readings)
         elif goal in self._answers:
@@ -120,7 +122,7 @@ class Poller:
             moments.append(moment)
         coincides, text = slo.coincidence(moments) if outcome.met is False else (None, "")
         message = conditions.dated(f"{outcome.summary} {text}".strip(), survey.readings.at)
-        return Finding(Verdict(conditions.SLO_MET, outcome.met, outcome.reason, message), (goal, coincides))
+        return Remark(Verdict(conditions.SLO_MET, outcome.met, outcome.reason, message), (goal, coincides))
 
     def _fabrics(self, survey: Survey) -> dict[str, FabricLinks]:
         measured = {port.graph.name for ports in survey.ports.values() for port in ports}

@@ -108,14 +108,17 @@ def test_a_job_made_again_does_not_wait_for_the_garbage_collector(cluster, opera
     try:
         for job in jobs:
             cluster.delete(job["kind"], job["metadata"]["name"])
+        jobs[0]["spec"]["suspend"] = True  # So it makes nothing that would replace the first one's.
         uids = {cluster.create(job)["metadata"]["uid"] for job in jobs}
 
         def owners():
-            made = (each for kind in ("Job", "Service", "Deployment") for each in cluster.list(kind))
+            kinds = ("Job", "Service", "Placement", "Deployment")
+            made = (each for kind in kinds for each in cluster.list(kind))
             return {each["metadata"]["ownerReferences"][0]["uid"] for each in made}
 
         cluster.wait_for(lambda: owners() <= uids, "the first jobs' objects to go", timeout=20)
     finally:
         os.kill(collector, signal.SIGCONT)
+    cluster.patch("TrainingJob", "train", {"spec": {"suspend": False}})
     reaches(cluster, "train", "Running", attempt=1)
     running(cluster, "chat", 1)

@@ -49,7 +49,8 @@ class _Tracked:
 class TrainingJobs(OwnKind[_Tracked]):
     def __init__(self, context: Context) -> None:
         cache = context.cache
-        super().__init__(context, cache.training_jobs, names.TRAINING_JOB_LABEL, cache.jobs, cache.services)
+        made = (cache.jobs, cache.services, cache.placements)
+        super().__init__(context, cache.training_jobs, names.TRAINING_JOB_LABEL, *made)
         self._previews = Previews(context)
         self._placements = Placements(context)
         self._records = Records(context, self._placements)

@@ -82,9 +82,10 @@ def test_values_become_flags() -> None:
     [
         ((), f"localhost/leafwise:{leafwise.__version__}"),
         (("image.repository=example.com:5000/lw", "image.tag=dev"), "example.com:5000/lw:dev"),
+        (("image.tag=20261225",), "localhost/leafwise:20261225"),
         (("image.tag=dev", f"image.digest={DIGEST}"), f"localhost/leafwise@{DIGEST}"),
     ],
-    ids=["the package's version", "a tag", "a digest wins"],
+    ids=["the package's version", "a tag", "a build number", "a digest wins"],
 )
 def test_the_image(settings: tuple[str, ...], image: str) -> None:
     assert container(*settings)["image"] == image
@@ -113,6 +114,8 @@ def test_an_administrator_can_bring_their_own_account_and_roles() -> None:
         ("accelerators={gpu}", "accelerators"),
         ("healthPort=80", "healthPort"),
         ("image.digest=latest", "digest"),
+        ("image.repository=example.com/leafwise:0.1.0", "image.repository must not end in a tag"),
+        ("webhook.port=8080", "must differ"),
         ("replicaCount=2", "replicaCount"),
         ("serviceAccount.create=false", "serviceAccount.name is required"),
     ],

@@ -66,6 +66,13 @@ def test_a_dead_thread_fails_the_probe(cluster, start, monkeypatch, fault, findi
     assert replica.health() == 500
 
 
+def test_only_the_leader_says_that_it_decides(cluster, start):
+    leader, standby = start(LEASE), start(LEASE, wait=False)
+    standby.logs("Standing by")
+    answers = [urllib3.request("GET", f"http://127.0.0.1:{each.port}/healthz") for each in (leader, standby)]
+    assert [each.json() for each in answers] == [{"deciding": True}, {"deciding": False}]
+
+
 def test_a_hung_leader_fails_the_probe_and_the_other_replica_takes_over(cluster, start, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(operator_process, "LEAFWISE", SABOTAGED)

@@ -27,6 +27,12 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
                 cwd=tmp_path,
                 text=True,
             )
+            labelled = "kubectl run p --image=i -l leafwise.dev/class=auto --dry-run=server -o json"
+            pod = json.loads(
+                subprocess.check_output(
+                    ["sh", "-c", f"{exports}\n{labelled} --cache-dir=cache"], cwd=tmp_path
+                )
+            )
             page = json.loads(fetch(re.search(r"dashboard is at (\S+)", output)[1] + "api/overview"))
             demo.send_signal(signal.SIGTERM)
             assert demo.wait(60) == 0
@@ -46,6 +52,7 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     assert "20 workers fit now" in output
     assert "It fits when TrainingJob default/pretrain ends" in output
     assert (page["gpus"]["serving"], page["gpus"]["training"]) == (12, 22 * 8)
+    assert pod["spec"]["schedulingGates"] == [{"name": "leafwise.dev/placement"}]
     assert "It has 0 pods meanwhile" in output
     assert re.search(r"finetune +Running.*pretrain +Succeeded", jobs, re.DOTALL)
     story = output.partition("Your turn")[0]  # What follows holds paths of any length.

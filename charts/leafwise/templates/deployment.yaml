@@ -1,3 +1,9 @@
+{{- $ports := list (int .Values.healthPort) }}
+{{- if include "leafwise.hasWebhook" . }}{{ $ports = append $ports (int .Values.webhook.port) }}{{ end }}
+{{- if include "leafwise.servesMetrics" . }}{{ $ports = append $ports (int .Values.metrics.port) }}{{ end }}
+{{- if ne (len $ports) (len (uniq $ports)) }}
+{{- fail "healthPort, webhook.port and metrics.port must differ" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

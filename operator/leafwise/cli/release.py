@@ -7,8 +7,8 @@ import click
 from leafwise.cli.connection import connected, context_option, output_option
 
 _REMEDY = (
-    "Their next pods will wait for ever. Removing the gate from a template replaces its pods, and a Job's\n"
-    "cannot be edited: make it again without, or run this command whenever it has replaced a pod."
+    "A pod made from such a template waits for ever. Removing the gate from a template replaces its pods,\n"
+    "and a Job's cannot be edited: make it again without, or run this command whenever it has replaced a pod."
 )
 
 
@@ -33,11 +33,13 @@ def command(everything: bool, namespace: str, dry_run: bool, context: str | None
         outcome = WayOut(client, namespace, dry_run=dry_run).take()
     done = {"detached": outcome.detached, "resumed": outcome.resumed, "released": outcome.released}
     if output == "json":
-        click.echo(
-            json.dumps({**done, "stillGated": outcome.still_gated, "failures": outcome.failures}, indent=2)
-        )
+        left = {"stillGated": outcome.still_gated, "neverStart": outcome.never_start}
+        click.echo(json.dumps({**done, **left, "failures": outcome.failures}, indent=2))
     else:
         lines = [f"{name} {verb}{' (dry run)' * dry_run}" for verb, names in done.items() for name in names]
+        if lines:
+            lines.append(f"In all: {', '.join(f'{len(names)} {verb}' for verb, names in done.items())}.")
+        lines += [f"{name} has no pods, and will not start without Leafwise" for name in outcome.never_start]
         lines += [f"{name} still has the gate in its template" for name in outcome.still_gated]
         lines += [_REMEDY] * bool(outcome.still_gated)
         click.echo("\n".join(lines) or "Nothing is gated or attached.")

@@ -113,7 +113,7 @@ def run(
     async def deciding(**_: Any) -> bool:
         if fault := watchdog.fault:
             raise kopf.PermanentError(fault)
-        return cache.synced
+        return cache.synced and (not lease or lease.term is not None)
 
     kopf_settings = _kopf_settings()
     if ports.webhook and ports.certificates:

@@ -7,9 +7,18 @@ from http import HTTPStatus
 
 from leafwise.api import names
 from leafwise.api.base import API_VERSION, Json
+from leafwise.api.training import Phase
 from leafwise.cluster.client import NO_ANSWER, STRATEGIC, ApiError, Client
 from leafwise.cluster.objects import Object, work_name
-from leafwise.cluster.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, SERVICES, Resource
+from leafwise.cluster.resources import (
+    DEPLOYMENTS,
+    JOBS,
+    PODS,
+    REPLICA_SETS,
+    SERVICES,
+    TRAINING_JOBS,
+    Resource,
+)
 from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
 from leafwise.controllers.adopted.owners import Owner
 
@@ -34,6 +43,8 @@ class Outcome:
     resumed: list[str] = field(default_factory=list)
     still_gated: list[str] = field(default_factory=list)
     """Workloads whose own template carries the gate."""
+    never_start: list[str] = field(default_factory=list)
+    """TrainingJobs that have no pods."""
     failures: list[str] = field(default_factory=list)
 
 
@@ -56,6 +67,9 @@ class WayOut:
         for raw in self._list(PODS):
             if _GATE in raw["spec"].get("schedulingGates", ()):
                 self._attempt(PODS, raw, self._release)
+        for job in map(Object.read, self._list(TRAINING_JOBS)):
+            if job.status.get("phase") not in (Phase.SUCCEEDED, Phase.FAILED) and not job.holds("Admitted"):
+                self._outcome.never_start.append(work_name(TRAINING_JOBS.kind, job.key))
         return self._outcome
 
     def _attempt(self, resource: Resource, raw: Json, action: Callable[[Resource, Json, str], None]) -> None:

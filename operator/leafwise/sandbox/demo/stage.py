@@ -13,6 +13,7 @@ from leafwise.sandbox.client import ApiError, Json
 from leafwise.sandbox.control_plane import ControlPlane
 from leafwise.sandbox.demo.narrator import Narrator
 from leafwise.sandbox.demo.seating import LEAF_LABEL
+from leafwise.sandbox.demo.webhook import gates_pods, register_webhook
 from leafwise.sandbox.errors import SandboxError
 from leafwise.sandbox.nodes import add_nodes
 from leafwise.sandbox.operator_process import OperatorProcess
@@ -48,7 +49,8 @@ class Stage:
     def start_operator(self, fabric: str) -> None:
         self.narrator.step("Start the operator, which labels each node with its leaves")
         self.narrator.command("leafwise run &")
-        self.operator.start()
+        self.operator.start(*register_webhook(self.plane))
+        self.wait(lambda: gates_pods(self.plane), "the webhook")
         self.wait(lambda: not self.plane.client.list("Node", labels=f"!{LEAF_LABEL}"), "the nodes' labels")
         self.wait(lambda: self.condition("Fabric", fabric, "Ready", "True"), "the Fabric to be ready")
         self.get("fabrics")

@@ -5,8 +5,9 @@ import pytest
 
 from leafwise.api.training import Level
 from leafwise.placement.demands import Policy
+from leafwise.placement.fit import Shape
 from leafwise.placement.shortfall import INSTANCE_TYPE_LABEL
-from tests.placement.builders import Row, gang, node, runs, service
+from tests.placement.builders import Row, gang, node, runs, service, shape
 
 TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a1", "a2")]
 
@@ -14,7 +15,14 @@ TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a
 @pytest.mark.parametrize(
     ("things", "ending"),
     [
-        ([TYPED, runs("old", "a1"), gang("job", 3)], "2 more nodes of type p5.48xlarge would start it."),
+        ([TYPED, runs("old", "a1"), gang("job", 3)],
+         "1 more node of type p5.48xlarge would let it fit the empty cluster. "
+         "2 more nodes of type p5.48xlarge would start it now."),
+        ([gang("job", 3)], "The cluster has 2 nodes. 1 more node like a1 would start it."),
+        ([gang("job", 1, gpus=16)], "A pod asks for 16 nvidia.com/gpu; the largest node has 8."),
+        ([service("job", 1, gpus=16)], "A pod asks for 16 nvidia.com/gpu; the largest node has 8."),
+        ([gang("job", 1, pod=shape(cpu=64_500))], "A pod asks for 64500m cpu; the largest node has 64."),
+        ([gang("job", 1, pod=Shape((("memory", 3 * 2**29),)))], "for 1.5Gi memory; no node has any."),
         ([runs("old", "a1"), gang("job", 4, 4)], "1 more node like a1 would start it."),
         ([runs("old", "a1"), gang("job", 2, required=Level.LEAF)],
          "1 more node like a1 in leaf group a-r0 would start it."),
@@ -28,6 +36,19 @@ TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a
 )  # fmt: skip
 def test_a_wait_ends_with_the_nodes_that_would_end_it(things, ending):
     assert Row("", "aa", things).plan().waits["job"].message.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("wish", "ending"),
+    [
+        ({"required": Level.LEAF}, "in leaf group b-r0 would start it."),
+        ({"segment_size": 3}, "in leaf group b-r0 would start it."),
+        ({"required": Level.SPINE}, "on leaves without inference would start it."),
+    ],
+)
+def test_a_named_leaf_group_needs_no_word_on_isolation(wish, ending):
+    row = Row("", "aaa bb", [service("chat", on="a1"), gang("job", 3, **wish)])
+    assert row.plan().waits["job"].message.endswith(ending)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ def test_from_a_job_that_waits_to_a_job_that_runs(cluster, operator, admin, monk
         "unavailable": 0,
     }
     assert found["largestGang"]["workers"] == 3
-    assert "leaf-c0 2 2 - - 4 10 " in admin.text("map")
+    assert "leaf-c0 * 2 2 - - 4 10 " in admin.text("map")
+    assert "* 10 free GPUs on leaves kept for inference" in admin.text("map")
+    assert admin.text("map").count("*") == 2
     (spine,) = admin.json("map", "first")["fabrics"][0]["spines"]
     assert {node["name"] for group in spine["groups"] for node in group["nodes"]} == set(first)
     assert f"On this leaf: InferenceJob {ns}/chat" in admin.text("map", "leaf-c1")
@@ -72,6 +74,9 @@ def test_from_a_job_that_waits_to_a_job_that_runs(cluster, operator, admin, monk
     assert "did you mean leaf-c0?" in admin.error("map", "group/laef-c0")
     assert "did you mean compute?" in admin.error("map", "--fabric", "compte")
 
+    line = f"1 TrainingJob {ns}/second: InsufficientCapacity 2 Job {ns}/theirs: IsolationConflict"
+    assert line in admin.text("explain")
+    assert "Nothing waits in namespace default" in admin.text("explain", "-n", "default")
     assert "No placement is tighter" in admin.text("explain", "first")
     assert "Room is reserved for 4 more replicas" in admin.text("explain", "inferencejob/chat")
     assert "3 workers fit now" in admin.text("explain", "job/theirs")
@@ -89,6 +94,10 @@ def test_from_a_job_that_waits_to_a_job_that_runs(cluster, operator, admin, monk
         lambda: researcher.json("explain", "second")["wait"]["causes"] == second["wait"]["causes"]
     )
     assert "is Waiting: IsolationConflict" in researcher.text("explain", "theirs")
+    second_hand = researcher.text("explain", "second")
+    assert "what the operator last wrote" in second_hand and "room for 3 then." in second_hand
+    assert "last wrote" not in admin.text("explain", "second")
+    assert f"{ns}/second: InsufficientCapacity" in researcher.text("explain")
     assert "is Running" in researcher.text("explain", "first")
     assert "ask an administrator" in researcher.error("map")
     assert "name your own with -n" in researcher.error("explain", "second", "-n", "default")
@@ -148,18 +157,42 @@ def test_moving_replicas_and_mending_nodes_as_advised_starts_the_job(cluster, op
     close()
     cluster.apply(training_job("big", 2))
     waits(cluster, "big", "IsolationConflict")
-    text = advice_of(admin.json("explain", "big"))["MoveReplicas"]["text"]
-    assert "Moving 1 replica" in text and "Put leaf-a0, leaf-a1 in" in text and "pods on a1" in text
+    move = advice_of(admin.json("explain", "big"))["MoveReplicas"]
+    assert all(words in move["text"] for words in ("Moving 1 replica", "add leaf-a0, leaf-a1 to", "on a1."))
 
     close("leaf-a0", "leaf-a1")
     assert "# 2 closed leaves" in admin.text("map")
-    cluster.delete("Pod", running(cluster, "chat", 1)[0]["metadata"]["name"])
+    cluster.kubectl(*shlex.split(move["command"])[1:])
     cluster.wait_for(lambda: nodes_of(running(cluster, "chat", 1)) == ["b1"])
     cluster.kubectl("cordon", "a2")
     close()
     cluster.wait_for(lambda: "(a2)" in advice_of(admin.json("explain", "big"))["NodesBack"]["text"])
     cluster.kubectl("uncordon", "a2")
     assert nodes_of(running(cluster, "big", 2)) == ["a1", "a2"]
+
+
+def test_work_that_no_operator_or_no_webhook_has_seen_is_told_so(cluster, stopped_operator, admin):
+    spec = rail_optimised(groups=1, nodes_per_group=4, rails=2, groups_per_spine=1)
+    cluster.add_nodes(node for each in spec.wiring for node in expand(each.nodes))
+    cluster.apply(custom("Fabric", "compute", spec.to_json()))
+    cluster.apply(training_job("late", 2))
+    cluster.apply(adopted.job("gated", 1))
+    cluster.apply(adopted.job("ungated", 1, adopted.template("ungated", gpus=1, schedulingGates=[])))
+    running(cluster, "ungated", 1)
+    cluster.wait_for(lambda: live_pods(cluster, "gated"))
+    for name in ("late", "gated"):
+        text = admin.text("explain", name)
+        assert "it waits for an operator" in text and "No operator has acted on it" in text
+        assert "is Starting" not in text and "`leafwise run`" in text
+
+    stopped_operator.start()
+    reaches(cluster, "late", "Running")
+    running(cluster, "gated", 1)
+    for name in ("late", "gated"):
+        text = admin.text("explain", name)
+        assert "is Running" in text and "operator" not in text and "webhook" not in text
+    text = admin.run("explain", "ungated").stdout
+    assert "webhook" in text and "\nschedulingGates: [{name: leafwise.dev/placement}]\n" in text
 
 
 def test_25_groups_fit_one_screen_and_degraded_links_keep_gangs_away(cluster, admin):

@@ -132,3 +132,13 @@ def test_the_server_only_reads_answers_to_its_own_names_and_notices_a_lost_clust
         for rules in ([], READ_ALL):
             cluster.patch("ClusterRole", role, {"rules": rules})
             cluster.wait_for(lambda: bool(json.loads(ask("/api/pulse")[1])["trouble"]) != bool(rules))  # noqa: B023
+
+
+def test_an_outage_gets_one_line_and_its_end_another(cluster, client, caplog):
+    with serving(client, "127.0.0.1", 0):
+        cluster.plane.crash("kube-apiserver")
+        cluster.wait_for(lambda: "The cluster is back." in caplog.messages)
+    assert [message.partition(":")[0] for message in caplog.messages] == [
+        "Lost the cluster",
+        "The cluster is back.",
+    ]

@@ -71,7 +71,7 @@ def test_training_lands_away_from_inference(offline):
             {
                 "FewerWorkers": "4 workers",
                 "Preemptible": "borrows",
-                "LessReserved": "32 replicas, not 40",
+                "LessReserved": "32 replicas, not 40. That service may then have to wait for room",
             },
         ),
         (
@@ -119,6 +119,18 @@ def test_advice_is_what_fits_and_each_command_starts_the_job(offline, given, rea
             merged(each, json.loads(patch)) if each["metadata"]["name"] == name else each for each in given
         ]
         assert offline.json("plan", given=edited)["workloads"][-1]["outcome"] == "Starts", command
+
+
+def test_advice_on_an_annotation_says_where_it_goes_and_how(offline):
+    def outcome(job):
+        given = [inference_job("chat", 1, reservedReplicas=40), job]
+        return offline.json("plan", given=given)["workloads"][-1]
+
+    text = advice_of(outcome(adopted.job("j", 8)))["Preemptible"]["text"]
+    assert 'leafwise.dev/preemptible: "true"' in text
+    assert "spec.template.metadata.annotations, then delete the Job and apply it again" in text
+    annotated = adopted.template("j", notes={"preemptible": "true"})
+    assert outcome(adopted.job("j", 8, annotated))["outcome"] == "Starts"
 
 
 def test_causes_count_the_nodes_and_name_who_is_in_the_way(offline):
@@ -197,6 +209,8 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" f
             [training_job("j", 2, topology={"requierd": "Leaf"})],
             "spec.topology.requierd: did you mean required?",
         ),
+        ([custom("TrainingJob", "j", {"worker": 2})], "unknown field spec.worker: did you mean workers?"),
+        ([custom("TrainingJob", "j", {"suspend": True})], "spec.workers: Field required"),
         ([custom("TrainigJob", "j", {})], "did you mean TrainingJob?"),
         ([training_job("j", 2, gpus="many")], "TrainingJob j cannot be read"),
         ([adopted.workload("Job", "j")], "Job j: the field 'template' is missing"),

@@ -9,18 +9,18 @@ from leafwise.cli.viewing import accelerator_option, complete_workload, one_line
 
 
 @click.command("explain")
-@click.argument("job", shell_complete=complete_workload)
+@click.argument("job", required=False, shell_complete=complete_workload)
 @accelerator_option
 @context_option
 @namespace_option
 @output_option
 def command(
-    job: str, accelerators: tuple[str, ...], context: str | None, namespace: str | None, output: str
+    job: str | None, accelerators: tuple[str, ...], context: str | None, namespace: str | None, output: str
 ) -> None:
     """Say why a job waits and what would start it, or why it runs where it does.
 
     JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat. A pod
-    stands for its job.
+    stands for its job. Without JOB, it lists what waits: everywhere, or in the namespace given with -n.
     """
     from leafwise.cluster.client import ApiError
     from leafwise.controllers.offline import read_cluster
@@ -28,17 +28,25 @@ def command(
     from leafwise.views.explanation import explanation
     from leafwise.views.lookup import find_work_or_owner
     from leafwise.views.onlooker import Onlooker
-    from leafwise.views.own_namespace import as_the_operator_says
+    from leafwise.views.overview import summary
+    from leafwise.views.own_namespace import account_of, as_the_operator_says, workloads_in
     from leafwise.views.scene import Scene
+    from leafwise.views.waiting import waiting_lines, waiting_list
 
     with connected(context) as client, one_line_errors():
-        namespace = namespace or client.default_namespace()
+        own = namespace or client.default_namespace()
         try:
             scene = Scene(read_cluster(Onlooker(client), accelerators))
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            found = as_the_operator_says(client, job, namespace, accelerators)
+            if job:
+                found = as_the_operator_says(client, job, own, accelerators)
+            else:
+                found = waiting_list(map(account_of, workloads_in(client, own, accelerators).values()), own)
         else:
-            found = explanation(scene, find_work_or_owner(scene.works, job, namespace))
-    show(found, output, explain_lines)
+            if job:
+                found = explanation(scene, find_work_or_owner(scene.works, job, own))
+            else:
+                found = waiting_list(map(summary, scene.works.values()), namespace)
+    show(found, output, explain_lines if job else waiting_lines)

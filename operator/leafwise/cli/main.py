@@ -1,5 +1,6 @@
 """The command's entry point. A subcommand is imported only when it runs, so that ``--help`` is instant."""
 
+from difflib import get_close_matches
 from importlib import import_module
 
 import click
@@ -33,6 +34,15 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = import_module(f"leafwise.cli.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Click suggests only from the commands that are loaded."""
+        unknown = args[0] not in SUMMARIES and not args[0].startswith("-") and not ctx.resilient_parsing
+        if unknown and (close := get_close_matches(args[0], SUMMARIES, 1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

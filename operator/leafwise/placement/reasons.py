@@ -23,10 +23,10 @@ from leafwise.placement.claims import (
     SERVING,
 )
 from leafwise.placement.demands import Cause, Demand, Gang, Service, Shortage, Tally, Wait
-from leafwise.placement.fit import refusal
+from leafwise.placement.fit import Shape, refusal
 from leafwise.placement.gangs import access_for, fits, layout_of, most_that_fit
 from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas
+from leafwise.placement.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas, oversize
 
 _MOST_MESSAGE_BYTES = 900
 _MOST_CAUSES = 6
@@ -67,11 +67,14 @@ def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
     # Unlike pods have no one kind of node that is sure to do.
     nodes = nodes_for_gang(occupancy, access, layout_of(gang)) if len(gang.pod_sets) == 1 else ""
     remedy = _remedy(reason, nodes, "it")
+    if reason == "NeverFits":
+        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
+        if nodes and (at_least := nodes_for_gang(occupancy, access, layout_of(gang))) not in ("", nodes):
+            remedy = f" {at_least} would let it fit the empty cluster. {nodes} would start it now."
+        remedy = _too_large(occupancy, (pods.shape for pods in gang.pod_sets)) or remedy
     needs_nvlink = Level.NVLINK_DOMAIN in (gang.required, gang.segment_level)
     if needs_nvlink and not any(key.nvlink for key in occupancy.cells):
         remedy = f" No node has the label {NVLINK_LABEL}, which names its NVLink domain."
-    if reason == "NeverFits":
-        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
     short = [pods for pods in gang.pod_sets if access_for(pods, access).room(occupancy) < pods.size]
     pods = short[0] if short else gang.main
     room = access_for(pods, access).room(occupancy)
@@ -98,6 +101,7 @@ def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, co
     remedy = _remedy(reason, nodes_for_replicas(occupancy, access, count), "them" if count > 1 else "it")
     if reason == "NeverFits":
         access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
+        remedy = _too_large(occupancy, [access.shape]) or remedy
     text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
     tally = _tally(occupancy, access)
     shortage = Shortage(text, 0, text + remedy, tally)
@@ -141,6 +145,10 @@ def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what
 
 def _remedy(reason: str, nodes: str, whom: str) -> str:
     return f" {nodes} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
+
+
+def _too_large(occupancy: Occupancy, shapes: Iterable[Shape]) -> str:
+    return next((f" {text}" for shape in shapes if (text := oversize(occupancy, shape))), "")
 
 
 def _topology_rule(gang: Gang) -> str:

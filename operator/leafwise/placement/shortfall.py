@@ -5,9 +5,10 @@ from typing import NamedTuple
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.placement.access import Access
-from leafwise.placement.cells import Offer
+from leafwise.placement.cells import Cell, Offer
 from leafwise.placement.claims import EMPTY_CLUSTER
 from leafwise.placement.compact import Layout, split
+from leafwise.placement.fit import Shape
 from leafwise.placement.occupancy import Occupancy
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
@@ -38,7 +39,8 @@ def nodes_for_gang(occupancy: Occupancy, access: Access, layout: Layout) -> str:
     missing = layout.size - best.pods
     if layout.segment_size == 1:
         where = _where(layout.required, [best.name]) if layout.required else ""
-        return _more_nodes(occupancy, access, [missing], where)
+        named = layout.required is Level.LEAF and bool(best.name)
+        return _more_nodes(occupancy, access, [missing], where, names_leaves=named)
     gaps: dict[str, int] = {}
     for spare, name in best.spare:
         if missing <= 0 or (gaps and not spare):
@@ -54,7 +56,34 @@ def nodes_for_gang(occupancy: Occupancy, access: Access, layout: Layout) -> str:
         where = _where(layout.required, [best.name])
     else:
         where = _where(layout.segment_level, list(gaps))
-    return _more_nodes(occupancy, access, list(gaps.values()), where)
+    named = Level.NVLINK_DOMAIN not in (layout.required, layout.segment_level) and any(gaps)
+    return _more_nodes(occupancy, access, list(gaps.values()), where, names_leaves=named)
+
+
+def oversize(occupancy: Occupancy, shape: Shape) -> str:
+    """A sentence on the first request that no node could meet, or ""."""
+    for resource, asked in shape.requests if occupancy.cells else ():
+        most = max(_most_allocatable(cell, resource) for cell in occupancy.cells.values())
+        if asked > most:
+            has = f"the largest node has {_quantity(resource, most)}" if most else "no node has any"
+            return f"A pod asks for {_quantity(resource, asked)} {resource}; {has}."
+    return ""
+
+
+def _most_allocatable(cell: Cell, resource: str) -> int:
+    return cell.remember(
+        (_most_allocatable, resource),
+        lambda: max((state.node.allocatable.get(resource, 0) for state in cell.nodes.values()), default=0),
+    )
+
+
+def _quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    for suffix, unit in (("Gi", 2**30), ("Mi", 2**20)):
+        if amount >= unit:
+            return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
+    return str(amount)
 
 
 def _roomiest(occupancy: Occupancy, access: Access, layout: Layout) -> _Roomiest:
@@ -82,14 +111,16 @@ def _where(level: Level, names: list[str]) -> str:
     return f"{word} {noun}{'s' * (len(names) > 1)} {', '.join(names)}"
 
 
-def _more_nodes(occupancy: Occupancy, access: Access, gaps: list[int], where: str) -> str:
+def _more_nodes(
+    occupancy: Occupancy, access: Access, gaps: list[int], where: str, *, names_leaves: bool = False
+) -> str:
     """Each gap is a number of pods that need room in one place."""
     each_takes, kind = occupancy.remember((_model, access), lambda: _model(occupancy, access))
     count = sum(-(-pods // each_takes) for pods in gaps) if each_takes else 0
     if count <= 0:
         return ""
     words = [f"{count} more node{'s' * (count > 1)}", kind, where]
-    if access.fence(occupancy):
+    if not names_leaves and access.fence(occupancy):
         words.append(f"on leaves without {_WITHOUT[access.traffic_class]}")
     return " ".join(filter(None, words))
 

@@ -14,11 +14,12 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.cluster.objects import timestamp
 from leafwise.controllers.training.view import DEFAULT_GRACE_SECONDS
+from leafwise.fabric.hostlist import compress
 from leafwise.placement.claims import STANDING
 from leafwise.placement.demands import Agenda, Gang, Plan, Service
 from leafwise.placement.reasons import counted, listed
 from leafwise.placement.snapshot import Snapshot
-from leafwise.views.edits import edit, resize
+from leafwise.views.edits import delete, edit, resize, resubmission
 from leafwise.views.scene import Scene, Work
 from leafwise.views.text import duration
 from leafwise.views.trials import Trial, must_end_first, passing_claims
@@ -76,10 +77,14 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
         nodes = made.starts.get(gang.work) or made.keeps[gang.work]
         groups = counted(len(scene.wiring.count_by_group(nodes, gang.use)), "leaf group")
         text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.work)}"
+        if spec and not work.job:
+            text += f" {resubmission(work)}"
         return [Advice(change, text, edit(work.name, spec) if spec else None)]
 
-    def setting(field: str, annotation: str) -> str:
-        return f"spec.{field}" if work.job else f"the annotation {annotation}"
+    def setting(field: str, annotation: str, value: str = "") -> str:
+        if work.job:
+            return f"spec.{field} {value}".strip()
+        return f"the annotation {annotation}" + f': "{value}"' * bool(value)
 
     required = setting("topology.required", names.REQUIRED_ANNOTATION)
     segments = setting("topology.segmentSize", names.SEGMENT_ANNOTATION)
@@ -88,7 +93,7 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
     loosenings: list[tuple[bool, str, Json, Json]] = [
         (
             gang.required is Level.LEAF,
-            f"with {required} Spine",
+            f"with {setting('topology.required', names.REQUIRED_ANNOTATION, 'Spine')}",
             {"required": "Spine"},
             {"required": Level.SPINE},
         ),
@@ -106,7 +111,7 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
     )
     yield from next(filter(None, tried), ())
     if not gang.preemptible and gang.traffic_class is not TrafficClass.LATENCY:
-        how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION)} true"
+        how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION, 'true')}"
         how += ". It then borrows reserved or held room, and is evicted when that is needed"
         yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
     if work.job and (limit := _backfill_seconds(scene, work)):
@@ -181,13 +186,17 @@ def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
             if then.success():
                 cleared = [group.partition("/")[2] for group in groups]
                 owners = tuple(sorted({claim.work for claim in moving}))
+                hosts = {claim.node for claim in moving}
+                pods = (pod for owner in owners for pod in scene.works[owner].pods if pod.active)
                 text = (
                     f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
                     f"{counted(len(cleared), 'leaf group')} ({listed(cleared)}); they fit elsewhere. "
-                    f"Put {listed(sorted(leaves), 8)} in the PlacementPolicy's closedLeaves, delete the "
-                    f"pods on {listed(sorted({claim.node for claim in moving}), 8)}, and open them again."
+                    f"Ask their owner, as each is down while it moves. First add {', '.join(sorted(leaves))} "
+                    f"to the PlacementPolicy's closedLeaves. Only then delete those replicas' pods, on "
+                    f"{compress(hosts)}. Open the leaves again once they run elsewhere."
                 )
-                yield Advice("MoveReplicas", text, workloads=owners)
+                command = delete(pod for pod in pods if pod.destination in hosts)
+                yield Advice("MoveReplicas", text, command, owners)
                 return
 
 
@@ -201,6 +210,7 @@ def _less_room(trial: Trial) -> Iterator[Advice]:
         if not fails(0):
             most = bisect_left(range(service.reserved), True, key=fails) - 1
             text = f"It fits now if {service.work} reserves room for {most} replicas, not {service.reserved}."
+            text += " That service may then have to wait for room when it grows, so ask its owner first."
             yield Advice(
                 "LessReserved", text, edit(service.work, {"reservedReplicas": most}), (service.work,)
             )

@@ -1,10 +1,13 @@
 """The kubectl commands that carry advice out."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError
+from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import JOBS
 from leafwise.views.scene import Scene, Work, parts
 
@@ -30,6 +33,26 @@ def resize(scene: Scene, work: Work, workers: int) -> str | None:
                 sizes["completions"] = workers
             return _patch(work.name, sizes)
     return None
+
+
+def delete(pods: Iterable[Pod]) -> str | None:
+    by_namespace = defaultdict(list)
+    for namespace, name in sorted(pod.key for pod in pods):
+        by_namespace[namespace].append(name)
+    commands = (
+        f"kubectl -n {namespace} delete pod {' '.join(its)}" for namespace, its in by_namespace.items()
+    )
+    return " && ".join(commands) or None
+
+
+def resubmission(work: Work) -> str:
+    """How an annotation is changed on other kinds than ours."""
+    if work.kind in ("Gang", "Pod"):
+        return "Change that in metadata.annotations of each pod, and make the pods again."
+    where = "metadata.annotations of each pod template"
+    if work.kind in ("Job", "StatefulSet"):
+        where = "the pod template, under spec.template.metadata.annotations"
+    return f"Change that in {where}, then delete the {work.kind} and apply it again."
 
 
 def _patch(work: str, spec: Json) -> str:

@@ -17,7 +17,12 @@ def explain_lines(found: Json) -> Iterator[str]:
     reason = f": {wait['reason']}" if wait else ""
     if wait and found["state"] == "Running":
         reason = f", with {counted(found['waitingPods'], 'pod')} too many{reason}"
-    yield from wrapped(f"{found['name']}{kind} is {found['state']}{reason}", rest="  ")
+    state = f"is {found['state']}{reason}"
+    if found["unattended"] and found["state"] in ("Starting", "Idle") and not found["pods"]:
+        state = "has not started: it waits for an operator"
+    yield from wrapped(f"{found['name']}{kind} {state}", rest="  ")
+    if wait and found.get("fromStatus"):
+        yield "This is what the operator last wrote. The cluster may have changed since."
     if wait:
         yield from wait_lines(wait)
     yield from advice_lines(found["advice"])

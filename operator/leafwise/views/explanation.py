@@ -8,15 +8,15 @@ from leafwise.placement.claims import OPPOSITE, PRESENT
 from leafwise.placement.demands import Gang
 from leafwise.placement.reasons import counted
 from leafwise.views.advice import advise
+from leafwise.views.neglect import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
 from leafwise.views.scene import Scene, Work
 from leafwise.views.spread import alternatives, spread, use_of
 
-_OPERATOR_PATIENCE_SECONDS = 20
-
 
 def explanation(scene: Scene, work: Work, *, with_advice: bool = True) -> Json:
     found: Json = summary(work) | {"notes": list(_notes(scene, work)), "advice": []}
+    found["unattended"] = unattended_since(work) is not None
     if work.wait:
         found["advice"] = [advice._asdict() for advice in advise(scene, work)] if with_advice else []
     if work.claims:
@@ -25,13 +25,11 @@ def explanation(scene: Scene, work: Work, *, with_advice: bool = True) -> Json:
 
 
 def _notes(scene: Scene, work: Work) -> Iterator[str]:
-    if work.demand and not work.wait and work.demand.work in scene.plan.starts:
-        yield "There is room for it now."
+    has_room = bool(work.demand and not work.wait and work.demand.work in scene.plan.starts)
+    yield from operator_notes(work, scene.now, has_room=has_room)
+    yield from gate_notes(work)
     if work.wait and scene.context.ledger.rules.spec.isolation == "Budgeted":
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
-    created = [work.job.created] if work.job else [pod.created for pod in work.pods if pod.gated]
-    if created and not work.conditions and scene.now - min(created) > _OPERATOR_PATIENCE_SECONDS:
-        yield "The operator has said nothing about it. Is `leafwise run` running?"
     if work.name in scene.plan.evictions:
         yield f"It is about to be evicted for {scene.plan.evictions[work.name].for_work}."
     if refused := next((pod for pod in work.pods if pod.unschedulable), None):

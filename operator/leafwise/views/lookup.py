@@ -1,5 +1,6 @@
 """From what a person typed to the workload that they mean."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
@@ -60,8 +61,14 @@ def find_work_or_owner(works: Mapping[str, Work], typed: str, namespace: str) ->
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    close = get_close_matches(typed, list(known), 1)
+    known = list(known)
+    close = [each for each in known if _plain(each) == _plain(typed)] or get_close_matches(typed, known, 1)
     return f": did you mean {close[0]}?" if close else ""
+
+
+def _plain(name: str) -> str:
+    """Without capitals and leading zeros, which people leave out."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", name.lower())
 
 
 def as_typed(work: str) -> str:

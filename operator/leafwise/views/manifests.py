@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import yaml
@@ -85,10 +86,20 @@ def _checked(file: str, number: int, raw: object) -> Manifest:
         try:
             spec = SPECS[manifest.kind].model_validate(raw.setdefault("spec", {}))
         except ValidationError as error:
-            raise ViewError(f"{manifest.place}: {first_problem(error)}") from None
+            raise ViewError(f"{manifest.place}: {_misspelling(error) or first_problem(error)}") from None
         if mistake := next(_mistakes(spec, raw["spec"], "spec"), None):
             raise ViewError(f"{manifest.place}: {mistake}")
     return manifest
+
+
+def _misspelling(error: ValidationError) -> str:
+    """A required field that is missing may be there under a wrong name."""
+    first = error.errors()[0]
+    if first["type"] != "missing" or not isinstance(first["input"], dict):
+        return ""
+    *path, wanted = map(str, ("spec", *first["loc"]))
+    close = get_close_matches(wanted, list(first["input"]), 1, cutoff=0.75)
+    return f"unknown field {'.'.join([*path, *close])}: did you mean {wanted}?" if close else ""
 
 
 def _mistakes(model: object, given: object, path: str) -> Iterator[str]:

@@ -67,6 +67,8 @@ def _fabric(fabric: Json) -> Iterator[str]:
         group["name"]: "".join(mark for flag, mark in _MARKS.items() if flagged[flag] & set(group["leaves"]))
         for group in groups
     }
+    fenced = {group["name"]: _free_beside_inference(group) for group in groups if fabric["role"] == "Compute"}
+    marks |= {name: marks[name] + "*" for name, gpus in fenced.items() if gpus}
     if groups:
         table = _two_columns if len(groups) > _MOST_GROUPS_IN_ONE_COLUMN else _one_column
         yield from table(fabric["spines"], marks)
@@ -74,6 +76,12 @@ def _fabric(fabric: Json) -> Iterator[str]:
         if leaves:
             text = f"{counted(len(leaves), f'{flag} leaf', f'{flag} leaves')}: {listed(sorted(leaves), 4)}"
             yield from wrapped(text, f"{_MARKS[flag]} ")
+    if gpus := sum(fenced.values()):
+        yield f"* {counted(gpus, 'free GPU')} on leaves kept for inference, left out of the largest gang"
+
+
+def _free_beside_inference(group: Json) -> int:
+    return sum(node["gpus"].get("free", 0) for node in group["nodes"] if node.get("onInferenceLeaves"))
 
 
 def _columns(gpus: Json) -> tuple[int, ...]:

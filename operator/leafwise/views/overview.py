@@ -10,7 +10,7 @@ from leafwise.cluster.objects import timestamp
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.cells import NodeState
-from leafwise.placement.claims import FOR_BORROWERS, FOR_FIRM_WORK, PRESENT
+from leafwise.placement.claims import FOR_BORROWERS, FOR_FIRM_WORK, PRESENT, SERVING
 from leafwise.placement.demands import Gang, PodSet, Wait
 from leafwise.placement.fit import Node, Shape, Toleration, refusal
 from leafwise.placement.gangs import most_that_fit
@@ -27,6 +27,10 @@ def overview(scene: Scene) -> Json:
     states = [state for cell in scene.occupancy.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(scene, state, tolerations) for state in states}
+    fence = scene.draft.occupancy.fence(TrafficClass.LATENCY, PRESENT | SERVING)
+    for name, node in nodes.items():
+        if scene.wiring.site(name).reach(COMPUTE_ONLY).footprint & fence:
+            node["onInferenceLeaves"] = True
     unwired = [
         s.node.name for s in states if s.node.accelerators and not scene.wiring.site(s.node.name).ports
     ]

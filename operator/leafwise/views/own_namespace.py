@@ -1,5 +1,7 @@
 """An explanation for someone who may read only their own namespace: what the operator has written there."""
 
+import re
+import time
 from collections import defaultdict
 from collections.abc import Collection
 from http import HTTPStatus
@@ -20,6 +22,7 @@ from leafwise.placement.demands import Wait
 from leafwise.placement.reasons import read_shortage
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import find_work_or_owner
+from leafwise.views.neglect import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
 from leafwise.views.scene import Work
 
@@ -59,8 +62,10 @@ def workloads_in(client: Client, namespace: str, accelerators: Collection[str] =
 
 
 def as_the_operator_says(client: Client, typed: str, namespace: str, accelerators: Collection[str]) -> Json:
-    works = workloads_in(client, namespace, accelerators)
-    work = find_work_or_owner(works, typed, namespace)
+    return account_of(find_work_or_owner(workloads_in(client, namespace, accelerators), typed, namespace))
+
+
+def account_of(work: Work) -> Json:
     status = work.job.status if work.job else {}
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
@@ -69,13 +74,16 @@ def as_the_operator_says(client: Client, typed: str, namespace: str, accelerator
     bound = [pod for pod in work.pods if pod.node and pod.active]
     found: Json = summary(work) | {
         "class": status.get("class"),
-        "notes": [_NOTE],
+        "notes": [*operator_notes(work, time.time()), *gate_notes(work), _NOTE],
+        "unattended": unattended_since(work) is not None,
+        "fromStatus": True,
         "advice": [],
         "pods": len(bound),
     }
     found["gpus"] = sum(pod.shape.accelerators for pod in bound)
     if work.wait:
         found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
+        found["wait"]["summary"] = re.sub(r" now(?=[.,])", " then", found["wait"]["summary"])
     elif found["state"] == "Idle" and bound:
         found["state"] = "Running"
     return found

@@ -11,10 +11,11 @@ from concurrent.futures import Future
 import orjson
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.client import NO_ANSWER, ApiError, Client
 from leafwise.cluster.resources import FABRICS
 from leafwise.cluster.watch import Watch
 from leafwise.controllers.offline import Reader
+from leafwise.placement.reasons import listed
 from leafwise.views.explanation import explanation
 from leafwise.views.onlooker import Onlooker
 from leafwise.views.overview import overview
@@ -22,11 +23,17 @@ from leafwise.views.scene import Scene
 
 logger = logging.getLogger(__name__)
 
+_WATCH_LOGGER = logging.getLogger(Watch.__module__)
 _TICK_SECONDS = 0.5
 # Holds begin and back-offs end with no event.
 _REDRAW_SECONDS = 15
 _PROBE_SECONDS = 2
 _LONGEST_ANSWER_SECONDS = 60
+
+
+def _is_no_retry(record: logging.LogRecord) -> bool:
+    """Each watch warns of each try that fails. The probe says it once for all."""
+    return record.levelno != logging.WARNING
 
 
 class Live:
@@ -45,6 +52,7 @@ class Live:
         self._heard = self._caught_up = time.monotonic()
 
     def start(self) -> None:
+        _WATCH_LOGGER.addFilter(_is_no_retry)
         for watch in self._watches:
             watch.start()
         for target in (self._follow, self._probe):
@@ -54,6 +62,7 @@ class Live:
         self._stopped.set()
         for watch in self._watches:
             watch.stop()
+        _WATCH_LOGGER.removeFilter(_is_no_retry)
 
     def pulse(self) -> Json:
         """What the page asks every second. The age is the server's, since the browser's clock may differ."""
@@ -83,8 +92,9 @@ class Live:
                 if events or started > self._drawn_at + _REDRAW_SECONDS:
                     self._redraw()
                 self._caught_up = time.monotonic()
-            except Exception:
-                logger.exception("The overview could not be brought up to date")
+            except Exception as error:
+                if not (isinstance(error, ApiError) and error.status == NO_ANSWER):
+                    logger.exception("The overview could not be brought up to date")
             # On a large and busy cluster, redrawing takes a third of the time at most.
             self._answer_for(max(_TICK_SECONDS, min(2 * (time.monotonic() - started), 5)))
 
@@ -103,14 +113,23 @@ class Live:
                 answer.set_exception(error)
 
     def _probe(self) -> None:
-        """A quiet watch and a dead connection look alike."""
+        lost = ""
         while not self._stopped.wait(_PROBE_SECONDS):
-            try:
-                self._client.request("GET", FABRICS.path(), query={"labelSelector": "leafwise.dev/none"})
-            except ApiError as error:
-                self._trouble = str(error).partition(": ")[0]
-                continue
-            if deaf := [watch.store.resource.plural for watch in self._watches if not watch.healthy]:
-                self._trouble = f"the watch of {', '.join(deaf)} has stopped"
-            else:
-                self._trouble, self._heard = "", time.monotonic()
+            self._trouble = self._find_trouble()
+            if not self._trouble:
+                self._heard = time.monotonic()
+            failing = [watch.store.resource.plural for watch in self._watches if watch.failing]
+            was_lost, lost = lost, self._trouble or (f"cannot watch {listed(failing)}" if failing else "")
+            if lost and not was_lost and not self._stopped.is_set():
+                logger.warning("Lost the cluster: %s. Trying again until it is back.", lost)
+            elif was_lost and not lost:
+                logger.warning("The cluster is back.")
+
+    def _find_trouble(self) -> str:
+        """A quiet watch and a dead connection look alike."""
+        try:
+            self._client.request("GET", FABRICS.path(), query={"labelSelector": "leafwise.dev/none"})
+        except ApiError as error:
+            return str(error).partition(": ")[0]
+        deaf = [watch.store.resource.plural for watch in self._watches if not watch.healthy]
+        return f"the watch of {', '.join(deaf)} has stopped" if deaf else ""

@@ -100,7 +100,9 @@ def brief(condition: Json) -> Json:
 
 
 def pod_conditions(pods: list[Pod]) -> list[Json]:
-    """One of each type. A pod that has something to complain of speaks for all."""
+    """One of each type. A pod that has something to complain of speaks for all: the first by name, since
+    the operator keeps the wording current only on the first few."""
+    pods = sorted(pods, key=lambda pod: (not pod.active, pod.name), reverse=True)
     found = sorted((each for pod in pods for each in pod.conditions), key=lambda each: each.status == "False")
     return list({c.type: c._asdict() | {"type": c.type.rpartition("/")[2]} for c in found}.values())
 

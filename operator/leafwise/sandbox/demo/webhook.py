@@ -39,7 +39,7 @@ def register_webhook(plane: ControlPlane) -> list[str]:
         ],
     }
     kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-    plane.client.create({**kind, "metadata": {"name": "leafwise"}, "webhooks": [webhook]})
+    plane.client.create({**kind, "metadata": {"name": "leafwise-demo"}, "webhooks": [webhook]})
     return ["--listen-address=127.0.0.1", f"--webhook-port={port}", f"--webhook-certs={plane.folder}"]
 
 

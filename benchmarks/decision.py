@@ -1,9 +1,9 @@
 """How long one decision takes in the placement library: `python benchmarks/decision.py`.
 
 The cluster is kept 70% full. Between two decisions the last gang starts and random jobs end, so up to 2,000
-nodes change. It times `plan`, and `plan` together with `Snapshot.occupancy`, which indexes those nodes anew.
-Both include any garbage collection that falls into them, and neither the recording of each pod's claims.
-The time is the process's CPU time, so that other work on the machine counts as little as possible.
+nodes change. A decision is `Snapshot.occupancy` and `plan`, with any garbage collection that falls into them.
+Recording each pod's claim, which the operator does as events arrive, is timed apart. The time is the
+process's CPU time, so that other work on the machine counts as little as possible.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.controllers.runner import GC_THRESHOLD
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.placement.demands import Agenda, Gang, PodSet, Policy, Running, Service
@@ -36,8 +37,8 @@ REPLICA = Shape((("cpu", 8_000), ("memory", 1 << 36), ("nvidia.com/gpu", 1), ("p
 
 class Timing(NamedTuple):
     gang_size: int
-    plan_ms: float
-    with_index_ms: float
+    decision_ms: float
+    recording_ms: float
 
 
 class Cluster:
@@ -95,14 +96,12 @@ class Cluster:
             gang = self.gang(f"job-{number}", self.random.choice(sizes))
             agenda = Agenda(gangs=[gang], services=[self.service], running=list(self.running.values()))
             before = time.process_time()
-            occupancy = self.snapshot.occupancy()
-            indexed = time.process_time()
-            answer = plan(occupancy, agenda, Policy(), now=0)
-            after = time.process_time()
-            yield Timing(gang.size, (after - indexed) * 1000, (after - before) * 1000)
+            answer = plan(self.snapshot.occupancy(), agenda, Policy(), now=0)
+            decided = time.process_time()
             if gang.work not in answer.starts:
                 sys.exit(f"A gang of {gang.size} was not placed: {answer.waits[gang.work].message}")
             self.start(gang, answer.starts[gang.work])
+            yield Timing(gang.size, (decided - before) * 1000, (time.process_time() - decided) * 1000)
             self.end_jobs(spared=gang.work)
 
 
@@ -116,24 +115,22 @@ def main() -> None:
     parser.add_argument("--decisions", type=int, default=1000)
     parser.add_argument("--segment-size", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--gc-threshold", type=int, default=gc.get_threshold()[0], help="see gc.set_threshold"
-    )
     arguments = parser.parse_args()
-    gc.set_threshold(arguments.gc_threshold)
+    gc.set_threshold(GC_THRESHOLD)
     cluster = Cluster(arguments.nodes, arguments.segment_size, arguments.seed)
     gc.collect()
     first, *rest = cluster.decisions(arguments.decisions + 1)
     by_size = defaultdict(list)
     for timing in sorted(rest):
         by_size[str(timing.gang_size)].append(timing)
-    print(f"{arguments.nodes} nodes, {FULL:.0%} full, GC threshold {arguments.gc_threshold}; ms of CPU time")
-    print(f"The first decision, which builds the whole index, took {first.with_index_ms:.0f}.")
-    print(f"{'':14}{'plan':>16}{'with index':>16}\n{'gang':>7}{'runs':>7}" + f"{'p50':>8}{'p99':>8}" * 2)
+    print(f"{arguments.nodes} nodes, {FULL:.0%} full; ms of CPU time")
+    print(f"The first decision, which builds the whole index, took {first.decision_ms:.0f}.")
+    print(f"{'gang':>7}{'runs':>7}{'p50':>8}{'p99':>8}")
     for label, timings in (by_size | {"all": rest}).items():
-        columns = ([each.plan_ms for each in timings], [each.with_index_ms for each in timings])
-        figures = "".join(f"{percentile(times, percent):8.2f}" for times in columns for percent in (50, 99))
-        print(f"{label:>7}{len(timings):>7}{figures}")
+        times = [each.decision_ms for each in timings]
+        print(f"{label:>7}{len(timings):>7}{percentile(times, 50):8.2f}{percentile(times, 99):8.2f}")
+    each_pod = sum(each.recording_ms for each in rest) / sum(each.gang_size for each in rest)
+    print(f"Recording a pod's claim took {each_pod * 1000:.1f} microseconds.")
     print(f"The target is a p99 of at most {TARGET_P99_MS} ms.")
 
 

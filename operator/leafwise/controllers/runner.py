@@ -30,6 +30,9 @@ from leafwise.controllers.webhook import serve_webhook
 
 logger = logging.getLogger(__name__)
 
+# The caches are large and have no cycles, so frequent collections would only pause decisions.
+GC_THRESHOLD = 50_000
+
 
 class _Forever:
     """Pauses between kopf's retries. With a finite list, it would exit after a minute of server errors."""
@@ -56,8 +59,7 @@ def run(
     lease_key: Key | None,
     unhealthy_after: float,
 ) -> None:
-    # The caches are large and have no cycles, so frequent collections would only pause decisions.
-    gc.set_threshold(50_000)
+    gc.set_threshold(GC_THRESHOLD)
     loop = Loop(client, settings)
     cache = loop.context.cache
     _check_access(client, cache.stores)

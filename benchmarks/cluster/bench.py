@@ -130,7 +130,10 @@ class Bench:
         with nullcontext() if plain else self.installed() as flags:
             if flags is not None:
                 self.operator.start(*flags)
-                wait_for(lambda: self.client.get("Fabric", "compute")["status"]["nodes"] == len(self.nodes))
+                wait_for(
+                    lambda: self.client.get("Fabric", "compute")["status"]["nodes"] == len(self.nodes),
+                    not_yet=(KeyError,),
+                )
             yield
             self.operator.kill()
         self.empty()

@@ -109,6 +109,9 @@ def test_a_watch_that_gets_nothing_fails_the_probe_until_it_is_mended(cluster, s
     cluster.create(training_job("train", 2))
     replica = start(kubeconfig=deaf_account)
     replica.logs("the watch of resourcequotas is dead")
+    # kopf has listed the job by now, so it owes the status that this brings about.
+    replica.logs("trainingjobs?watch=true")
+    wire(cluster, 1)
     replica.logs("the watch of trainingjobs is dead")
     assert replica.health() == 500
 

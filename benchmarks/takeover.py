@@ -16,17 +16,14 @@ import click
 from leafwise.api.crds import all_crds
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.sandbox import ControlPlane, Json, add_nodes, wait_for
+from leafwise.sandbox import ControlPlane, add_nodes, wait_for
 from leafwise.sandbox.operator_process import OperatorProcess
+from tests.support.jobs import custom
 
 LEASE = "--lease=default/leafwise"
 NODES_PER_GROUP = 8
 WORKERS = 2
 RENEWAL_SECONDS = 2
-
-
-def custom(kind: str, name: str, spec: Json) -> Json:
-    return {"apiVersion": "leafwise.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def place(plane: ControlPlane, name: str) -> int:

@@ -20,19 +20,19 @@ from leafwise.api.network import TrafficClass
 from leafwise.controllers.runner import GC_THRESHOLD
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.placement.demands import Agenda, Gang, PodSet, Policy, Running, Service
-from leafwise.placement.fit import Node, Shape
+from leafwise.placement.demands import Gang, PodSet, Policy, Running, SchedulingInput, Service
+from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import COMPUTE_ONLY, Wiring
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Wiring
 
 TARGET_P99_MS = 10
 FULL = 0.7
 NODES_PER_GROUP = 20
 SIZES = [2**power for power in range(1, 11)]
 ALLOCATABLE = {"cpu": 128_000, "memory": 2 << 40, "nvidia.com/gpu": 8, "pods": 110}
-WORKER = Shape((("cpu", 96_000), ("memory", 1 << 40), ("nvidia.com/gpu", 8), ("pods", 1)), 8)
-REPLICA = Shape((("cpu", 8_000), ("memory", 1 << 36), ("nvidia.com/gpu", 1), ("pods", 1)), 1)
+WORKER = PodRequirements((("cpu", 96_000), ("memory", 1 << 40), ("nvidia.com/gpu", 8), ("pods", 1)), 8)
+REPLICA = PodRequirements((("cpu", 8_000), ("memory", 1 << 36), ("nvidia.com/gpu", 1), ("pods", 1)), 1)
 
 
 class Timing(NamedTuple):
@@ -48,20 +48,20 @@ class Cluster:
         spec = rail_optimised(nodes // NODES_PER_GROUP, NODES_PER_GROUP, rails=8, groups_per_spine=10)
         graph = build_graph("compute", spec)
         hosts = list(graph.attachments)
-        self.snapshot = Snapshot(
+        self.cluster_state = ClusterState(
             Wiring([graph]), (Node(name=host, allocatable=ALLOCATABLE, accelerators=8) for host in hosts)
         )
         self.running: dict[str, Running] = {}
         serving = hosts[: len(hosts) // 50]
         self.service = Service(
-            work="chat",
+            ref="chat",
             traffic_class=TrafficClass.LATENCY,
-            shape=REPLICA,
+            requirements=REPLICA,
             running=tuple(serving * 8),
             replicas=len(serving) * 8,
             surge=len(serving) * 2,
         )
-        self.snapshot.set_claims("chat", self.service.claims(self.service.running))
+        self.cluster_state.set_allocations("chat", self.service.allocations(self.service.running))
         self.most_busy = int(len(hosts) * FULL) - len(serving)
         # Small jobs all over the cluster, so that the free nodes start out scattered.
         for index in range(len(serving) * 2, len(hosts), 4):
@@ -70,7 +70,7 @@ class Cluster:
 
     def gang(self, work: str, size: int) -> Gang:
         return Gang(
-            work=work,
+            ref=work,
             traffic_class=TrafficClass.BULK,
             use=COMPUTE_ONLY,
             pod_sets=(PodSet(size, WORKER),),
@@ -78,31 +78,33 @@ class Cluster:
         )
 
     def start(self, gang: Gang, nodes: tuple[str, ...]) -> None:
-        claims = tuple(gang.claims(nodes))
-        self.snapshot.set_claims(gang.work, claims)
-        self.running[gang.work] = Running(gang=gang, claims=claims, started=0)
+        allocations = tuple(gang.allocations(nodes))
+        self.cluster_state.set_allocations(gang.ref, allocations)
+        self.running[gang.ref] = Running(gang=gang, allocations=allocations, started=0)
 
     def end_jobs(self, spared: str = "") -> None:
         """Large jobs end first, or a few of them would soon be all that runs."""
-        while sum(len(each.claims) for each in self.running.values()) > self.most_busy:
-            weights = [len(each.claims) ** 2 * (work != spared) for work, each in self.running.items()]
+        while sum(len(each.allocations) for each in self.running.values()) > self.most_busy:
+            weights = [len(each.allocations) ** 2 * (work != spared) for work, each in self.running.items()]
             (work,) = self.random.choices(list(self.running), weights)
-            self.snapshot.set_claims(work, ())
+            self.cluster_state.set_allocations(work, ())
             del self.running[work]
 
     def decisions(self, count: int) -> Iterator[Timing]:
-        sizes = [size for size in SIZES if size <= len(self.snapshot.nodes) / 4]
+        sizes = [size for size in SIZES if size <= len(self.cluster_state.nodes) / 4]
         for number in range(count):
             gang = self.gang(f"job-{number}", self.random.choice(sizes))
-            agenda = Agenda(gangs=[gang], services=[self.service], running=list(self.running.values()))
+            inputs = SchedulingInput(
+                gangs=[gang], services=[self.service], running=list(self.running.values())
+            )
             before = time.process_time()
-            answer = plan(self.snapshot.occupancy(), agenda, Policy(), now=0)
+            answer = plan(self.cluster_state.snapshot(), inputs, Policy(), now=0)
             decided = time.process_time()
-            if gang.work not in answer.starts:
-                sys.exit(f"A gang of {gang.size} was not placed: {answer.waits[gang.work].message}")
-            self.start(gang, answer.starts[gang.work])
+            if gang.ref not in answer.starts:
+                sys.exit(f"A gang of {gang.size} was not placed: {answer.pending[gang.ref].message}")
+            self.start(gang, answer.starts[gang.ref])
             yield Timing(gang.size, (decided - before) * 1000, (time.process_time() - decided) * 1000)
-            self.end_jobs(spared=gang.work)
+            self.end_jobs(spared=gang.ref)
 
 
 def percentile(times: list[float], percent: int) -> float:

@@ -41,7 +41,7 @@ def main() -> None:
     graph = build_graph("compute", rail_optimised(parser.parse_args().groups, GROUP, 8, 8))
     nodes = list(graph.attachments)
     members = [Member(("team", node), node, 8) for node in nodes]
-    jobs = [ObservedWork(work=f"job-{n}", members=tuple(members[n : n + 8])) for n in range(0, len(nodes), 8)]
+    jobs = [ObservedWork(ref=f"job-{n}", members=tuple(members[n : n + 8])) for n in range(0, len(nodes), 8)]
     with prometheus(history=past(nodes)) as url:
         poller = Poller(Prometheus(Source(url=url)), runs_slo_queries=False)
         for _ in range(3):

@@ -44,12 +44,12 @@ def busy_cluster():
     cluster.apply([job("TrainingJob", f"job-{n}", 8, workers=size) for n, size in enumerate(sizes)])
     cluster.add_fabric("compute", rail_optimised(250, 20, 8, 10), 8)
     first = Scene(cluster.reader.view())
-    cache, snapshot = first.context.cache, first.context.ledger.snapshot
+    cache, cluster_state = first.context.cache, first.context.ledger.cluster_state
     for pod in list(cache.pods):
         cache.pods.remove(pod)
     for name, nodes in first.plan.starts.items():
         work = first.works[name]
-        snapshot.set_claims(name, work.demand.claims(nodes))
+        cluster_state.set_allocations(name, work.demand.allocations(nodes))
         (cache.training_jobs if work.kind == "TrainingJob" else cache.inference_jobs).remove(work.job)
     return cluster.reader
 
@@ -120,7 +120,9 @@ def main():
     with timed("the plan and the overview"):
         scene = Scene(reader.view())
         document = orjson.dumps(overview(scene))
-    waiting = sorted((work for work in scene.works.values() if work.wait), key=lambda work: work.demand.turn)
+    waiting = sorted(
+        (work for work in scene.works.values() if work.wait), key=lambda work: work.demand.queue_order
+    )
     print(f"{len(scene.works)} workloads, of which {len(waiting)} wait; {len(document) // 1000} kB of JSON")
     for place, work in (("first", waiting[0]), ("last", waiting[-1])):
         with timed(f"explaining the {place} in line"):

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from random import Random
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Agenda, Gang, PodSet, Policy
-from leafwise.placement.fit import Node, Shape
+from leafwise.placement.demands import Gang, PodSet, Policy, SchedulingInput
+from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import Wiring
 from leafwise.simulation import rules
 from leafwise.simulation.cluster import Cluster, members, node_set
 
@@ -18,7 +18,7 @@ _RULES = {
     "volcano": rules.volcano,
     "kube-scheduler": rules.kube_scheduler,
 }
-_WHOLE_NODE = Shape((("gpu", 8),), 8)
+_WHOLE_NODE = PodRequirements((("gpu", 8),), 8)
 
 
 def groups_taken(cluster: Cluster, trials: int, seed: int) -> Iterator[dict[str, int]]:
@@ -37,8 +37,8 @@ def groups_taken(cluster: Cluster, trials: int, seed: int) -> Iterator[dict[str,
         nodes = [
             Node(name=cluster.names[node], allocatable={"gpu": 8}, accelerators=8) for node in members(free)
         ]
-        gang = Gang(work="job", traffic_class=TrafficClass.BULK, pod_sets=(PodSet(size, _WHOLE_NODE),))
-        decided = plan(Snapshot(wiring, nodes).occupancy(), Agenda(gangs=[gang]), Policy(), 0)
+        gang = Gang(ref="job", traffic_class=TrafficClass.BULK, pod_sets=(PodSet(size, _WHOLE_NODE),))
+        decided = plan(ClusterState(wiring, nodes).snapshot(), SchedulingInput(gangs=[gang]), Policy(), 0)
         chosen = {"leafwise": [cluster.index[name] for name in decided.starts["job"]]}
         chosen |= {name: rule(cluster, free, size, chance) for name, rule in _RULES.items()}
         yield {name: len({cluster.group_of[node] for node in taken}) for name, taken in chosen.items()}

@@ -82,7 +82,7 @@ def drawn(seats):
 def test_membership(labels, owner, work, is_gang):
     pod = record("p", labels, owner)
     member = membership(pod)
-    assert (member.work, forms_gang(member.kind, pod)) == (work, is_gang)
+    assert (member.ref, forms_gang(member.kind, pod)) == (work, is_gang)
 
 
 def test_gang_names_that_differ_have_placements_that_differ():

@@ -10,8 +10,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("operator_kubeconfig")]
 NO_ISOLATION = """
 import sys
 if "run" in sys.orig_argv:
-    from leafwise.placement import occupancy
-    occupancy.Occupancy.fence = lambda *args: 0
+    from leafwise.placement.snapshot.snapshot import Snapshot
+    Snapshot.fence = lambda *args: 0
 """
 
 

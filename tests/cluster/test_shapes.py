@@ -1,7 +1,7 @@
 import pytest
 
-from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape
-from leafwise.placement.fit import HostPort
+from leafwise.cluster.shapes import full_requirements, has_unmodelled_constraints, occupied_requirements
+from leafwise.placement.fit.requirements import HostPort
 
 GPU = "nvidia.com/gpu"
 
@@ -40,16 +40,19 @@ REQUESTS = {
 
 @pytest.mark.parametrize(("spec", "expected"), REQUESTS.values(), ids=REQUESTS)
 def test_requests(spec, expected):
-    shape = occupying_shape({"spec": spec}, [GPU])
-    assert (dict(shape.requests), shape.accelerators) == ({**expected, "pods": 1}, expected.get(GPU, 0))
+    requirements = occupied_requirements({"spec": spec}, [GPU])
+    assert (dict(requirements.requests), requirements.accelerators) == (
+        {**expected, "pods": 1},
+        expected.get(GPU, 0),
+    )
 
 
 def test_a_pod_that_is_shrinking_keeps_its_room_until_the_kubelet_has_done_it():
     status = {"containerStatuses": [{"name": "c", "allocatedResources": {"cpu": "4"}}]}
     assert (
-        dict(occupying_shape({"spec": {"containers": [container("1")]}, "status": status}, []).requests)[
-            "cpu"
-        ]
+        dict(
+            occupied_requirements({"spec": {"containers": [container("1")]}, "status": status}, []).requests
+        )["cpu"]
         == 4000
     )
 
@@ -60,7 +63,8 @@ def test_a_pod_that_is_shrinking_keeps_its_room_until_the_kubelet_has_done_it():
 def test_host_ports(host_network, ports):
     listens = container(ports=[{"containerPort": 81, "hostPort": 81}, {"containerPort": 82}])
     assert (
-        occupying_shape({"spec": {"containers": [listens], "hostNetwork": host_network}}, []).ports == ports
+        occupied_requirements({"spec": {"containers": [listens], "hostNetwork": host_network}}, []).ports
+        == ports
     )
 
 
@@ -72,5 +76,5 @@ def test_anti_affinity_to_its_own_kind_means_one_to_a_node(app, alone):
         "metadata": {"labels": {"app": "train"}},
         "spec": {"containers": [container()], "affinity": affinity},
     }
-    assert full_shape(pod, []).one_per_node is alone
+    assert full_requirements(pod, []).one_per_node is alone
     assert has_unmodelled_constraints(pod["spec"])

@@ -3,7 +3,7 @@
 import pytest
 
 from leafwise.api.fields import MAX_GANG_SIZE
-from leafwise.placement.reasons import clipped
+from leafwise.placement.pending.reasons import clipped
 from tests.support.auditor import Auditor
 from tests.support.jobs import custom, priority_class, reaches, running, training_job, waits, wire
 from tests.support.workloads import plain_pod

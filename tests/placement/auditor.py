@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from leafwise.api.training import Level
-from leafwise.placement.claims import FIRM, KEPT, STANDING, Claim
+from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
-from leafwise.placement.draft import Draft
+from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, SERVICE, Allocation
 from tests.placement.builders import BULK, LATENCY, LIGHT
 from tests.placement.world import World
 
@@ -14,45 +14,49 @@ GPUS = 8
 OTHER = {BULK: LATENCY, LATENCY: BULK}
 
 
-def audit(world: World, draft: Draft) -> None:
-    plan = draft.plan
+def audit(world: World, cycle: CycleState) -> None:
+    plan = cycle.result
     present = pods_of(world)
-    new = [claim for work, nodes in plan.starts.items() for claim in _demand(world, work).claims(nodes)]
+    new = [
+        allocation
+        for ref, nodes in plan.starts.items()
+        for allocation in _demand(world, ref).allocations(nodes)
+    ]
     _check_starts(world, present, new)
-    _check_gangs(world, draft)
-    if draft.explain:
-        _check_reasons(draft)
-    _check_evictions(world, draft)
+    _check_gangs(world, cycle)
+    if cycle.explain:
+        _check_reasons(cycle)
+    _check_evictions(world, cycle)
     _check_reserved_room(world, present, new)
-    assert not plan.starts.keys() & plan.keeps.keys()
+    assert not plan.starts.keys() & plan.nominations.keys()
 
 
-def pods_of(world: World) -> list[Claim]:
-    return [claim for claims in world.claims().values() for claim in claims]
+def pods_of(world: World) -> list[Allocation]:
+    return [allocation for allocations in world.allocations().values() for allocation in allocations]
 
 
-def _demand(world, work):
-    return world.jobs[work].gang if work in world.jobs else world.servers[work].spec
+def _demand(world, ref):
+    return world.jobs[ref].gang if ref in world.jobs else world.servers[ref].spec
 
 
 def _leaves(world: World, node: str) -> set[str]:
     return set(world.graph.attachments[node].leaves) - {""}
 
 
-def _fenced(world: World, pods: Iterable[Claim], traffic_class) -> set[str]:
+def _fenced(world: World, pods: Iterable[Allocation], traffic_class) -> set[str]:
     """The leaves that a pod of this class must keep off."""
     other = OTHER.get(traffic_class)
     return {leaf for pod in pods if pod.traffic_class is other for leaf in _leaves(world, pod.node)}
 
 
-def _used(pods: Iterable[Claim]) -> Counter[str]:
+def _used(pods: Iterable[Allocation]) -> Counter[str]:
     used = Counter[str]()
     for pod in pods:
-        used[pod.node] += pod.shape.accelerators
+        used[pod.node] += pod.requirements.accelerators
     return used
 
 
-def free_gpus(world: World, pods: Sequence[Claim], traffic_class) -> dict[str, int]:
+def free_gpus(world: World, pods: Sequence[Allocation], traffic_class) -> dict[str, int]:
     """On each node that this class may use under Strict."""
     barred, used = _fenced(world, pods, traffic_class) | world.policy.closed_leaves, _used(pods)
     return {node: max(GPUS - used[node], 0) for node in world.up if not _leaves(world, node) & barred}
@@ -63,7 +67,7 @@ def could_start(world: World, gang: Gang) -> bool:
     slots = Counter[tuple[str, str]]()
     for node, gpus in free_gpus(world, pods_of(world), gang.traffic_class).items():
         at = world.graph.attachments[node]
-        slots[_domain(world, gang, node), at.group] += gpus // gang.main.shape.accelerators
+        slots[_domain(world, gang, node), at.group] += gpus // gang.main.requirements.accelerators
     whole = Counter[str]()
     for (domain, _), pods in slots.items():
         whole[domain] += pods - pods % gang.segment_size
@@ -75,15 +79,15 @@ def _domain(world: World, gang: Gang, node: str) -> str:
     return {Level.LEAF: at.group, Level.SPINE: at.spine, None: ""}[gang.required]
 
 
-def _check_starts(world: World, present: list[Claim], new: list[Claim]) -> None:
+def _check_starts(world: World, present: list[Allocation], new: list[Allocation]) -> None:
     used = _used(present + new)
     for pod in new:
         leaves = _leaves(world, pod.node)
-        assert pod.node in world.up, f"{pod.work} is pinned to a lost node"
+        assert pod.node in world.up, f"{pod.ref} is pinned to a lost node"
         assert used[pod.node] <= GPUS, f"{pod.node} is double booked"
-        assert not leaves & world.policy.closed_leaves, f"{pod.work} is on a closed leaf"
+        assert not leaves & world.policy.closed_leaves, f"{pod.ref} is on a closed leaf"
         if not world.policy.may_share:
-            assert not leaves & _fenced(world, present + new, pod.traffic_class), f"{pod.work} shares a leaf"
+            assert not leaves & _fenced(world, present + new, pod.traffic_class), f"{pod.ref} shares a leaf"
     if (limit := world.policy.max_serving_groups) is not None:
         before, after = (
             {world.graph.attachments[pod.node].group for pod in pods if _serves(pod)}
@@ -92,73 +96,77 @@ def _check_starts(world: World, present: list[Claim], new: list[Claim]) -> None:
         assert after == before or len(after) <= limit, "too many leaf groups serve"
 
 
-def _serves(pod: Claim) -> bool:
-    return pod.traffic_class is LATENCY and pod.tenure == STANDING
+def _serves(pod: Allocation) -> bool:
+    return pod.traffic_class is LATENCY and pod.kind == SERVICE
 
 
-def _check_gangs(world: World, draft: Draft) -> None:
-    plan = draft.plan
-    for gang in draft.agenda.gangs:
-        assert gang.ready or gang.work not in plan.starts, f"{gang.work} starts beside its last attempt"
-        if nodes := plan.starts.get(gang.work) or plan.keeps.get(gang.work):
-            assert len(nodes) == gang.size, f"{gang.work} is half a gang"
-            nodes = [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.bystander]
-            assert len({_domain(world, gang, node) for node in nodes}) == 1, f"{gang.work} is spread out"
+def _check_gangs(world: World, cycle: CycleState) -> None:
+    plan = cycle.result
+    for gang in cycle.inputs.gangs:
+        assert gang.ready or gang.ref not in plan.starts, f"{gang.ref} starts beside its last attempt"
+        if nodes := plan.starts.get(gang.ref) or plan.nominations.get(gang.ref):
+            assert len(nodes) == gang.size, f"{gang.ref} is half a gang"
+            nodes = [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.auxiliary]
+            assert len({_domain(world, gang, node) for node in nodes}) == 1, f"{gang.ref} is spread out"
             groups = [world.graph.attachments[node].group for node in nodes]
             assert all(group == groups[rank - rank % gang.segment_size] for rank, group in enumerate(groups))
 
 
-def _check_reasons(draft: Draft) -> None:
-    plan = draft.plan
-    waiting = {gang.work for gang in draft.agenda.gangs} - set(plan.starts)
-    for each in draft.agenda.services:
-        started = len(plan.starts.get(each.work, ()))
+def _check_reasons(cycle: CycleState) -> None:
+    plan = cycle.result
+    waiting = {gang.ref for gang in cycle.inputs.gangs} - set(plan.starts)
+    for each in cycle.inputs.services:
+        started = len(plan.starts.get(each.ref, ()))
         assert started <= each.waiting
-        waiting |= {each.work} if started < each.waiting else set()
-    assert set(plan.waits) == waiting, "a wait has no reason, or a reason no wait"
+        waiting |= {each.ref} if started < each.waiting else set()
+    assert set(plan.pending) == waiting, "a wait has no reason, or a reason no wait"
 
 
-def _check_evictions(world: World, draft: Draft) -> None:
-    for work, eviction in draft.plan.evictions.items():
-        victim, winner = world.jobs[work], _demand(world, eviction.for_work)
+def _check_evictions(world: World, cycle: CycleState) -> None:
+    for ref, eviction in cycle.result.evictions.items():
+        victim, winner = world.jobs[ref], _demand(world, eviction.for_ref)
         outranked = world.policy.preempts and winner.priority > victim.gang.priority
-        assert victim.gang.preemptible or outranked, f"{work} is evicted without leave"
-        promised = _promised(draft, winner.work)
-        fenced = _fenced(world, victim.claims(), winner.traffic_class)
+        assert victim.gang.preemptible or outranked, f"{ref} is evicted without leave"
+        promised = _promised(cycle, winner.ref)
+        fenced = _fenced(world, victim.allocations(), winner.traffic_class)
         in_the_way = any(node in victim.nodes or _leaves(world, node) & fenced for node in promised)
-        assert in_the_way, f"{work} is evicted in vain for {winner.work}"
+        assert in_the_way, f"{ref} is evicted in vain for {winner.ref}"
 
 
-def _promised(draft: Draft, work: str) -> Sequence[str]:
-    states = (state for cell in draft.occupancy.cells.values() for state in cell.nodes.values())
-    return [c.node for state in states for c in state.claims if c.work == work and c.tenure == KEPT]
+def _promised(cycle: CycleState, ref: str) -> Sequence[str]:
+    states = (state for cell in cycle.snapshot.cells.values() for state in cell.nodes.values())
+    return [c.node for state in states for c in state.allocations if c.ref == ref and c.kind == NOMINATED]
 
 
-def _check_reserved_room(world: World, present: list[Claim], new: list[Claim]) -> None:
+def _check_reserved_room(world: World, present: list[Allocation], new: list[Allocation]) -> None:
     if world.policy.max_serving_groups is not None:
         return
     jobs = [job.gang for job in world.jobs.values()]
     # A gang that returns to its nodes never gave them up.
-    returning = {gang.work: gang.claims(gang.kept) for gang in jobs if gang.kept and not gang.preemptible}
-    before = [pod for pod in present if pod.tenure in (STANDING, FIRM)]
-    before += [pod for pod in new if pod.tenure == STANDING and pod.work in world.servers]
+    returning = {
+        gang.ref: gang.allocations(gang.nominated) for gang in jobs if gang.nominated and not gang.preemptible
+    }
+    before = [pod for pod in present if pod.kind in (SERVICE, NON_PREEMPTIBLE)]
+    before += [pod for pod in new if pod.kind == SERVICE and pod.ref in world.servers]
     before += [pod for pods in returning.values() for pod in pods]
-    firm = [pod for pod in new if pod.tenure == FIRM]
-    firm = [pod for pod in firm if pod.node not in {old.node for old in returning.get(pod.work, ())}]
+    firm = [pod for pod in new if pod.kind == NON_PREEMPTIBLE]
+    firm = [pod for pod in firm if pod.node not in {old.node for old in returning.get(pod.ref, ())}]
     if firm and _reservations_fit(world, before, LATENCY):
         # Under Preferred a job may take the room's isolation, but still not its GPUs.
         as_class = LIGHT if world.policy.may_share else LATENCY
         assert _reservations_fit(world, before + firm, as_class), "reserved room is lost to firm work"
 
 
-def _reservations_fit(world: World, pods: list[Claim], traffic_class) -> bool:
+def _reservations_fit(world: World, pods: list[Allocation], traffic_class) -> bool:
     """Exact, because each size of replica divides the next."""
     free = free_gpus(world, pods, traffic_class)
-    replicas = Counter(pod.work for pod in pods)
-    for spec in sorted((each.spec for each in world.servers.values()), key=lambda s: -s.shape.accelerators):
-        for _ in range(spec.reserved - replicas[spec.work]):
+    replicas = Counter(pod.ref for pod in pods)
+    for spec in sorted(
+        (each.spec for each in world.servers.values()), key=lambda s: -s.requirements.accelerators
+    ):
+        for _ in range(spec.reserved - replicas[spec.ref]):
             node = max(free, key=free.__getitem__, default=None)
-            if node is None or free[node] < spec.shape.accelerators:
+            if node is None or free[node] < spec.requirements.accelerators:
                 return False
-            free[node] -= spec.shape.accelerators
+            free[node] -= spec.requirements.accelerators
     return True

@@ -15,21 +15,29 @@ from leafwise.api.fabric import FabricSpec, SwitchSpec, WiringEntry
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import Role, TrafficClass
 from leafwise.fabric.graph import FabricGraph, build_graph
-from leafwise.placement.claims import FIRM, LEAVING, Claim
-from leafwise.placement.demands import Agenda, Gang, Plan, PodSet, Policy, Running, Service
-from leafwise.placement.fit import Node, Shape
-from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.demands import (
+    Gang,
+    PodSet,
+    Policy,
+    Running,
+    SchedulingInput,
+    SchedulingResult,
+    Service,
+)
+from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import COMPUTE_ONLY, EVERY_FABRIC, Wiring
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, TERMINATING, Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, EVERY_FABRIC, Wiring
 
 GPU = "nvidia.com/gpu"
 BULK, LATENCY, LIGHT = TrafficClass.BULK, TrafficClass.LATENCY, TrafficClass.LIGHT
 NOW = 1000.0
 
 
-def shape(gpus: int = 8, cpu: int = 1000, **fields: Any) -> Shape:
-    return Shape((("cpu", cpu), ("pods", 1), *([(GPU, gpus)] if gpus else [])), gpus, **fields)
+def requirements(gpus: int = 8, cpu: int = 1000, **fields: Any) -> PodRequirements:
+    return PodRequirements((("cpu", cpu), ("pods", 1), *([(GPU, gpus)] if gpus else [])), gpus, **fields)
 
 
 def node(name: str, gpus: int = 8, pods: int = 110, **fields: Any) -> Node:
@@ -70,26 +78,30 @@ def fabric(
     return build_graph(name or role.lower(), FabricSpec(role=role, wiring=wiring, switches=switches))
 
 
-def gang(work: str, size: int, gpus: int = 8, pod: Shape | None = None, **fields: Any) -> Gang:
+def gang(ref: str, size: int, gpus: int = 8, pod: PodRequirements | None = None, **fields: Any) -> Gang:
     traffic_class = fields.setdefault("traffic_class", BULK)
     fields.setdefault("use", COMPUTE_ONLY if traffic_class is BULK else EVERY_FABRIC)
-    fields.setdefault("pod_sets", (PodSet(size, pod or shape(gpus)),))
+    fields.setdefault("pod_sets", (PodSet(size, pod or requirements(gpus)),))
     fields.setdefault("waiting_since", NOW)
-    return Gang(work=work, **{**fields, "kept": tuple(fields.get("kept", "").split())})
+    return Gang(ref=ref, **{**fields, "nominated": tuple(fields.get("nominated", "").split())})
 
 
-def light(work: str, size: int = 1, gpus: int = 8, **fields: Any) -> Gang:
-    return gang(work, size, gpus, traffic_class=LIGHT, **fields)
+def light(ref: str, size: int = 1, gpus: int = 8, **fields: Any) -> Gang:
+    return gang(ref, size, gpus, traffic_class=LIGHT, **fields)
 
 
-def service(work: str, waiting: int = 0, on: str = "", gpus: int = 8, **fields: Any) -> Service:
+def service(ref: str, waiting: int = 0, on: str = "", gpus: int = 8, **fields: Any) -> Service:
     running = tuple(on.split())
-    defaults = {"traffic_class": LATENCY, "shape": shape(gpus), "replicas": len(running) + waiting}
-    return Service(work=work, waiting=waiting, running=running, **{**defaults, **fields})
+    defaults = {
+        "traffic_class": LATENCY,
+        "requirements": requirements(gpus),
+        "replicas": len(running) + waiting,
+    }
+    return Service(ref=ref, waiting=waiting, running=running, **{**defaults, **fields})
 
 
 def runs(
-    work: str,
+    ref: str,
     on: str,
     gpus: int = 8,
     *,
@@ -99,25 +111,28 @@ def runs(
     **fields: Any,
 ) -> Running:
     nodes = on.split()
-    bound = gang(work, len(nodes), gpus, **fields)
+    bound = gang(ref, len(nodes), gpus, **fields)
     budgets = ((budget, len(nodes)),) if budget else ()
-    claims = tuple(bound.claims(nodes, ends_at=ends_at))
-    return Running(gang=bound, claims=claims, started=started, budgets=budgets)
+    allocations = tuple(bound.allocations(nodes, ends_at=ends_at))
+    return Running(gang=bound, allocations=allocations, started=started, budgets=budgets)
 
 
-def borrows(work: str, on: str, gpus: int = 8, **fields: Any) -> Running:
-    return runs(work, on, gpus, preemptible=True, **fields)
+def borrows(ref: str, on: str, gpus: int = 8, **fields: Any) -> Running:
+    return runs(ref, on, gpus, preemptible=True, **fields)
 
 
-def stranger(on: str, gpus: int = 8, pod: Shape | None = None) -> list[Claim]:
-    return [Claim(name, pod or shape(gpus), "stranger", FIRM) for name in on.split()]
+def stranger(on: str, gpus: int = 8, pod: PodRequirements | None = None) -> list[Allocation]:
+    return [Allocation(name, pod or requirements(gpus), "stranger", NON_PREEMPTIBLE) for name in on.split()]
 
 
-def leaving(work: str, on: str, traffic_class: TrafficClass = BULK, gpus: int = 8) -> list[Claim]:
-    return [Claim(name, shape(gpus), work, LEAVING, traffic_class, ends_at=NOW) for name in on.split()]
+def terminating(ref: str, on: str, traffic_class: TrafficClass = BULK, gpus: int = 8) -> list[Allocation]:
+    return [
+        Allocation(name, requirements(gpus), ref, TERMINATING, traffic_class, ends_at=NOW)
+        for name in on.split()
+    ]
 
 
-Thing = Gang | Service | Running | Node | list[Claim] | list[Node]
+Thing = Gang | Service | Running | Node | list[Allocation] | list[Node]
 
 
 @dataclass
@@ -129,50 +144,54 @@ class Row:
     things: Sequence[Thing]
     """A Node replaces the ordinary one of that name, or is one that the fabrics do not know."""
     starts: Mapping[str, str] = field(default_factory=dict)
-    waits: Mapping[str, str] = field(default_factory=dict)
-    keeps: Mapping[str, str] = field(default_factory=dict)
+    pending: Mapping[str, str] = field(default_factory=dict)
+    nominations: Mapping[str, str] = field(default_factory=dict)
     evicts: Mapping[str, str] = field(default_factory=dict)
     says: Mapping[str, str] = field(default_factory=dict)
-    room: Mapping[str, int] | None = None
+    capacity: Mapping[str, int] | None = None
     policy: Policy = field(default_factory=Policy)
-    agenda: Agenda = field(default_factory=Agenda)
+    inputs: SchedulingInput = field(default_factory=SchedulingInput)
 
     def _all(self, kind: type) -> list[Any]:
         flat = (each for thing in self.things for each in (thing if isinstance(thing, list) else [thing]))
         return [each for each in flat if isinstance(each, kind)]
 
-    def occupancy(self, step: int = 1) -> Occupancy:
+    def snapshot(self, step: int = 1) -> Snapshot:
         graphs = [fabric(self.topology)] if isinstance(self.topology, str) else self.topology
         nodes = {host: node(host) for graph in graphs for host in graph.attachments}
         nodes |= {each.name: each for each in self._all(Node)}
-        claims = self._all(Claim) + [claim for each in self._all(Running) for claim in each.claims]
-        claims += [claim for each in self._all(Service) for claim in each.claims(each.running)]
-        snapshot = Snapshot(Wiring(graphs), list(nodes.values())[::step])
-        for holder, claim in enumerate(claims[::step]):
-            snapshot.set_claims(holder, [claim])
-        return snapshot.occupancy()
+        allocations = self._all(Allocation) + [
+            allocation for each in self._all(Running) for allocation in each.allocations
+        ]
+        allocations += [
+            allocation for each in self._all(Service) for allocation in each.allocations(each.running)
+        ]
+        cluster_state = ClusterState(Wiring(graphs), list(nodes.values())[::step])
+        for holder, allocation in enumerate(allocations[::step]):
+            cluster_state.set_allocations(holder, [allocation])
+        return cluster_state.snapshot()
 
-    def plan(self, step: int = 1, explain: bool = True) -> Plan:
+    def plan(self, step: int = 1, explain: bool = True) -> SchedulingResult:
         """With a `step` of -1, everything arrives in the opposite order."""
         gangs, services, running = (self._all(kind)[::step] for kind in (Gang, Service, Running))
-        agenda = replace(self.agenda, gangs=gangs, services=services, running=running)
-        return plan(self.occupancy(step), agenda, self.policy, NOW, explain=explain)
+        inputs = replace(self.inputs, gangs=gangs, services=services, running=running)
+        return plan(self.snapshot(step), inputs, self.policy, NOW, explain=explain)
 
     def check(self) -> None:
         answer = self.plan()
         got = {
-            "starts": {work: " ".join(nodes) for work, nodes in answer.starts.items()},
-            "waits": {work: wait.reason for work, wait in answer.waits.items()},
-            "keeps": {work: " ".join(nodes) for work, nodes in answer.keeps.items()},
-            "evicts": {work: eviction.reason for work, eviction in answer.evictions.items()},
+            "starts": {ref: " ".join(nodes) for ref, nodes in answer.starts.items()},
+            "pending": {ref: pending.reason for ref, pending in answer.pending.items()},
+            "nominations": {ref: " ".join(nodes) for ref, nodes in answer.nominations.items()},
+            "evicts": {ref: eviction.reason for ref, eviction in answer.evictions.items()},
         }
         expected = {part: getattr(self, part) for part in got}
-        assert got == expected, f"{got} with {[wait.message for wait in answer.waits.values()]}"
-        for work, words in self.says.items():
-            assert words in answer.waits[work].message, answer.waits[work].message
-        assert self.room is None or answer.room == self.room, answer.room
+        assert got == expected, f"{got} with {[pending.message for pending in answer.pending.values()]}"
+        for ref, words in self.says.items():
+            assert words in answer.pending[ref].message, answer.pending[ref].message
+        assert self.capacity is None or answer.reserved_capacity == self.capacity, answer.reserved_capacity
         assert self.plan(step=-1) == answer, "the order of arrival changed the answer"
-        assert replace(self.plan(explain=False), waits=answer.waits) == answer, "explaining changed it"
+        assert replace(self.plan(explain=False), pending=answer.pending) == answer, "explaining changed it"
 
 
 def table(*rows: Row) -> pytest.MarkDecorator:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from leafwise.api.network import Role
 from leafwise.api.training import Level
 from leafwise.placement.demands import Gang
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.snapshot.wiring import NetworkUse
 from tests.placement.builders import BULK, LATENCY, Row, cables, fabric, gang, nvlink, runs, stranger
 
 GPUS = 8
@@ -41,12 +41,12 @@ class Case:
         things += [runs(f"on-{name}", name, 0, traffic_class=other) for name in self.opponents]
         return Row("", [self.graph], things).plan()
 
-    def room(self, name):
+    def capacity(self, name):
         leaves = [self.at[name].leaves[rail] for rail in self.job.use.rails or (0, 1)]
         fenced = {leaf for other in self.opponents for leaf in self.at[other].leaves if leaf}
         if fenced & set(leaves) or (self.job.use.rails and "" in leaves):
             return 0
-        return (GPUS - self.used[name]) // self.job.main.shape.accelerators
+        return (GPUS - self.used[name]) // self.job.main.requirements.accelerators
 
     def within(self, level, name):
         at = self.at[name]
@@ -72,7 +72,9 @@ class Case:
                 alike.setdefault((self.at[name].group, self.clique.get(name)), []).append(name)
         size, segment = self.job.size, min(self.job.segment_size, self.job.size)
         spreads = []
-        for counts in product(*(range(min(sum(map(self.room, each)), size) + 1) for each in alike.values())):
+        for counts in product(
+            *(range(min(sum(map(self.capacity, each)), size) + 1) for each in alike.values())
+        ):
             if sum(counts) == size:
                 nodes = [each[0] for each, n in zip(alike.values(), counts, strict=True) for _ in range(n)]
                 odd_bins = sum(bool(pods % segment) for pods in Counter(map(self.bin, nodes)).values())
@@ -118,11 +120,11 @@ def check(case):
     job, answer, best = case.job, case.planned(), case.best_spread()
     if best is None:
         assert not answer.starts
-        assert answer.waits["job"].message.startswith("Needs room for")
+        assert answer.pending["job"].message.startswith("Needs room for")
         return
     nodes = answer.starts["job"]
     assert len(nodes) == job.size
-    assert all(pods <= case.room(name) for name, pods in Counter(nodes).items())
+    assert all(pods <= case.capacity(name) for name, pods in Counter(nodes).items())
     assert case.keeps_required(nodes)
     for first in range(0, job.size, job.segment_size):
         (only,) = set(map(case.bin, nodes[first : first + job.segment_size]))

@@ -1,7 +1,7 @@
 from leafwise.placement.demands import PodSet
-from tests.placement.builders import LATENCY, Row, gang, service, shape, table
+from tests.placement.builders import LATENCY, Row, gang, requirements, service, table
 
-UNLIKE = (PodSet(1, shape(4)), PodSet(1, shape(8)))
+UNLIKE = (PodSet(1, requirements(4)), PodSet(1, requirements(8)))
 
 
 @table(

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from leafwise.placement.cover import fewest, fewest_parents
+from leafwise.placement.topology.cover import fewest, fewest_parents
 
 
 def least_parents(parents, bins, needed):

@@ -7,17 +7,18 @@ from random import Random
 import pytest
 
 from leafwise.api.training import Level
-from leafwise.placement import line, serving
-from leafwise.placement.access import Access
-from leafwise.placement.cells import NodeState
-from leafwise.placement.claims import LEAVING, without
 from leafwise.placement.demands import PodSet, Policy
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.queue import queue
+from leafwise.placement.serving import reservations
+from leafwise.placement.snapshot.allocations import TERMINATING, without
+from leafwise.placement.snapshot.cells import NodeState
 from tests.placement.auditor import audit, could_start, free_gpus, pods_of
-from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, service, shape
+from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, requirements, service
 from tests.placement.world import Server, World
 
 EVENTS = 20
-LAUNCHER = PodSet(1, shape(0), bystander=True)
+LAUNCHER = PodSet(1, requirements(0), auxiliary=True)
 MOST_PLANS_TO_DRAIN = 300
 
 
@@ -49,7 +50,7 @@ class History:
         pick, segment = self.random.choice, self.random.choice([1, 1, 1, 2])
         duration = self.random.randint(20, 400)
         traffic_class = pick([BULK] * 6 + [LIGHT] * 3 + [LATENCY])
-        workers = PodSet(pick([1, 1, 2, 2, 3, 5]) * segment, shape(pick([8, 8, 4, 2])))
+        workers = PodSet(pick([1, 1, 2, 2, 3, 5]) * segment, requirements(pick([8, 8, 4, 2])))
         job = gang(
             f"job-{self.world.now:.0f}",
             workers.size,
@@ -67,9 +68,9 @@ class History:
         self.world.advance(self.random.choice([10, 30, 100, 300]))
 
     def scale(self):
-        pick, work = self.random.choice, self.random.choice(["chat", "embed"])
-        new = service(work, gpus=pick([2, 4, 8]), min_groups=pick([1, 1, 2]), surge=pick([0, 1]))
-        server = self.world.servers.setdefault(work, Server(new))
+        pick, ref = self.random.choice, self.random.choice(["chat", "embed"])
+        new = service(ref, gpus=pick([2, 4, 8]), min_groups=pick([1, 1, 2]), surge=pick([0, 1]))
+        server = self.world.servers.setdefault(ref, Server(new))
         reserved = pick([server.spec.reserved, 0, 2, 4])
         server.spec = replace(server.spec, replicas=self.random.randint(0, 4), reserved=reserved)
 
@@ -108,16 +109,16 @@ class History:
             if next_change < math.inf:
                 world.advance(next_change - world.now)
             elif not plan.starts:
-                assert not plan.keeps, "nodes are kept for good"
+                assert not plan.nominations, "nodes are kept for good"
                 return
         raise AssertionError("the cluster never comes to rest")
 
     def check_nothing_waits_in_vain(self):
-        for work, job in self.world.jobs.items():
-            assert not could_start(self.world, job.gang), f"{work} fits, and never ran"
+        for ref, job in self.world.jobs.items():
+            assert not could_start(self.world, job.gang), f"{ref} fits, and never ran"
         most_free = max(free_gpus(self.world, pods_of(self.world), LATENCY).values(), default=0)
-        for work, server in self.world.servers.items():
-            assert not server.demand().waiting or most_free < server.spec.shape.accelerators, work
+        for ref, server in self.world.servers.items():
+            assert not server.demand().waiting or most_free < server.spec.requirements.accelerators, ref
 
 
 def play(seeds):
@@ -138,17 +139,17 @@ def test_no_promise_breaks_and_every_job_that_fits_runs(seeds):
     play(seeds)
 
 
-def slots_without_terminating_pods(state, shape, view, slots=NodeState.slots):
-    return slots(state, shape, without(view, LEAVING))
+def slots_without_terminating_pods(state, requirements, mask, slots=NodeState.slots):
+    return slots(state, requirements, without(mask, TERMINATING))
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "finding"),
     [
-        (Access, "fence", lambda *_: 0, "shares a leaf"),
+        (NodeFilter, "fence", lambda *_: 0, "shares a leaf"),
         (NodeState, "slots", slots_without_terminating_pods, "double booked"),
-        (serving._Growth, "reserve", lambda *_, **__: None, "reserved room is lost"),
-        (line, "choose_victims", lambda _, everyone, *__: everyone, "evicted in vain"),
+        (reservations._Growth, "reserve", lambda *_, **__: None, "reserved room is lost"),
+        (queue, "choose_victims", lambda _, everyone, *__: everyone, "evicted in vain"),
     ],
     ids=["no isolation", "forgets terminating pods", "reserves nothing", "evicts everyone"],
 )
@@ -174,8 +175,8 @@ def test_a_hold_saves_a_large_gang_from_an_endless_stream_of_small_ones(small, r
     world = World(fabric("aaa bbb | cc"), Policy(hold_after=hold_after), audit)
     for tick in range(60):
         while sum(not job.nodes for job in world.jobs.values()) < 4:
-            work = f"small-{len(world.jobs) + len(world.finished)}"
-            world.submit(gang(work, 1, **small), random.randint(60, 120))
+            ref = f"small-{len(world.jobs) + len(world.finished)}"
+            world.submit(gang(ref, 1, **small), random.randint(60, 120))
         if tick == 10:
             world.submit(gang("large", 6, required=required), 10)
         world.decide()

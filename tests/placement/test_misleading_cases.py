@@ -1,38 +1,39 @@
 """Where a plausible estimate or reason would be wrong, or would give nothing to act on."""
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import Agenda, Policy
+from leafwise.placement.demands import Policy, SchedulingInput
 from tests.placement.builders import NOW, Row, borrows, gang, runs, service, table
 
 FULL = "InsufficientCapacity"
 SOON_AND_LATE = [runs("soon", "a1", ends_at=NOW + 100), runs("late", "a2", ends_at=NOW + 9000)]
 HOLDER = gang("big", 3, waiting_since=0)
 MIDDLING = gang("mid", 1, created=2, longest_run=5000)
-JUMPER = borrows("polite", "a3", started=NOW, created=1)
+BACKFILLED = borrows("polite", "a3", started=NOW, created=1)
 
 
 @table(
     Row("a borrower that is still starting does not put the holder's start off", "aaaa",
-        [*SOON_AND_LATE, list(JUMPER.claims), HOLDER, MIDDLING], waits={"big": FULL, "mid": "NodesHeld"}),
+        [*SOON_AND_LATE, list(BACKFILLED.allocations), HOLDER, MIDDLING],
+        pending={"big": FULL, "mid": "NodesHeld"}),
     Row("a budget that stops a preemption is named", "aa",
-        [runs("low", "a1 a2", budget="team/guard"), gang("vip", 2, priority=9)], waits={"vip": FULL},
+        [runs("low", "a1 a2", budget="team/guard"), gang("vip", 2, priority=9)], pending={"vip": FULL},
         says={"vip": "PodDisruptionBudget team/guard"}, policy=Policy(preempts=True),
-        agenda=Agenda(disruptions_allowed={"team/guard": 1})),
+        inputs=SchedulingInput(disruptions_allowed={"team/guard": 1})),
     Row("room for a surge is called that", "a bb", [service("chat", on="a1", surge=1), gang("train", 2)],
-        waits={"train": "RoomReserved"}, says={"train": "chat keeps room for a rollout's surge of 1"}),
+        pending={"train": "RoomReserved"}, says={"train": "chat keeps room for a rollout's surge of 1"}),
     Row("a closed leaf that also serves is closed", "aa b", [service("chat", on="a1"), gang("train", 2)],
-        waits={"train": "LeavesClosed"}, policy=Policy(closed_leaves=frozenset({"a-r0"}))),
+        pending={"train": "LeavesClosed"}, policy=Policy(closed_leaves=frozenset({"a-r0"}))),
     Row("NVLink domains that nobody has labelled", "aa", [gang("train", 2, required=Level.NVLINK_DOMAIN)],
-        waits={"train": "NeverFits"}, says={"train": "No node has the label nvidia.com/gpu.clique"}),
+        pending={"train": "NeverFits"}, says={"train": "No node has the label nvidia.com/gpu.clique"}),
 )  # fmt: skip
 def test_row(row):
     row.check()
 
 
 @table(
-    Row("bound", "aaaa", [*SOON_AND_LATE, JUMPER, HOLDER]),
+    Row("bound", "aaaa", [*SOON_AND_LATE, BACKFILLED, HOLDER]),
     Row("admitted in this plan", "aaaa",
         [*SOON_AND_LATE, gang("polite", 1, created=1, preemptible=True), HOLDER]),
 )  # fmt: skip
 def test_the_holders_estimate_leaves_out_who_must_give_way(row):
-    assert row.plan().waits["big"].estimated_start == NOW + 100
+    assert row.plan().pending["big"].estimated_start == NOW + 100

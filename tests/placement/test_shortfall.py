@@ -5,9 +5,9 @@ import pytest
 
 from leafwise.api.training import Level
 from leafwise.placement.demands import Policy
-from leafwise.placement.fit import Shape
-from leafwise.placement.shortfall import INSTANCE_TYPE_LABEL
-from tests.placement.builders import Row, gang, node, runs, service, shape
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.pending.shortfall import INSTANCE_TYPE_LABEL
+from tests.placement.builders import Row, gang, node, requirements, runs, service
 
 TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a1", "a2")]
 
@@ -21,8 +21,10 @@ TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a
         ([gang("job", 3)], "The cluster has 2 nodes. 1 more node like a1 would start it."),
         ([gang("job", 1, gpus=16)], "A pod asks for 16 nvidia.com/gpu; the largest node has 8."),
         ([service("job", 1, gpus=16)], "A pod asks for 16 nvidia.com/gpu; the largest node has 8."),
-        ([gang("job", 1, pod=shape(cpu=64_500))], "A pod asks for 64500m cpu; the largest node has 64."),
-        ([gang("job", 1, pod=Shape((("memory", 3 * 2**29),)))], "for 1.5Gi memory; no node has any."),
+        ([gang("job", 1, pod=requirements(cpu=64_500))],
+            "A pod asks for 64500m cpu; the largest node has 64."),
+        ([gang("job", 1, pod=PodRequirements((("memory", 3 * 2**29),)))],
+            "for 1.5Gi memory; no node has any."),
         ([runs("old", "a1"), gang("job", 4, 4)], "1 more node like a1 would start it."),
         ([runs("old", "a1"), gang("job", 2, required=Level.LEAF)],
          "1 more node like a1 in leaf group a-r0 would start it."),
@@ -35,7 +37,7 @@ TYPED = [node(name, labels={INSTANCE_TYPE_LABEL: "p5.48xlarge"}) for name in ("a
     ],
 )  # fmt: skip
 def test_a_wait_ends_with_the_nodes_that_would_end_it(things, ending):
-    assert Row("", "aa", things).plan().waits["job"].message.endswith(ending)
+    assert Row("", "aa", things).plan().pending["job"].message.endswith(ending)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_a_wait_ends_with_the_nodes_that_would_end_it(things, ending):
 )
 def test_a_named_leaf_group_needs_no_word_on_isolation(wish, ending):
     row = Row("", "aaa bb", [service("chat", on="a1"), gang("job", 3, **wish)])
-    assert row.plan().waits["job"].message.endswith(ending)
+    assert row.plan().pending["job"].message.endswith(ending)
 
 
 @pytest.mark.parametrize(
@@ -61,20 +63,23 @@ def test_a_named_leaf_group_needs_no_word_on_isolation(wish, ending):
     ids=lambda row: row.name,
 )
 def test_no_nodes_are_asked_for_where_they_are_not_the_cause(row):
-    assert "more node" not in row.plan().waits["job"].message
+    assert "more node" not in row.plan().pending["job"].message
 
 
 @pytest.mark.parametrize(
     ("required", "segment"), [(Level.LEAF, 1), (Level.SPINE, 1), (None, 2), (None, 3), (Level.SPINE, 3)]
 )
 def test_the_nodes_asked_for_are_the_fewest_that_start_it(required, segment):
-    def waits(job, groups, added=()):
+    def waiting(job, groups, added=()):
         a, b, c = (name * (size + added.count(name)) for name, size in zip("abc", groups, strict=True))
-        return Row("", f"{a} {b} | {c}", [job]).plan().waits
+        return Row("", f"{a} {b} | {c}", [job]).plan().pending
 
     for groups, size in product([(1, 1, 1), (2, 2, 1), (4, 1, 2), (1, 2, 3)], (4, 5, 7)):
         job = gang("job", size, required=required, segment_size=segment)
-        if wait := waits(job, groups).get("job"):
+        if pending := waiting(job, groups).get("job"):
             additions = (added for n in count() for added in combinations_with_replacement("abc", n))
-            fewest = next(added for added in additions if not waits(job, groups, added))
-            assert int(re.search(r"(\d+) more node", wait.message)[1]) == len(fewest), (groups, wait.message)
+            fewest = next(added for added in additions if not waiting(job, groups, added))
+            assert int(re.search(r"(\d+) more node", pending.message)[1]) == len(fewest), (
+                groups,
+                pending.message,
+            )

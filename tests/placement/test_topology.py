@@ -1,5 +1,5 @@
 from leafwise.api.training import Level
-from leafwise.placement.demands import Agenda
+from leafwise.placement.demands import SchedulingInput
 from tests.placement.builders import Row, fabric, gang, light, nvlink, service, stranger, table
 
 NVLINK = Level.NVLINK_DOMAIN
@@ -13,16 +13,16 @@ TWO_FABRICS = [fabric("aa", name="east"), fabric("bbb", name="west")]
     Row("fewer groups before fewer spines", "aa | bb | c d e f", [gang("job", 4)], {"job": "a1 a2 b1 b2"}),
     Row("the largest group is left whole", "aaaa bbb cc", [gang("job", 5)], {"job": "b1 b2 b3 c1 c2"}),
     Row("ranks run by spine, then by group", "a c | b d", [gang("job", 4)], {"job": "a1 c1 b1 d1"}),
-    Row("required Leaf", "aa bb", [gang("job", 3, required=Level.LEAF)], waits={"job": "NeverFits"},
+    Row("required Leaf", "aa bb", [gang("job", 3, required=Level.LEAF)], pending={"job": "NeverFits"},
         says={"job": "3 pods in one leaf group; there is room for 2 like that even on an empty cluster"}),
     Row("required Leaf, but for a stranger", "aaa bb", [stranger("a1"), gang("job", 3, required=Level.LEAF)],
-        waits={"job": "TopologyNotMet"}, says={"job": "room for 2 like that now, and for 4 anywhere"}),
+        pending={"job": "TopologyNotMet"}, says={"job": "room for 2 like that now, and for 4 anywhere"}),
     Row("required Spine takes more groups", "aa | bb | c d e", [gang("job", 3, required=Level.SPINE)],
         {"job": "c1 d1 e1"}),
     Row("a light gang can require a leaf", "a b", [light("job", 2, 6, required=Level.LEAF)],
-        waits={"job": "NeverFits"}),
+        pending={"job": "NeverFits"}),
     Row("a gang does not span two fabrics", TWO_FABRICS, [gang("big", 4), gang("job", 3)],
-        {"job": "b1 b2 b3"}, waits={"big": "NeverFits"}, says={"big": "on one fabric"}),
+        {"job": "b1 b2 b3"}, pending={"big": "NeverFits"}, says={"big": "on one fabric"}),
     Row("replicas are packed into one group", "aa bb", [service("chat", 3, gpus=4)], {"chat": "a1 a1 a2"}),
     Row("a replica joins the leaves that serve", "aa bbb", [service("old", on="b1"), service("chat", 1)],
         {"chat": "b2"}),
@@ -34,7 +34,7 @@ def test_compactness(row):
 @table(
     Row("segments stay whole", "aaa bbb", [gang("job", 4, segment_size=2)], {"job": "a1 a2 b1 b2"}),
     Row("odd nodes make no segment", "aaa bbb", [gang("job", 6, segment_size=2)],
-        waits={"job": "NeverFits"}, says={"job": "with each 2 in one leaf group; there is room for 4"}),
+        pending={"job": "NeverFits"}, says={"job": "with each 2 in one leaf group; there is room for 4"}),
     Row("the short segment has the last ranks", "a bb", [gang("job", 3, segment_size=2)],
         {"job": "b1 b2 a1"}),
     Row("the short segment saves a group", "aaa | bb cc d", [gang("job", 5, segment_size=2)],
@@ -49,7 +49,7 @@ def test_compactness(row):
     Row("ranks of one NVLink domain are adjacent", "aaaa", [nvlink("a1 a3", "a2 a4"), gang("job", 4)],
         {"job": "a1 a3 a2 a4"}),
     Row("required NVLink domain", "aaaa", [nvlink("a1 a2", "a3"), gang("job", 3, required=NVLINK)],
-        waits={"job": "NeverFits"}, says={"job": "in one NVLink domain"}),
+        pending={"job": "NeverFits"}, says={"job": "in one NVLink domain"}),
     Row("an NVLink domain for each segment", "aaaaaa",
         [nvlink("a1 a2 a3", "a4 a5"), gang("job", 4, segment_size=2, segment_level=NVLINK)],
         {"job": "a1 a2 a4 a5"}),
@@ -58,19 +58,19 @@ def test_segments_and_nvlink(row):
     row.check()
 
 
-def loaded(**groups: float) -> Agenda:
-    return Agenda(uplink_load={f"compute/{group}-r0": load for group, load in groups.items()})
+def loaded(**groups: float) -> SchedulingInput:
+    return SchedulingInput(uplink_load={f"compute/{group}-r0": load for group, load in groups.items()})
 
 
 @table(
     Row("of two equal groups, the less loaded", "aa bb", [gang("job", 2)], {"job": "b1 b2"},
-        agenda=loaded(a=0.5, b=0.2)),
+        inputs=loaded(a=0.5, b=0.2)),
     Row("of three equal groups, the two least loaded", "aa bb cc", [gang("job", 4)], {"job": "b1 b2 c1 c2"},
-        agenda=loaded(a=0.5)),
+        inputs=loaded(a=0.5)),
     Row("of two equal spines, the less loaded", "aa bb | cc dd", [gang("job", 4)], {"job": "c1 c2 d1 d2"},
-        agenda=loaded(b=0.1)),
+        inputs=loaded(b=0.1)),
     Row("load never costs a gang another group", "aaaa bb cc", [gang("job", 4)], {"job": "a1 a2 a3 a4"},
-        agenda=loaded(a=0.9)),
+        inputs=loaded(a=0.9)),
 )  # fmt: skip
 def test_uplink_load(row):
     row.check()

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from leafwise.fabric.graph import FabricGraph
-from leafwise.placement.claims import LEAVING, Claim
-from leafwise.placement.demands import Agenda, Gang, Plan, Policy, Running, Service
-from leafwise.placement.draft import Draft
-from leafwise.placement.planner import draft_plan
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Gang, Policy, Running, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.planner import run_cycle
+from leafwise.placement.snapshot.allocations import TERMINATING, Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import Wiring
 from tests.placement.builders import node
 
 GRACE = 30
@@ -24,9 +24,9 @@ class Job:
     nodes: tuple[str, ...] = ()
     started: float = 0
 
-    def claims(self) -> list[Claim]:
+    def allocations(self) -> list[Allocation]:
         ends_at = self.started + self.gang.longest_run
-        return self.gang.claims(self.nodes, ends_at=ends_at) if self.nodes else []
+        return self.gang.allocations(self.nodes, ends_at=ends_at) if self.nodes else []
 
 
 @dataclass
@@ -46,7 +46,7 @@ class World:
         self,
         graph: FabricGraph,
         policy: Policy,
-        audit: Callable[["World", Draft], None],
+        audit: Callable[["World", CycleState], None],
         explain: bool = False,
     ) -> None:
         self.explain = explain
@@ -56,31 +56,31 @@ class World:
         self.up = set(graph.attachments)
         self.jobs: dict[str, Job] = {}
         self.servers: dict[str, Server] = {}
-        self.terminating: dict[int, Claim] = {}
+        self.terminating: dict[int, Allocation] = {}
         self.finished: set[str] = set()
         self._audit = audit
-        self._snapshot = Snapshot(Wiring([graph]), map(node, graph.attachments))
+        self._cluster_state = ClusterState(Wiring([graph]), map(node, graph.attachments))
         self._holders: set[object] = set()
         self._pod_ids = count()
 
     def submit(self, gang: Gang, duration: float) -> None:
-        self.jobs[gang.work] = Job(replace(gang, created=self.now, waiting_since=self.now), duration)
+        self.jobs[gang.ref] = Job(replace(gang, created=self.now, waiting_since=self.now), duration)
 
     def stop(self, job: Job, keep: bool = False) -> None:
-        self._terminate(job.claims())
-        job.gang = replace(job.gang, kept=job.nodes if keep else (), waiting_since=self.now)
+        self._terminate(job.allocations())
+        job.gang = replace(job.gang, nominated=job.nodes if keep else (), waiting_since=self.now)
         job.nodes = ()
 
     def remove_replica(self, server: Server, index: int) -> None:
-        self._terminate(server.spec.claims([server.pods.pop(index)]))
+        self._terminate(server.spec.allocations([server.pods.pop(index)]))
         server.outdated -= index < server.outdated
 
     def lose(self, name: str, deleted: bool) -> None:
         self.up.discard(name)
         if deleted:
-            self._snapshot.remove_node(name)
+            self._cluster_state.remove_node(name)
         else:
-            self._snapshot.set_node(node(name, ready=False))
+            self._cluster_state.set_node(node(name, ready=False))
         for job in self.jobs.values():
             if name in job.nodes:
                 self.stop(job, keep=True)
@@ -90,68 +90,74 @@ class World:
 
     def restore(self, name: str) -> None:
         self.up.add(name)
-        self._snapshot.set_node(node(name))
+        self._cluster_state.set_node(node(name))
 
-    def claims(self) -> dict[object, list[Claim]]:
+    def allocations(self) -> dict[object, list[Allocation]]:
         """Of every pod that exists, by holder."""
         return {
-            **{work: job.claims() for work, job in self.jobs.items()},
-            **{work: server.spec.claims(server.pods) for work, server in self.servers.items()},
-            **{pod: [claim] for pod, claim in self.terminating.items()},
+            **{ref: job.allocations() for ref, job in self.jobs.items()},
+            **{ref: server.spec.allocations(server.pods) for ref, server in self.servers.items()},
+            **{pod: [allocation] for pod, allocation in self.terminating.items()},
         }
 
     def next_change(self) -> float:
         ends = [job.started + job.duration for job in self.jobs.values() if job.nodes]
-        return min([*ends, *(claim.ends_at for claim in self.terminating.values())], default=math.inf)
+        return min(
+            [*ends, *(allocation.ends_at for allocation in self.terminating.values())], default=math.inf
+        )
 
     def advance(self, seconds: float) -> None:
         self.now += seconds
-        self.terminating = {pod: claim for pod, claim in self.terminating.items() if claim.ends_at > self.now}
-        for work, job in list(self.jobs.items()):
+        self.terminating = {
+            pod: allocation for pod, allocation in self.terminating.items() if allocation.ends_at > self.now
+        }
+        for ref, job in list(self.jobs.items()):
             if job.nodes and job.started + job.duration <= self.now:
-                self.finished.add(work)
-                del self.jobs[work]
+                self.finished.add(ref)
+                del self.jobs[ref]
 
-    def decide(self) -> Plan:
+    def decide(self) -> SchedulingResult:
         for server in self.servers.values():
             while len(server.pods) > server.spec.replicas:
                 self.remove_replica(server, 0)
-        claims = self.claims()
-        for holder in self._holders | set(claims):
-            self._snapshot.set_claims(holder, claims.get(holder, ()))
-        self._holders = set(claims)
-        draft = draft_plan(
-            self._snapshot.occupancy(), self._agenda(), self.policy, self.now, explain=self.explain
+        allocations = self.allocations()
+        for holder in self._holders | set(allocations):
+            self._cluster_state.set_allocations(holder, allocations.get(holder, ()))
+        self._holders = set(allocations)
+        cycle = run_cycle(
+            self._cluster_state.snapshot(), self._inputs(), self.policy, self.now, explain=self.explain
         )
-        self._audit(self, draft)
-        self._carry_out(draft.plan)
-        return draft.plan
+        self._audit(self, cycle)
+        self._carry_out(cycle.result)
+        return cycle.result
 
-    def _agenda(self) -> Agenda:
-        leaving = {claim.work for claim in self.terminating.values()}
+    def _inputs(self) -> SchedulingInput:
+        terminating = {allocation.ref for allocation in self.terminating.values()}
         jobs = self.jobs.values()
         waiting = (job.gang for job in jobs if not job.nodes)
-        return Agenda(
-            gangs=[replace(gang, ready=False) if gang.work in leaving else gang for gang in waiting],
+        return SchedulingInput(
+            gangs=[replace(gang, ready=False) if gang.ref in terminating else gang for gang in waiting],
             services=[server.demand() for server in self.servers.values()],
             running=[
-                Running(gang=job.gang, claims=tuple(job.claims()), started=job.started)
+                Running(gang=job.gang, allocations=tuple(job.allocations()), started=job.started)
                 for job in jobs
                 if job.nodes
             ],
         )
 
-    def _carry_out(self, plan: Plan) -> None:
-        for work, job in self.jobs.items():
-            if job.gang.kept or work in plan.keeps:
-                job.gang = replace(job.gang, kept=plan.keeps.get(work, ()))
-            if work in plan.starts:
-                job.nodes, job.started = plan.starts[work], self.now
-            if work in plan.evictions:
+    def _carry_out(self, plan: SchedulingResult) -> None:
+        for ref, job in self.jobs.items():
+            if job.gang.nominated or ref in plan.nominations:
+                job.gang = replace(job.gang, nominated=plan.nominations.get(ref, ()))
+            if ref in plan.starts:
+                job.nodes, job.started = plan.starts[ref], self.now
+            if ref in plan.evictions:
                 self.stop(job)
-        for work, server in self.servers.items():
-            server.pods += plan.starts.get(work, ())
+        for ref, server in self.servers.items():
+            server.pods += plan.starts.get(ref, ())
 
-    def _terminate(self, claims: list[Claim]) -> None:
-        for claim in claims:
-            self.terminating[next(self._pod_ids)] = claim._replace(tenure=LEAVING, ends_at=self.now + GRACE)
+    def _terminate(self, allocations: list[Allocation]) -> None:
+        for allocation in allocations:
+            self.terminating[next(self._pod_ids)] = allocation._replace(
+                kind=TERMINATING, ends_at=self.now + GRACE
+            )

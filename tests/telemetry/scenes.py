@@ -25,7 +25,7 @@ STORAGE = {
     "wiring": [{"nodes": "a[1-2],b[1-2]", "leaves": ["store"]}],
 }
 TRAINING = ObservedWork(
-    work="job", members=tuple(Member(("team", f"worker-{node}"), node, 4) for node in NODES)
+    ref="job", members=tuple(Member(("team", f"worker-{node}"), node, 4) for node in NODES)
 )
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.telemetry.conditions import Remark, Steady
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.degraded import DegradedLinks
 from leafwise.telemetry.faults import REASONS, Fault, Link
 from leafwise.telemetry.inventory import Host, Inventory

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from leafwise.api.base import Json
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.faults import find_faults
 from leafwise.telemetry.readings import Device, NodeReadings, Readings, SwitchPort, Values
 from leafwise.telemetry.survey import Survey

@@ -12,7 +12,7 @@ from leafwise.api.fabric import FabricSpec
 from leafwise.api.inference import Slo
 from leafwise.controllers.telemetry.poller import OWN_QUERIES_PER_POLL, Poller
 from leafwise.fabric.graph import build_graph
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.coverage import coverage
 from leafwise.telemetry.faults import find_faults
@@ -51,14 +51,14 @@ def counted(url: str) -> Iterator[tuple[Prometheus, list[str]]]:
 
 
 def service(number: int, query: str | None = None) -> ObservedWork:
-    return replace(TRAINING, work=f"chat-{number}", serves=True, slo=Slo(latency="1s", query=query))
+    return replace(TRAINING, ref=f"chat-{number}", serves=True, slo=Slo(latency="1s", query=query))
 
 
 def test_the_queries_do_not_depend_on_the_jobs(counted: tuple[Prometheus, list[str]]) -> None:
     client, queries = counted
     asked = []
     for count in (1, 100):
-        jobs = [each for n in range(count) for each in (replace(TRAINING, work=f"job-{n}"), service(n))]
+        jobs = [each for n in range(count) for each in (replace(TRAINING, ref=f"job-{n}"), service(n))]
         assert len(Poller(client, False).poll(inventory(*jobs), time.time()).remarks) == 2 * count
         asked.append(queries.copy())
         queries.clear()

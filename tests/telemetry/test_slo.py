@@ -9,7 +9,7 @@ import pytest
 
 from leafwise.api.base import Json
 from leafwise.api.inference import Slo
-from leafwise.placement.wiring import EVERY_FABRIC
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC
 from leafwise.telemetry.inventory import Member, ObservedWork
 from tests.telemetry.backfill import Samples
 from tests.telemetry.exporters import history, latency_series, uplink_series
@@ -64,7 +64,7 @@ def judged(url: str, case: str, **slo: Any) -> Json:
     members = (Member(POD, "a1", 1), Member(OTHER, "a2", 1))
     goal = Slo(**{"latency": "250ms", **slo})
     return diagnosed(
-        url, case, ObservedWork(work="chat", members=members, use=EVERY_FABRIC, serves=True, slo=goal)
+        url, case, ObservedWork(ref="chat", members=members, use=EVERY_FABRIC, serves=True, slo=goal)
     )
 
 

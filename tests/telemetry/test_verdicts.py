@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from leafwise.api.network import Role
-from leafwise.placement.wiring import Leaf, NetworkUse
+from leafwise.placement.snapshot.wiring import Leaf, NetworkUse
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.report import report
 from leafwise.telemetry.survey import Survey

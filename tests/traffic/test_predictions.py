@@ -6,10 +6,10 @@ from pytest import approx
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.traffic import Traffic, duration_seconds, duration_text
 from leafwise.controllers.predictions import Predictions, Sender
-from leafwise.placement.claims import Claim
-from leafwise.placement.fit import Shape
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import NetworkUse, Wiring
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 from tests.traffic.fabrics import UNIT, fabric
 
 STATED = Traffic(bytes_per_step=round(8 * UNIT), compute_per_step="12s")
@@ -19,13 +19,15 @@ def sender(nodes: str, traffic: Traffic = STATED, rails: tuple[int, ...] = (), b
     """Its work is named for its nodes."""
     traffic_class = TrafficClass.BULK if bulk else TrafficClass.LIGHT
     use = NetworkUse((Role.COMPUTE,), rails)
-    claim = Claim(nodes.split()[0], Shape((), 1), nodes, traffic_class=traffic_class, use=use)
-    return Sender(claim, tuple(nodes.split()), traffic)
+    allocation = Allocation(
+        nodes.split()[0], PodRequirements((), 1), nodes, traffic_class=traffic_class, use=use
+    )
+    return Sender(allocation, tuple(nodes.split()), traffic)
 
 
 @pytest.fixture
 def predictions() -> Predictions:
-    return Predictions(Snapshot(Wiring([fabric(2, uplinks={"a-0": 1, "a-1": 1})])))
+    return Predictions(ClusterState(Wiring([fabric(2, uplinks={"a-0": 1, "a-1": 1})])))
 
 
 @pytest.mark.parametrize(

@@ -77,19 +77,19 @@ def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "
     key = (namespace, name)
     stores = (cache.training_jobs, cache.inference_jobs)
     known = {work_name(store.resource.kind, key) for store in stores if store.get(key)}
-    known |= {each.work for each in inventory.workloads if each.work.endswith(work_name("", key))}
-    kinds = {work: work.split()[0].lower() for work in known}
-    works = sorted(work for work, its in kinds.items() if kind.lower() in ("", its, f"{its}s"))
-    if not works:
+    known |= {each.ref for each in inventory.workloads if each.ref.endswith(work_name("", key))}
+    kinds = {ref: ref.split()[0].lower() for ref in known}
+    refs = sorted(ref for ref, its in kinds.items() if kind.lower() in ("", its, f"{its}s"))
+    if not refs:
         raise click.ClickException(f"namespace {namespace} has no job {job} that Leafwise has placed")
-    if len(works) > 1:
-        choices = " or ".join(f"{kinds[work]}/{name}" for work in works)
+    if len(refs) > 1:
+        choices = " or ".join(f"{kinds[ref]}/{name}" for ref in refs)
         raise click.ClickException(f"several kinds have that name: say {choices}")
-    workload = next((each for each in inventory.workloads if each.work == works[0]), None)
+    workload = next((each for each in inventory.workloads if each.ref == refs[0]), None)
     if workload is None:
-        raise click.ClickException(f"{works[0]} is not running; `leafwise explain {job}` says why")
+        raise click.ClickException(f"{refs[0]} is not running; `leafwise explain {job}` says why")
     if workload.serves and not workload.slo:
-        raise click.ClickException(f"{works[0]} has no SLO to check: that takes an InferenceJob's spec.slo")
+        raise click.ClickException(f"{refs[0]} has no SLO to check: that takes an InferenceJob's spec.slo")
     return workload
 
 

@@ -25,7 +25,7 @@ class Membership(NamedTuple):
         return f"{self.name}-{self.part}" if self.part else self.name
 
     @property
-    def work(self) -> str:
+    def ref(self) -> str:
         return work_name(self.kind, (self.namespace, self.title))
 
 

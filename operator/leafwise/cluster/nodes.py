@@ -8,7 +8,7 @@ from typing import Self
 from leafwise.api.base import Json
 from leafwise.cluster.objects import Record, identity
 from leafwise.cluster.shapes import amounts
-from leafwise.placement.fit import Node, Taint
+from leafwise.placement.fit.requirements import Node, Taint
 
 
 def interned(strings: dict[str, str] | None) -> dict[str, str]:

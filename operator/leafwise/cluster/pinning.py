@@ -10,20 +10,20 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.stamps import stamps
-from leafwise.placement.claims import Claim
+from leafwise.placement.snapshot.allocations import Allocation
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None]) -> Json:
+def release_patch(pod: Pod, allocation: Allocation, same_leaves: Mapping[str, str | None]) -> Json:
     """A merge patch, which costs the API server less than a strategic one. It names the pod's version, so it
     cannot drop a gate that it has not seen.
 
     A pod with constraints that placement does not model only prefers its node, and is bound to the labels
     `same_leaves` (None: absent), which give the same footprint."""
     assert pod.gated is not None
-    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [claim.node]}]}
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}
     if pod.pinnable or not same_leaves:
         narrowing = on_node
@@ -41,7 +41,7 @@ def release_patch(pod: Pod, claim: Claim, same_leaves: Mapping[str, str | None])
         "metadata": {
             "uid": pod.uid,
             "resourceVersion": str(pod.version),
-            "annotations": stale | stamps(claim),
+            "annotations": stale | stamps(allocation),
         },
         "spec": {
             "affinity": {"nodeAffinity": affinity},

@@ -11,8 +11,13 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.cluster.nodes import interned
 from leafwise.cluster.objects import OwnerReference, Record, controller_of, identity, seconds
-from leafwise.cluster.shapes import full_shape, has_unmodelled_constraints, occupying_shape, volume_claims
-from leafwise.placement.fit import Shape
+from leafwise.cluster.shapes import (
+    full_requirements,
+    has_unmodelled_constraints,
+    occupied_requirements,
+    volume_claims,
+)
+from leafwise.placement.fit.requirements import PodRequirements
 
 _NODE_FAULTS = (
     "UnexpectedAdmissionError",
@@ -54,7 +59,7 @@ class Pod(Record):
     """Only those that concern Leafwise."""
     owner: OwnerReference | None
     created: float
-    shape: Shape
+    requirements: PodRequirements
     pinnable: bool
     """Its Shape holds everything that kube-scheduler will ask of its node."""
     claims_devices: bool
@@ -95,7 +100,9 @@ class Pod(Record):
             annotations=interned({key: value for key, value in annotations.items() if _concerns_us(key)}),
             owner=controller_of(metadata),
             created=seconds(metadata["creationTimestamp"]),
-            shape=occupying_shape(raw, accelerators) if node else full_shape(raw, accelerators),
+            requirements=occupied_requirements(raw, accelerators)
+            if node
+            else full_requirements(raw, accelerators),
             pinnable=bool(node) or not has_unmodelled_constraints(spec),
             claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,
@@ -151,8 +158,12 @@ def is_routine(old: Pod | None, new: Pod | None) -> bool:
         return False
     if old is None:
         return new.gated is not None
-    same_claim = (old.shape, old.labels, old.annotations) == (new.shape, new.labels, new.annotations)
-    return old.uid == new.uid and not new.gated and (not old.node or same_claim)
+    same_allocation = (old.requirements, old.labels, old.annotations) == (
+        new.requirements,
+        new.labels,
+        new.annotations,
+    )
+    return old.uid == new.uid and not new.gated and (not old.node or same_allocation)
 
 
 def _concerns_us(annotation: str) -> bool:

@@ -12,7 +12,14 @@ from kubernetes.utils.quantity import parse_quantity
 from leafwise.api.base import Json
 from leafwise.api.names import CLASS_LABEL, HOSTNAME_LABEL
 from leafwise.api.selector import LabelSelector
-from leafwise.placement.fit import ANY_ADDRESS, AffinityTerm, HostPort, Requirement, Shape, Toleration
+from leafwise.placement.fit.requirements import (
+    ANY_ADDRESS,
+    AffinityTerm,
+    HostPort,
+    PodRequirements,
+    Requirement,
+    Toleration,
+)
 
 # DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
 _DEVICES = HostPort(0, "DRA")
@@ -59,7 +66,7 @@ def pod_total(spec: Json, side: str = "requests", status: Json | None = None) ->
     return total + Counter(amounts(spec.get("overhead")))
 
 
-def occupying_shape(pod: Json, accelerators: Collection[str]) -> Shape:
+def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
     """Only what the pod takes from others, which is all that matters once it has its node."""
     spec, status = pod["spec"], pod.get("status") or {}
     trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
@@ -76,7 +83,7 @@ def occupying_shape(pod: Json, accelerators: Collection[str]) -> Shape:
 
 
 @lru_cache(maxsize=4096)
-def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> Shape:
+def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> PodRequirements:
     """Thousands of pods are alike in this, and each is seen several times."""
     spec, granted = orjson.loads(essentials)
     requests = pod_total(spec, status={"containerStatuses": granted}) + Counter(pods=1)
@@ -84,13 +91,13 @@ def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str,
     ports = sorted(_host_ports(spec))
     if claims_devices and not count:
         ports.append(_DEVICES)
-    return _shared(Shape(tuple(sorted(requests.items())), count, tuple(ports)))
+    return _shared(PodRequirements(tuple(sorted(requests.items())), count, tuple(ports)))
 
 
-def full_shape(pod: Json, accelerators: Collection[str]) -> Shape:
+def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
     spec = pod["spec"]
     terms = required_terms(spec)
-    shape = occupying_shape(pod, accelerators)._replace(
+    requirements = occupied_requirements(pod, accelerators)._replace(
         selector=tuple(
             Requirement(k, "In", (v,)) for k, v in sorted((spec.get("nodeSelector") or {}).items())
         ),
@@ -98,7 +105,7 @@ def full_shape(pod: Json, accelerators: Collection[str]) -> Shape:
         tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
         one_per_node=any(_repels_own_kind(pod, term) for term in _pod_terms(spec, "podAntiAffinity")),
     )
-    return _shared(shape)
+    return _shared(requirements)
 
 
 def required_terms(spec: Json) -> list[Json] | None:
@@ -107,8 +114,8 @@ def required_terms(spec: Json) -> list[Json] | None:
 
 
 def volume_claims(spec: Json) -> tuple[str, ...]:
-    claims = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
-    return tuple(claim["claimName"] for claim in claims if claim)
+    allocations = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
+    return tuple(allocation["claimName"] for allocation in allocations if allocation)
 
 
 def has_unmodelled_constraints(spec: Json) -> bool:
@@ -124,9 +131,9 @@ def has_unmodelled_constraints(spec: Json) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def _shared(shape: Shape) -> Shape:
+def _shared(requirements: PodRequirements) -> PodRequirements:
     """Equal shapes become one object, as thousands of pods have the same."""
-    return shape
+    return requirements
 
 
 def _host_ports(spec: Json) -> Iterator[HostPort]:

@@ -8,39 +8,39 @@ from leafwise.api import names
 from leafwise.api.network import Role, TrafficClass
 from leafwise.cluster.objects import seconds, timestamp
 from leafwise.cluster.pods import Pod
-from leafwise.placement.claims import BORROWED, FIRM, STANDING, Claim
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 
-def stamps(claim: Claim) -> dict[str, str]:
+def stamps(allocation: Allocation) -> dict[str, str]:
     marks = {
-        names.CLASS_STAMP: claim.traffic_class.value,
-        names.NETWORK_STAMP: ",".join([*claim.use.roles, *map(str, claim.use.rails)]),
-        names.NODE_STAMP: claim.node,
-        names.WORK_STAMP: claim.work,
+        names.CLASS_STAMP: allocation.traffic_class.value,
+        names.NETWORK_STAMP: ",".join([*allocation.use.roles, *map(str, allocation.use.rails)]),
+        names.NODE_STAMP: allocation.node,
+        names.WORK_STAMP: allocation.ref,
     }
-    if claim.tenure == BORROWED:
+    if allocation.kind == PREEMPTIBLE:
         marks[names.PREEMPTIBLE_STAMP] = "true"
-    if claim.ends_at < math.inf:
-        marks[names.ENDS_STAMP] = timestamp(claim.ends_at)
+    if allocation.ends_at < math.inf:
+        marks[names.ENDS_STAMP] = timestamp(allocation.ends_at)
     return marks
 
 
-def stamped_claim(pod: Pod) -> Claim | None:
+def stamped_allocation(pod: Pod) -> Allocation | None:
     """None for a pod that Leafwise did not release, or whose stamps make no sense."""
     marks = pod.annotations
     try:
         traffic_class = TrafficClass(marks[names.CLASS_STAMP])
         use = parse_use(marks[names.NETWORK_STAMP])
         ends_at = seconds(marks[names.ENDS_STAMP]) if names.ENDS_STAMP in marks else math.inf
-        work = marks[names.WORK_STAMP]
+        ref = marks[names.WORK_STAMP]
     except (KeyError, ValueError):
         return None
     if names.PREEMPTIBLE_STAMP in marks:
-        tenure = BORROWED
+        kind = PREEMPTIBLE
     else:
-        tenure = STANDING if pod.endless or traffic_class is TrafficClass.LATENCY else FIRM
-    return Claim(pod.destination, pod.shape, work, tenure, traffic_class, use, ends_at)
+        kind = SERVICE if pod.endless or traffic_class is TrafficClass.LATENCY else NON_PREEMPTIBLE
+    return Allocation(pod.destination, pod.requirements, ref, kind, traffic_class, use, ends_at)
 
 
 def parse_use(text: str) -> NetworkUse:

@@ -16,12 +16,16 @@ def uplink_budget(context: Context) -> Budget | None:
 
     @cache
     def load_of(gang: Gang, nodes: tuple[str, ...]) -> Mapping[str, float]:
-        kind, _, name = gang.work.partition(" ")
+        kind, _, name = gang.ref.partition(" ")
         namespace, _, name = name.partition("/")
         job = context.cache.training_jobs.get((namespace, name)) if kind == "TrainingJob" else None
         traffic = Traffic.model_validate(job.spec.get("traffic", {}) if job else {})
-        claims = [claim for claim in gang.claims(nodes) if claim.traffic_class is gang.traffic_class]
-        sender = Sender(claims[0], tuple(claim.node for claim in claims), traffic)
+        allocations = [
+            allocation
+            for allocation in gang.allocations(nodes)
+            if allocation.traffic_class is gang.traffic_class
+        ]
+        sender = Sender(allocations[0], tuple(allocation.node for allocation in allocations), traffic)
         return context.predictions.load_if_placed(sender)
 
     return Budget(

@@ -21,7 +21,16 @@ from leafwise.controllers.limits import Limits
 from leafwise.controllers.predictions import Predictions, Sender
 from leafwise.controllers.releasing import Releaser
 from leafwise.controllers.reporting import Remarks, Reporter
-from leafwise.placement.demands import Agenda, Eviction, Gang, Plan, QuotaItem, Running, Service, Wait
+from leafwise.placement.demands import (
+    Eviction,
+    Gang,
+    PendingReason,
+    QuotaItem,
+    Running,
+    SchedulingInput,
+    SchedulingResult,
+    Service,
+)
 
 # A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
 _WRITING_SECONDS_PER_PASS = 0.25
@@ -64,34 +73,34 @@ class Context:
         self.writer = Writer(post)
         self.ledger = Ledger(self.cache, clock)
         self.limits = Limits(self.cache)
-        self.isolation = Isolation(self.ledger.snapshot)
-        self.predictions = Predictions(self.ledger.snapshot)
+        self.isolation = Isolation(self.ledger.cluster_state)
+        self.predictions = Predictions(self.ledger.cluster_state)
         self.reporter = Reporter(client, self.writer, clock)
-        self.constraints = Constraints(client, self.ledger.snapshot, clock)
+        self.constraints = Constraints(client, self.ledger.cluster_state, clock)
         self.releaser = Releaser(
             client, self.cache, self.writer, self.ledger, self.constraints, clock, settings.gang_deadline
         )
         self._colocated = Index(self.cache.pods, colocation)
         self.remarks = Remarks()
-        self.plan = Plan()
+        self.plan = SchedulingResult()
         """The last one."""
-        self.agenda = Agenda()
+        self.inputs = SchedulingInput()
         """What it was made from."""
         self.uplink_load: Mapping[str, float] = {}
         """Measured, by leaf group, as a fraction of its uplinks' capacity."""
         self.observers: list[Observer] = []
         self._writing_until = 0.0
 
-    def refuses(self, namespace: str, traffic_class: TrafficClass) -> Wait | None:
+    def refuses(self, namespace: str, traffic_class: TrafficClass) -> PendingReason | None:
         """Why work is not put before the planner at all."""
         if self.settings.observe_only:
-            return Wait("ObserveOnly", "Leafwise is installed to observe only, and places nothing.")
+            return PendingReason("ObserveOnly", "Leafwise is installed to observe only, and places nothing.")
         return self.ledger.rules.forbids(namespace, traffic_class)
 
     def colocated(self, key: str) -> tuple[str, ...]:
         """The nodes of the pods that have this colocation."""
-        claims = (self.ledger.claim_of(pod) for pod in self._colocated[key] if pod.active)
-        return tuple(sorted({claim.node for claim in claims if claim}))
+        allocations = (self.ledger.allocation_of(pod) for pod in self._colocated[key] if pod.active)
+        return tuple(sorted({allocation.node for allocation in allocations if allocation}))
 
     @property
     def may_share(self) -> bool:
@@ -115,7 +124,7 @@ class Requests:
     services: list[Service] = field(default_factory=list)
     running: list[Running] = field(default_factory=list)
     senders: list[Sender] = field(default_factory=list)
-    held_back: dict[str, Wait] = field(default_factory=dict)
+    held_back: dict[str, PendingReason] = field(default_factory=dict)
     """Why work is not before the planner at all, for the commands that explain it."""
     unbilled: Counter[QuotaItem] = field(default_factory=Counter)
     """The charges of admitted gangs whose pods a ResourceQuota may not have counted yet."""
@@ -139,11 +148,11 @@ class Workloads(Part, Protocol):
 
     def request(self, requests: Requests) -> None: ...
 
-    def carry_out(self, plan: Plan) -> bool:
+    def carry_out(self, plan: SchedulingResult) -> bool:
         """False when some of the plan is left for the next pass."""
 
-    def evict(self, work: str, eviction: Eviction) -> None:
+    def evict(self, ref: str, eviction: Eviction) -> None:
         """Does nothing for work that is not its own."""
 
-    def revisit(self, works: Collection[str] | None = None) -> None:
+    def revisit(self, refs: Collection[str] | None = None) -> None:
         """The rules, the wiring or the sharing of leaves has changed for these, or for all."""

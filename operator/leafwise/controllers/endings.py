@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from leafwise.cluster.pods import Pod
-from leafwise.placement.fit import Node
-from leafwise.placement.reasons import listed
+from leafwise.placement.fit.requirements import Node
+from leafwise.placement.pending.reasons import listed
 
 WORKER_FAILED = "WorkerFailed"
 # How long a gang is left alone after the Eviction API has refused, though its budget seemed to allow it.

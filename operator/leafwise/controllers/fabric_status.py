@@ -21,8 +21,8 @@ from leafwise.fabric.audit import audit, sample
 from leafwise.fabric.capacity import oversubscription
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.matching import Match
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.wiring import Wiring
 
 
 def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricStatus, Verdict]:

@@ -19,7 +19,7 @@ from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import is_fabric_label, node_labels
 from leafwise.fabric.matching import Match, match_nodes
 from leafwise.fabric.names import without_domain
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.snapshot.wiring import Wiring
 
 _STATUS_DELAY_SECONDS = 0.3
 # Discovery runs on the loop's thread. While thousands of reports arrive, it may take a tenth of its time.
@@ -61,8 +61,8 @@ class Fabrics:
         # Where two Fabrics of one role name the same node, the older keeps it.
         by_age = sorted(cache.fabrics, key=lambda fabric: (fabric.created, fabric.name))
         graphs = tuple(e.graph for fabric in by_age if (e := self._learned.get(fabric.name)) and e.graph)
-        if graphs != self._context.ledger.snapshot.wiring.graphs:
-            self._context.ledger.snapshot.set_wiring(Wiring(graphs))
+        if graphs != self._context.ledger.cluster_state.wiring.graphs:
+            self._context.ledger.cluster_state.set_wiring(Wiring(graphs))
             for node in cache.nodes:
                 self._nodes.add(node.key)
             self._rewired()
@@ -143,7 +143,7 @@ class Fabrics:
     def _label(self, record: NodeRecord) -> None:
         context, have = self._context, record.node.labels
         wanted: dict[str, str] = {}
-        for graph, _ in context.ledger.snapshot.wiring.site(record.name).ports.values():
+        for graph, _ in context.ledger.cluster_state.wiring.site(record.name).ports.values():
             wanted |= node_labels(graph, record.name)
         stale = [key for key in have if key not in wanted and is_fabric_label(key)]
         changes = dict.fromkeys(stale) | {
@@ -173,13 +173,13 @@ class Fabrics:
             if fabric.name not in self._audits:
                 self._audits[fabric.name] = audited(graph, learned.weak_links)
             status, cabling = self._audits[fabric.name]
-            match = match_nodes(graph, context.ledger.snapshot.nodes)
+            match = match_nodes(graph, context.ledger.cluster_state.nodes)
             status = with_match(status, match)
         if "discovery" in fabric.spec:
             current, expires = currency(learned, self._reports, context.clock())
             self._statuses.add(fabric.key, expires)
         links, health = self._links.get(fabric.name, ((), None))
-        verdicts = [readiness(learned, match, context.ledger.snapshot.wiring), cabling, current, health]
+        verdicts = [readiness(learned, match, context.ledger.cluster_state.wiring), cabling, current, health]
         update = {
             "degraded_link_count": len(links) if health else None,
             "degraded_links": tuple(links[:MAX_UNMATCHED_LISTED]) or None,

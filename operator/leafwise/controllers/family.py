@@ -34,18 +34,18 @@ class Family(Generic[K, T]):
         context, left = self._context, []
 
         def attempt(key: K) -> None:
-            work = self._work_of(key)
-            if (tracked := self._tracked.get(work)) is None:
+            ref = self._work_of(key)
+            if (tracked := self._tracked.get(ref)) is None:
                 return
             if not context.has_time:
                 left.append(key)
                 return
-            with self._queue.retrying(key, work, context.clock()):
+            with self._queue.retrying(key, ref, context.clock()):
                 write(tracked)
 
         context.client.turns.each(keys, attempt)
         return left
 
-    def revisit(self, works: Collection[str] | None = None) -> None:
-        for work in self._tracked if works is None else self._tracked.keys() & works:
-            self._queue.add(self._key_of(self._tracked[work]))
+    def revisit(self, refs: Collection[str] | None = None) -> None:
+        for ref in self._tracked if refs is None else self._tracked.keys() & refs:
+            self._queue.add(self._key_of(self._tracked[ref]))

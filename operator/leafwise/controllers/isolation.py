@@ -4,47 +4,51 @@ from collections.abc import Sequence
 
 from leafwise.api.network import TrafficClass
 from leafwise.controllers.reporting import Verdict
-from leafwise.placement.claims import Claim
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.sharing import Shared, who_shares
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import Reach
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import Reach
+from leafwise.placement.topology.sharing import Shared, who_shares
 
 ISOLATED = "Isolated"
 
 
 class Isolation:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cluster_state: ClusterState) -> None:
+        self._cluster_state = cluster_state
         self.shared: dict[str, Shared] = {}
 
     def refresh(self) -> set[str]:
         """Returns the work for which sharing has changed."""
-        occupancy = self._snapshot.occupancy()
-        before, self.shared = self.shared, occupancy.remember(who_shares, lambda: who_shares(occupancy))
-        return {work for work, _ in before.items() ^ self.shared.items()}
+        snapshot = self._cluster_state.snapshot()
+        before, self.shared = self.shared, snapshot.remember(who_shares, lambda: who_shares(snapshot))
+        return {ref for ref, _ in before.items() ^ self.shared.items()}
 
-    def reaches(self, claims: Sequence[Claim]) -> dict[str, Reach]:
+    def reaches(self, allocations: Sequence[Allocation]) -> dict[str, Reach]:
         """By node."""
-        occupancy = self._snapshot.occupancy()
+        snapshot = self._cluster_state.snapshot()
         return {
-            claim.node: (occupancy.cell(claim.node) or occupancy.wiring.site(claim.node)).reach(claim.use)
-            for claim in claims
+            allocation.node: (snapshot.cell(allocation.node) or snapshot.wiring.site(allocation.node)).reach(
+                allocation.use
+            )
+            for allocation in allocations
         }
 
-    def verdict(self, work: str, claims: Sequence[Claim]) -> Verdict:
-        wiring = self._snapshot.wiring
-        if shared := self.shared.get(work):
+    def verdict(self, ref: str, allocations: Sequence[Allocation]) -> Verdict:
+        wiring = self._cluster_state.wiring
+        if shared := self.shared.get(ref):
             leaves = wiring.leaves(shared.leaves)
             names = listed(f"{leaf.fabric}/{leaf.name}" for leaf in leaves)
             what = f"{counted(len(leaves), 'leaf', 'leaves')} ({names})"
             return Verdict(
                 ISOLATED, False, "LeafShared", f"Shares {what} with {listed(sorted(shared.others))}."
             )
-        if not claims:
+        if not allocations:
             return Verdict(ISOLATED, None, "NotPlaced", "No pod has a node.")
-        classed = [claim for claim in claims if claim.traffic_class is not TrafficClass.LIGHT]
-        reaches = self.reaches(classed or claims)
+        classed = [
+            allocation for allocation in allocations if allocation.traffic_class is not TrafficClass.LIGHT
+        ]
+        reaches = self.reaches(classed or allocations)
         if unknown := sorted(node for node, reach in reaches.items() if reach.gap):
             where = f"{counted(len(unknown), 'node')} {reaches[unknown[0]].gap} ({listed(unknown)})"
             return Verdict(ISOLATED, None, "WiringUnknown", f"Runs on {where}.")

@@ -12,11 +12,11 @@ from leafwise.cluster.membership import membership
 from leafwise.cluster.nodes import NodeRecord
 from leafwise.cluster.objects import Key
 from leafwise.cluster.pods import Pod
-from leafwise.cluster.stamps import stamped_claim
+from leafwise.cluster.stamps import stamped_allocation
 from leafwise.controllers.rules import Rules
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.placement.claims import FIRM, LEAVING, STANDING, Claim
-from leafwise.placement.snapshot import Snapshot
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600
@@ -24,11 +24,11 @@ AVOID_SECONDS = 600
 
 class Ledger:
     def __init__(self, cache: Cache, clock: Callable[[], float]) -> None:
-        self.snapshot = Snapshot()
+        self.cluster_state = ClusterState()
         self.rules = Rules.read(cache)
         self._cache = cache
         self._clock = clock
-        self._assumed: dict[str, tuple[int, Claim]] = {}
+        self._assumed: dict[str, tuple[int, Allocation]] = {}
         self._auto: dict[str, TrafficClass] = {}
         self._doomed: set[str] = set()
         self._rejections: dict[str, list[float]] = defaultdict(list)
@@ -66,14 +66,14 @@ class Ledger:
         for name in changed:
             self._nodes_due.add(name)
 
-    def claim_of(self, pod: Pod) -> Claim | None:
-        claims = self.snapshot.claims(pod.uid)
-        return claims[0] if claims else None
+    def allocation_of(self, pod: Pod) -> Allocation | None:
+        allocations = self.cluster_state.allocations(pod.uid)
+        return allocations[0] if allocations else None
 
-    def assume(self, pod: Pod, claim: Claim) -> None:
+    def assume(self, pod: Pod, allocation: Allocation) -> None:
         """Counts a release from now on. The patch names the pod's version, so once another version is seen
         it has either landed or never can."""
-        self._assumed[pod.uid] = (pod.version, claim)
+        self._assumed[pod.uid] = (pod.version, allocation)
         self._enter(pod)
 
     def is_assumed(self, pod: Pod) -> bool:
@@ -110,7 +110,7 @@ class Ledger:
             self._assumed.pop(old.uid, None)
             self._auto.pop(old.uid, None)
             self._doomed.discard(old.uid)
-            self.snapshot.set_claims(old.uid, ())
+            self.cluster_state.set_allocations(old.uid, ())
         if new is None:
             return
         if new.uid in self._assumed and self._assumed[new.uid][0] != new.version:
@@ -122,31 +122,31 @@ class Ledger:
             self._nodes_due.add(new.node)
 
     def _enter(self, pod: Pod) -> None:
-        claim = self._assumed[pod.uid][1] if pod.uid in self._assumed else self._read_claim(pod)
-        if claim and self._clock() >= pod.stuck_at:
-            claim = claim._replace(tenure=STANDING, ends_at=math.inf)
-        elif claim and (pod.terminating or pod.uid in self._doomed):
-            claim = claim._replace(tenure=LEAVING, ends_at=pod.grace_ends or self._clock())
+        allocation = self._assumed[pod.uid][1] if pod.uid in self._assumed else self._read_claim(pod)
+        if allocation and self._clock() >= pod.stuck_at:
+            allocation = allocation._replace(kind=SERVICE, ends_at=math.inf)
+        elif allocation and (pod.terminating or pod.uid in self._doomed):
+            allocation = allocation._replace(kind=TERMINATING, ends_at=pod.grace_ends or self._clock())
             self._pods_due.add(pod.key, pod.stuck_at)
-        self.snapshot.set_claims(pod.uid, [claim] if claim else ())
+        self.cluster_state.set_allocations(pod.uid, [allocation] if allocation else ())
 
-    def _read_claim(self, pod: Pod) -> Claim | None:
+    def _read_claim(self, pod: Pod) -> Allocation | None:
         if pod.ended or not pod.destination:
             return None
-        if claim := stamped_claim(pod):
-            return claim
+        if allocation := stamped_allocation(pod):
+            return allocation
         # A pod that started without Leafwise still has its class, so that sharing is noticed.
         traffic_class, use = self.rules.declared(pod, self._auto.get(pod.uid, TrafficClass.LIGHT))
         if self.rules.forbids(pod.namespace, traffic_class) and not self.rules.classifier(pod):
             traffic_class = TrafficClass.LIGHT
-        tenure = STANDING if pod.endless or traffic_class is TrafficClass.LATENCY else FIRM
-        return Claim(pod.destination, pod.shape, membership(pod).work, tenure, traffic_class, use)
+        kind = SERVICE if pod.endless or traffic_class is TrafficClass.LATENCY else NON_PREEMPTIBLE
+        return Allocation(pod.destination, pod.requirements, membership(pod).ref, kind, traffic_class, use)
 
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if new is None:
             assert old is not None
             self._rejections.pop(old.name, None)
-            self.snapshot.remove_node(old.name)
+            self.cluster_state.remove_node(old.name)
             return
         node = new.node
         if recent := [at for at in self._rejections.pop(new.name, ()) if at > self._clock() - AVOID_SECONDS]:
@@ -156,4 +156,4 @@ class Ledger:
             node = replace(node, avoided="avoided for rejecting pods")
         elif cause := self._degraded.get(new.name):
             node = replace(node, avoided=cause)
-        self.snapshot.set_node(node)
+        self.cluster_state.set_node(node)

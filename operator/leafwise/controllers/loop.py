@@ -20,9 +20,9 @@ from leafwise.controllers.fabrics import Fabrics
 from leafwise.controllers.inference.controller import InferenceJobs
 from leafwise.controllers.policies import Policies
 from leafwise.controllers.training.controller import TrainingJobs
-from leafwise.placement.demands import Agenda, Plan, Policy
-from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.demands import Policy, SchedulingInput, SchedulingResult
 from leafwise.placement.planner import plan
+from leafwise.placement.snapshot.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Loop:
         self.fabrics = Fabrics(self.context, self._revisit_all)
         self.parts: list[Part] = [*self.workloads, self.fabrics, Policies(self.context)]
         self.context.ledger.on_new_rules(self._revisit_all)
-        self._planned_on: tuple[Occupancy, Agenda, Policy] | None = None
+        self._planned_on: tuple[Snapshot, SchedulingInput, Policy] | None = None
         self._plan_expires = math.inf
         self.busy_since = math.inf
         """Monotonic. Infinite while it waits for its inbox."""
@@ -90,7 +90,7 @@ class Loop:
             self._read_inbox(self._next_due() - self.context.clock() if leads else 1)
         self.context.writer.stop()
 
-    def observe(self, *, act: bool) -> Agenda:
+    def observe(self, *, act: bool) -> SchedulingInput:
         """Brings the snapshot up to date with the caches, and returns what there is to plan."""
         context, requests = self.context, Requests()
         context.ledger.catch_up()
@@ -105,7 +105,7 @@ class Loop:
             workloads.revisit(repredicted)
         quota_left = context.limits.quota_left()
         quota_left.subtract(requests.unbilled)
-        return Agenda(
+        return SchedulingInput(
             gangs=requests.gangs,
             services=requests.services,
             running=requests.running,
@@ -118,15 +118,15 @@ class Loop:
     def _make_pass(self) -> None:
         context = self.context
         context.releaser.retry()
-        agenda = context.agenda = self.observe(act=not context.settings.observe_only)
-        inputs = (context.ledger.snapshot.occupancy(), agenda, context.ledger.rules.policy)
-        if inputs != self._planned_on or context.clock() >= self._plan_expires:
+        inputs = context.inputs = self.observe(act=not context.settings.observe_only)
+        state = (context.ledger.cluster_state.snapshot(), inputs, context.ledger.rules.policy)
+        if state != self._planned_on or context.clock() >= self._plan_expires:
             started = time.monotonic()
-            decided = context.plan = plan(*inputs, context.clock())
+            decided = context.plan = plan(*state, context.clock())
             for observer in context.observers:
                 observer.decided(time.monotonic() - started)
             finished = context.settings.observe_only or self._carry_out(decided)
-            self._planned_on, self._plan_expires = inputs, decided.wake_at if finished else 0
+            self._planned_on, self._plan_expires = state, decided.wake_at if finished else 0
         sharing_changed = context.isolation.refresh()
         for part in self.parts:
             part.report()
@@ -138,15 +138,15 @@ class Loop:
             for workloads in self.workloads:
                 workloads.revisit(changed)
 
-    def _carry_out(self, decided: Plan) -> bool:
+    def _carry_out(self, decided: SchedulingResult) -> bool:
         """Evictions come last, when the room that they make has been promised to its new owner."""
         for workloads in self.workloads:
             self.context.start_writing()
             if not workloads.carry_out(decided):
                 return False
-        for work, eviction in decided.evictions.items():
+        for ref, eviction in decided.evictions.items():
             for workloads in self.workloads:
-                workloads.evict(work, eviction)
+                workloads.evict(ref, eviction)
         return not decided.evictions
 
     def _revisit_all(self) -> None:

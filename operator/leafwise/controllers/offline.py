@@ -13,15 +13,15 @@ from leafwise.cluster.store import Store
 from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Context, Requests, Settings
 from leafwise.controllers.loop import Loop
-from leafwise.placement.demands import Agenda, Wait
+from leafwise.placement.demands import PendingReason, SchedulingInput
 
 
 @dataclass(frozen=True)
 class ClusterView:
     context: Context
     """Its caches, snapshot and rules."""
-    agenda: Agenda
-    held_back: Mapping[str, Wait]
+    inputs: SchedulingInput
+    held_back: Mapping[str, PendingReason]
     """Why work is not on the agenda at all."""
 
 
@@ -42,23 +42,23 @@ class Reader:
 
     def view(self) -> ClusterView:
         """Of what the caches hold now."""
-        agenda, requests = self._loop.observe(act=False), Requests()
+        inputs, requests = self._loop.observe(act=False), Requests()
         if self._avoid_degraded_links():
-            agenda = self._loop.observe(act=False)
+            inputs = self._loop.observe(act=False)
         for workloads in self._loop.workloads:
             workloads.request(requests)
         self.context.isolation.refresh()
-        return ClusterView(self.context, agenda, requests.held_back)
+        return ClusterView(self.context, inputs, requests.held_back)
 
     def _avoid_degraded_links(self) -> bool:
         """The operator learns of them from Prometheus, and lists them in each Fabric's status."""
-        snapshot, causes = self.context.ledger.snapshot, dict[str, str]()
+        cluster_state, causes = self.context.ledger.cluster_state, dict[str, str]()
         for fabric in self.context.cache.fabrics:
             links = [link for link in fabric.status.get("degradedLinks", ()) if link["avoided"]]
             causes |= {link["node"]: "with a degraded link" for link in links if "node" in link}
             leaves = {link.get("leaf") for link in links if "node" not in link}
-            for node in snapshot.nodes if leaves else ():
-                for graph, attachment in snapshot.wiring.site(node).ports.values():
+            for node in cluster_state.nodes if leaves else ():
+                for graph, attachment in cluster_state.wiring.site(node).ports.values():
                     if graph.name == fabric.name and leaves.intersection(attachment.leaves):
                         causes.setdefault(node, "under a leaf with a degraded uplink")
         self.context.ledger.set_degraded(causes)

@@ -11,8 +11,8 @@ from leafwise.cluster.objects import Key, Object, Record, seconds, timestamp
 from leafwise.cluster.resources import PLACEMENTS
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import Refusal
-from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import clipped
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import clipped
 
 STARTING = (GangState.RESERVED, GangState.RELEASING)
 ADMITTED = (*STARTING, GangState.BOUND)
@@ -71,7 +71,7 @@ class Placements:
             if error.refused:
                 now, wait = (
                     self._context.clock(),
-                    Wait("CreationRefused", f"Its Placement was refused: {error}"),
+                    PendingReason("CreationRefused", f"Its Placement was refused: {error}"),
                 )
                 self._refusals = {key: each for key, each in self._refusals.items() if each.retry_at > now}
                 refusal = Refusal(wait, now + _REFUSED_SECONDS, _REFUSED_SECONDS)

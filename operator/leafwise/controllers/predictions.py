@@ -7,9 +7,9 @@ from typing import NamedTuple
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.traffic import Collective, Prediction, Traffic, duration_seconds, duration_text
 from leafwise.cluster.shapes import amount
-from leafwise.placement.claims import Claim
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import Wiring
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import Wiring
 from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
@@ -21,7 +21,7 @@ _UNSTATED_BYTES = 2**40
 class Sender(NamedTuple):
     """A gang that has its nodes."""
 
-    claim: Claim
+    allocation: Allocation
     """Of any one worker. It gives the work, the class, the rails and the accelerators."""
     nodes: tuple[str, ...]
     """By rank."""
@@ -45,8 +45,8 @@ class Forecast:
 
 
 class Predictions:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cluster_state: ClusterState) -> None:
+        self._cluster_state = cluster_state
         self._wiring: Wiring | None = None
         self._senders: dict[str, Sender] = {}
         self._fabrics: dict[str, Contention] = {}
@@ -57,39 +57,44 @@ class Predictions:
 
     def refresh(self, senders: Sequence[Sender]) -> set[str]:
         """Returns the work whose status has changed. Only gangs that came, went or moved are routed."""
-        wanted = {sender.claim.work: sender for sender in senders}
-        if self._wiring is not self._snapshot.wiring:
-            self._wiring, self._senders, self._fabrics, self._routed_on = self._snapshot.wiring, {}, {}, {}
+        wanted = {sender.allocation.ref: sender for sender in senders}
+        if self._wiring is not self._cluster_state.wiring:
+            self._wiring, self._senders, self._fabrics, self._routed_on = (
+                self._cluster_state.wiring,
+                {},
+                {},
+                {},
+            )
         elif wanted == self._senders:
             return set()
-        for work in [work for work in self._routed_on if wanted.get(work) != self._senders[work]]:
-            self._routed_on.pop(work).remove(work)
-        for work, sender in wanted.items():
-            if sender != self._senders.get(work) and (routed := self._route(sender)):
+        for ref in [ref for ref in self._routed_on if wanted.get(ref) != self._senders[ref]]:
+            self._routed_on.pop(ref).remove(ref)
+        for ref, sender in wanted.items():
+            if sender != self._senders.get(ref) and (routed := self._route(sender)):
                 model, traffic = routed
-                self._routed_on[work] = self._fabrics.setdefault(model.graph.name, Contention(model))
-                self._routed_on[work].add(work, traffic)
+                self._routed_on[ref] = self._fabrics.setdefault(model.graph.name, Contention(model))
+                self._routed_on[ref].add(ref, traffic)
         self._senders = wanted
         self.uplink_load = {
             group: load for fabric in self._fabrics.values() for group, load in fabric.uplink_load().items()
         }
         before = self._statuses
-        self._statuses = {work: self._status(work) for work in self._routed_on if self._is_stated(work)}
-        return {work for work in before | self._statuses if before.get(work) != self._statuses.get(work)}
+        self._statuses = {ref: self._status(ref) for ref in self._routed_on if self._is_stated(ref)}
+        return {ref for ref in before | self._statuses if before.get(ref) != self._statuses.get(ref)}
 
-    def status(self, work: str) -> Prediction | None:
-        return self._statuses.get(work)
+    def status(self, ref: str) -> Prediction | None:
+        return self._statuses.get(ref)
 
-    def of(self, work: str) -> Forecast | None:
+    def of(self, ref: str) -> Forecast | None:
         """None unless the gang has two or more nodes, all cabled to one fabric."""
-        if (fabric := self._routed_on.get(work)) is None:
+        if (fabric := self._routed_on.get(ref)) is None:
             return None
         return Forecast(
             fabric=fabric.model.graph.name,
-            stated=self._is_stated(work),
-            traffic=fabric.jobs[work],
-            collective_seconds=fabric.collective_seconds(work),
-            uplink_shares=fabric.uplink_shares(work),
+            stated=self._is_stated(ref),
+            traffic=fabric.jobs[ref],
+            collective_seconds=fabric.collective_seconds(ref),
+            uplink_shares=fabric.uplink_shares(ref),
         )
 
     def load_if_placed(self, sender: Sender) -> Mapping[str, float]:
@@ -98,37 +103,37 @@ class Predictions:
             return {}
         model, traffic = routed
         alone = Contention(model, shared_nodes=False)
-        alone.add(sender.claim.work, traffic)
+        alone.add(sender.allocation.ref, traffic)
         return alone.uplink_load()
 
-    def _is_stated(self, work: str) -> bool:
-        has_size = self._senders[work].traffic.bytes_per_step is not None
-        return has_size and self._routed_on[work].model.links.rate_is_known
+    def _is_stated(self, ref: str) -> bool:
+        has_size = self._senders[ref].traffic.bytes_per_step is not None
+        return has_size and self._routed_on[ref].model.links.rate_is_known
 
     def _route(self, sender: Sender) -> tuple[TrafficModel, JobTraffic] | None:
-        claim, wiring = sender.claim, self._snapshot.wiring
-        is_quiet = claim.traffic_class is not TrafficClass.BULK and sender.traffic.bytes_per_step is None
+        allocation, wiring = sender.allocation, self._cluster_state.wiring
+        is_quiet = allocation.traffic_class is not TrafficClass.BULK and sender.traffic.bytes_per_step is None
         if is_quiet or len(set(sender.nodes)) < 2:
             return None
-        name = wiring.site(sender.nodes[0]).reach(claim.use).fabric
+        name = wiring.site(sender.nodes[0]).reach(allocation.use).fabric
         if (graph := next((graph for graph in wiring.graphs if graph.name == name), None)) is None:
             return None
         fabric = self._fabrics.get(name)
         model = fabric.model if fabric and fabric.model.graph is graph else TrafficModel(graph)
-        rails = claim.use.rails if graph.role is Role.COMPUTE else ()
+        rails = allocation.use.rails if graph.role is Role.COMPUTE else ()
         try:
             return model, model.route(sender.nodes, _workload(sender, rails))
         except NotCabledError:
             return None  # The Isolated condition names the node.
 
-    def _status(self, work: str) -> Prediction:
-        fabric = self._routed_on[work]
-        seconds, best = fabric.collective_seconds(work), fabric.jobs[work].best_seconds
+    def _status(self, ref: str) -> Prediction:
+        fabric = self._routed_on[ref]
+        seconds, best = fabric.collective_seconds(ref), fabric.jobs[ref].best_seconds
         return Prediction(
             collective_time=duration_text(seconds),
             best_collective_time=duration_text(best),
             slowdown_percent=max(0, round(100 * (seconds / best - 1))),
-            step_time=duration_text(fabric.step_seconds(work)),
+            step_time=duration_text(fabric.step_seconds(ref)),
         )
 
 
@@ -139,6 +144,6 @@ def _workload(sender: Sender, rails: tuple[int, ...]) -> TrainingStep:
         bytes_per_step=_UNSTATED_BYTES if size is None else amount("bytes", size),
         compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
         collective=traffic.collective or Collective.ALL_REDUCE,
-        ranks_per_worker=max(1, sender.claim.shape.accelerators),
+        ranks_per_worker=max(1, sender.allocation.requirements.accelerators),
         rails=rails,
     )

@@ -12,23 +12,25 @@ from leafwise.api.names import GATE
 from leafwise.cluster.client import ApiError
 from leafwise.cluster.objects import Object
 from leafwise.cluster.resources import PODS, VOLUME_CLAIMS
-from leafwise.cluster.shapes import full_shape, volume_claims
+from leafwise.cluster.shapes import full_requirements, volume_claims
 from leafwise.controllers.context import Context
 from leafwise.controllers.templates import without_gate
-from leafwise.placement.demands import Wait
-from leafwise.placement.fit import Shape
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.fit.requirements import PodRequirements
 
 OVER_QUOTA = "QuotaExceeded"
 _RETRY_SECONDS = (1, 30)
 _PATIENCE_SECONDS = 2
 _POLL_SECONDS = 0.25
-_UNANSWERED = Wait("Checking", "A dry run of one pod has no answer yet. Is an admission webhook slow?")
+_UNANSWERED = PendingReason(
+    "Checking", "A dry run of one pod has no answer yet. Is an admission webhook slow?"
+)
 
 
 @dataclass(frozen=True)
 class Preview:
     spec: Json
-    shape: Shape
+    requirements: PodRequirements
 
     @property
     def priority(self) -> int:
@@ -43,7 +45,7 @@ class Preview:
 class Refusal:
     """The cause may be mended without an edit of the job, such as a missing PriorityClass."""
 
-    wait: Wait
+    wait: PendingReason
     retry_at: float
     pause: float
 
@@ -51,7 +53,7 @@ class Refusal:
 @dataclass
 class _Trial:
     digest: str
-    under_way: Future[Preview | Wait] | None = None
+    under_way: Future[Preview | PendingReason] | None = None
     answer: Preview | Refusal | None = None
 
 
@@ -93,9 +95,9 @@ class Previews:
         trial.answer = result if isinstance(result, Preview) else Refusal(result, now + pause, pause)
         return trial.answer
 
-    def shape(self, work: str, owner: Object, preview: Preview) -> Shape:
+    def requirements(self, ref: str, owner: Object, preview: Preview) -> PodRequirements:
         return self._context.constraints.apply(
-            work, owner.namespace, preview.shape, volume_claims(preview.spec)
+            ref, owner.namespace, preview.requirements, volume_claims(preview.spec)
         )
 
     def as_written(self, owner: Object, template: Json) -> Json:
@@ -112,7 +114,7 @@ class Previews:
         if (trial := self._trials.get(uid)) and isinstance(trial.answer, Refusal):
             trial.answer = replace(trial.answer, retry_at=0)
 
-    def _try(self, owner: Object, template: Json) -> Preview | Wait:
+    def _try(self, owner: Object, template: Json) -> Preview | PendingReason:
         """It runs on a thread of its own."""
         client, settings = self._context.client, self._context.settings
         metadata = {key: template["metadata"].get(key) for key in ("labels", "annotations")}
@@ -121,22 +123,24 @@ class Previews:
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         try:
             pod = client.create(PODS, pod, dry_run=True)
-            for claim in volume_claims(pod["spec"]):
-                if client.get(VOLUME_CLAIMS, owner.namespace, claim) is None:
-                    return Wait("VolumeMissing", f"Its namespace has no PersistentVolumeClaim named {claim}.")
+            for allocation in volume_claims(pod["spec"]):
+                if client.get(VOLUME_CLAIMS, owner.namespace, allocation) is None:
+                    return PendingReason(
+                        "VolumeMissing", f"Its namespace has no PersistentVolumeClaim named {allocation}."
+                    )
         except ApiError as error:
             if not (error.refused or "webhook" in str(error)):
                 raise
             if not (settings.read_only and " cannot " in str(error) and " resource " in str(error)):
                 return refusal(str(error))
-        return Preview(pod["spec"], full_shape(pod, settings.accelerators))
+        return Preview(pod["spec"], full_requirements(pod, settings.accelerators))
 
 
-def refusal(message: str) -> Wait:
+def refusal(message: str) -> PendingReason:
     """The server names the pod at random, which would make every retry a new message."""
     cause = message.partition(" is forbidden: ")[2] or message.partition(" is invalid: ")[2] or message
     reason = OVER_QUOTA if cause.startswith("exceeded quota") else "PodRefused"
-    return Wait(reason, f"The API server refuses its pods: {cause}")
+    return PendingReason(reason, f"The API server refuses its pods: {cause}")
 
 
 def digest(value: object) -> str:

@@ -15,8 +15,8 @@ from leafwise.controllers.constraints import Constraints
 from leafwise.controllers.ledger import Ledger
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import label_prefix, node_labels
-from leafwise.placement.claims import Claim
-from leafwise.placement.recheck import obstacle
+from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.snapshot.allocations import Allocation
 
 _RETRY_SECONDS = 1
 
@@ -45,11 +45,11 @@ class Releaser:
     def next_due(self) -> float:
         return self._retries.next_due
 
-    def release(self, pod: Pod, claim: Claim, lane: Lane) -> None:
+    def release(self, pod: Pod, allocation: Allocation, lane: Lane) -> None:
         """The claim counts from now. A patch that fails may still have landed, so it is sent again until the
         pod is seen to change."""
-        self._ledger.assume(pod, claim)
-        patch = release_patch(pod, claim, {} if pod.pinnable else self._same_leaves(claim.node))
+        self._ledger.assume(pod, allocation)
+        patch = release_patch(pod, allocation, {} if pod.pinnable else self._same_leaves(allocation.node))
 
         def write() -> None:
             # The claim stands until the watch shows the pod, so the answer is not worth reading.
@@ -65,30 +65,30 @@ class Releaser:
     def retry(self) -> None:
         for key, version, lane in self._retries.take(self._clock()):
             pod = self._cache.pods.get(key)
-            if pod and pod.version == version and (claim := self._ledger.claim_of(pod)):
-                self.release(pod, claim, lane)
+            if pod and pod.version == version and (allocation := self._ledger.allocation_of(pod)):
+                self.release(pod, allocation, lane)
 
-    def hopeless(self, work: str, pod: Pod, again: Callable[[float], object]) -> str | None:
+    def hopeless(self, ref: str, pod: Pod, again: Callable[[float], object]) -> str | None:
         """Why a released pod that its scheduler has turned down will not start. `again` is told when to ask
         again. A pod with a choice of nodes is given up on sooner, as it has had them all."""
         if not (pod.unschedulable and pod.active and names.NODE_STAMP in pod.annotations):
             return None
-        if (claim := self._ledger.claim_of(pod)) is None:
+        if (allocation := self._ledger.allocation_of(pod)) is None:
             return None
-        others = self._ledger.snapshot.occupancy().changed(removed=[claim])
-        if cause := obstacle(others, [claim], isolated=False):
+        others = self._ledger.cluster_state.snapshot().changed(removed=[allocation])
+        if cause := obstacle(others, [allocation], isolated=False):
             return cause
         gives_up_at = pod.unschedulable_since + self._patience / (1 if pod.pinnable else 6)
         if self._clock() < gives_up_at:
             again(gives_up_at)
             return None
-        self._constraints.shun(work, pod)
+        self._constraints.shun(ref, pod)
         return f"the scheduler says {pod.unschedulable.partition(' preemption:')[0].rstrip('.')}"
 
-    def replace_if_hopeless(self, work: str, pod: Pod, again: Callable[[float], object]) -> str | None:
+    def replace_if_hopeless(self, ref: str, pod: Pod, again: Callable[[float], object]) -> str | None:
         """A pod cannot be pinned anew, so it is deleted for its owner to make another. Returns the news."""
         key = ("delete", pod.uid)
-        if self._writer.busy(key) or not (cause := self.hopeless(work, pod, again)):
+        if self._writer.busy(key) or not (cause := self.hopeless(ref, pod, again)):
             return None
         self._writer.submit(
             Lane.REPLICAS, key, partial(self.delete, pod), failed=lambda error: again(self._clock() + 2)
@@ -116,11 +116,11 @@ class Releaser:
 
     def _same_leaves(self, node: str) -> dict[str, str | None]:
         """The labels of the nodes that are as good as this one: on its leaves, and in its NVLink domain."""
-        snapshot = self._ledger.snapshot
+        cluster_state = self._ledger.cluster_state
         labels: dict[str, str | None] = {}
-        for graph, _ in snapshot.wiring.site(node).ports.values():
+        for graph, _ in cluster_state.wiring.site(node).ports.values():
             labels |= {f"{label_prefix(graph.role)}rail-{rail}": None for rail in range(len(graph.rails))}
             labels |= node_labels(graph, node)
-        if labels and node in snapshot.nodes:
-            labels[names.NVLINK_LABEL] = snapshot.nodes[node].labels.get(names.NVLINK_LABEL)
+        if labels and node in cluster_state.nodes:
+            labels[names.NVLINK_LABEL] = cluster_state.nodes[node].labels.get(names.NVLINK_LABEL)
         return labels

@@ -9,8 +9,8 @@ from leafwise.cluster.pods import Pod
 from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.context import Context
-from leafwise.placement.demands import Plan, Service
-from leafwise.placement.replicas import keep_order
+from leafwise.placement.demands import SchedulingResult, Service
+from leafwise.placement.serving.replicas import keep_order
 
 
 class Replicas:
@@ -19,28 +19,38 @@ class Replicas:
     def __init__(self, context: Context, pods: Sequence[Pod], wanted: Service) -> None:
         """`wanted` describes the pods that the owner makes now, and the room to keep for them."""
         self._context = context
-        self.work = wanted.work
+        self.ref = wanted.ref
         self.pods = sorted((pod for pod in pods if pod.active), key=lambda pod: (pod.created, pod.name))
-        self.placed = [(pod, claim) for pod in self.pods if (claim := context.ledger.claim_of(pod))]
+        self.placed = [
+            (pod, allocation) for pod in self.pods if (allocation := context.ledger.allocation_of(pod))
+        ]
         variants: dict[Service, list[Pod]] = defaultdict(list)
         for pod in self.pods:
             if pod.awaits_us and not context.ledger.is_assumed(pod):
                 traffic_class, use = context.ledger.rules.declared(pod)
-                shape = context.constraints.of_pod(self.work, pod)
-                variants[replace(wanted, shape=shape, traffic_class=traffic_class, use=use)].append(pod)
-        running = tuple(claim.node for _, claim in self.placed if claim.traffic_class is wanted.traffic_class)
+                requirements = context.constraints.of_pod(self.ref, pod)
+                variants[
+                    replace(wanted, requirements=requirements, traffic_class=traffic_class, use=use)
+                ].append(pod)
+        running = tuple(
+            allocation.node
+            for _, allocation in self.placed
+            if allocation.traffic_class is wanted.traffic_class
+        )
         self.main = replace(wanted, running=running, waiting=len(variants[wanted]))
         self.services = {self.main: variants.pop(wanted)}
         for number, (variant, waiting) in enumerate(variants.items(), 1):
-            other = replace(variant, work=f"{self.work} (template {number})", replicas=0, surge=0, reserved=0)
+            other = replace(variant, ref=f"{self.ref} (template {number})", replicas=0, surge=0, reserved=0)
             self.services[replace(other, running=running, waiting=len(waiting))] = waiting
 
-    def release(self, plan: Plan) -> bool:
+    def release(self, plan: SchedulingResult) -> bool:
         """Whether any pod was released."""
         released = False
         for service, pods in self.services.items():
-            for pod, claim in zip(pods, service.claims(plan.starts.get(service.work, ())), strict=False):
-                self._context.releaser.release(pod, claim._replace(work=self.work), Lane.REPLICAS)
+            for pod, allocation in zip(
+                pods, service.allocations(plan.starts.get(service.ref, ())), strict=False
+            ):
+                self._context.releaser.release(pod, allocation._replace(ref=self.ref), Lane.REPLICAS)
                 released = True
         return released
 
@@ -48,7 +58,7 @@ class Replicas:
         self, announce: Callable[[Pod, str], object], again: Callable[[float], object]
     ) -> None:
         for pod in self.pods:
-            if news := self._context.releaser.replace_if_hopeless(self.work, pod, again):
+            if news := self._context.releaser.replace_if_hopeless(self.ref, pod, again):
                 announce(pod, news)
 
     def steer_scale_down(self, again: Callable[[float], object]) -> None:
@@ -60,7 +70,7 @@ class Replicas:
         bound.sort(key=lambda pod: -_cost(pod, -(2**31)))
         service = replace(self.main, running=tuple(pod.node for pod in bound))
         ceiling = 0
-        for index in keep_order(context.ledger.snapshot.occupancy(), service):
+        for index in keep_order(context.ledger.cluster_state.snapshot(), service):
             pod = bound[index]
             if -(2**30) < _cost(pod, ceiling) < ceiling:
                 ceiling = _cost(pod, ceiling)

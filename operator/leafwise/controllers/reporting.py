@@ -12,7 +12,7 @@ from leafwise.cluster.resources import EVENTS, Resource
 from leafwise.cluster.store import Store
 from leafwise.cluster.writer import Lane, Writer
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.placement.reasons import clipped
+from leafwise.placement.pending.reasons import clipped
 
 logger = logging.getLogger(__name__)
 
@@ -33,17 +33,17 @@ class Remarks:
         self._verdicts: dict[str, tuple[Verdict, ...]] = {}
         self._changed = set[str]()
 
-    def get(self, work: str) -> tuple[Verdict, ...]:
-        return self._verdicts.get(work, ())
+    def get(self, ref: str) -> tuple[Verdict, ...]:
+        return self._verdicts.get(ref, ())
 
-    def set(self, work: str, verdicts: Iterable[Verdict]) -> None:
+    def set(self, ref: str, verdicts: Iterable[Verdict]) -> None:
         new = tuple(verdicts)
-        if new != self.get(work):
-            self._changed.add(work)
+        if new != self.get(ref):
+            self._changed.add(ref)
         if new:
-            self._verdicts[work] = new
+            self._verdicts[ref] = new
         else:
-            self._verdicts.pop(work, None)
+            self._verdicts.pop(ref, None)
 
     def take_changed(self) -> frozenset[str]:
         changed = frozenset(self._changed)

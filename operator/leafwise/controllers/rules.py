@@ -10,8 +10,8 @@ from leafwise.api.selector import LabelSelector
 from leafwise.cluster.cache import Cache
 from leafwise.cluster.pods import Pod
 from leafwise.cluster.stamps import parse_use
-from leafwise.placement.demands import Policy, Wait
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.demands import PendingReason, Policy
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 _LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 _UNSTATED = Network()
@@ -38,11 +38,11 @@ class Rules:
             headroom_percent=self.spec.latency.headroom_percent,
         )
 
-    def forbids(self, namespace: str, traffic_class: TrafficClass) -> Wait | None:
+    def forbids(self, namespace: str, traffic_class: TrafficClass) -> PendingReason | None:
         selector = self.spec.latency.namespace_selector
         if traffic_class is not TrafficClass.LATENCY or self._selects(selector, namespace):
             return None
-        return Wait(
+        return PendingReason(
             "NotPermitted",
             f"Namespace {namespace} may not fence off leaves: the PlacementPolicy's "
             "latency.namespaceSelector does not select it. Ask an administrator, or run it as light work.",

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.placement.claims import BORROWED, FIRM, STANDING, Claim, Tenures
-from leafwise.placement.fit import Shape
-from leafwise.placement.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 
 
 class QuotaItem(NamedTuple):
@@ -23,14 +23,14 @@ class PodSet(NamedTuple):
     """Alike pods with consecutive ranks."""
 
     size: int
-    shape: Shape
-    bystander: bool = False
+    requirements: PodRequirements
+    auxiliary: bool = False
     """It takes no part in the gang's traffic, like a launcher: it is light, and may run on any node."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Demand:
-    work: str
+    ref: str
     """Unique, and as a person would name it: `TrainingJob team/pretrain`."""
     traffic_class: TrafficClass
     use: NetworkUse = EVERY_FABRIC
@@ -42,9 +42,9 @@ class Demand:
     """The nodes of pods with that key that run already."""
 
     @cached_property
-    def turn(self) -> tuple[int, float, str]:
+    def queue_order(self) -> tuple[int, float, str]:
         """Its place in line: priority, then age."""
-        return (-self.priority, self.created, self.work)
+        return (-self.priority, self.created, self.ref)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ class Gang(Demand):
     waiting_since: float = 0
     longest_run: float = math.inf
     """Seconds from its start until its pods are sure to be gone."""
-    kept: tuple[str, ...] = ()
+    nominated: tuple[str, ...] = ()
     """By rank, the nodes that it had or was promised. It keeps them as long as it can start soon."""
     ready: bool = True
     """False while pods of its last attempt are still there."""
@@ -73,35 +73,39 @@ class Gang(Demand):
     @cached_property
     def main(self) -> PodSet:
         """The pods that decide where the gang goes."""
-        return max(self.pod_sets, key=lambda pods: (not pods.bystander, pods.size * pods.shape.accelerators))
+        return max(
+            self.pod_sets, key=lambda pods: (not pods.auxiliary, pods.size * pods.requirements.accelerators)
+        )
 
     @property
-    def tenure(self) -> Tenures:
+    def kind(self) -> Kinds:
         if self.traffic_class is TrafficClass.LATENCY:
-            return STANDING
-        return BORROWED if self.preemptible else FIRM
+            return SERVICE
+        return PREEMPTIBLE if self.preemptible else NON_PREEMPTIBLE
 
     def ranks(self) -> Iterator[PodSet]:
         return (pods for pods in self.pod_sets for _ in range(pods.size))
 
-    def claims(self, nodes: Sequence[str], tenure: Tenures = 0, ends_at: float = math.inf) -> list[Claim]:
+    def allocations(
+        self, nodes: Sequence[str], kind: Kinds = 0, ends_at: float = math.inf
+    ) -> list[Allocation]:
         """A rank whose node is "" claims nothing."""
-        tenure = tenure or self.tenure
+        kind = kind or self.kind
         return [
-            Claim(node, pods.shape, self.work, tenure, self.class_of(pods), self.use, ends_at)
+            Allocation(node, pods.requirements, self.ref, kind, self.class_of(pods), self.use, ends_at)
             for pods, node in zip(self.ranks(), nodes, strict=True)
             if node
         ]
 
     def class_of(self, pods: PodSet) -> TrafficClass:
-        return TrafficClass.LIGHT if pods.bystander else self.traffic_class
+        return TrafficClass.LIGHT if pods.auxiliary else self.traffic_class
 
 
 @dataclass(frozen=True, kw_only=True)
 class Service(Demand):
     """Alike replicas, each of which can start by itself."""
 
-    shape: Shape
+    requirements: PodRequirements
     waiting: int = 0
     running: tuple[str, ...] = ()
     """The node of each replica that has one and is not terminating."""
@@ -111,8 +115,11 @@ class Service(Demand):
     reserved: int = 0
     min_groups: int = 1
 
-    def claims(self, nodes: Sequence[str], tenure: Tenures = STANDING) -> list[Claim]:
-        return [Claim(node, self.shape, self.work, tenure, self.traffic_class, self.use) for node in nodes]
+    def allocations(self, nodes: Sequence[str], kind: Kinds = SERVICE) -> list[Allocation]:
+        return [
+            Allocation(node, self.requirements, self.ref, kind, self.traffic_class, self.use)
+            for node in nodes
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +127,7 @@ class Running:
     """A gang that is bound, and so could be evicted or waited for."""
 
     gang: Gang
-    claims: tuple[Claim, ...]
+    allocations: tuple[Allocation, ...]
     """Exactly those that the snapshot has for its pods."""
     started: float
     budgets: tuple[tuple[str, int], ...] = ()
@@ -128,7 +135,7 @@ class Running:
 
     @cached_property
     def accelerators(self) -> int:
-        return sum(claim.shape.accelerators for claim in self.claims)
+        return sum(allocation.requirements.accelerators for allocation in self.allocations)
 
 
 @dataclass(frozen=True)
@@ -144,7 +151,7 @@ class Budget:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agenda:
+class SchedulingInput:
     """Everything that waits or runs, apart from what the Occupancy knows."""
 
     gangs: Sequence[Gang] = ()
@@ -191,7 +198,7 @@ class Shortage(NamedTuple):
     """The parts of the message of work that waits for room."""
 
     need: str
-    room: int
+    capacity: int
     summary: str
     """All of the message but the tally."""
     tally: Tally
@@ -199,7 +206,7 @@ class Shortage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wait:
+class PendingReason:
     reason: str
     message: str
     position: int | None = None
@@ -209,32 +216,32 @@ class Wait:
 
 class Eviction(NamedTuple):
     reason: str
-    for_work: str
+    for_ref: str
 
 
 @dataclass(kw_only=True)
-class Plan:
+class SchedulingResult:
     starts: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By work: a gang's node for each rank, or a node for each of a service's replicas that can start."""
-    waits: dict[str, Wait] = field(default_factory=dict)
-    keeps: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    pending: dict[str, PendingReason] = field(default_factory=dict)
+    nominations: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Nodes promised to gangs that can start once pods have left. Hand them back as `Gang.kept`."""
     evictions: dict[str, Eviction] = field(default_factory=dict)
-    room: dict[str, int] = field(default_factory=dict)
+    reserved_capacity: dict[str, int] = field(default_factory=dict)
     """By service: for how many more replicas there is room that only borrowers can be in."""
     wake_at: float = math.inf
     """When the answer could change by time alone."""
 
     def has_news_for(self, gang: Gang) -> bool:
         """It starts, or other nodes are kept for it."""
-        return gang.work in self.starts or gang.kept != self.keeps.get(gang.work, ())
+        return gang.ref in self.starts or gang.nominated != self.nominations.get(gang.ref, ())
 
 
 def classify(
     pod_sets: Sequence[PodSet], *, says_bulk: bool, uses_claims: bool, threshold: int
 ) -> TrafficClass:
     """The class of a gang that does not serve. `uses_claims` is about DRA, which hides the count."""
-    accelerators = sum(pods.size * pods.shape.accelerators for pods in pod_sets)
+    accelerators = sum(pods.size * pods.requirements.accelerators for pods in pod_sets)
     several = sum(pods.size for pods in pod_sets) >= 2
     is_bulk = says_bulk or (several and (uses_claims or accelerators >= threshold))
     return TrafficClass.BULK if is_bulk else TrafficClass.LIGHT

@@ -3,65 +3,67 @@
 from functools import partial
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.budget import explain_budget
-from leafwise.placement.claims import KEPT
-from leafwise.placement.demands import Agenda, Gang, Plan, Policy, Service
-from leafwise.placement.draft import Draft
-from leafwise.placement.group_limit import within_group_limit
-from leafwise.placement.line import Line
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.serving import plan_latency_services, plan_light_service
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.queue.queue import Queue
+from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
+from leafwise.placement.snapshot.allocations import NOMINATED
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.budget import explain_budget
+from leafwise.placement.topology.group_limit import within_group_limit
 
 
-def plan(occupancy: Occupancy, agenda: Agenda, policy: Policy, now: float, *, explain: bool = True) -> Plan:
+def plan(
+    snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
+) -> SchedulingResult:
     """Without `explain`, the decisions are the same but most waits are left out, which is much quicker."""
-    return draft_plan(occupancy, agenda, policy, now, explain=explain).plan
+    return run_cycle(snapshot, inputs, policy, now, explain=explain).result
 
 
-def draft_plan(
-    occupancy: Occupancy, agenda: Agenda, policy: Policy, now: float, *, explain: bool = True
-) -> Draft:
+def run_cycle(
+    snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
+) -> CycleState:
     """The plan together with the cluster as it would leave it, reserved and held room included."""
-    demands: list[Gang | Service] = [*agenda.services, *agenda.gangs]
-    demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.turn))
+    demands: list[Gang | Service] = [*inputs.services, *inputs.gangs]
+    demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.queue_order))
     serving = [
         each for each in demands if isinstance(each, Service) and each.traffic_class is TrafficClass.LATENCY
     ]
-    had_nodes = [gang for gang in demands if isinstance(gang, Gang) and len(gang.kept) == gang.size]
-    returning = within_group_limit(occupancy, had_nodes, policy.max_serving_groups)
+    had_nodes = [gang for gang in demands if isinstance(gang, Gang) and len(gang.nominated) == gang.size]
+    returning = within_group_limit(snapshot, had_nodes, policy.max_serving_groups)
     while True:
-        line = Line(Draft(occupancy, agenda, policy, now, explain))
-        returned = _serve_and_return(line, serving, returning)
+        queue = Queue(CycleState(snapshot, inputs, policy, now, explain))
+        returned = _serve_and_return(queue, serving, returning)
         if len(returned) == len(returning):
             break
         # Nodes were kept for a gang that cannot have them, and inference has the first call on those.
         returning = returned
 
-    settled = {each.work for each in (*serving, *returned)}
-    settled |= {gang.work for gang in had_nodes if gang.work not in settled and line.start_elsewhere(gang)}
+    settled = {each.ref for each in (*serving, *returned)}
+    settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and queue.start_elsewhere(gang)}
     for demand in demands:
-        if demand.work in settled:
+        if demand.ref in settled:
             continue
         if isinstance(demand, Gang):
-            line.consider(demand)
+            queue.consider(demand)
         else:
-            plan_light_service(line.draft, demand)
+            plan_light_service(queue.cycle, demand)
     if explain:
-        line.estimate_starts()
-        explain_budget(line.draft)
-    return line.draft
+        queue.estimate_starts()
+        explain_budget(queue.cycle)
+    return queue.cycle
 
 
-def _serve_and_return(line: Line, serving: list[Service], returning: list[Gang]) -> list[Gang]:
+def _serve_and_return(queue: Queue, serving: list[Service], returning: list[Gang]) -> list[Gang]:
     """Plans inference around the kept nodes, and says which gangs can go back to theirs."""
 
-    def keep_nodes(preemptible: bool) -> None:
+    def nominate(preemptible: bool) -> None:
         for gang in returning:
             if gang.preemptible == preemptible:
-                line.draft.claim(partial(gang.claims, gang.kept, KEPT))
+                queue.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
-    keep_nodes(preemptible=False)
-    plan_latency_services(line.draft, serving)
+    nominate(preemptible=False)
+    plan_latency_services(queue.cycle, serving)
     # A borrower displaces reserved room no more while it is away than while it runs.
-    keep_nodes(preemptible=True)
-    return [gang for gang in returning if line.return_to_nodes(gang)]
+    nominate(preemptible=True)
+    return [gang for gang in returning if queue.return_to_nodes(gang)]

@@ -179,27 +179,27 @@ class Baseline:
             else:
                 is_first = not has_first and ever.bit_count() >= kind.pods
                 holds_from = task.waiting_since + self._hold_after
-                jumpers = self._jumpers(task, holds_from) if is_first and holds_from <= now else []
-                if nodes := self._once_left(decision, kind, allowed, jumpers):
+                backfilled = self._backfilled(task, holds_from) if is_first and holds_from <= now else []
+                if nodes := self._once_left(decision, kind, allowed, backfilled):
                     kept |= nodes
                     passed[kind] += 1
                 else:
                     has_first |= is_first
                     if is_first and holds_from <= now:
-                        held = self._hold(kind, ever, jumpers)
+                        held = self._hold(kind, ever, backfilled)
                     elif is_first:
                         decision.wake_at = holds_from
                     continue
             for following in self._waiting.by_kind.get(kind, [])[passed[kind] : passed[kind] + 1]:
                 heapq.heappush(heads, (following.number, following))
 
-    def _jumpers(self, first: Task, holds_from: float) -> list[_Placed]:
+    def _backfilled(self, first: Task, holds_from: float) -> list[_Placed]:
         return [
             e for e in self._borrowers.values() if e.started >= holds_from and e.task.number > first.number
         ]
 
     def _once_left(
-        self, decision: Decision, kind: TaskKind, allowed: NodeSet, jumpers: list[_Placed]
+        self, decision: Decision, kind: TaskKind, allowed: NodeSet, backfilled: list[_Placed]
     ) -> NodeSet:
         """The nodes that it will have once evicted jobs have left, evicting more if that helps."""
 
@@ -207,16 +207,16 @@ class Baseline:
             return (self._room(kind.gpus, gone) & allowed).bit_count() >= kind.pods
 
         leaving = list(self._leaving.values())
-        if not (leaving or jumpers) or not enough(leaving + jumpers):
+        if not (leaving or backfilled) or not enough(leaving + backfilled):
             return 0
         if not enough(leaving):
-            self._evict(decision, self._victims(jumpers, enough))
+            self._evict(decision, self._victims(backfilled, enough))
         room = self._room(kind.gpus, list(self._leaving.values())) & allowed
         return node_set(self._peer.rule(self._cluster, room, kind.pods, self._chance))
 
-    def _hold(self, kind: TaskKind, allowed: NodeSet, jumpers: list[_Placed]) -> NodeSet:
+    def _hold(self, kind: TaskKind, allowed: NodeSet, backfilled: list[_Placed]) -> NodeSet:
         """The nodes with the least in the way."""
-        held = self._room(kind.gpus, [*self._leaving.values(), *jumpers]) & allowed
+        held = self._room(kind.gpus, [*self._leaving.values(), *backfilled]) & allowed
         for nodes in reversed(self._with_free[1 : kind.gpus]):
             for node in members(nodes & allowed & ~held):
                 if held.bit_count() < kind.pods:

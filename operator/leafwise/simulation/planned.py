@@ -7,13 +7,21 @@ from dataclasses import replace
 from functools import cache
 
 from leafwise.api.network import Network, Role, TrafficClass
-from leafwise.placement.claims import LEAVING
-from leafwise.placement.demands import Agenda, Gang, Plan, PodSet, Policy, Running, Service
-from leafwise.placement.fit import Node, Shape
+from leafwise.placement.demands import (
+    Gang,
+    PodSet,
+    Policy,
+    Running,
+    SchedulingInput,
+    SchedulingResult,
+    Service,
+)
+from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
-from leafwise.placement.replicas import keep_order
-from leafwise.placement.snapshot import Snapshot
-from leafwise.placement.wiring import NetworkUse, Wiring
+from leafwise.placement.serving.replicas import keep_order
+from leafwise.placement.snapshot.allocations import TERMINATING
+from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.engine import EVICTION_SECONDS
 from leafwise.simulation.scheduler import Decision, Task, TaskKind, Waiting
@@ -24,8 +32,8 @@ _FIRST_DEPTH = 3
 
 
 @cache
-def _shape(gpus: int) -> Shape:
-    return Shape(((_GPU, gpus),), gpus)
+def _requirements(gpus: int) -> PodRequirements:
+    return PodRequirements(((_GPU, gpus),), gpus)
 
 
 class Planned:
@@ -35,9 +43,12 @@ class Planned:
         self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
         gpus = cluster.gpus_per_node
         nodes = (Node(name=name, allocatable={_GPU: gpus}, accelerators=gpus) for name in cluster.names)
-        self._snapshot = Snapshot(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
+        self._cluster_state = ClusterState(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
         self._service = Service(
-            work=_SERVICE, traffic_class=TrafficClass.LATENCY, shape=_shape(gpus), reserved=reserved
+            ref=_SERVICE,
+            traffic_class=TrafficClass.LATENCY,
+            requirements=_requirements(gpus),
+            reserved=reserved,
         )
         self._waiting = Waiting()
         self._gangs: dict[Task, Gang] = {}
@@ -51,11 +62,11 @@ class Planned:
         kind = task.kind
         traffic_class = TrafficClass.BULK if kind.bulk else TrafficClass.LIGHT
         self._gangs[task] = Gang(
-            work=str(task.number),
+            ref=str(task.number),
             traffic_class=traffic_class,
             use=_use(traffic_class),
             created=task.number,
-            pod_sets=(PodSet(kind.pods, _shape(kind.gpus)),),
+            pod_sets=(PodSet(kind.pods, _requirements(kind.gpus)),),
             preemptible=kind.preemptible,
             waiting_since=task.waiting_since,
         )
@@ -65,20 +76,20 @@ class Planned:
         self._waiting.add(task)
 
     def release(self, task: Task) -> None:
-        work = str(task.number)
-        self._snapshot.set_claims(work, ())
-        self._running.pop(work, None)
-        del self._tasks[work]
+        ref = str(task.number)
+        self._cluster_state.set_allocations(ref, ())
+        self._running.pop(ref, None)
+        del self._tasks[ref]
         if self._gangs or self._service.waiting:
             self._due = 0
 
     def scale(self, replicas: int) -> Sequence[int]:
         running, stopped = self._service.running, []
         if replicas < len(running):
-            order = [running[index] for index in keep_order(self._snapshot.occupancy(), self._service)]
+            order = [running[index] for index in keep_order(self._cluster_state.snapshot(), self._service)]
             running, stopped = tuple(order[:replicas]), order[replicas:]
         for node in stopped:
-            self._snapshot.set_claims((_SERVICE, node), ())
+            self._cluster_state.set_allocations((_SERVICE, node), ())
         self._service = replace(
             self._service, replicas=replicas, running=running, waiting=replicas - len(running)
         )
@@ -93,58 +104,60 @@ class Planned:
         self._due = 0 if decided.evictions else decided.wake_at
         return self._carry_out(decided, now)
 
-    def _plan(self, now: float) -> Plan:
+    def _plan(self, now: float) -> SchedulingResult:
         """Only the head of each kind is put forward, and more of a kind whose head all found nodes."""
         depth = Counter[TaskKind](dict.fromkeys(self._waiting.by_kind, _FIRST_DEPTH))
         while True:
             heads = {kind: tasks[: depth[kind]] for kind, tasks in self._waiting.by_kind.items()}
             asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._keeping])
-            agenda = Agenda(
+            inputs = SchedulingInput(
                 gangs=[self._gangs[task] for task in asked],
                 services=[self._service] if self._service.reserved else [],
                 running=list(self._running.values()),
                 uplink_load=self._uplink_load(),
             )
-            decided = plan(self._snapshot.occupancy(), agenda, self._policy, now, explain=False)
+            decided = plan(self._cluster_state.snapshot(), inputs, self._policy, now, explain=False)
             cut_short = [
                 kind
                 for kind, tasks in heads.items()
                 if len(tasks) < len(self._waiting.by_kind[kind])
-                and ((work := str(tasks[-1].number)) in decided.starts or work in decided.keeps)
+                and ((ref := str(tasks[-1].number)) in decided.starts or ref in decided.nominations)
             ]
             if not cut_short:
                 return decided
             depth.update({kind: 3 * depth[kind] for kind in cut_short})
 
-    def _carry_out(self, decided: Plan, now: float) -> Decision:
+    def _carry_out(self, decided: SchedulingResult, now: float) -> Decision:
         decision, index = Decision(wake_at=decided.wake_at), self._cluster.index
-        keeping = [self._tasks[work] for work in decided.keeps]
+        keeping = [self._tasks[ref] for ref in decided.nominations]
         for task in (*self._keeping, *keeping):
-            self._gangs[task] = replace(self._gangs[task], kept=decided.keeps.get(str(task.number), ()))
+            self._gangs[task] = replace(
+                self._gangs[task], nominated=decided.nominations.get(str(task.number), ())
+            )
         self._keeping = keeping
-        for work, nodes in decided.starts.items():
-            if work == _SERVICE:
+        for ref, nodes in decided.starts.items():
+            if ref == _SERVICE:
                 self._start_replicas(nodes)
                 decision.replicas = [index[node] for node in nodes]
                 continue
-            task = self._tasks[work]
+            task = self._tasks[ref]
             self._waiting.remove(task)
             gang = self._gangs.pop(task)
-            self._running[work] = Running(gang=gang, claims=tuple(gang.claims(nodes)), started=now)
-            self._snapshot.set_claims(work, self._running[work].claims)
+            self._running[ref] = Running(gang=gang, allocations=tuple(gang.allocations(nodes)), started=now)
+            self._cluster_state.set_allocations(ref, self._running[ref].allocations)
             decision.starts.append((task, [index[node] for node in nodes]))
-        for work in decided.evictions:
-            claims, gone_at = self._running.pop(work).claims, now + EVICTION_SECONDS
-            self._snapshot.set_claims(
-                work, [each._replace(tenure=LEAVING, ends_at=gone_at) for each in claims]
+        for ref in decided.evictions:
+            allocations, gone_at = self._running.pop(ref).allocations, now + EVICTION_SECONDS
+            self._cluster_state.set_allocations(
+                ref, [each._replace(kind=TERMINATING, ends_at=gone_at) for each in allocations]
             )
-            decision.evictions.append(self._tasks[work])
+            decision.evictions.append(self._tasks[ref])
         return decision
 
     def _start_replicas(self, nodes: tuple[str, ...]) -> None:
         service = self._service
-        for claim in service.claims(nodes):
-            self._snapshot.set_claims((_SERVICE, claim.node), [claim])
+        for allocation in service.allocations(nodes):
+            self._cluster_state.set_allocations((_SERVICE, allocation.node), [allocation])
         self._service = replace(
             service, running=service.running + nodes, waiting=service.waiting - len(nodes)
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.faults import Fault, Link, worst_first
 
 MOST_AVOIDED_SHARE = 0.25

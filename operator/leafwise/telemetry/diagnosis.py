@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from leafwise.placement.reasons import listed
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.pending.reasons import listed
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import findings
 from leafwise.telemetry.evidence import Evidence, gather
 from leafwise.telemetry.faults import Fault, faults_of

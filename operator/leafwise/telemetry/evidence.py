@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from leafwise.api.network import Role
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.readings import Values
 from leafwise.telemetry.survey import RDMA, Port, Survey

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from leafwise.discovery.infiniband import host_and_device
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.readings import SwitchPort, Values
 from leafwise.telemetry.survey import BYTES_PER_GBIT, Survey

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from leafwise.api.inference import Slo
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import without_domain
-from leafwise.placement.wiring import COMPUTE_ONLY, NetworkUse, Wiring
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, NetworkUse, Wiring
 from leafwise.telemetry.signals import NODE_LABELS
 
 PodKey = tuple[str, str]
@@ -24,7 +24,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ObservedWork:
-    work: str
+    ref: str
     members: tuple[Member, ...]
     use: NetworkUse = COMPUTE_ONLY
     serves: bool = False

@@ -25,7 +25,7 @@ def report(
 ) -> Json:
     """Raises Unavailable."""
     survey = Survey(inventory, collect(prometheus, inventory, now, now))
-    head = {"job": workload.work, "windowSeconds": survey.readings.window}
+    head = {"job": workload.ref, "windowSeconds": survey.readings.window}
     body = _serving(prometheus, survey, workload) if workload.serves else _training(survey, workload, price)
     return head | body | {"refusedQueries": survey.readings.refused}
 

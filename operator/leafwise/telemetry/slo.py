@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from leafwise.api.inference import Slo
 from leafwise.api.traffic import duration_seconds
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.inventory import ObservedWork
 from leafwise.telemetry.prometheus import Prometheus, QueryRefused
 from leafwise.telemetry.readings import Buckets, Readings

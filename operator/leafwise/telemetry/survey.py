@@ -9,7 +9,7 @@ from leafwise.api.fabric import Transport
 from leafwise.api.network import Role
 from leafwise.discovery.infiniband import switch_names
 from leafwise.fabric.graph import Attachment, FabricGraph
-from leafwise.placement.wiring import Leaf, NetworkUse
+from leafwise.placement.snapshot.wiring import Leaf, NetworkUse
 from leafwise.telemetry.inventory import Inventory
 from leafwise.telemetry.readings import Device, Readings, SwitchPort, Values
 

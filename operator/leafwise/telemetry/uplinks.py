@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from leafwise.api.network import Role
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.survey import BYTES_PER_GBIT, Port, Survey
 
 SIGNALS = ("port_sent", "port_received", "port_rate", "switch_sent", "switch_received", "switch_rate")

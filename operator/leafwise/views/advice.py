@@ -15,14 +15,14 @@ from leafwise.api.training import Level
 from leafwise.cluster.objects import timestamp
 from leafwise.controllers.training.view import DEFAULT_GRACE_SECONDS
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.claims import STANDING
-from leafwise.placement.demands import Agenda, Gang, Plan, Service
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.snapshot import Snapshot
+from leafwise.placement.demands import Gang, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.allocations import SERVICE
+from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.views.edits import delete, edit, resize, resubmission
 from leafwise.views.scene import Scene, Work
 from leafwise.views.text import duration
-from leafwise.views.trials import Trial, must_end_first, passing_claims
+from leafwise.views.trials import Trial, must_end_first, passing_allocations
 
 _MOST_GROUPS_TO_CLEAR = 8
 _MOST_SERVICES_TRIED = 8
@@ -38,7 +38,7 @@ class Advice(NamedTuple):
 
 
 def advise(scene: Scene, work: Work) -> list[Advice]:
-    if work.demand is None or work.demand.work in scene.plan.keeps:
+    if work.demand is None or work.demand.ref in scene.plan.nominations:
         return []
     trial, found = Trial.of(scene, work.demand), list[Advice]()
     if isinstance(work.demand, Gang):
@@ -50,8 +50,8 @@ def advise(scene: Scene, work: Work) -> list[Advice]:
     return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(scene, trial)]
 
 
-def _evicting(made: Plan, work: str) -> str:
-    victims = [victim for victim, eviction in made.evictions.items() if eviction.for_work == work]
+def _evicting(made: SchedulingResult, work: str) -> str:
+    victims = [victim for victim, eviction in made.evictions.items() if eviction.for_ref == work]
     return f" That evicts {listed(victims)}." if victims else ""
 
 
@@ -61,22 +61,22 @@ def _fewer_workers(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterat
     def sized(workers: int) -> Trial:
         pod_sets = tuple(pods._replace(size=workers) if pods is main else pods for pods in gang.pod_sets)
         charges = tuple((item, amount // main.size * workers) for item, amount in gang.charges)
-        return trial.asking(replace(gang, pod_sets=pod_sets, charges=charges, kept=()))
+        return trial.asking(replace(gang, pod_sets=pod_sets, charges=charges, nominated=()))
 
     sizes = range(step, main.size, step)
     too_large = bisect_left(sizes, True, key=lambda workers: not sized(workers).success())
     if too_large and (made := sized(workers := sizes[too_large - 1]).success()):
         text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
-        yield Advice("FewerWorkers", text + _evicting(made, gang.work), resize(scene, work, workers))
+        yield Advice("FewerWorkers", text + _evicting(made, gang.ref), resize(scene, work, workers))
 
 
 def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
     def offer(change: str, how: str, spec: Json, **changes: Any) -> list[Advice]:
         if not (made := trial.asking(replace(gang, **changes)).success()):
             return []
-        nodes = made.starts.get(gang.work) or made.keeps[gang.work]
+        nodes = made.starts.get(gang.ref) or made.nominations[gang.ref]
         groups = counted(len(scene.wiring.count_by_group(nodes, gang.use)), "leaf group")
-        text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.work)}"
+        text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.ref)}"
         if spec and not work.job:
             text += f" {resubmission(work)}"
         return [Advice(change, text, edit(work.name, spec) if spec else None)]
@@ -118,7 +118,7 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
         grace = work.job.spec["template"]["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
         how = f"with spec.maxRuntimeSeconds {limit}, as it then ends before the first in line starts"
         yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
-    rivals = [each.priority for each in (*scene.agenda.gangs, *(r.gang for r in scene.agenda.running))]
+    rivals = [each.priority for each in (*scene.inputs.gangs, *(r.gang for r in scene.inputs.running))]
     for above in sorted({each for each in rivals if each >= gang.priority})[:4]:
         if found := offer("HigherPriority", f"with a priority above {above}", {}, priority=above + 1):
             yield from found
@@ -127,7 +127,7 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
 
 def _backfill_seconds(scene: Scene, work: Work) -> int:
     """Whole minutes, with two or more to spare for reading the advice."""
-    first = next((wait for wait in scene.plan.waits.values() if wait.position == 1), None)
+    first = next((wait for wait in scene.plan.pending.values() if wait.position == 1), None)
     if not (work.wait and work.wait.reason == "NodesHeld" and first and first.estimated_start):
         return 0
     return max(int((first.estimated_start - scene.now) // 60) - 3, 0) * 60
@@ -136,12 +136,12 @@ def _backfill_seconds(scene: Scene, work: Work) -> int:
 def _ends(scene: Scene, demand: Gang | Service) -> Iterator[Advice]:
     if not (works := must_end_first(scene, demand)):
         return
-    claims = passing_claims(scene)
+    allocations = passing_allocations(scene)
     text = f"It fits when {listed(works, 4)} end{'s' * (len(works) == 1)}"
-    if ahead := [work for work in works if work not in claims]:
+    if ahead := [work for work in works if work not in allocations]:
         which = listed(ahead) if ahead != works else "they" if len(works) > 1 else "that job"
         text += f"; {which} must start first"
-    elif (last := max(claim.ends_at for work in works for claim in claims[work])) < math.inf:
+    elif (last := max(allocation.ends_at for work in works for allocation in allocations[work])) < math.inf:
         text += f", in {duration(last - scene.now)} at the latest ({timestamp(last)})"
     yield Advice("WaitForEnd", f"{text}.", workloads=tuple(works))
 
@@ -149,44 +149,44 @@ def _ends(scene: Scene, demand: Gang | Service) -> Iterator[Advice]:
 def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
     """Plays what a person would do: close a group's leaves, delete its replicas, and open it again."""
     services = {
-        each.work: each for each in scene.agenda.services if each.traffic_class is TrafficClass.LATENCY
+        each.ref: each for each in scene.inputs.services if each.traffic_class is TrafficClass.LATENCY
     }
     standing = [
-        (scene.wiring.site(claim.node).reach(trial.demand.use), claim)
+        (scene.wiring.site(allocation.node).reach(trial.demand.use), allocation)
         for work in services.keys() & scene.works.keys()
-        for claim in scene.works[work].claims
-        if claim.tenure == STANDING and scene.works[work].is_ours
+        for allocation in scene.works[work].allocations
+        if allocation.kind == SERVICE and scene.works[work].is_ours
     ]
     counts = Counter(reach.group for reach, _ in standing if reach.group)
     emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]
     for groups in [[each] for each in emptiest] + [emptiest[:n] for n in range(2, len(emptiest) + 1)]:
-        moving = [claim for reach, claim in standing if reach.group in groups]
+        moving = [allocation for reach, allocation in standing if reach.group in groups]
         leaves = {leaf.name for r, _ in standing if r.group in groups for leaf in scene.leaves(r.footprint)}
         evicted = []
         for service in services.values():
-            gone = Counter(claim.node for claim in moving if claim.work == service.work)
+            gone = Counter(allocation.node for allocation in moving if allocation.ref == service.ref)
             running = tuple((Counter(service.running) - gone).elements())
             evicted.append(replace(service, running=running, waiting=gone.total()))
         step = replace(
             trial,
-            occupancy=trial.occupancy.changed(removed=moving),
-            agenda=Agenda(services=evicted),
+            snapshot=trial.snapshot.changed(removed=moving),
+            inputs=SchedulingInput(services=evicted),
             policy=replace(trial.policy, closed_leaves=trial.policy.closed_leaves | leaves, may_share=False),
         )
-        starts, then = step.plan().starts, replace(trial, occupancy=step.occupancy)
+        starts, then = step.plan().starts, replace(trial, snapshot=step.snapshot)
         for service in evicted:
-            nodes = (*service.running, *starts.get(service.work, ()))
+            nodes = (*service.running, *starts.get(service.ref, ()))
             spread = len(scene.wiring.count_by_group(nodes, service.use))
             narrower = service.waiting and spread < min(service.min_groups, len(nodes))
             if narrower or len(nodes) < len(service.running) + service.waiting:
                 break
-            moved = then.occupancy.changed(service.claims(starts.get(service.work, ())))
-            then = replace(then, occupancy=moved).asking(replace(services[service.work], running=nodes))
+            moved = then.snapshot.changed(service.allocations(starts.get(service.ref, ())))
+            then = replace(then, snapshot=moved).asking(replace(services[service.ref], running=nodes))
         else:
             if then.success():
                 cleared = [group.partition("/")[2] for group in groups]
-                owners = tuple(sorted({claim.work for claim in moving}))
-                hosts = {claim.node for claim in moving}
+                owners = tuple(sorted({allocation.ref for allocation in moving}))
+                hosts = {allocation.node for allocation in moving}
                 pods = (pod for owner in owners for pod in scene.works[owner].pods if pod.active)
                 text = (
                     f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
@@ -201,7 +201,7 @@ def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
 
 
 def _less_room(trial: Trial) -> Iterator[Advice]:
-    others = [each for each in trial.agenda.services if each.reserved and each.work != trial.demand.work]
+    others = [each for each in trial.inputs.services if each.reserved and each.ref != trial.demand.ref]
     for service in sorted(others, key=lambda each: -each.reserved)[:_MOST_SERVICES_TRIED]:
 
         def fails(reserved: int, service: Service = service) -> bool:
@@ -209,11 +209,9 @@ def _less_room(trial: Trial) -> Iterator[Advice]:
 
         if not fails(0):
             most = bisect_left(range(service.reserved), True, key=fails) - 1
-            text = f"It fits now if {service.work} reserves room for {most} replicas, not {service.reserved}."
+            text = f"It fits now if {service.ref} reserves room for {most} replicas, not {service.reserved}."
             text += " That service may then have to wait for room when it grows, so ask its owner first."
-            yield Advice(
-                "LessReserved", text, edit(service.work, {"reservedReplicas": most}), (service.work,)
-            )
+            yield Advice("LessReserved", text, edit(service.ref, {"reservedReplicas": most}), (service.ref,))
             return
 
 
@@ -237,14 +235,14 @@ def _policies(trial: Trial) -> Iterator[Advice]:
         changed = replace(policy, **fields)
         if changed != policy and (made := replace(trial, policy=changed).success()):
             yield Advice(
-                change, f"It fits now if the PlacementPolicy {what}.{_evicting(made, trial.demand.work)}"
+                change, f"It fits now if the PlacementPolicy {what}.{_evicting(made, trial.demand.ref)}"
             )
 
 
 def _quotas(trial: Trial) -> Iterator[Advice]:
-    charges, left = trial.demand.charges if isinstance(trial.demand, Gang) else (), trial.agenda.quota_left
+    charges, left = trial.demand.charges if isinstance(trial.demand, Gang) else (), trial.inputs.quota_left
     short = {item: amount for item, amount in charges if amount > left.get(item, 0)}
-    if short and replace(trial, agenda=replace(trial.agenda, quota_left={**left, **short})).success():
+    if short and replace(trial, inputs=replace(trial.inputs, quota_left={**left, **short})).success():
         raises = (
             f"{amount - left.get(item, 0)}{'m' * item.resource.endswith('cpu')} more of {item.resource} "
             f"in ResourceQuota {item.quota}"
@@ -254,18 +252,18 @@ def _quotas(trial: Trial) -> Iterator[Advice]:
 
 
 def _repairs(scene: Scene, trial: Trial) -> Iterator[Advice]:
-    states = [state for cell in scene.occupancy.cells.values() for state in cell.nodes.values()]
+    states = [state for cell in scene.snapshot.cells.values() for state in cell.nodes.values()]
     out = sorted(s.node.name for s in states if s.node.cordoned or not s.node.ready or s.node.avoided)
     if not out:
         return
-    snapshot = Snapshot(scene.wiring, (state.node for state in states))
+    cluster_state = ClusterState(scene.wiring, (state.node for state in states))
     for state in states:
-        snapshot.set_claims(state.node.name, state.claims)
-    for node in map(snapshot.nodes.__getitem__, out):
+        cluster_state.set_allocations(state.node.name, state.allocations)
+    for node in map(cluster_state.nodes.__getitem__, out):
         taints = tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/"))
-        snapshot.set_node(replace(node, cordoned=False, ready=True, avoided="", taints=taints))
-    if made := replace(trial, occupancy=snapshot.occupancy()).success():
-        used = {*made.starts.get(trial.demand.work, ()), *made.keeps.get(trial.demand.work, ())}
+        cluster_state.set_node(replace(node, cordoned=False, ready=True, avoided="", taints=taints))
+    if made := replace(trial, snapshot=cluster_state.snapshot()).success():
+        used = {*made.starts.get(trial.demand.ref, ()), *made.nominations.get(trial.demand.ref, ())}
         # Where it uses none of them, it is others who would move there and leave it room.
         back = [name for name in out if name in used] or out
         text = f"It fits when the nodes that are cordoned, not ready or degraded are back ({listed(back)})."

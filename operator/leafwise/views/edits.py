@@ -21,7 +21,7 @@ def resize(scene: Scene, work: Work, workers: int) -> str | None:
     """None where the gang's size is not one field of its owner, or some of its pods run already."""
     if work.job:
         return _patch(work.name, {"workers": workers})
-    if work.claims:
+    if work.allocations:
         return None
     if work.kind == "StatefulSet":
         return _patch(work.name, {"replicas": workers})

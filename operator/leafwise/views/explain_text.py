@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
-from leafwise.placement.reasons import counted
+from leafwise.placement.pending.reasons import counted
 from leafwise.views.explanation import extent
 from leafwise.views.text import WIDTH, wrapped
 

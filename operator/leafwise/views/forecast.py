@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from leafwise.api.base import Json
 from leafwise.cluster.objects import timestamp
 from leafwise.placement.demands import Gang
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.sharing import who_shares
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.topology.sharing import who_shares
 from leafwise.views.explanation import explanation
 from leafwise.views.rehearsal import Rehearsal
 from leafwise.views.scene import Scene, Work
@@ -36,7 +36,7 @@ def _outcome(scene: Scene, work: Work, *, advise: bool) -> Json:
     told = explanation(scene, work, with_advice=advise)
     found = {key: told[key] for key in ("name", "class", "wait", "advice")}
     demand, plan = work.demand, scene.plan
-    nodes = demand and (plan.starts.get(demand.work) or plan.keeps.get(demand.work))
+    nodes = demand and (plan.starts.get(demand.ref) or plan.nominations.get(demand.ref))
     if demand and nodes:
         is_gang = isinstance(demand, Gang)
         found["placement"] = spread(
@@ -46,7 +46,7 @@ def _outcome(scene: Scene, work: Work, *, advise: bool) -> Json:
         outcome = "Starts" if not work.wait else "StartsOnceCleared" if is_gang else "StartsInPart"
     else:
         outcome = "Waits" if work.wait else work.state
-    return found | {"outcome": outcome, "reservedReplicas": plan.room.get(work.name, 0)}
+    return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(work.name, 0)}
 
 
 def _effects(before: Scene, after: Scene, planned: list[str]) -> Iterator[Json]:
@@ -55,13 +55,13 @@ def _effects(before: Scene, after: Scene, planned: list[str]) -> Iterator[Json]:
 
     for work, eviction in after.plan.evictions.items():
         if work not in before.plan.evictions:
-            yield effect("Evicted", work, f"is evicted for {eviction.for_work} ({eviction.reason})")
-    shared_before = who_shares(before.draft.occupancy)
-    for work, shared in sorted(who_shares(after.draft.occupancy).items()):
+            yield effect("Evicted", work, f"is evicted for {eviction.for_ref} ({eviction.reason})")
+    shared_before = who_shares(before.cycle.snapshot)
+    for work, shared in sorted(who_shares(after.cycle.snapshot).items()):
         if others := shared.others - (shared_before[work].others if work in shared_before else set()):
             yield effect("SharesLeaves", work, f"shares leaves with {listed(sorted(others))}")
-    for work, room in before.plan.room.items():
-        if work not in planned and (left := after.plan.room.get(work, 0)) < room:
+    for work, room in before.plan.reserved_capacity.items():
+        if work not in planned and (left := after.plan.reserved_capacity.get(work, 0)) < room:
             yield effect(
                 "LessRoom", work, f"has room reserved for {counted(left, 'more replica')}, not {room}"
             )

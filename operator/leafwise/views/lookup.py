@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
-from leafwise.placement.reasons import listed
+from leafwise.placement.pending.reasons import listed
 from leafwise.views.errors import ViewError
 from leafwise.views.scene import Work, parts
 

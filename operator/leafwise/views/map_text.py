@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from leafwise.api.base import Json
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.reasons import counted, listed
+from leafwise.placement.pending.reasons import counted, listed
 from leafwise.views.narrowing import groups_of
 from leafwise.views.text import shortened, wrapped
 

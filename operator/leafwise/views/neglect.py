@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leafwise.api import names
-from leafwise.placement.reasons import counted
+from leafwise.placement.pending.reasons import counted
 from leafwise.views.scene import Work
 from leafwise.views.text import duration
 

@@ -9,13 +9,13 @@ from leafwise.api.training import Level
 from leafwise.cluster.objects import timestamp
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
-from leafwise.placement.cells import NodeState
-from leafwise.placement.claims import FOR_BORROWERS, FOR_FIRM_WORK, PRESENT, SERVING
-from leafwise.placement.demands import Gang, PodSet, Wait
-from leafwise.placement.fit import Node, Shape, Toleration, refusal
-from leafwise.placement.gangs import most_that_fit
-from leafwise.placement.sharing import shared_leaves
-from leafwise.placement.wiring import COMPUTE_ONLY, Leaf
+from leafwise.placement.demands import Gang, PendingReason, PodSet
+from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
+from leafwise.placement.snapshot.allocations import FOR_NON_PREEMPTIBLE, FOR_PREEMPTIBLE, PRESENT, SERVING
+from leafwise.placement.snapshot.cells import NodeState
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf
+from leafwise.placement.topology.gangs import most_that_fit
+from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.views.scene import Scene, Work, brief, work_of
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
@@ -24,17 +24,17 @@ _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", Traff
 
 def overview(scene: Scene) -> Json:
     tolerations = tuple(Toleration(key, "Exists") for key in scene.context.settings.accelerators)
-    states = [state for cell in scene.occupancy.cells.values() for state in cell.nodes.values()]
+    states = [state for cell in scene.snapshot.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(scene, state, tolerations) for state in states}
-    fence = scene.draft.occupancy.fence(TrafficClass.LATENCY, PRESENT | SERVING)
+    fence = scene.cycle.snapshot.fence(TrafficClass.LATENCY, PRESENT | SERVING)
     for name, node in nodes.items():
         if scene.wiring.site(name).reach(COMPUTE_ONLY).footprint & fence:
             node["onInferenceLeaves"] = True
     unwired = [
         s.node.name for s in states if s.node.accelerators and not scene.wiring.site(s.node.name).ports
     ]
-    footprints = {name: scene.footprint(work.claims) for name, work in scene.works.items()}
+    footprints = {name: scene.footprint(work.allocations) for name, work in scene.works.items()}
     graphs = sorted(scene.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
     return {
         "gpus": total(nodes.values()),
@@ -58,16 +58,16 @@ def summary(work: Work) -> Json:
         "name": work.name,
         "state": work.state,
         "class": work.traffic_class,
-        "pods": len(work.claims),
+        "pods": len(work.allocations),
         "waitingPods": work.waiting,
-        "gpus": sum(claim.shape.accelerators for claim in work.claims),
+        "gpus": sum(allocation.requirements.accelerators for allocation in work.allocations),
         "ranks": list(work.ranks),
         "wait": work.wait and _wait(work.wait),
         "conditions": work.conditions,
     }
 
 
-def _wait(wait: Wait) -> Json:
+def _wait(wait: PendingReason) -> Json:
     found: Json = {
         "reason": wait.reason,
         "message": wait.message,
@@ -85,26 +85,26 @@ def _wait(wait: Wait) -> Json:
 
 def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
     node, gpus = state.node, Counter[str]()
-    for claim in state.claims:
-        if claim.tenure & PRESENT:
-            gpus[_USE_OF[claim.traffic_class]] += claim.shape.accelerators
+    for allocation in state.allocations:
+        if allocation.kind & PRESENT:
+            gpus[_USE_OF[allocation.traffic_class]] += allocation.requirements.accelerators
     used = gpus.total()
     left = max(node.accelerators - used, 0)
-    planned = (scene.draft.occupancy.state(node.name) or state).claims
-    trouble = refusal(node, Shape((), tolerations=tolerations))
-    promised = min(sum(claim.shape.accelerators for claim in planned) - used, left)
-    serving = sum(c.shape.accelerators for c in planned if c.traffic_class is TrafficClass.LATENCY)
+    planned = (scene.cycle.snapshot.state(node.name) or state).allocations
+    trouble = refusal(node, PodRequirements((), tolerations=tolerations))
+    promised = min(sum(allocation.requirements.accelerators for allocation in planned) - used, left)
+    serving = sum(c.requirements.accelerators for c in planned if c.traffic_class is TrafficClass.LATENCY)
     gpus["reserved"] = min(serving - gpus["serving"], promised)
     gpus["held"] = promised - gpus["reserved"]
     gpus["unavailable" if trouble else "free"] = left - promised
-    present = {claim.work for claim in state.claims if claim.tenure & PRESENT}
+    present = {allocation.ref for allocation in state.allocations if allocation.kind & PRESENT}
     return {
         "name": node.name,
         "gpus": dict(+gpus),
         "trouble": trouble,
         "workloads": sorted(present & scene.works.keys()),
         "reservedFor": sorted(
-            {work_of(c.work) for c in planned if not c.tenure & PRESENT or c.work not in present}
+            {work_of(c.ref) for c in planned if not c.kind & PRESENT or c.ref not in present}
         ),
     }
 
@@ -160,7 +160,7 @@ def _leaves(
         if (forecast := scene.context.predictions.of(work)) and forecast.fabric == graph.name:
             for name, share in forecast.uplink_shares.items():
                 load[name] += share
-    shared = set(scene.leaves(shared_leaves(scene.occupancy)))
+    shared = set(scene.leaves(shared_leaves(scene.snapshot)))
     closed = set(scene.leaves(scene.wiring.named(scene.policy.closed_leaves)))
     return [
         {
@@ -197,14 +197,16 @@ def _largest_gang(scene: Scene, nodes: list[Node], tolerations: tuple[Toleration
     if not kinds or scene.wiring.lacks(COMPUTE_ONLY):
         return None
     (resource, count), _ = kinds.most_common(1)[0]
-    pods = PodSet(1, Shape(((resource, count), ("pods", 1)), count, tolerations=tolerations))
+    pods = PodSet(1, PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations))
 
     def most(required: Level | None = None, *, borrows: bool = False) -> int:
         gang = Gang(
-            work="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
+            ref="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
         )
-        access = scene.draft.access(gang, pods.shape, FOR_BORROWERS if borrows else FOR_FIRM_WORK)
-        return most_that_fit(scene.draft.occupancy, gang, access)
+        node_filter = scene.cycle.node_filter(
+            gang, pods.requirements, FOR_PREEMPTIBLE if borrows else FOR_NON_PREEMPTIBLE
+        )
+        return most_that_fit(scene.cycle.snapshot, gang, node_filter)
 
     return {
         "gpusPerWorker": count,

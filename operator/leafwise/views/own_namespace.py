@@ -18,8 +18,8 @@ from leafwise.cluster.store import Store
 from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Settings
 from leafwise.controllers.offline import explained
-from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import read_shortage
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import read_shortage
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import find_work_or_owner
 from leafwise.views.neglect import gate_notes, operator_notes, unattended_since
@@ -49,7 +49,7 @@ def workloads_in(client: Client, namespace: str, accelerators: Collection[str] =
     pods: dict[str, list[Pod]] = defaultdict(list)
     for pod in listed(cache.pods):
         if names.CLASS_LABEL in pod.labels or pod.conditions or is_generated(pod):
-            pods[membership(pod).work].append(pod)
+            pods[membership(pod).ref].append(pod)
     works = {name: Work(name=name, pods=its) for name, its in pods.items()}
     for store in (cache.training_jobs, cache.inference_jobs):
         for job in listed(store):
@@ -70,7 +70,9 @@ def account_of(work: Work) -> Json:
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
         reason, message = admitted["reason"], admitted["message"]
-        work.wait = Wait(reason, message, status.get("queuePosition"), shortage=read_shortage(message))
+        work.wait = PendingReason(
+            reason, message, status.get("queuePosition"), shortage=read_shortage(message)
+        )
     bound = [pod for pod in work.pods if pod.node and pod.active]
     found: Json = summary(work) | {
         "class": status.get("class"),
@@ -80,7 +82,7 @@ def account_of(work: Work) -> Json:
         "advice": [],
         "pods": len(bound),
     }
-    found["gpus"] = sum(pod.shape.accelerators for pod in bound)
+    found["gpus"] = sum(pod.requirements.accelerators for pod in bound)
     if work.wait:
         found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
         found["wait"]["summary"] = re.sub(r" now(?=[.,])", " then", found["wait"]["summary"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
-from leafwise.placement.reasons import counted
+from leafwise.placement.pending.reasons import counted
 from leafwise.views.explain_text import advice_lines, placement_lines, wait_lines
 from leafwise.views.text import wrapped
 

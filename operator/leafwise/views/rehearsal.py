@@ -12,7 +12,7 @@ from leafwise.cluster.client import APPLY, ApiError, Client
 from leafwise.cluster.membership import membership
 from leafwise.cluster.objects import timestamp, work_name
 from leafwise.cluster.resources import NAMESPACES, PODS, VOLUME_CLAIMS, Resource
-from leafwise.cluster.shapes import full_shape, volume_claims
+from leafwise.cluster.shapes import full_requirements, volume_claims
 from leafwise.cluster.store import Store
 from leafwise.controllers.adopted.kinds import KINDS
 from leafwise.controllers.offline import Reader
@@ -20,7 +20,7 @@ from leafwise.controllers.templates import gated_template
 from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
-from leafwise.placement.demands import Wait
+from leafwise.placement.demands import PendingReason
 from leafwise.views.errors import ViewError
 from leafwise.views.foreseen import MAKE_PODS, Foreseen, asks_for_placement, foreseen_pods
 from leafwise.views.manifests import SPECS, Manifest
@@ -43,7 +43,7 @@ class Rehearsal:
         self._cache = self.reader.context.cache
         self.works: list[str] = []
         """Those that the manifests describe."""
-        self.refused: dict[str, Wait] = {}
+        self.refused: dict[str, PendingReason] = {}
         self.warnings: list[str] = []
         self._templates: list[Json] = []
 
@@ -61,12 +61,12 @@ class Rehearsal:
     def add_fabric(self, name: str, spec: FabricSpec, gpus: int) -> None:
         """With a Node for each host of the main kind. Only its accelerators are scarce."""
         graph, accelerators = build_graph(name, spec), self.reader.context.settings.accelerators
-        shapes = [full_shape({"metadata": {}, **each}, accelerators) for each in self._templates]
-        asked = {resource for shape in shapes for resource, _ in shape.requests}
+        shapes = [full_requirements({"metadata": {}, **each}, accelerators) for each in self._templates]
+        asked = {resource for requirements in shapes for resource, _ in requirements.requests}
         offered = {resource: gpus if resource in accelerators else _PLENTY for resource in asked}
         if not asked.intersection(accelerators):
             offered[next(iter(accelerators))] = gpus
-        wanted = {each.key: each.values[0] for shape in shapes for each in shape.selector}
+        wanted = {each.key: each.values[0] for requirements in shapes for each in requirements.selector}
         wanted = {k: v for k, v in wanted.items() if "leafwise.dev/" not in k and k != HOSTNAME_LABEL}
         if wanted:
             labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
@@ -148,7 +148,7 @@ class Rehearsal:
 
     def _note_template(self, template: Json, namespace: str) -> None:
         """Reading it here makes a mistake in it an error that names the manifest."""
-        full_shape({"metadata": {}, **template}, self.reader.context.settings.accelerators)
+        full_requirements({"metadata": {}, **template}, self.reader.context.settings.accelerators)
         self._templates.append(template)
         for name in () if self._live else volume_claims(template["spec"]):
             self._ensure_claim(namespace, name)
@@ -167,19 +167,19 @@ class Rehearsal:
             self.works.append(work_name(kind, (metadata["namespace"], metadata["name"])))
         elif not (foreseen := [each for each in foreseen if asks_for_placement(each.template)]):
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
-        admitted: dict[int, Json | Wait] = {}
+        admitted: dict[int, Json | PendingReason] = {}
         pods = [self._pod(raw, each, number, admitted) for number, each in enumerate(foreseen)]
         records = [self._cache.pods.read(pod) for pod in pods]
-        works = list(dict.fromkeys(membership(record).work for record in records))
+        works = list(dict.fromkeys(membership(record).ref for record in records))
         self.works += (work for work in works if work not in self.works)
-        if refusal := next((each for each in admitted.values() if isinstance(each, Wait)), None):
+        if refusal := next((each for each in admitted.values() if isinstance(each, PendingReason)), None):
             self.refused |= dict.fromkeys(works, refusal)
             return
         if kind == "Pod":
             existing = [pod for record in records if (pod := self._cache.pods.get(record.key))]
         else:
             mine = {*works, work_name(kind, (metadata["namespace"], metadata["name"]))}
-            existing = [pod for pod in self._cache.pods if pod.active and membership(pod).work in mine]
+            existing = [pod for pod in self._cache.pods if pod.active and membership(pod).ref in mine]
         if existing and kind not in ("Deployment", "InferenceJob"):
             self.warnings.append(f"{manifest.place} has pods already, and is shown as it is")
             return
@@ -192,7 +192,9 @@ class Rehearsal:
         for record in records[len(existing) :]:
             self._cache.pods.put(record)
 
-    def _pod(self, raw: Json, foreseen: Foreseen, number: int, admitted: dict[int, Json | Wait]) -> Json:
+    def _pod(
+        self, raw: Json, foreseen: Foreseen, number: int, admitted: dict[int, Json | PendingReason]
+    ) -> Json:
         """`admitted` remembers what the API server makes of each template."""
         template = gated_template(foreseen.template, foreseen.labels, {})
         name = raw["metadata"]["name"] + (
@@ -208,7 +210,7 @@ class Rehearsal:
             except ApiError as error:
                 if not error.refused:
                     raise
-                admitted[key] = Wait("PodRefused", f"The API server would refuse its pods: {error}")
+                admitted[key] = PendingReason("PodRefused", f"The API server would refuse its pods: {error}")
         spec = known if isinstance(known := admitted[key], dict) else template["spec"]
         metadata |= {"name": name, "ownerReferences": [foreseen.owner] if foreseen.owner else []}
         return self._identified({"metadata": metadata, "spec": spec})

@@ -13,11 +13,11 @@ from leafwise.cluster.objects import Object, work_name
 from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.lifecycle import member_of
 from leafwise.controllers.offline import ClusterView
-from leafwise.placement.claims import Claim
-from leafwise.placement.demands import Gang, Service, Wait
-from leafwise.placement.draft import Draft
-from leafwise.placement.planner import draft_plan
-from leafwise.placement.wiring import Footprint, Leaf
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Gang, PendingReason, Service
+from leafwise.placement.planner import run_cycle
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.wiring import Footprint, Leaf
 
 
 @dataclass(kw_only=True)
@@ -29,9 +29,9 @@ class Work:
     job: Object | None = None
     """Its TrainingJob or InferenceJob."""
     pods: list[Pod] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
+    allocations: list[Allocation] = field(default_factory=list)
     demand: Gang | Service | None = None
-    wait: Wait | None = None
+    wait: PendingReason | None = None
     ranks: tuple[str, ...] = ()
     """The node of each rank of an admitted gang."""
     sharing: Json | None = None
@@ -62,7 +62,7 @@ class Work:
     def traffic_class(self) -> TrafficClass | None:
         if self.demand:
             return self.demand.traffic_class
-        classes = {claim.traffic_class for claim in self.claims}
+        classes = {allocation.traffic_class for allocation in self.allocations}
         return next((each for each in TrafficClass if each in classes), None)
 
     @property
@@ -74,10 +74,10 @@ class Work:
             return "Suspended"
         if self.wait:
             # A surplus pod waits, but not its gang.
-            return "Running" if self.wait.reason == "GangFull" and self.claims else "Waiting"
-        if self.waiting or (self.claims and not any(pod.node for pod in self.pods)):
+            return "Running" if self.wait.reason == "GangFull" and self.allocations else "Waiting"
+        if self.waiting or (self.allocations and not any(pod.node for pod in self.pods)):
             return "Starting"
-        return "Running" if self.claims else "Idle"
+        return "Running" if self.allocations else "Idle"
 
     @property
     def is_ours(self) -> bool:
@@ -122,19 +122,19 @@ def work_of(demand: str) -> str:
 class Scene:
     def __init__(self, view: ClusterView, now: float | None = None) -> None:
         self.context = view.context
-        self.agenda = view.agenda
+        self.inputs = view.inputs
         self.now = view.context.clock() if now is None else now
-        self.occupancy = view.context.ledger.snapshot.occupancy()
-        self.wiring = self.occupancy.wiring
+        self.snapshot = view.context.ledger.cluster_state.snapshot()
+        self.wiring = self.snapshot.wiring
         self.policy = view.context.ledger.rules.policy
-        self.draft: Draft = draft_plan(self.occupancy, self.agenda, self.policy, self.now)
-        self.plan = self.draft.plan
+        self.cycle: CycleState = run_cycle(self.snapshot, self.inputs, self.policy, self.now)
+        self.plan = self.cycle.result
         self.works = self._gather(view)
         self._leaves_of: dict[Footprint, list[Leaf]] = {}
 
-    def footprint(self, claims: list[Claim]) -> list[Leaf]:
+    def footprint(self, allocations: list[Allocation]) -> list[Leaf]:
         site = self.wiring.site
-        parts = {site(claim.node).reach(claim.use).footprint for claim in claims}
+        parts = {site(allocation.node).reach(allocation.use).footprint for allocation in allocations}
         return sorted({leaf for part in parts for leaf in self.leaves(part)})
 
     def leaves(self, footprint: Footprint) -> list[Leaf]:
@@ -157,32 +157,34 @@ class Scene:
         for store in (cache.training_jobs, cache.inference_jobs):
             for job in store:
                 work(work_name(store.resource.kind, job.key)).job = job
-        claims: dict[str, list[Claim]] = defaultdict(list)
-        for cell in self.occupancy.cells.values():
+        allocations: dict[str, list[Allocation]] = defaultdict(list)
+        for cell in self.snapshot.cells.values():
             for state in cell.nodes.values():
-                for claim in state.claims:
-                    claims[claim.work].append(claim)
-        for name, its in claims.items():
+                for allocation in state.allocations:
+                    allocations[allocation.ref].append(allocation)
+        for name, its in allocations.items():
             # A cluster has a great many small pods that have nothing to do with the fabric.
-            if any(each.shape.accelerators or each.traffic_class is not TrafficClass.LIGHT for each in its):
+            if any(
+                each.requirements.accelerators or each.traffic_class is not TrafficClass.LIGHT for each in its
+            ):
                 work(name)
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in cache.pods:
             if not pod.ended:
-                pods[name := membership(pod).work].append(pod)
+                pods[name := membership(pod).ref].append(pod)
                 if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
                     work(name)
-        demands: list[Gang | Service] = [*self.agenda.services, *self.agenda.gangs]
+        demands: list[Gang | Service] = [*self.inputs.services, *self.inputs.gangs]
         for demand in demands:
-            each = work(work_of(demand.work))
-            if each.demand is None or (each.wait is None and demand.work in self.plan.waits):
-                each.demand, each.wait = demand, self.plan.waits.get(demand.work)
+            each = work(work_of(demand.ref))
+            if each.demand is None or (each.wait is None and demand.ref in self.plan.pending):
+                each.demand, each.wait = demand, self.plan.pending.get(demand.ref)
         for name, wait in view.held_back.items():
             work(name).wait = wait
         for name, each in works.items():
-            each.claims, each.pods = claims[name], pods[name]
+            each.allocations, each.pods = allocations[name], pods[name]
             if name in self.context.isolation.shared:
-                kind, _, reason, message = self.context.isolation.verdict(name, each.claims)
+                kind, _, reason, message = self.context.isolation.verdict(name, each.allocations)
                 each.sharing = {"type": kind, "status": "False", "reason": reason, "message": message}
         self._add_ranks(works)
         return dict(sorted(works.items()))
@@ -190,6 +192,6 @@ class Scene:
     def _add_ranks(self, works: dict[str, Work]) -> None:
         for placement in self.context.cache.placements:
             member = member_of(placement)
-            work = works.get(member.work if member else work_name("TrainingJob", placement.key))
+            work = works.get(member.ref if member else work_name("TrainingJob", placement.key))
             if work and placement.spec["state"] in (GangState.RESERVED, GangState.RELEASING, GangState.BOUND):
                 work.ranks = tuple(placement.spec.get("nodes", ()))

@@ -8,12 +8,12 @@ from itertools import pairwise
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level, TrainingJobSpec
-from leafwise.cluster.shapes import full_shape
+from leafwise.cluster.shapes import full_requirements
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.claims import EMPTY_CLUSTER, FOR_BORROWERS, FOR_FIRM_WORK
 from leafwise.placement.demands import Gang, PodSet
-from leafwise.placement.gangs import place_gang
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER, FOR_NON_PREEMPTIBLE, FOR_PREEMPTIBLE
+from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.placement.topology.gangs import place_gang
 from leafwise.views.scene import Scene, Work
 
 
@@ -44,38 +44,46 @@ def spread(scene: Scene, nodes: Sequence[str], use: NetworkUse) -> Json:
 
 def alternatives(scene: Scene, work: Work) -> Json:
     """For a running gang: its spread on an empty cluster, and if it gave its nodes back and began again."""
-    running = next((each for each in scene.agenda.running if each.gang.work == work.name), None)
+    running = next((each for each in scene.inputs.running if each.gang.ref == work.name), None)
     if running is None:
         return {}
     gang = _as_asked(scene, work, running.gang)
-    access = scene.draft.access(gang, gang.main.shape, FOR_BORROWERS if gang.preemptible else FOR_FIRM_WORK)
-    best = place_gang(scene.occupancy, gang, access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None))
+    node_filter = scene.cycle.node_filter(
+        gang, gang.main.requirements, FOR_PREEMPTIBLE if gang.preemptible else FOR_NON_PREEMPTIBLE
+    )
+    best = place_gang(
+        scene.snapshot, gang, node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+    )
     # A bound pod is cached without its selectors, so only our own kind is known well enough to place again.
     left = (
-        scene.draft.occupancy.changed(removed=work.claims) if work.job and not scene.plan.evictions else None
+        scene.cycle.snapshot.changed(removed=work.allocations)
+        if work.job and not scene.plan.evictions
+        else None
     )
-    again = left and place_gang(left, gang, access)
+    again = left and place_gang(left, gang, node_filter)
     found = {"onAnEmptyCluster": best, "ifRestartedNow": again}
     return {key: spread(scene, workers(gang, nodes), gang.use) for key, nodes in found.items() if nodes}
 
 
 def workers(gang: Gang, nodes: Sequence[str]) -> list[str]:
-    return [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.bystander]
+    return [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.auxiliary]
 
 
 def use_of(work: Work) -> NetworkUse:
-    classed = (claim for claim in work.claims if claim.traffic_class is not TrafficClass.LIGHT)
-    return next(classed, work.claims[0]).use
+    classed = (
+        allocation for allocation in work.allocations if allocation.traffic_class is not TrafficClass.LIGHT
+    )
+    return next(classed, work.allocations[0]).use
 
 
 def _as_asked(scene: Scene, work: Work, gang: Gang) -> Gang:
     if work.job is None:
         return gang
     spec = TrainingJobSpec.model_validate(work.job.spec)
-    asked = full_shape({"metadata": {}, **spec.template}, scene.context.settings.accelerators)
+    asked = full_requirements({"metadata": {}, **spec.template}, scene.context.settings.accelerators)
     return replace(
         gang,
-        pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.shape.requests)),),
+        pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.requirements.requests)),),
         required=spec.topology.required,
         segment_size=spec.topology.segment_size or 1,
         segment_level=Level(spec.topology.segment_level or Level.LEAF),

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from leafwise.placement.claims import PASSING, Claim
-from leafwise.placement.demands import Agenda, Gang, Plan, Policy, Service
-from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.planner import plan
+from leafwise.placement.snapshot.allocations import PASSING, Allocation
+from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.subsets import cheapest_subset
 from leafwise.views.scene import Scene
 
@@ -16,78 +16,81 @@ _MOST_PLANS_IN_A_SEARCH = 150
 
 @dataclass(frozen=True)
 class Trial:
-    occupancy: Occupancy
-    agenda: Agenda
+    snapshot: Snapshot
+    inputs: SchedulingInput
     policy: Policy
     now: float
     demand: Gang | Service
 
     @classmethod
     def of(cls, scene: Scene, demand: Gang | Service) -> "Trial":
-        return cls(scene.occupancy, scene.agenda, scene.policy, scene.now, demand)
+        return cls(scene.snapshot, scene.inputs, scene.policy, scene.now, demand)
 
     def asking(self, demand: Gang | Service) -> "Trial":
         """With this in the place of the demand of its name."""
         if isinstance(demand, Gang):
-            gangs = [demand if each.work == demand.work else each for each in self.agenda.gangs]
-            agenda = replace(self.agenda, gangs=gangs)
+            gangs = [demand if each.ref == demand.ref else each for each in self.inputs.gangs]
+            inputs = replace(self.inputs, gangs=gangs)
         else:
-            services = [demand if each.work == demand.work else each for each in self.agenda.services]
-            agenda = replace(self.agenda, services=services)
-        return replace(self, agenda=agenda, demand=demand if demand.work == self.demand.work else self.demand)
+            services = [demand if each.ref == demand.ref else each for each in self.inputs.services]
+            inputs = replace(self.inputs, services=services)
+        return replace(self, inputs=inputs, demand=demand if demand.ref == self.demand.ref else self.demand)
 
-    def after(self, works: Collection[str], claims: Collection[Claim]) -> "Trial":
+    def after(self, works: Collection[str], allocations: Collection[Allocation]) -> "Trial":
         """Once these have ended, and given back these claims."""
-        agenda = replace(
-            self.agenda,
-            gangs=[each for each in self.agenda.gangs if each.work not in works],
-            running=[each for each in self.agenda.running if each.gang.work not in works],
+        inputs = replace(
+            self.inputs,
+            gangs=[each for each in self.inputs.gangs if each.ref not in works],
+            running=[each for each in self.inputs.running if each.gang.ref not in works],
         )
-        return replace(self, agenda=agenda, occupancy=self.occupancy.changed(removed=claims))
+        return replace(self, inputs=inputs, snapshot=self.snapshot.changed(removed=allocations))
 
-    def plan(self) -> Plan:
-        return plan(self.occupancy, self.agenda, self.policy, self.now, explain=False)
+    def plan(self) -> SchedulingResult:
+        return plan(self.snapshot, self.inputs, self.policy, self.now, explain=False)
 
-    def success(self) -> Plan | None:
+    def success(self) -> SchedulingResult | None:
         """The plan, if it starts all the waiting pods, or keeps nodes for them that are being cleared."""
-        made, work = self.plan(), self.demand.work
+        made, work = self.plan(), self.demand.ref
         if isinstance(self.demand, Gang):
-            return made if work in made.starts or work in made.keeps else None
+            return made if work in made.starts or work in made.nominations else None
         return made if len(made.starts.get(work, ())) >= self.demand.waiting else None
 
 
-def _starting_claims(scene: Scene) -> dict[str, list[Claim]]:
+def _starting_allocations(scene: Scene) -> dict[str, list[Allocation]]:
     return {
-        gang.work: gang.claims(nodes, ends_at=scene.now + gang.longest_run)
-        for gang in scene.agenda.gangs
-        if (nodes := scene.plan.starts.get(gang.work)) and gang.tenure & PASSING
+        gang.ref: gang.allocations(nodes, ends_at=scene.now + gang.longest_run)
+        for gang in scene.inputs.gangs
+        if (nodes := scene.plan.starts.get(gang.ref)) and gang.kind & PASSING
     }
 
 
-def passing_claims(scene: Scene) -> dict[str, list[Claim]]:
+def passing_allocations(scene: Scene) -> dict[str, list[Allocation]]:
     """By work, the claims that will end by themselves, with those of the gangs that start in this plan."""
-    claims = _starting_claims(scene)
-    for cell in scene.occupancy.cells.values():
+    allocations = _starting_allocations(scene)
+    for cell in scene.snapshot.cells.values():
         for state in cell.nodes.values():
-            for claim in state.claims:
-                if claim.tenure & PASSING:
-                    claims.setdefault(claim.work, []).append(claim)
-    return claims
+            for allocation in state.allocations:
+                if allocation.kind & PASSING:
+                    allocations.setdefault(allocation.ref, []).append(allocation)
+    return allocations
 
 
 def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
     """A smallest set of jobs, running or ahead in line, whose end would start it. Empty if there is none."""
-    claims, starting = passing_claims(scene), _starting_claims(scene)
+    allocations, starting = passing_allocations(scene), _starting_allocations(scene)
     # What starts now will be on its nodes by the time that anything ends, whatever its place in line.
-    started = scene.occupancy.changed(claim for its in starting.values() for claim in its)
-    trial = replace(Trial.of(scene, demand).after(starting, ()), occupancy=started)
-    claims.pop(demand.work, None)
-    ends = {work: max(claim.ends_at for claim in its) for work, its in claims.items()}
-    gpus = {work: sum(claim.shape.accelerators for claim in its) for work, its in claims.items()}
+    started = scene.snapshot.changed(allocation for its in starting.values() for allocation in its)
+    trial = replace(Trial.of(scene, demand).after(starting, ()), snapshot=started)
+    allocations.pop(demand.ref, None)
+    ends = {work: max(allocation.ends_at for allocation in its) for work, its in allocations.items()}
+    gpus = {
+        work: sum(allocation.requirements.accelerators for allocation in its)
+        for work, its in allocations.items()
+    }
     others = [
-        each.work
-        for each in sorted(scene.agenda.gangs, key=lambda each: each.turn)
-        if each.work not in claims and each.turn < demand.turn
+        each.ref
+        for each in sorted(scene.inputs.gangs, key=lambda each: each.queue_order)
+        if each.ref not in allocations and each.queue_order < demand.queue_order
     ]
     plans = 0
 
@@ -95,19 +98,19 @@ def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
         """Past the limit it says no, which leaves a set that is sufficient if not the smallest."""
         nonlocal plans
         plans += 1
-        freed = [claim for work in works for claim in claims.get(work, ())]
+        freed = [allocation for work in works for allocation in allocations.get(work, ())]
         return plans <= _MOST_PLANS_IN_A_SEARCH and bool(trial.after(set(works), freed).success())
 
     def cost(works: Collection[str]) -> tuple[int, float, int, int]:
-        unstarted = sum(work not in claims for work in works)
+        unstarted = sum(work not in allocations for work in works)
         last = max(ends.get(work, float("inf")) for work in works)
         return (unstarted, last, len(works), sum(gpus.get(work, 0) for work in works))
 
     def place(work: str) -> tuple[str, str]:
-        reach = scene.wiring.site(claims[work][0].node).reach(demand.use)
+        reach = scene.wiring.site(allocations[work][0].node).reach(demand.use)
         return reach.spine, reach.group
 
-    soonest = sorted(claims, key=lambda work: (ends[work], -gpus[work], work))
+    soonest = sorted(allocations, key=lambda work: (ends[work], -gpus[work], work))
     everyone = soonest + others
     if not everyone or not enough(everyone):
         return []

@@ -15,12 +15,12 @@ from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.family import Family
 from leafwise.controllers.placements import Placements
-from leafwise.placement.demands import Eviction, Plan
+from leafwise.placement.demands import Eviction, SchedulingResult
 
 
 class AdoptedGangs(Family[Membership, TrackedGang]):
     def __init__(self, context: Context) -> None:
-        super().__init__(context, lambda tracked: tracked.member, lambda member: member.work)
+        super().__init__(context, lambda tracked: tracked.member, lambda member: member.ref)
         self._members = Members(context, self._queue.add, gangs=True)
         self._notices = Notices(context)
         self._placements = Placements(context)
@@ -33,14 +33,14 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
         now = self._context.clock()
         members = self._queue.take(now)
         for member in members:
-            with self._queue.retrying(member, member.work, now):
+            with self._queue.retrying(member, member.ref, now):
                 self._observe(member)
         for member in self._write_each(members if act else (), self._act):
             self._queue.add(member)
 
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
-        for work, tracked in self._tracked.items():
+        for ref, tracked in self._tracked.items():
             if tracked.gang:
                 requests.gangs.append(tracked.gang)
             if tracked.running and tracked.spared_until <= now:
@@ -48,34 +48,34 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
             if tracked.sender:
                 requests.senders.append(tracked.sender)
             if tracked.wait:
-                requests.held_back[work] = tracked.wait
+                requests.held_back[ref] = tracked.wait
 
-    def carry_out(self, plan: Plan) -> bool:
-        for work in self._tracked.keys() & self._waits.update(plan, self._tracked):
-            self._untold.add(self._tracked[work].member)
+    def carry_out(self, plan: SchedulingResult) -> bool:
+        for ref in self._tracked.keys() & self._waits.update(plan, self._tracked):
+            self._untold.add(self._tracked[ref].member)
 
         def write(tracked: TrackedGang) -> None:
-            gang, view, work = tracked.gang, self._view(tracked), tracked.member.work
-            starts, keeps = plan.starts.get(work), plan.keeps.get(work, ())
+            gang, view, ref = tracked.gang, self._view(tracked), tracked.member.ref
+            starts, nominations = plan.starts.get(ref), plan.nominations.get(ref, ())
             # A replacement with nowhere to go leaves its rank's last node on record.
-            if gang and (starts or keeps or view.state is not GangState.BOUND):
+            if gang and (starts or nominations or view.state is not GangState.BOUND):
                 tracked.gang = None
                 record = self._lifecycle.admit if starts else self._lifecycle.record
-                record(view, gang, tracked.seats, starts or keeps)
+                record(view, gang, tracked.seats, starts or nominations)
                 self._observe(tracked.member)
 
         decided = [t.member for t in self._tracked.values() if t.gang and plan.has_news_for(t.gang)]
         return not self._write_each(decided, write)
 
-    def evict(self, work: str, eviction: Eviction) -> None:
-        tracked = self._tracked.get(work)
+    def evict(self, ref: str, eviction: Eviction) -> None:
+        tracked = self._tracked.get(ref)
         if tracked is None:
             return
         view = self._view(tracked)
-        with self._queue.retrying(tracked.member, work, view.now):
+        with self._queue.retrying(tracked.member, ref, view.now):
             tracked.spared_until = view.now + SPARED_SECONDS
             self._queue.add(tracked.member, tracked.spared_until)
-            message = EVICTIONS[eviction.reason].format(eviction.for_work)
+            message = EVICTIONS[eviction.reason].format(eviction.for_ref)
             if self._lifecycle.evict(view, Ending(eviction.reason, message)):
                 tracked.spared_until = 0
                 self._observe(tracked.member)
@@ -83,11 +83,11 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
     def report(self) -> None:
         now = self._context.clock()
         for member in self._untold.take(now):
-            if tracked := self._tracked.get(member.work):
-                with self._untold.retrying(member, member.work, now):
+            if tracked := self._tracked.get(member.ref):
+                with self._untold.retrying(member, member.ref, now):
                     view, again = self._view(tracked), partial(self._untold.add, member)
-                    wait = self._waits.get(member.work) if tracked.gang else tracked.wait
-                    self._notices.tell(member.work, view.pods, view.owner, wait, again)
+                    wait = self._waits.get(member.ref) if tracked.gang else tracked.wait
+                    self._notices.tell(member.ref, view.pods, view.owner, wait, again)
 
     def _view(self, tracked: TrackedGang) -> GangView:
         member, owner = tracked.member, tracked.reader.owner
@@ -102,15 +102,15 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
         )
 
     def _observe(self, member: Membership) -> None:
-        context, work = self._context, member.work
+        context, ref = self._context, member.ref
         if not self._members[member] and not context.cache.placements.get(placement_key(member)):
-            context.ledger.snapshot.set_claims(member, ())
-            self._tracked.pop(work, None)
-            self._notices.forget(work)
+            context.ledger.cluster_state.set_allocations(member, ())
+            self._tracked.pop(ref, None)
+            self._notices.forget(ref)
             return
-        if work not in self._tracked:
-            self._tracked[work] = TrackedGang(context, member, partial(self._queue.add, member))
-        tracked = self._tracked[work]
+        if ref not in self._tracked:
+            self._tracked[ref] = TrackedGang(context, member, partial(self._queue.add, member))
+        tracked = self._tracked[ref]
         tracked.read_owner(self._members[member])
         tracked.observe(self._view(tracked))
         if tracked.gang and (refusal := self._placements.refusal(placement_key(member))):
@@ -138,4 +138,4 @@ class AdoptedGangs(Family[Membership, TrackedGang]):
 
     def _budget_changed(self, old: Object | None, new: Object | None) -> None:
         if not (old and new and old.spec == new.spec):
-            self.revisit([work for work, tracked in self._tracked.items() if tracked.running])
+            self.revisit([ref for ref, tracked in self._tracked.items() if tracked.running])

@@ -25,8 +25,8 @@ from leafwise.controllers.endings import EVICTIONS, Ending
 from leafwise.controllers.placements import Placement, Placements
 from leafwise.controllers.previews import digest
 from leafwise.placement.demands import Gang
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.recheck import obstacle
+from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.pending.reasons import counted, listed
 
 # How long suspending the owner, or else eviction, has to remove a gang's pods before they are deleted.
 _GENTLE_SECONDS = 10
@@ -91,7 +91,7 @@ class Lifecycle:
             times = {"since": timestamp(view.now), "deadline": timestamp(deadline)}
             self.record(view, gang, seats, nodes, state=GangState.RELEASING, attempt=attempt, **times)
             where = f"{counted(len(set(nodes)), 'node')} ({listed(dict.fromkeys(nodes))})"
-            message = f"{view.member.work} is {gang.traffic_class.lower()} work, and gets {where}."
+            message = f"{view.member.ref} is {gang.traffic_class.lower()} work, and gets {where}."
             self._notices.event(view.active, view.owner, "Admitted", message, warning=False)
         self._lift(view, gang, seats, nodes)
 
@@ -165,13 +165,15 @@ class Lifecycle:
     def _obstacle(self, view: GangView, unbound: Sequence[Pod], seats: Sequence[Seat]) -> Ending | None:
         ledger, wake = self._context.ledger, partial(self._wake, view.member)
         for pod in unbound:
-            if cause := self._context.releaser.hopeless(view.member.work, pod, wake):
+            if cause := self._context.releaser.hopeless(view.member.ref, pod, wake):
                 return Ending("NodeTaken", f"Pod {pod.name} cannot start: {cause}.")
         if not seats:
             return None
-        claims = view.gang(seats).claims([seat.recorded for seat in seats])
-        others = ledger.snapshot.occupancy().changed(removed=ledger.snapshot.claims(view.member))
-        cause = obstacle(others, claims, isolated=not self._context.may_share)
+        allocations = view.gang(seats).allocations([seat.recorded for seat in seats])
+        others = ledger.cluster_state.snapshot().changed(
+            removed=ledger.cluster_state.allocations(view.member)
+        )
+        cause = obstacle(others, allocations, isolated=not self._context.may_share)
         return Ending("NodeTaken", f"Its pods cannot start: {cause}.") if cause else None
 
     def _tend(self, view: GangView, placement: Placement) -> None:
@@ -182,7 +184,7 @@ class Lifecycle:
             return
         wake = partial(self._wake, view.member)
         for pod in view.placed:
-            if news := self._context.releaser.replace_if_hopeless(view.member.work, pod, wake):
+            if news := self._context.releaser.replace_if_hopeless(view.member.ref, pod, wake):
                 self._notices.event([pod], view.owner, "NodeTaken", news, warning=True)
         moved = any(seat.node not in ("", seat.recorded) for seat in view.seats)
         if moved or len(placement.spec.nodes) != len(view.seats):
@@ -193,9 +195,11 @@ class Lifecycle:
             self.record(view, view.gang(view.needed), (), (), **changes)
 
     def _lift(self, view: GangView, gang: Gang, seats: Sequence[Seat], nodes: Sequence[str]) -> None:
-        for seat, claim in zip(seats, gang.claims(nodes, ends_at=view.now + gang.longest_run), strict=True):
+        for seat, allocation in zip(
+            seats, gang.allocations(nodes, ends_at=view.now + gang.longest_run), strict=True
+        ):
             if seat.pod and seat.pod.awaits_us:
-                self._context.releaser.release(seat.pod, claim, Lane.GANGS)
+                self._context.releaser.release(seat.pod, allocation, Lane.GANGS)
 
 
 def _scheduler_hint(unbound: Sequence[Pod]) -> str:

@@ -12,8 +12,8 @@ from leafwise.controllers.adopted.owners import Owner
 from leafwise.controllers.adopted.spelling import misspelt
 from leafwise.controllers.context import Context
 from leafwise.controllers.telemetry.conditions import LINKS_HEALTHY
-from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import clipped, listed
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import clipped, listed
 
 # Every pod of a gang gets each new reason, but only this many get each new wording of it.
 _KEPT_CURRENT = 8
@@ -21,10 +21,12 @@ _UNKNOWN_KEY = "UnknownKey"
 _PLACED = PodCondition(names.ADMITTED_CONDITION, "True", "Placed", "")
 
 
-def other_gates(pods: Iterable[Pod]) -> Wait | None:
+def other_gates(pods: Iterable[Pod]) -> PendingReason | None:
     gates = sorted({gate for pod in pods if pod.gated for gate in pod.gated.gates} - {names.GATE})
     return (
-        Wait("OtherGates", f"It is placed once these gates are lifted: {listed(gates)}.") if gates else None
+        PendingReason("OtherGates", f"It is placed once these gates are lifted: {listed(gates)}.")
+        if gates
+        else None
     )
 
 
@@ -33,8 +35,8 @@ class Notices:
         self._context = context
         self._announced: dict[str, dict[str, str]] = {}
 
-    def forget(self, work: str) -> None:
-        self._announced.pop(work, None)
+    def forget(self, ref: str) -> None:
+        self._announced.pop(ref, None)
 
     def event(
         self, pods: Sequence[Pod], owner: Owner | None, reason: str, message: str, *, warning: bool
@@ -47,14 +49,14 @@ class Notices:
 
     def tell(
         self,
-        work: str,
+        ref: str,
         pods: Sequence[Pod],
         owner: Owner | None,
-        wait: Wait | None,
+        wait: PendingReason | None,
         again: Callable[[float], object],
     ) -> None:
         ledger = self._context.ledger
-        self._warn_of_spelling(work, pods, owner)
+        self._warn_of_spelling(ref, pods, owner)
         pods = sorted(
             (pod for pod in pods if pod.active and not ledger.is_assumed(pod)), key=lambda pod: pod.name
         )
@@ -64,10 +66,10 @@ class Notices:
             waits = PodCondition(
                 names.ADMITTED_CONDITION, "False", wait.reason, clipped(wait.message + place)
             )
-            self._announce(work, gated, owner, waits)
+            self._announce(ref, gated, owner, waits)
             self._set(gated, waits, again)
         elif not gated:
-            self._announced.get(work, {}).pop(names.ADMITTED_CONDITION, None)
+            self._announced.get(ref, {}).pop(names.ADMITTED_CONDITION, None)
         for pod in placed:
             if pod.other_scheduler and not pod.node and names.NODE_STAMP in pod.annotations:
                 text = f"The scheduler {pod.other_scheduler} has yet to bind it to {pod.destination}."
@@ -77,30 +79,30 @@ class Notices:
             else:
                 self._correct([pod], _PLACED, again)
 
-        claims = list(filter(None, map(ledger.claim_of, placed)))
-        verdicts = {names.ISOLATED_CONDITION: self._context.isolation.verdict(work, claims)}
-        for remark in self._context.remarks.get(work):
+        allocations = list(filter(None, map(ledger.allocation_of, placed)))
+        verdicts = {names.ISOLATED_CONDITION: self._context.isolation.verdict(ref, allocations)}
+        for remark in self._context.remarks.get(ref):
             if remark.type == LINKS_HEALTHY:
                 verdicts[names.LINKS_CONDITION] = remark
         for kind, verdict in verdicts.items():
             status = "Unknown" if verdict.holds is None else str(verdict.holds)
             condition = PodCondition(kind, status, verdict.reason, clipped(verdict.message))
             if verdict.holds is False:
-                self._announce(work, placed, owner, condition)
+                self._announce(ref, placed, owner, condition)
                 # Pods that an administrator has classified are promised no edit.
                 self._set([pod for pod in placed if names.CLASS_LABEL in pod.labels], condition, again)
             else:
-                self._announced.get(work, {}).pop(kind, None)
+                self._announced.get(ref, {}).pop(kind, None)
                 self._correct(placed, condition, again)
 
-    def _warn_of_spelling(self, work: str, pods: Sequence[Pod], owner: Owner | None) -> None:
+    def _warn_of_spelling(self, ref: str, pods: Sequence[Pod], owner: Owner | None) -> None:
         text = misspelt((pod.labels, pod.annotations) for pod in pods)
-        if text and text != self._announced.setdefault(work, {}).get(_UNKNOWN_KEY):
-            self._announced[work][_UNKNOWN_KEY] = text
+        if text and text != self._announced.setdefault(ref, {}).get(_UNKNOWN_KEY):
+            self._announced[ref][_UNKNOWN_KEY] = text
             self.event(pods, owner, _UNKNOWN_KEY, text, warning=True)
 
-    def _announce(self, work: str, pods: Sequence[Pod], owner: Owner | None, condition: PodCondition) -> None:
-        announced = self._announced.setdefault(work, {})
+    def _announce(self, ref: str, pods: Sequence[Pod], owner: Owner | None, condition: PodCondition) -> None:
+        announced = self._announced.setdefault(ref, {})
         on_pod = pods[0].condition(condition.type) if pods else None
         if condition.reason not in (announced.get(condition.type), on_pod and on_pod.reason):
             self.event(pods, owner, condition.reason, condition.message, warning=True)

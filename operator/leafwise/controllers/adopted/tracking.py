@@ -16,9 +16,9 @@ from leafwise.controllers.adopted.wishes import Unplaceable
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import ADMITTED
 from leafwise.controllers.predictions import Sender
-from leafwise.placement.claims import Claim
-from leafwise.placement.demands import Gang, Running, Wait
-from leafwise.placement.reasons import counted
+from leafwise.placement.demands import Gang, PendingReason, Running
+from leafwise.placement.pending.reasons import counted
+from leafwise.placement.snapshot.allocations import Allocation
 
 # A gang is not called incomplete until its newest pod is this old.
 _SETTLE_SECONDS = 3
@@ -33,7 +33,7 @@ class TrackedGang:
         self.gang: Gang | None = None
         self.seats: list[Seat] = []
         """Those that `gang` is about."""
-        self.wait: Wait | None = None
+        self.wait: PendingReason | None = None
         """Why there is no `gang`, though pods are gated."""
         self.running: Running | None = None
         self.sender: Sender | None = None
@@ -51,7 +51,7 @@ class TrackedGang:
         self._empty_since = math.inf if view.active else min(self._empty_since, view.now)
         if view.placement and not view.active:
             self.reader.poll(view.now)
-        reserved: list[Claim] = []
+        reserved: list[Allocation] = []
         if view.state is GangState.ABORTING:
             for pod in view.placed:
                 self._context.ledger.expect_to_leave(pod)
@@ -66,7 +66,7 @@ class TrackedGang:
                     self._demand(view)
             except Unplaceable as error:
                 self.wait = error.wait
-        self._context.ledger.snapshot.set_claims(self.member, reserved)
+        self._context.ledger.cluster_state.set_allocations(self.member, reserved)
 
     def is_over(self, view: GangView) -> bool:
         """Whether its Placement can go. An owner that has no pod left is given time to make new ones."""
@@ -92,7 +92,7 @@ class TrackedGang:
         returning = joining and all(seat.recorded for seat in view.waiting)
         if view.placement and view.now < view.placement.retry_at:
             spec, at = view.placement.spec, view.placement.retry_at
-            self.wait = Wait(spec.reason, f"{spec.message} Next try: {timestamp(at)}.")
+            self.wait = PendingReason(spec.reason, f"{spec.message} Next try: {timestamp(at)}.")
             self._wake(at)
         elif not (view.waiting and (view.complete or returning)):
             self._await_pods(view)
@@ -110,7 +110,7 @@ class TrackedGang:
         if overdue >= 0:
             self.wait = other_gates(view.gated) or _why_not_whole(view)
 
-    def _reserve(self, view: GangView) -> list[Claim]:
+    def _reserve(self, view: GangView) -> list[Allocation]:
         """A rank without a pod keeps its node for a while. One whose pod comes later keeps it for as long as
         the pods before it are starting."""
         starting = any(not pod.ready for pod in view.placed)
@@ -127,14 +127,14 @@ class TrackedGang:
         if view.state is GangState.RELEASING:
             held |= {seat.rank for seat in view.waiting}
         seats = [seat for seat in view.needed if seat.rank in held]
-        return view.gang(seats).claims([seat.recorded for seat in seats]) if seats else []
+        return view.gang(seats).allocations([seat.recorded for seat in seats]) if seats else []
 
 
-def _why_not_whole(view: GangView) -> Wait:
-    work = view.member.work
+def _why_not_whole(view: GangView) -> PendingReason:
+    ref = view.member.ref
     if view.complete:
         ranks = counted(len(view.seats), "rank")
-        return Wait("GangFull", f"{work} has {ranks}, and none is left for this pod.")
+        return PendingReason("GangFull", f"{ref} has {ranks}, and none is left for this pod.")
     present = sum(seat.pod is not None for seat in view.needed)
-    text = f"Only {present} of the {len(view.needed)} pods of {work} exist. It gets no room until all do."
-    return Wait("GangIncomplete", text)
+    text = f"Only {present} of the {len(view.needed)} pods of {ref} exist. It gets no room until all do."
+    return PendingReason("GangIncomplete", text)

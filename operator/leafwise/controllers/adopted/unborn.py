@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 from leafwise.api.base import Json
 from leafwise.cluster.objects import Object
-from leafwise.cluster.shapes import full_shape
+from leafwise.cluster.shapes import full_requirements
 from leafwise.controllers.adopted.wishes import Unplaceable
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import Preview, Previews, digest
-from leafwise.placement.fit import Shape
+from leafwise.placement.fit.requirements import PodRequirements
 
 
 class Needs(NamedTuple):
-    shape: Shape
+    requirements: PodRequirements
     claims_devices: bool
 
 
@@ -31,9 +31,13 @@ class UnbornPods:
         try:
             preview = previews.of(owner, template)
             accelerators = self._context.settings.accelerators
-            shape = preview.shape if isinstance(preview, Preview) else full_shape(template, accelerators)
+            requirements = (
+                preview.requirements
+                if isinstance(preview, Preview)
+                else full_requirements(template, accelerators)
+            )
         except (ArithmeticError, KeyError, TypeError, ValueError) as error:
             raise Unplaceable(
                 "OwnerInvalid", f"A pod template of {owner.name} is invalid: {error!r}"
             ) from None
-        return Needs(shape, bool(template["spec"].get("resourceClaims")))
+        return Needs(requirements, bool(template["spec"].get("resourceClaims")))

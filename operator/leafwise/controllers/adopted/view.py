@@ -26,8 +26,8 @@ from leafwise.controllers.placements import ADMITTED, Placement
 from leafwise.controllers.predictions import Sender
 from leafwise.fabric.labels import label_prefix
 from leafwise.placement.demands import Gang, PodSet, Running, classify
-from leafwise.placement.fit import Requirement
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.fit.requirements import Requirement
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 _GRACE_SECONDS = 30
 _PREFIX = label_prefix(Role.COMPUTE)
@@ -142,32 +142,35 @@ class GangView:
 
     def sender(self) -> Sender | None:
         """It states no traffic, so as bulk work it counts as always sending."""
-        claims = filter(None, map(self.context.ledger.claim_of, self.placed))
-        workers = [claim for claim in claims if claim.traffic_class is TrafficClass.BULK]
+        allocations = filter(None, map(self.context.ledger.allocation_of, self.placed))
+        workers = [allocation for allocation in allocations if allocation.traffic_class is TrafficClass.BULK]
         if not (workers and self.placement):
             return None
-        nodes = {claim.node for claim in workers}
+        nodes = {allocation.node for allocation in workers}
         return Sender(
             workers[0], tuple(node for node in self.placement.spec.nodes if node in nodes), Traffic()
         )
 
     def running(self) -> Running | None:
         """As it was admitted, so that no later edit of its pods can make it hard to evict."""
-        claims = tuple(filter(None, map(self.context.ledger.claim_of, self.placed)))
-        if not (claims and self.placement and self.state is GangState.BOUND):
+        allocations = tuple(filter(None, map(self.context.ledger.allocation_of, self.placed)))
+        if not (allocations and self.placement and self.state is GangState.BOUND):
             return None
         spec = self.placement.spec
         gang = Gang(
-            work=self.member.work,
+            ref=self.member.ref,
             traffic_class=spec.traffic_class,
             use=NetworkUse.of(spec.network, spec.traffic_class),
             priority=self._priority,
             created=self.owner.object.created if self.owner else self._first_created,
-            pod_sets=tuple(PodSet(size, shape) for shape, size in Counter(c.shape for c in claims).items()),
+            pod_sets=tuple(
+                PodSet(size, requirements)
+                for requirements, size in Counter(c.requirements for c in allocations).items()
+            ),
             preemptible=any(names.PREEMPTIBLE_STAMP in pod.annotations for pod in self.placed),
         )
         budgets = self.context.limits.budgets_over(self.member.namespace, self.placed)
-        return Running(gang=gang, claims=claims, started=self.placement.since, budgets=budgets)
+        return Running(gang=gang, allocations=allocations, started=self.placement.since, budgets=budgets)
 
     def gang(self, seats: Sequence[Seat], *, joining: bool = False) -> Gang:
         """These seats as one demand. When `joining`, they stay within what the running workers have."""
@@ -178,7 +181,7 @@ class GangView:
         recorded = tuple(seat.recorded for seat in seats)
         colocate = next(filter(None, map(colocation, self.active)), "")
         return Gang(
-            work=self.member.work,
+            ref=self.member.ref,
             traffic_class=traffic_class,
             use=use,
             priority=self._priority,
@@ -190,8 +193,8 @@ class GangView:
             may_preempt=all(pod.gated.may_preempt for pod in self.active if pod.gated),
             waiting_since=max(self._first_created, self.placement.since if self.placement else 0),
             longest_run=self.longest_run,
-            kept=recorded if any(recorded) else (),
-            colocate=self.member.work if joining else colocate,
+            nominated=recorded if any(recorded) else (),
+            colocate=self.member.ref if joining else colocate,
             near=tuple(seat.node for seat in self._workers if seat.node)
             if joining
             else self.context.colocated(colocate),
@@ -210,9 +213,9 @@ class GangView:
             # Ranks that have finished count too, or the last ones would come back as light work.
             needs = [self._needs(seat) for seat in self.seats if seat.needed or seat.recorded]
             traffic_class = classify(
-                [PodSet(1, shape) for shape, _ in needs],
+                [PodSet(1, requirements) for requirements, _ in needs],
                 says_bulk=stated == "bulk",
-                uses_claims=any(claims for _, claims in needs),
+                uses_claims=any(allocations for _, allocations in needs),
                 threshold=rules.spec.bulk_accelerators,
             )
         use = NetworkUse.of(self.wishes.network, traffic_class)
@@ -221,16 +224,21 @@ class GangView:
     def _pod_set(self, seat: Seat, joining: bool) -> PodSet:
         volumes = seat.pod.gated.volume_claims if seat.pod and seat.pod.gated else ()
         member = self.member
-        shape = self.context.constraints.apply(
-            member.work, member.namespace, self._needs(seat).shape, volumes
+        requirements = self.context.constraints.apply(
+            member.ref, member.namespace, self._needs(seat).requirements, volumes
         )
         if not self._is_worker(seat):
-            return PodSet(1, shape, bystander=True)
-        return PodSet(1, shape._replace(selector=shape.selector + self._bounds(seat)) if joining else shape)
+            return PodSet(1, requirements, auxiliary=True)
+        return PodSet(
+            1,
+            requirements._replace(selector=requirements.selector + self._bounds(seat))
+            if joining
+            else requirements,
+        )
 
     def _needs(self, seat: Seat) -> Needs:
         if seat.pod:
-            return Needs(seat.pod.shape, seat.pod.claims_devices)
+            return Needs(seat.pod.requirements, seat.pod.claims_devices)
         known, template = self._needs_by_template, seat.part.template
         if id(template) not in known:
             assert self.owner and template  # Any other gang has one part, and a pod of it.
@@ -242,17 +250,20 @@ class GangView:
         """A missing pod is like its siblings: best a gated one, as only that has just its own selectors."""
         templates = {part.name: part.template for part in self._roster.parts}
         return {
-            id(templates.get(self._roster.position(pod)[0])): Needs(pod.shape, pod.claims_devices)
+            id(templates.get(self._roster.position(pod)[0])): Needs(pod.requirements, pod.claims_devices)
             for pod in sorted(self.pods, key=lambda pod: pod.gated is not None)
         }
 
     def _is_worker(self, seat: Seat) -> bool:
-        shape, claims_devices = self._needs(seat)
-        return bool(shape.accelerators or claims_devices) or not self._has_devices
+        requirements, claims_devices = self._needs(seat)
+        return bool(requirements.accelerators or claims_devices) or not self._has_devices
 
     @cached_property
     def _has_devices(self) -> bool:
-        return any(shape.accelerators or claims for shape, claims in map(self._needs, self.needed))
+        return any(
+            requirements.accelerators or allocations
+            for requirements, allocations in map(self._needs, self.needed)
+        )
 
     @cached_property
     def _workers(self) -> list[Seat]:
@@ -269,7 +280,7 @@ class GangView:
         return tuple(filter(None, bounds))
 
     def _like(self, peers: Sequence[Seat], label: str) -> Requirement | None:
-        nodes = self.context.ledger.snapshot.nodes
+        nodes = self.context.ledger.cluster_state.nodes
         on = (nodes.get(seat.node) for seat in peers)
         value = next((node.labels[label] for node in on if node and label in node.labels), None)
         return Requirement(label, "In", (value,)) if value else None

@@ -9,7 +9,7 @@ from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.network import MAX_RAILS, Network, Role
 from leafwise.api.training import Level
 from leafwise.cluster.stamps import parse_use
-from leafwise.placement.demands import Wait
+from leafwise.placement.demands import PendingReason
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ class Unplaceable(Exception):
     """Something is wrong that only the workload's owner can mend."""
 
     def __init__(self, reason: str, message: str) -> None:
-        self.wait = Wait(reason, message)
+        self.wait = PendingReason(reason, message)
 
 
 @dataclass(frozen=True, kw_only=True)

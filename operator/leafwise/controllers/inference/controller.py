@@ -14,9 +14,9 @@ from leafwise.controllers.inference.status import class_of, status_of
 from leafwise.controllers.own_kinds import OwnKind
 from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal, refusal
 from leafwise.controllers.replicas import Replicas
-from leafwise.placement.demands import Eviction, Plan, Service, Wait
-from leafwise.placement.fit import Shape
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.demands import Eviction, PendingReason, SchedulingResult, Service
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 _RETRY_SECONDS = 5
 
@@ -26,9 +26,9 @@ class _Tracked:
     job: Object
     spec: InferenceJobSpec
     replicas: Replicas | None = None
-    refusal: Wait | None = None
+    refusal: PendingReason | None = None
     """Of its template, by the policy or the API server."""
-    obstacle: Wait | None = None
+    obstacle: PendingReason | None = None
     """To writing its Deployment, or to that making any pod."""
     spare: int = 0
 
@@ -52,25 +52,25 @@ class InferenceJobs(OwnKind[_Tracked]):
         self._context.client.turns.each(self._queue.take(now), step)
 
     def request(self, requests: Requests) -> None:
-        for work, tracked in self._tracked.items():
+        for ref, tracked in self._tracked.items():
             if tracked.refusal:
-                requests.held_back[work] = tracked.refusal
+                requests.held_back[ref] = tracked.refusal
             requests.services += self._services(tracked)
 
-    def carry_out(self, plan: Plan) -> bool:
-        owners = {service.work: each for each in self._tracked.values() for service in self._services(each)}
-        for work in self._waits.update(plan, owners):
-            if work in owners:
-                self._untold.add(owners[work].job.key)
-        for work, tracked in self._tracked.items():
+    def carry_out(self, plan: SchedulingResult) -> bool:
+        owners = {service.ref: each for each in self._tracked.values() for service in self._services(each)}
+        for ref in self._waits.update(plan, owners):
+            if ref in owners:
+                self._untold.add(owners[ref].job.key)
+        for ref, tracked in self._tracked.items():
             if tracked.replicas and tracked.replicas.release(plan):
                 self._queue.add(tracked.job.key)
-            if tracked.spare != plan.room.get(work, 0):
-                tracked.spare = plan.room.get(work, 0)
+            if tracked.spare != plan.reserved_capacity.get(ref, 0):
+                tracked.spare = plan.reserved_capacity.get(ref, 0)
                 self._untold.add(tracked.job.key)
         return True
 
-    def evict(self, work: str, eviction: Eviction) -> None:
+    def evict(self, ref: str, eviction: Eviction) -> None:
         """Replicas are never evicted."""
 
     def report(self) -> None:
@@ -79,7 +79,7 @@ class InferenceJobs(OwnKind[_Tracked]):
             if (tracked := self._tracked.get(self._work_of(key))) is None:
                 continue
             with self._untold.retrying(key, self._work_of(key), now):
-                waits = (self._waits.get(service.work) for service in self._services(tracked))
+                waits = (self._waits.get(service.ref) for service in self._services(tracked))
                 wait = tracked.refusal or tracked.obstacle or next(filter(None, waits), None)
                 job, pods = tracked.job, list(self._pods[key])
                 status = status_of(
@@ -99,8 +99,8 @@ class InferenceJobs(OwnKind[_Tracked]):
         return found if found and job.owns(found) else None
 
     def _observe(self, key: Key) -> _Tracked | None:
-        context, work = self._context, self._work_of(key)
-        job, old = context.cache.inference_jobs.get(key), self._tracked.pop(work, None)
+        context, ref = self._context, self._work_of(key)
+        job, old = context.cache.inference_jobs.get(key), self._tracked.pop(ref, None)
         if old and (job is None or job.uid != old.job.uid):
             self._previews.forget(old.job.uid)
             old = None
@@ -111,7 +111,7 @@ class InferenceJobs(OwnKind[_Tracked]):
             if old and old.job.generation == job.generation
             else InferenceJobSpec.model_validate(job.spec)
         )
-        tracked = self._tracked[work] = _Tracked(job=job, spec=spec, spare=old.spare if old else 0)
+        tracked = self._tracked[ref] = _Tracked(job=job, spec=spec, spare=old.spare if old else 0)
         self._untold.add(key)
         pods, traffic_class = list(self._pods[key]), class_of(spec)
         preview = self._previews.of(job, manifests.replica_template(job, spec))
@@ -122,14 +122,18 @@ class InferenceJobs(OwnKind[_Tracked]):
         tracked.refusal = tracked.refusal or context.refuses(job.namespace, traffic_class)
         known = preview if isinstance(preview, Preview) else None
         last = old.replicas.main if old and old.replicas else None
-        keeps_room = bool(spec.slo and (known or (last and last.shape.requests)))
+        keeps_room = bool(spec.slo and (known or (last and last.requirements.requests)))
         wanted = Service(
-            work=work,
+            ref=ref,
             traffic_class=traffic_class,
             use=NetworkUse.of(spec.network, traffic_class),
             priority=known.priority if known else last.priority if last else 0,
             created=job.created,
-            shape=self._previews.shape(work, job, known) if known else last.shape if last else Shape(()),
+            requirements=self._previews.requirements(ref, job, known)
+            if known
+            else last.requirements
+            if last
+            else PodRequirements(()),
             replicas=spec.replicas if keeps_room or not spec.slo else 0,
             surge=manifests.surge(spec) if keeps_room else 0,
             reserved=spec.reserved_replicas if keeps_room else 0,
@@ -146,7 +150,7 @@ class InferenceJobs(OwnKind[_Tracked]):
         except ApiError as error:
             if not error.refused:
                 raise
-            tracked.obstacle = Wait("CreationRefused", f"Its Deployment was refused: {error}")
+            tracked.obstacle = PendingReason("CreationRefused", f"Its Deployment was refused: {error}")
         if tracked.obstacle:
             self._queue.add(job.key, context.clock() + _RETRY_SECONDS)
         if tracked.replicas:
@@ -156,17 +160,19 @@ class InferenceJobs(OwnKind[_Tracked]):
             if tracked.spec.slo:
                 tracked.replicas.steer_scale_down(again)
 
-    def _write_deployment(self, tracked: _Tracked) -> Wait | None:
+    def _write_deployment(self, tracked: _Tracked) -> PendingReason | None:
         job, spec = tracked.job, tracked.spec
         client, store = self._context.client, self._context.cache.deployments
         current = self._deployment(job)
         if current is None and (raw := client.get(DEPLOYMENTS, *job.key)) and not job.owns(Object.read(raw)):
             owner = Object.read(raw).owner
             if owner and (owner.kind, owner.name) == (INFERENCE_JOBS.kind, job.name):
-                return Wait(
+                return PendingReason(
                     "PodsTerminating", "The Deployment of an earlier job of this name is still there."
                 )
-            return Wait("NameTaken", f"A Deployment named {job.name} exists already, and is not its own.")
+            return PendingReason(
+                "NameTaken", f"A Deployment named {job.name} exists already, and is not its own."
+            )
         outdated = current is None or current.annotations.get(
             names.DIGEST_ANNOTATION
         ) != manifests.spec_digest(job)
@@ -181,9 +187,9 @@ class InferenceJobs(OwnKind[_Tracked]):
         return _why_no_pods(current) if current and not any(self._pods[job.key]) else None
 
 
-def _why_no_pods(deployment: Object) -> Wait | None:
+def _why_no_pods(deployment: Object) -> PendingReason | None:
     if deployment.holds("ReplicaFailure"):
         return refusal(deployment.condition("ReplicaFailure").get("message", ""))
     if (progress := deployment.condition("Progressing")).get("reason") == "ReplicaSetCreateError":
-        return Wait("CreationRefused", f"Its ReplicaSet was refused: {progress.get('message')}")
+        return PendingReason("CreationRefused", f"Its ReplicaSet was refused: {progress.get('message')}")
     return None

@@ -11,8 +11,8 @@ from leafwise.cluster.resources import INFERENCE_JOBS
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import refusal
 from leafwise.controllers.reporting import Verdict
-from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import counted, listed
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import counted, listed
 
 _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
@@ -29,23 +29,23 @@ def status_of(
     spec: InferenceJobSpec,
     deployment: Object | None,
     pods: Sequence[Pod],
-    wait: Wait | None,
+    wait: PendingReason | None,
     spare: int,
 ) -> InferenceJobStatus:
-    work = work_name(INFERENCE_JOBS.kind, job.key)
+    ref = work_name(INFERENCE_JOBS.kind, job.key)
     counts = deployment.status if deployment else {}
     active = [pod for pod in pods if pod.active]
-    claims = list(filter(None, map(context.ledger.claim_of, active)))
+    allocations = list(filter(None, map(context.ledger.allocation_of, active)))
     groups = sorted(
-        {reach.group.partition("/")[2] for reach in context.isolation.reaches(claims).values()} - {""}
+        {reach.group.partition("/")[2] for reach in context.isolation.reaches(allocations).values()} - {""}
     )
     verdicts = [
-        _admitted(spec, deployment, len(active), len(claims), groups, wait),
-        context.isolation.verdict(work, claims),
+        _admitted(spec, deployment, len(active), len(allocations), groups, wait),
+        context.isolation.verdict(ref, allocations),
         _available(spec, deployment),
-        _reserved(spec, len(claims) + spare) if spec.reserved_replicas else None,
-        _spread(spec, len(claims), len(groups)) if spec.min_leaf_groups > 1 else None,
-        *context.remarks.get(work),
+        _reserved(spec, len(allocations) + spare) if spec.reserved_replicas else None,
+        _spread(spec, len(allocations), len(groups)) if spec.min_leaf_groups > 1 else None,
+        *context.remarks.get(ref),
     ]
     caught_up = deployment and counts.get("observedGeneration") == deployment.generation
     return InferenceJobStatus(
@@ -54,7 +54,7 @@ def status_of(
         replicas=counts.get("replicas", 0),
         ready_replicas=counts.get("readyReplicas", 0),
         updated_replicas=counts.get("updatedReplicas", 0),
-        waiting_replicas=len(active) - len(claims),
+        waiting_replicas=len(active) - len(allocations),
         spare_replicas=spare,
         leaf_groups=len(groups),
         selector=f"{names.INFERENCE_JOB_LABEL}={job.name}",
@@ -68,7 +68,7 @@ def _admitted(
     pods: int,
     placed: int,
     groups: list[str],
-    wait: Wait | None,
+    wait: PendingReason | None,
 ) -> Verdict:
     if wait:
         surging = placed >= spec.replicas and pods > placed

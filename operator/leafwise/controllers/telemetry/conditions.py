@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from leafwise.cluster.objects import timestamp
 from leafwise.controllers.reporting import Verdict
-from leafwise.placement.reasons import counted, listed
+from leafwise.placement.pending.reasons import counted, listed
 from leafwise.telemetry.diagnosis import Bottleneck, Diagnosis
 from leafwise.telemetry.faults import Fault
 from leafwise.telemetry.signals import origins
@@ -30,17 +30,17 @@ class Steady:
 
     def settle(self, findings: Mapping[str, Remark]) -> dict[str, Verdict]:
         differing = {
-            work
-            for work, new in findings.items()
-            if (old := self._held.get(work))
+            ref
+            for ref, new in findings.items()
+            if (old := self._held.get(ref))
             and (old.verdict.reason, old.gist) != (new.verdict.reason, new.gist)
         }
         self._held = {
-            work: new if work in differing and work in self._doubted else self._held.get(work, new)
-            for work, new in findings.items()
+            ref: new if ref in differing and ref in self._doubted else self._held.get(ref, new)
+            for ref, new in findings.items()
         }
         self._doubted = differing - self._doubted
-        return {work: finding.verdict for work, finding in self._held.items()}
+        return {ref: finding.verdict for ref, finding in self._held.items()}
 
 
 def diagnosed(diagnosis: Diagnosis, at: float) -> Remark:

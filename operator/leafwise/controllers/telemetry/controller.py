@@ -109,7 +109,7 @@ class Telemetry:
         links = unavailable(LINKS_HEALTHY, why)
         self._tell_workloads(
             {
-                each.work: (links,)
+                each.ref: (links,)
                 if each.adopted or (each.serves and not each.slo)
                 else (unavailable(SLO_MET if each.serves else DIAGNOSED, why), links)
                 for each in self._inventory.workloads
@@ -146,8 +146,8 @@ class Telemetry:
         )
 
     def _tell_workloads(self, remarks: Mapping[str, tuple[Verdict, ...]]) -> None:
-        for work in self._remarked | remarks.keys():
-            self._context.remarks.set(work, remarks.get(work, ()))
+        for ref in self._remarked | remarks.keys():
+            self._context.remarks.set(ref, remarks.get(ref, ()))
         self._remarked = set(remarks)
 
     def _tell_fabrics(self, fabrics: dict[str, FabricLinks]) -> None:

@@ -16,10 +16,10 @@ from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
 from leafwise.controllers.telemetry.controller import Telemetry
 from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
-from leafwise.placement.claims import PRESENT
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.sharing import shared_leaves
-from leafwise.placement.wiring import EVERY_FABRIC
+from leafwise.placement.snapshot.allocations import PRESENT
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC
+from leafwise.placement.topology.sharing import shared_leaves
 
 _LONGEST_WAIT_SECONDS = 5
 
@@ -27,7 +27,7 @@ Rows = Mapping[tuple[str, ...], float]
 
 
 class _State(NamedTuple):
-    occupancy: Occupancy
+    snapshot: Snapshot
     waiting: Rows
     reserved: int
     degraded: Rows
@@ -69,8 +69,8 @@ class Metrics(Collector):
             return
         yield _gauge("waiting_workloads", state.waiting)
         yield _gauge("reserved_accelerators", {(): state.reserved})
-        yield from _room(state.occupancy)
-        yield from _wiring(state.occupancy)
+        yield from _room(state.snapshot)
+        yield from _wiring(state.snapshot)
         if state.reachable is not None:
             yield _gauge("prometheus_up", {(): int(state.reachable)})
             yield _gauge("degraded_links", state.degraded)
@@ -86,32 +86,36 @@ class Metrics(Collector):
         context, telemetry = self._context, self._telemetry
         if not self._is_deciding():
             return None
-        reasons = {work: wait.reason for work, wait in context.plan.waits.items()}
+        reasons = {ref: wait.reason for ref, wait in context.plan.pending.items()}
         # Work that is refused before it gets to the planner shows only in its status.
         for store in (context.cache.training_jobs, context.cache.inference_jobs):
             for job in store:
                 admitted = job.condition("Admitted")
                 if admitted.get("status") == "False" and job.status.get("phase", "Pending") == "Pending":
                     reasons.setdefault(work_name(store.resource.kind, job.key), admitted["reason"])
-        room = context.plan.room
+        room = context.plan.reserved_capacity
         return _State(
-            context.ledger.snapshot.occupancy(),
-            Counter((work.partition(" ")[0], reason) for work, reason in reasons.items()),
-            sum(room.get(each.work, 0) * each.shape.accelerators for each in context.agenda.services),
+            context.ledger.cluster_state.snapshot(),
+            Counter((ref.partition(" ")[0], reason) for ref, reason in reasons.items()),
+            sum(room.get(each.ref, 0) * each.requirements.accelerators for each in context.inputs.services),
             {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
             telemetry.reachable if telemetry else None,
         )
 
 
-def _room(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
-    fences = {each: occupancy.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
+def _room(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
+    fences = {each: snapshot.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
     fenced = dict.fromkeys(fences, 0)
     free, size, whole = 0, Counter[str](), Counter[str]()
-    for cell in occupancy.cells.values():
+    for cell in snapshot.cells.values():
         reach = cell.reach(EVERY_FABRIC)
         for state in cell.nodes.values():
             if state.node.ready and not state.node.cordoned:
-                used = sum(claim.shape.accelerators for claim in state.claims if claim.tenure & PRESENT)
+                used = sum(
+                    allocation.requirements.accelerators
+                    for allocation in state.allocations
+                    if allocation.kind & PRESENT
+                )
                 left = max(state.node.accelerators - used, 0)
                 free += left
                 size[reach.group] += state.node.accelerators
@@ -126,11 +130,11 @@ def _room(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
     )
 
 
-def _wiring(occupancy: Occupancy) -> Iterable[GaugeMetricFamily]:
-    wiring = occupancy.wiring
-    shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(occupancy)))
+def _wiring(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
+    wiring = snapshot.wiring
+    shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(snapshot)))
     ports: dict[tuple[str, ...], float] = {}
-    for key, cell in occupancy.cells.items():
+    for key, cell in snapshot.cells.items():
         for node in cell.nodes:
             for graph, _ in key.site.ports.values():
                 if own := graph.find(node):

@@ -11,7 +11,7 @@ from leafwise.api.inference import Slo
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.telemetry import conditions
 from leafwise.controllers.telemetry.conditions import Remark
-from leafwise.placement.wiring import Leaf
+from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import slo
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.degraded import LINGERING_SENSITIVITY, MOST_AVOIDED_SHARE, DegradedLinks
@@ -62,23 +62,23 @@ class Poller:
         avoided = self._degraded.choose_nodes(survey.nodes_under)
         current, marked = by_node(faults.values()), by_node(self._degraded.marked.values())
         self._moments = {
-            each.work: self._moments.get(each.work, deque(maxlen=_MOMENTS_KEPT))
+            each.ref: self._moments.get(each.ref, deque(maxlen=_MOMENTS_KEPT))
             for each in inventory.own_workloads
             if each.slo
         }
         findings = {}
         for each in inventory.own_workloads:
             if each.slo:
-                findings[each.work] = self._slo_met(each, each.slo, survey, loads)
+                findings[each.ref] = self._slo_met(each, each.slo, survey, loads)
             elif not each.serves:
-                findings[each.work] = conditions.diagnosed(diagnose(each, survey, loads, current)[0], now)
+                findings[each.ref] = conditions.diagnosed(diagnose(each, survey, loads, current)[0], now)
         settled, remarks = self._steady.settle(findings), {}
         for each in inventory.workloads:
             measured = any(
                 port.carries(each.use) for node in each.nodes for port in survey.ports.get(node, ())
             )
             links = conditions.links_healthy(faults_of(each, survey, marked), measured, "Its pods stay.")
-            remarks[each.work] = (settled[each.work], links) if each.work in settled else (links,)
+            remarks[each.ref] = (settled[each.ref], links) if each.ref in settled else (links,)
         return Poll(
             remarks=remarks,
             fabrics=self._fabrics(survey),
@@ -117,7 +117,7 @@ class Poller:
         else:
             text = "The operator runs slo.query only with --allow-slo-queries: ask an administrator."
             outcome = slo.Outcome(None, "QueryNotAllowed", text)
-        moments = self._moments[workload.work]
+        moments = self._moments[workload.ref]
         if moment := slo.moment(workload, outcome, survey, loads):
             moments.append(moment)
         coincides, text = slo.coincidence(moments) if outcome.met is False else (None, "")

@@ -23,7 +23,7 @@ from leafwise.controllers.training.manifests import worker_template
 from leafwise.controllers.training.records import Records
 from leafwise.controllers.training.status import status_of
 from leafwise.controllers.training.view import JobView
-from leafwise.placement.demands import Eviction, Gang, Plan, QuotaItem, Running, Wait
+from leafwise.placement.demands import Eviction, Gang, PendingReason, QuotaItem, Running, SchedulingResult
 
 _MOST_STEPS = 4
 _FINISHING_SECONDS = 3
@@ -37,7 +37,7 @@ class _Tracked:
     template: Json
     gang: Gang | None = None
     """While it is before the planner."""
-    wait: Wait | None = None
+    wait: PendingReason | None = None
     """While it waits for something that is none of the planner's business."""
     running: Running | None = None
     sender: Sender | None = None
@@ -74,9 +74,9 @@ class TrainingJobs(OwnKind[_Tracked]):
 
     def request(self, requests: Requests) -> None:
         now = self._context.clock()
-        for work, tracked in self._tracked.items():
+        for ref, tracked in self._tracked.items():
             if tracked.wait:
-                requests.held_back[work] = tracked.wait
+                requests.held_back[ref] = tracked.wait
             if tracked.sender:
                 requests.senders.append(tracked.sender)
             if tracked.gang:
@@ -86,40 +86,42 @@ class TrainingJobs(OwnKind[_Tracked]):
             elif tracked.unbilled:
                 requests.unbilled.update(dict(tracked.unbilled))
 
-    def carry_out(self, plan: Plan) -> bool:
-        for work in self._waits.update(plan, self._tracked):
-            if work in self._tracked:
-                self._untold.add(self._tracked[work].job.key)
+    def carry_out(self, plan: SchedulingResult) -> bool:
+        for ref in self._waits.update(plan, self._tracked):
+            if ref in self._tracked:
+                self._untold.add(self._tracked[ref].job.key)
 
         def write(tracked: _Tracked) -> None:
             # If the write fails, it stays out of the plan until it is observed again.
             gang, tracked.gang = tracked.gang, None
             assert gang is not None
-            if gang.work in plan.starts:
-                self._records.admit(self._view(tracked), gang, plan.starts[gang.work])
+            if gang.ref in plan.starts:
+                self._records.admit(self._view(tracked), gang, plan.starts[gang.ref])
             else:
-                self._records.write(self._view(tracked), gang, nodes=plan.keeps.get(gang.work, ()))
+                self._records.write(self._view(tracked), gang, nodes=plan.nominations.get(gang.ref, ()))
             self._observe(tracked.job.key)
 
         decided = [
-            (t.gang.turn, t.job.key) for t in self._tracked.values() if t.gang and plan.has_news_for(t.gang)
+            (t.gang.queue_order, t.job.key)
+            for t in self._tracked.values()
+            if t.gang and plan.has_news_for(t.gang)
         ]
         return not self._write_each((key for _, key in sorted(decided)), write)
 
-    def evict(self, work: str, eviction: Eviction) -> None:
+    def evict(self, ref: str, eviction: Eviction) -> None:
         """The first eviction comes before the record of it: if it is refused, nothing has happened."""
-        if (tracked := self._tracked.get(work)) is None:
+        if (tracked := self._tracked.get(ref)) is None:
             return
         view = self._view(tracked)
         first = next((pod for pod in view.pods if pod.active), None)
         if first is None or view.placement is None:
             return
-        with self._queue.retrying(tracked.job.key, work, view.now):
+        with self._queue.retrying(tracked.job.key, ref, view.now):
             tracked.spared_until = view.now + SPARED_SECONDS
             self._queue.add(tracked.job.key, tracked.spared_until)
             if not self._context.releaser.evict(first):
                 return
-            message = EVICTIONS[eviction.reason].format(eviction.for_work)
+            message = EVICTIONS[eviction.reason].format(eviction.for_ref)
             self._lifecycle.abort(view, view.placement, Ending(eviction.reason, message))
             tracked.spared_until = 0
             self._observe(tracked.job.key)
@@ -132,7 +134,7 @@ class TrainingJobs(OwnKind[_Tracked]):
                 continue
             with self._untold.retrying(key, self._work_of(key), now):
                 view = self._view(tracked)
-                wait = tracked.wait or (self._waits.get(view.work) if tracked.gang else None)
+                wait = tracked.wait or (self._waits.get(view.ref) if tracked.gang else None)
                 waiting_as = tracked.gang.traffic_class if tracked.gang else None
                 if not view.ended and (status := status_of(context, view, wait, waiting_as)):
                     context.reporter.status(context.cache.training_jobs, view.job, status, self._untold)
@@ -172,23 +174,23 @@ class TrainingJobs(OwnKind[_Tracked]):
 
     def _observe(self, key: Key) -> None:
         """Works out the job's demand and reservation from the caches. It writes nothing."""
-        job, work = self._context.cache.training_jobs.get(key), self._work_of(key)
-        old = self._tracked.get(work)
+        job, ref = self._context.cache.training_jobs.get(key), self._work_of(key)
+        old = self._tracked.get(ref)
         if old and (job is None or job.deleting or job.uid != old.job.uid):
-            self._context.ledger.snapshot.set_claims(old.job.uid, ())
+            self._context.ledger.cluster_state.set_allocations(old.job.uid, ())
             self._previews.forget(old.job.uid)
-            self._waits.forget(work)
-            del self._tracked[work]
+            self._waits.forget(ref)
+            del self._tracked[ref]
             old = None
         if job is None or job.deleting:
             return
-        with self._queue.retrying(key, work, self._context.clock()):
+        with self._queue.retrying(key, ref, self._context.clock()):
             if old:
                 old.gang = old.running = None
             same = old and old.job.generation == job.generation
             spec = old.spec if old and same else TrainingJobSpec.model_validate(job.spec)
             template = old.template if old and same else worker_template(job, spec)
-            tracked = self._tracked[work] = _Tracked(job=job, spec=spec, template=template)
+            tracked = self._tracked[ref] = _Tracked(job=job, spec=spec, template=template)
             if old:
                 tracked.spared_until, tracked.finishing_since = old.spared_until, old.finishing_since
             view = self._view(tracked)
@@ -201,7 +203,7 @@ class TrainingJobs(OwnKind[_Tracked]):
         if placement and view.state in STARTING:
             self._reserve(tracked, view)
             return
-        context.ledger.snapshot.set_claims(view.job.uid, ())
+        context.ledger.cluster_state.set_allocations(view.job.uid, ())
         if placement and view.state is GangState.BOUND:
             self._hold_finished_ranks(tracked, view, placement)
             tracked.running = running_gang(context, view, placement)
@@ -220,9 +222,9 @@ class TrainingJobs(OwnKind[_Tracked]):
             self._queue.add(view.job.key, refusal.retry_at)
         elif orphan := self._orphan(view):
             text = f"Job {orphan} has no owner, and runs pods under its name. Delete that Job first."
-            tracked.wait = Wait("NameTaken", text)
+            tracked.wait = PendingReason("NameTaken", text)
         elif placement and view.now < placement.retry_at:
-            tracked.wait = Wait(
+            tracked.wait = PendingReason(
                 placement.spec.reason, f"{placement.spec.message} Next try: {timestamp(placement.retry_at)}."
             )
             self._queue.add(view.job.key, placement.retry_at)
@@ -230,7 +232,9 @@ class TrainingJobs(OwnKind[_Tracked]):
             tracked.wait = preview.wait
             self._queue.add(view.job.key, preview.retry_at)
         else:
-            gang = waiting_gang(context, view, preview, self._previews.shape(view.work, view.job, preview))
+            gang = waiting_gang(
+                context, view, preview, self._previews.requirements(view.ref, view.job, preview)
+            )
             tracked.wait = context.refuses(view.job.namespace, gang.traffic_class)
             tracked.gang = None if tracked.wait else gang
 
@@ -242,13 +246,13 @@ class TrainingJobs(OwnKind[_Tracked]):
 
     def _hold_finished_ranks(self, tracked: _Tracked, view: JobView, placement: Placement) -> None:
         """Workers end moments apart. The next gang gets a more compact place if their nodes free together."""
-        done = {rank: pod.shape for rank, pod in view.by_rank.items() if pod.phase == "Succeeded"}
+        done = {rank: pod.requirements for rank, pod in view.by_rank.items() if pod.phase == "Succeeded"}
         if not done or all(pod.ended for pod in view.pods):
             tracked.finishing_since = None
             return
         tracked.finishing_since = tracked.finishing_since or view.now
         if view.now < (until := tracked.finishing_since + _FINISHING_SECONDS):
-            self._context.ledger.snapshot.set_claims(
+            self._context.ledger.cluster_state.set_allocations(
                 view.job.uid, reserved_claims(view, placement, done).values()
             )
             self._queue.add(view.job.key, until)
@@ -257,18 +261,22 @@ class TrainingJobs(OwnKind[_Tracked]):
         """A rank's reservation gives way to its pod's own claim at the moment of release."""
         assert view.placement is not None
         ledger = self._context.ledger
-        shape = next((pod.shape for pod in view.pods if pod.gated), None)
-        if (shape is None or view.state is GangState.RESERVED) and isinstance(
+        requirements = next((pod.requirements for pod in view.pods if pod.gated), None)
+        if (requirements is None or view.state is GangState.RESERVED) and isinstance(
             preview := self._previews.of(view.job, tracked.template), Preview
         ):
-            shape = shape or preview.shape
+            requirements = requirements or preview.requirements
             if view.state is GangState.RESERVED:
                 tracked.unbilled = self._context.limits.charges(
                     view.job.namespace, preview.spec, view.spec.workers
                 )
         released = {rank for rank, pod in view.by_rank.items() if not pod.gated or ledger.is_assumed(pod)}
-        shapes = {rank: shape for rank in range(view.spec.workers) if shape and rank not in released}
-        ledger.snapshot.set_claims(view.job.uid, reserved_claims(view, view.placement, shapes).values())
+        shapes = {
+            rank: requirements for rank in range(view.spec.workers) if requirements and rank not in released
+        }
+        ledger.cluster_state.set_allocations(
+            view.job.uid, reserved_claims(view, view.placement, shapes).values()
+        )
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """A look at a gang costs time for each of its pods, so a large one's routine news is gathered."""

@@ -11,15 +11,15 @@ from leafwise.controllers.placements import ADMITTED, Placement
 from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview
 from leafwise.controllers.training.view import JobView
-from leafwise.placement.claims import BORROWED, FIRM, Claim
 from leafwise.placement.demands import Gang, PodSet, Running, classify
-from leafwise.placement.fit import Shape
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, Allocation
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 
-def waiting_gang(context: Context, view: JobView, preview: Preview, shape: Shape) -> Gang:
+def waiting_gang(context: Context, view: JobView, preview: Preview, requirements: PodRequirements) -> Gang:
     spec, rules, namespace = view.spec, context.ledger.rules, view.job.namespace
-    pod_sets = (PodSet(spec.workers, shape),)
+    pod_sets = (PodSet(spec.workers, requirements),)
     traffic_class = classify(
         pod_sets,
         says_bulk=spec.traffic.traffic_class == "Bulk",
@@ -28,7 +28,7 @@ def waiting_gang(context: Context, view: JobView, preview: Preview, shape: Shape
     )
     kept = view.placement.spec.nodes if view.placement else ()
     return Gang(
-        work=view.work,
+        ref=view.ref,
         traffic_class=traffic_class,
         use=rules.use(namespace, traffic_class, NetworkUse.of(spec.network, traffic_class)),
         priority=preview.priority,
@@ -41,51 +41,55 @@ def waiting_gang(context: Context, view: JobView, preview: Preview, shape: Shape
         may_preempt=preview.may_preempt,
         waiting_since=view.waiting_since,
         longest_run=view.longest_run,
-        kept=kept if len(kept) == spec.workers else (),
+        nominated=kept if len(kept) == spec.workers else (),
         ready=view.state is not GangState.ABORTING and not view.lingering,
         charges=context.limits.charges(namespace, preview.spec, spec.workers),
     )
 
 
-def reserved_claims(view: JobView, placement: Placement, shapes: Mapping[int, Shape]) -> dict[int, Claim]:
+def reserved_claims(
+    view: JobView, placement: Placement, shapes: Mapping[int, PodRequirements]
+) -> dict[int, Allocation]:
     """The claims of these ranks on the nodes that the Placement gives them."""
     traffic_class, use = _class_and_use(placement)
-    tenure = BORROWED if view.spec.preemptible else FIRM
+    kind = PREEMPTIBLE if view.spec.preemptible else NON_PREEMPTIBLE
     ends_at = placement.since + view.longest_run
     nodes = placement.spec.nodes
     return {
-        rank: Claim(nodes[rank], shape, view.work, tenure, traffic_class, use, ends_at)
-        for rank, shape in shapes.items()
+        rank: Allocation(nodes[rank], requirements, view.ref, kind, traffic_class, use, ends_at)
+        for rank, requirements in shapes.items()
         if rank < len(nodes)
     }
 
 
 def running_gang(context: Context, view: JobView, placement: Placement) -> Running | None:
     pods = [pod for pod in view.pods if pod.active]
-    claims = tuple(filter(None, map(context.ledger.claim_of, pods)))
-    if not claims:
+    allocations = tuple(filter(None, map(context.ledger.allocation_of, pods)))
+    if not allocations:
         return None
     traffic_class, use = _class_and_use(placement)
     gang = Gang(
-        work=view.work,
+        ref=view.ref,
         traffic_class=traffic_class,
         use=use,
         priority=pods[0].priority,
         created=view.job.created,
-        pod_sets=(PodSet(view.spec.workers, pods[0].shape),),
+        pod_sets=(PodSet(view.spec.workers, pods[0].requirements),),
         preemptible=view.spec.preemptible,
     )
     budgets = context.limits.budgets_over(view.job.namespace, pods)
-    return Running(gang=gang, claims=claims, started=placement.since, budgets=budgets)
+    return Running(gang=gang, allocations=allocations, started=placement.since, budgets=budgets)
 
 
 def sender_of(context: Context, view: JobView) -> Sender | None:
     """It counts from its admission, so that the next gang in a burst already avoids its uplinks."""
     if view.placement is None or view.state not in ADMITTED:
         return None
-    claims = chain(context.ledger.snapshot.claims(view.job.uid), map(context.ledger.claim_of, view.pods))
-    claim = next(filter(None, claims), None)
-    return Sender(claim, view.placement.spec.nodes, view.spec.traffic) if claim else None
+    allocations = chain(
+        context.ledger.cluster_state.allocations(view.job.uid), map(context.ledger.allocation_of, view.pods)
+    )
+    allocation = next(filter(None, allocations), None)
+    return Sender(allocation, view.placement.spec.nodes, view.spec.traffic) if allocation else None
 
 
 def _class_and_use(placement: Placement) -> tuple[TrafficClass, NetworkUse]:

@@ -27,8 +27,8 @@ from leafwise.controllers.placements import ADMITTED, Placement, Placements
 from leafwise.controllers.training import manifests
 from leafwise.controllers.training.demand import reserved_claims
 from leafwise.controllers.training.view import JobView
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.recheck import obstacle
+from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.pending.reasons import counted, listed
 
 COMPLETED = "Completed"
 SUSPENDED = "Suspended"
@@ -171,7 +171,7 @@ class Lifecycle:
             for rank, node in enumerate(placement.spec.nodes)
             if rank not in done and (rank in view.by_rank or not bound)
         ]
-        return endings.disruption(view.pods, self._context.ledger.snapshot.nodes, needed)
+        return endings.disruption(view.pods, self._context.ledger.cluster_state.nodes, needed)
 
     def _make_service(self, view: JobView) -> None:
         services = self._context.cache.services
@@ -215,7 +215,7 @@ class Lifecycle:
     def _release(self, view: JobView, placement: Placement) -> None:
         context, ledger = self._context, self._context.ledger
         for pod in view.pods:
-            if cause := context.releaser.hopeless(view.work, pod, partial(self._wake, view.job)):
+            if cause := context.releaser.hopeless(view.ref, pod, partial(self._wake, view.job)):
                 reason = "NodeTaken" if cause.startswith("node ") else "Unschedulable"
                 raise Refused(reason, f"Pod {pod.name} cannot start: {cause}.")
         waiting = {
@@ -224,15 +224,19 @@ class Lifecycle:
         reserved = placement.spec.state is GangState.RESERVED
         if not waiting or (reserved and len(waiting) < view.spec.workers):
             return
-        claims = reserved_claims(view, placement, {rank: pod.shape for rank, pod in waiting.items()})
-        others = ledger.snapshot.occupancy().changed(removed=ledger.snapshot.claims(view.job.uid))
-        if cause := obstacle(others, list(claims.values()), isolated=not self._context.may_share):
+        allocations = reserved_claims(
+            view, placement, {rank: pod.requirements for rank, pod in waiting.items()}
+        )
+        others = ledger.cluster_state.snapshot().changed(
+            removed=ledger.cluster_state.allocations(view.job.uid)
+        )
+        if cause := obstacle(others, list(allocations.values()), isolated=not self._context.may_share):
             raise Refused("NodeTaken", f"Its pods cannot start where they were to go: {cause}.")
         if reserved:
             self._placements.update(placement, state=GangState.RELEASING)
         for rank, pod in sorted(waiting.items()):
             context.releaser.release(
-                pod, claims[rank]._replace(ends_at=view.now + view.longest_run), Lane.GANGS
+                pod, allocations[rank]._replace(ends_at=view.now + view.longest_run), Lane.GANGS
             )
 
     def _give_back(self, view: JobView, placement: Placement) -> None:
@@ -269,7 +273,7 @@ class Lifecycle:
 
     def _late_disruption(self, view: JobView) -> Ending | None:
         """A dead node's pod cannot finish terminating, so by now the node has been seen to be lost."""
-        nodes = self._context.ledger.snapshot.nodes
+        nodes = self._context.ledger.cluster_state.nodes
         used = {pod.node for pod in view.lingering if pod.node}
         if lost := sorted(name for name in used if name not in nodes or not nodes[name].ready):
             return Ending("NodeLost", f"Node {listed(lost)} is lost.")

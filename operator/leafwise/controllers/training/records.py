@@ -6,12 +6,12 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.cluster.objects import owned_metadata, timestamp
 from leafwise.cluster.resources import TRAINING_JOBS
-from leafwise.cluster.stamps import stamped_claim
+from leafwise.cluster.stamps import stamped_allocation
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import Placements
 from leafwise.controllers.training.view import JobView
 from leafwise.placement.demands import Gang
-from leafwise.placement.reasons import counted, listed
+from leafwise.placement.pending.reasons import counted, listed
 
 
 class Records:
@@ -55,18 +55,18 @@ class Records:
         """Someone deleted it. A gang that is whole runs on; its pods' stamps say all that is needed."""
         pods = [view.by_rank.get(rank) for rank in range(view.spec.workers)]
         nodes = tuple(pod.node for pod in pods if pod and pod.node)
-        claim = next(filter(None, map(stamped_claim, view.pods)), None)
+        allocation = next(filter(None, map(stamped_allocation, view.pods)), None)
         changes: dict[str, Any] = {
             "size": view.spec.workers,
             "digest": view.digest,
             "since": timestamp(view.now),
         }
-        if claim and len(nodes) == view.spec.workers:
+        if allocation and len(nodes) == view.spec.workers:
             since = view.job.status.get("startTime", changes["since"])
             changes |= {
                 "state": GangState.BOUND,
                 "nodes": nodes,
-                "network": claim.use.as_network(),
+                "network": allocation.use.as_network(),
                 "since": since,
             }
         else:
@@ -75,4 +75,4 @@ class Records:
                 "reason": "PlacementLost",
                 "message": "Its Placement was deleted.",
             }
-        self._create_placement(view, claim.traffic_class if claim else TrafficClass.LIGHT, changes)
+        self._create_placement(view, allocation.traffic_class if allocation else TrafficClass.LIGHT, changes)

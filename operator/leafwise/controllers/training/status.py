@@ -9,21 +9,21 @@ from leafwise.controllers.placements import ADMITTED, Placement
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.training.lifecycle import COMPLETED, is_final
 from leafwise.controllers.training.view import JobView
-from leafwise.placement.demands import Wait
-from leafwise.placement.reasons import counted, listed
-from leafwise.placement.wiring import NetworkUse
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.wiring import NetworkUse
 
 
 def status_of(
-    context: Context, view: JobView, wait: Wait | None, waiting_as: TrafficClass | None
+    context: Context, view: JobView, wait: PendingReason | None, waiting_as: TrafficClass | None
 ) -> TrainingJobStatus | None:
     """None while there is nothing new to say."""
     placement = view.placement
-    claims = [
-        *context.ledger.snapshot.claims(view.job.uid),
-        *filter(None, map(context.ledger.claim_of, view.all_pods)),
+    allocations = [
+        *context.ledger.cluster_state.allocations(view.job.uid),
+        *filter(None, map(context.ledger.allocation_of, view.all_pods)),
     ]
-    isolated = context.isolation.verdict(view.work, claims)
+    isolated = context.isolation.verdict(view.ref, allocations)
     status = TrainingJobStatus(
         phase=Phase.PENDING,
         traffic_class=waiting_as
@@ -42,7 +42,7 @@ def status_of(
         verdicts = [Verdict("Admitted", False, "Suspended", "Set spec.suspend to false to run it."), isolated]
     elif placement and view.state in ADMITTED:
         changes, admitted = _admitted(context, view, placement)
-        verdicts = [admitted, isolated, *context.remarks.get(view.work)]
+        verdicts = [admitted, isolated, *context.remarks.get(view.ref)]
     elif wait:
         estimate = wait.estimated_start and timestamp(wait.estimated_start)
         changes = {"queue_position": wait.position, "estimated_start_time": estimate}
@@ -74,13 +74,13 @@ def _ended(view: JobView, placement: Placement) -> tuple[dict[str, object], list
 
 
 def _admitted(context: Context, view: JobView, placement: Placement) -> tuple[dict[str, object], Verdict]:
-    traffic_class, wiring = placement.spec.traffic_class, context.ledger.snapshot.wiring
+    traffic_class, wiring = placement.spec.traffic_class, context.ledger.cluster_state.wiring
     use = NetworkUse.of(placement.spec.network, traffic_class)
     reaches = [wiring.site(node).reach(use) for node in dict.fromkeys(placement.spec.nodes)]
     groups = list(dict.fromkeys(reach.group.partition("/")[2] for reach in reaches if reach.group))
     spines = len({reach.spine for reach in reaches if reach.spine})
     changes: dict[str, object] = {"leaf_groups": len(groups), "spines": spines}
-    changes["prediction"] = context.predictions.status(view.work)
+    changes["prediction"] = context.predictions.status(view.ref)
     if view.state is GangState.BOUND:
         changes |= {"phase": Phase.RUNNING, "start_time": placement.spec.since}
     message = f"{counted(view.spec.workers, 'worker')} on {counted(len(reaches), 'node')}"

@@ -27,7 +27,7 @@ class JobView:
     now: float
 
     @property
-    def work(self) -> str:
+    def ref(self) -> str:
         return work_name(TRAINING_JOBS.kind, self.job.key)
 
     @property

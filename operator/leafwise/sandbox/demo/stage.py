@@ -8,7 +8,7 @@ from leafwise.api.base import API_VERSION
 from leafwise.api.fabric import FabricSpec
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.kinds import host_kinds
-from leafwise.placement.reasons import counted
+from leafwise.placement.pending.reasons import counted
 from leafwise.sandbox.client import ApiError, Json
 from leafwise.sandbox.control_plane import ControlPlane
 from leafwise.sandbox.demo.narrator import Narrator

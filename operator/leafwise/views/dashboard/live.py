@@ -15,7 +15,7 @@ from leafwise.cluster.client import NO_ANSWER, ApiError, Client
 from leafwise.cluster.resources import FABRICS
 from leafwise.cluster.watch import Watch
 from leafwise.controllers.offline import Reader
-from leafwise.placement.reasons import listed
+from leafwise.placement.pending.reasons import listed
 from leafwise.views.explanation import explanation
 from leafwise.views.onlooker import Onlooker
 from leafwise.views.overview import overview

@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import Role
-from leafwise.placement.claims import OWN, Claim, Tenures, View, without
-from leafwise.placement.fit import Node, Shape, refusal
-from leafwise.placement.wiring import NetworkUse, Reach, Site
+from leafwise.placement.fit.requirements import Node, PodRequirements, refusal
+from leafwise.placement.snapshot.allocations import OWN, Allocation, AllocationMask, Kinds, without
+from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Site
 
 T = TypeVar("T")
 
@@ -29,91 +29,93 @@ def _note(memory: dict[Any, Any], question: object, answer: T, most: int) -> T:
 
 
 class NodeState:
-    __slots__ = ("_free", "_variants", "answers", "claims", "node", "spare", "tenures")
+    __slots__ = ("_free", "_variants", "allocations", "answers", "kinds", "node", "spare")
 
-    def __init__(self, node: Node, claims: tuple[Claim, ...] = ()) -> None:
+    def __init__(self, node: Node, allocations: tuple[Allocation, ...] = ()) -> None:
         self.node = node
-        self.claims = claims
-        self._free: dict[Tenures, Mapping[str, int]] = {}
-        self._variants: dict[tuple[Claim, ...], NodeState] = {}
+        self.allocations = allocations
+        self._free: dict[Kinds, Mapping[str, int]] = {}
+        self._variants: dict[tuple[Allocation, ...], NodeState] = {}
         self.answers: dict[object, Any] = {}
-        self.tenures = 0
+        self.kinds = 0
         self.spare = node.accelerators
         """Accelerators that no claim of any tenure has."""
-        for claim in claims:
-            self.tenures |= claim.tenure
-            self.spare -= claim.shape.accelerators
+        for allocation in allocations:
+            self.kinds |= allocation.kind
+            self.spare -= allocation.requirements.accelerators
 
-    def with_claims(self, claims: tuple[Claim, ...]) -> "NodeState":
-        known = self._variants.get(claims)
-        return known or _note(self._variants, claims, NodeState(self.node, claims), _MOST_VARIANTS)
+    def with_allocations(self, allocations: tuple[Allocation, ...]) -> "NodeState":
+        known = self._variants.get(allocations)
+        return known or _note(self._variants, allocations, NodeState(self.node, allocations), _MOST_VARIANTS)
 
     def note(self, question: object, answer: T) -> T:
         return _note(self.answers, question, answer, _MOST_REMEMBERED)
 
-    def room(self, probe: "Probe") -> tuple[int, str]:
+    def capacity(self, probe: "Probe") -> tuple[int, str]:
         """How many such pods it would take, and its name."""
-        slots = self.slots(probe.shape, probe.view)
+        slots = self.slots(probe.requirements, probe.mask)
         return self.note(
-            probe, (slots if slots and not refusal(self.node, probe.shape) else 0, self.node.name)
+            probe, (slots if slots and not refusal(self.node, probe.requirements) else 0, self.node.name)
         )
 
-    def free(self, tenures: Tenures) -> Mapping[str, int]:
-        tenures = (tenures | OWN) & self.tenures
-        known = self._free.get(tenures) if tenures else self.node.allocatable
+    def free(self, kinds: Kinds) -> Mapping[str, int]:
+        kinds = (kinds | OWN) & self.kinds
+        known = self._free.get(kinds) if kinds else self.node.allocatable
         if known is not None:
             return known
-        free = self._free[tenures] = dict(self.node.allocatable)
-        for claim in self.claims:
-            if claim.tenure & tenures:
-                for resource, amount in claim.shape.requests:
+        free = self._free[kinds] = dict(self.node.allocatable)
+        for allocation in self.allocations:
+            if allocation.kind & kinds:
+                for resource, amount in allocation.requirements.requests:
                     free[resource] = free.get(resource, 0) - amount
         return free
 
-    def slots(self, shape: Shape, view: View) -> int:
+    def slots(self, requirements: PodRequirements, mask: AllocationMask) -> int:
         """How many such pods there is room for. It does not ask whether the node would take them."""
-        exclusive = shape.ports or shape.one_per_node
+        exclusive = requirements.ports or requirements.one_per_node
         slots = 1 if exclusive else 1 << 20
         checked = None
-        for tenures in view:
+        for kinds in mask:
             # On most nodes, all of a view's sets come to the same claims.
-            here = (tenures | OWN) & self.tenures
+            here = (kinds | OWN) & self.kinds
             if here == checked:
                 continue
             checked = here
             free = self.free(here)
-            for resource, amount in shape.requests:
+            for resource, amount in requirements.requests:
                 if amount and (fit := free.get(resource, 0) // amount) < slots:
                     if fit <= 0:
                         return 0
                     slots = fit
-            if exclusive and self.rivals(shape, tenures):
+            if exclusive and self.rivals(requirements, kinds):
                 return 0
         return slots
 
-    def rivals(self, shape: Shape, tenures: Tenures) -> list[Claim]:
+    def rivals(self, requirements: PodRequirements, kinds: Kinds) -> list[Allocation]:
         """The claims that such a pod cannot stand beside, however much room there is."""
         return [
-            claim
-            for claim in self.claims
-            if claim.tenure & (tenures | OWN)
+            allocation
+            for allocation in self.allocations
+            if allocation.kind & (kinds | OWN)
             and (
-                (shape.one_per_node and claim.shape == shape)
-                or any(a.collides(b) for a in claim.shape.ports for b in shape.ports)
+                (requirements.one_per_node and allocation.requirements == requirements)
+                or any(a.collides(b) for a in allocation.requirements.ports for b in requirements.ports)
             )
         ]
 
-    def shortage(self, shape: Shape, tenures: Tenures) -> tuple[str, list[Claim]] | None:
+    def shortage(self, requirements: PodRequirements, kinds: Kinds) -> tuple[str, list[Allocation]] | None:
         """Why there is no room, worded to follow a count of nodes, and who has it."""
-        free = self.free(tenures)
-        short = [name for name, amount in shape.requests if amount and free.get(name, 0) < amount]
+        free = self.free(kinds)
+        short = [name for name, amount in requirements.requests if amount and free.get(name, 0) < amount]
         if not short:
-            cause = "with the host port taken" if shape.ports else "with such a pod already"
-            rivals = self.rivals(shape, tenures)
+            cause = "with the host port taken" if requirements.ports else "with such a pod already"
+            rivals = self.rivals(requirements, kinds)
             return (cause, rivals) if rivals else None
         # Accelerators are named before CPU and memory.
         resource = max(short, key=lambda name: "/" in name)
-        holders = [c for c in self.claims if c.tenure & tenures and dict(c.shape.requests).get(resource)]
+        holders = [
+            c for c in self.allocations if c.kind & kinds and dict(c.requirements.requests).get(resource)
+        ]
         return f"short of {resource}", holders
 
 
@@ -121,19 +123,19 @@ class NodeState:
 class Probe:
     """One question to a cell. It hashes by identity, which is what makes the remembered answers cheap."""
 
-    shape: Shape
+    requirements: PodRequirements
     use: NetworkUse
-    view: View
+    mask: AllocationMask
 
 
 probe = lru_cache(maxsize=4096)(Probe)
 
 
 @lru_cache(maxsize=4096)
-def _narrowed(question: Probe, tenures: Tenures) -> Probe:
+def _narrowed(question: Probe, kinds: Kinds) -> Probe:
     """Among claims of only these tenures, many views come to the same one, and so share an answer."""
-    view = without(question.view, ~tenures)
-    return question if view == question.view else probe(question.shape, question.use, view)
+    mask = without(question.mask, ~kinds)
+    return question if mask == question.mask else probe(question.requirements, question.use, mask)
 
 
 class Offer(NamedTuple):
@@ -158,14 +160,14 @@ class CellKey(NamedTuple):
 
 
 class Cell:
-    __slots__ = ("_variants", "answers", "key", "nodes", "tenures")
+    __slots__ = ("_variants", "answers", "key", "kinds", "nodes")
 
     def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
         self.key = key
         self.nodes = nodes
-        self.tenures = 0
+        self.kinds = 0
         for state in nodes.values():
-            self.tenures |= state.tenures
+            self.kinds |= state.kinds
         self.answers: dict[object, Any] = {}
         self._variants: dict[object, Cell] = {}
 
@@ -178,22 +180,22 @@ class Cell:
     def offer(self, probe: Probe) -> Offer:
         offer: Offer | None = self.answers.get(probe)
         if offer is None:
-            plain = _narrowed(probe, self.tenures)
+            plain = _narrowed(probe, self.kinds)
             offer = self._count(probe) if plain is probe else self.offer(plain)
             _note(self.answers, probe, offer, _MOST_REMEMBERED)
         return offer
 
     def _count(self, probe: Probe) -> Offer:
-        needed, unseen = probe.shape.accelerators, ~probe.view[0]
+        needed, unseen = probe.requirements.accelerators, ~probe.mask[0]
         # Most nodes that are in use have too few accelerators left, which is quick to see.
         slots = [
             slot
             for state in self.nodes.values()
-            if (state.spare >= needed or not needed or state.tenures & unseen)
-            and (slot := state.answers.get(probe) or state.room(probe))[0]
+            if (state.spare >= needed or not needed or state.kinds & unseen)
+            and (slot := state.answers.get(probe) or state.capacity(probe))[0]
         ]
         slots.sort()
-        total = sum([room for room, _ in slots])
+        total = sum([capacity for capacity, _ in slots])
         return Offer(self.key, len(self.nodes), self.reach(probe.use), total, tuple(slots))
 
     def reach(self, use: NetworkUse) -> Reach:
@@ -204,16 +206,20 @@ class Cell:
             return reach._replace(gap=f"not on a {Role.COMPUTE} fabric")
         return reach
 
-    def changed(self, added: Sequence[Claim], removed: Sequence[Claim]) -> "Cell":
+    def changed(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
         change = (tuple(added), tuple(removed))
         known = self._variants.get(change)
         return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
 
-    def _apply(self, added: Sequence[Claim], removed: Sequence[Claim]) -> "Cell":
-        claims: dict[str, list[Claim]] = {}
-        for claim in added:
-            claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).append(claim)
-        for claim in removed:
-            claims.setdefault(claim.node, list(self.nodes[claim.node].claims)).remove(claim)
-        states = {name: self.nodes[name].with_claims(tuple(held)) for name, held in claims.items()}
+    def _apply(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
+        allocations: dict[str, list[Allocation]] = {}
+        for allocation in added:
+            allocations.setdefault(allocation.node, list(self.nodes[allocation.node].allocations)).append(
+                allocation
+            )
+        for allocation in removed:
+            allocations.setdefault(allocation.node, list(self.nodes[allocation.node].allocations)).remove(
+                allocation
+            )
+        states = {name: self.nodes[name].with_allocations(tuple(held)) for name, held in allocations.items()}
         return Cell(self.key, self.nodes | states)

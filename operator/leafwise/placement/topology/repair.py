@@ -2,55 +2,55 @@
 
 from collections import Counter
 
-from leafwise.placement.access import Access
-from leafwise.placement.cells import Offer
-from leafwise.placement.claims import OWN
-from leafwise.placement.compact import Layout
 from leafwise.placement.demands import Gang
-from leafwise.placement.gangs import Nodes, access_for, layout_of
-from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.snapshot.allocations import OWN
+from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.compact import Layout
+from leafwise.placement.topology.gangs import Nodes, filter_for, layout_of
 
 
-def place_as_before(occupancy: Occupancy, gang: Gang, access: Access) -> Nodes | None:
+def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
     """Every rank keeps its node or moves within its leaf group, so the ring stays as compact and as ordered
     as it was. None when that cannot be done."""
-    if len(gang.kept) != gang.size:
+    if len(gang.nominated) != gang.size:
         return None
     layout = layout_of(gang)
     nodes: list[str] = []
     offer_of: list[Offer] = []
     for pods in gang.pod_sets:
-        own = access_for(pods, access)
-        offers = {node: offer for offer in own.offers(occupancy) for _, node in offer.slots}
-        room = Counter({node: n for offer in own.offers(occupancy) for n, node in offer.slots})
-        before = gang.kept[len(nodes) : len(nodes) + pods.size]
-        after = [node if _take(room, node) else "" for node in before]
+        own = filter_for(pods, node_filter)
+        offers = {node: offer for offer in own.offers(snapshot) for _, node in offer.slots}
+        capacity = Counter({node: n for offer in own.offers(snapshot) for n, node in offer.slots})
+        before = gang.nominated[len(nodes) : len(nodes) + pods.size]
+        after = [node if _take(capacity, node) else "" for node in before]
         substitutes: dict[str, str] = {}
         for rank, lost in enumerate(before):
             if after[rank]:
                 continue
-            if not room[substitutes.get(lost, "")]:
-                group = occupancy.wiring.site(lost).reach(gang.use).group
-                near = [node for node in +room if pods.bystander or offers[node].reach.group == group]
+            if not capacity[substitutes.get(lost, "")]:
+                group = snapshot.wiring.site(lost).reach(gang.use).group
+                near = [node for node in +capacity if pods.auxiliary or offers[node].reach.group == group]
                 if not near:
                     return None
                 peers = _nvlink_domains(offers, after, rank, layout)
                 substitutes[lost] = min(near, key=lambda n: (offers[n].key.nvlink not in peers, n in after))
             after[rank] = substitutes[lost]
-            room[after[rank]] -= 1
+            capacity[after[rank]] -= 1
         nodes += after
-        offer_of += [] if pods.bystander else [offers[node] for node in after]
+        offer_of += [] if pods.auxiliary else [offers[node] for node in after]
         if len(nodes) < gang.size:
-            occupancy = occupancy.changed(
-                gang.claims(nodes + [""] * (gang.size - len(nodes)), OWN)[-pods.size :]
+            snapshot = snapshot.changed(
+                gang.allocations(nodes + [""] * (gang.size - len(nodes)), OWN)[-pods.size :]
             )
     return tuple(nodes) if _keeps_layout(offer_of, layout) and _neighbours_are_adjacent(nodes, gang) else None
 
 
-def _take(room: Counter[str], node: str) -> bool:
-    if room[node] <= 0:
+def _take(capacity: Counter[str], node: str) -> bool:
+    if capacity[node] <= 0:
         return False
-    room[node] -= 1
+    capacity[node] -= 1
     return True
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from leafwise.placement.wiring import NetworkUse, Reach, Wiring
+from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
 
 class Near(NamedTuple):

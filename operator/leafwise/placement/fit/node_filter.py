@@ -6,20 +6,20 @@ from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.cells import Offer, probe
-from leafwise.placement.claims import OPPOSITE, Tenures, View, without
-from leafwise.placement.fit import Shape
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.wiring import EVERY_FABRIC, Footprint, NetworkUse
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
+from leafwise.placement.snapshot.cells import Offer, probe
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, Footprint, NetworkUse
 
 ALL_LEAVES: Footprint = -1
 
 
-class Access(NamedTuple):
-    shape: Shape
+class NodeFilter(NamedTuple):
+    requirements: PodRequirements
     traffic_class: TrafficClass
     use: NetworkUse
-    view: View
+    mask: AllocationMask
     wired: bool
     """Only nodes whose cabling is known will do."""
     closed: Footprint = 0
@@ -27,28 +27,28 @@ class Access(NamedTuple):
     """Leaves of the other class that it may use all the same."""
     only_groups: frozenset[str] | None = None
 
-    def fence(self, occupancy: Occupancy) -> Footprint:
+    def fence(self, snapshot: Snapshot) -> Footprint:
         """The leaves that the other class keeps it from."""
         other = OPPOSITE.get(self.traffic_class)
-        return occupancy.fence(other, reduce(or_, self.view)) & ~self.shareable if other else 0
+        return snapshot.fence(other, reduce(or_, self.mask)) & ~self.shareable if other else 0
 
-    def once_gone(self, tenures: Tenures) -> "Access":
-        return _once_gone(self, tenures)
+    def once_gone(self, kinds: Kinds) -> "NodeFilter":
+        return _once_gone(self, kinds)
 
-    def offers(self, occupancy: Occupancy) -> Sequence[Offer]:
-        return self._survey(occupancy)[0]
+    def offers(self, snapshot: Snapshot) -> Sequence[Offer]:
+        return self._survey(snapshot)[0]
 
-    def room(self, occupancy: Occupancy) -> int:
-        return self._survey(occupancy)[1]
+    def capacity(self, snapshot: Snapshot) -> int:
+        return self._survey(snapshot)[1]
 
-    def _survey(self, occupancy: Occupancy) -> tuple[list[Offer], int]:
+    def _survey(self, snapshot: Snapshot) -> tuple[list[Offer], int]:
         def allowed() -> tuple[list[Offer], int]:
-            barred, wired, groups = self.closed | self.fence(occupancy), self.wired, self.only_groups
-            question = probe(self.shape, self.use, self.view)
+            barred, wired, groups = self.closed | self.fence(snapshot), self.wired, self.only_groups
+            question = probe(self.requirements, self.use, self.mask)
             # Leaves come first, since they rule a cell out without its nodes being counted.
             offers = [
                 offer
-                for cell, reach in occupancy.reaches(self.use)
+                for cell, reach in snapshot.reaches(self.use)
                 if not reach.footprint & barred
                 and not (wired and reach.gap)
                 and (groups is None or reach.group in groups)
@@ -56,12 +56,12 @@ class Access(NamedTuple):
             ]
             return offers, sum([offer.total for offer in offers])
 
-        return occupancy.remember(self, allowed)
+        return snapshot.remember(self, allowed)
 
 
 @lru_cache(maxsize=1024)
-def _once_gone(access: Access, tenures: Tenures) -> Access:
-    return access._replace(view=without(access.view, tenures))
+def _once_gone(node_filter: NodeFilter, kinds: Kinds) -> NodeFilter:
+    return node_filter._replace(mask=without(node_filter.mask, kinds))
 
 
 def needs_wiring(traffic_class: TrafficClass, use: NetworkUse) -> bool:

@@ -85,7 +85,7 @@ class Node:
     """Why Leafwise itself keeps new pods off it, worded to follow a count of nodes."""
 
 
-class Shape(NamedTuple):
+class PodRequirements(NamedTuple):
     """What one pod asks of its node."""
 
     requests: Requests
@@ -101,28 +101,28 @@ class Shape(NamedTuple):
 _CORDON = Taint("node.kubernetes.io/unschedulable")
 
 
-def refusal(node: Node, shape: Shape) -> str | None:
+def refusal(node: Node, requirements: PodRequirements) -> str | None:
     """Why the node would not take the pod even if it were empty, worded to follow a count of nodes."""
-    for requirement in shape.selector:
+    for requirement in requirements.selector:
         if not requirement.accepts(node.labels.get(requirement.key)):
             return f"outside the node selector {requirement.key}"
-    if shape.affinity is not None and not any(_matches(term, node) for term in shape.affinity):
+    if requirements.affinity is not None and not any(_matches(term, node) for term in requirements.affinity):
         return "outside the node affinity"
-    for resource, amount in shape.requests:
+    for resource, amount in requirements.requests:
         if node.allocatable.get(resource, 0) < amount:
             return f"with too little {resource} even when empty"
-    if node.cordoned and not _tolerates(shape, _CORDON):
+    if node.cordoned and not _tolerates(requirements, _CORDON):
         return "cordoned"
     if not node.ready:
         return "not ready"
     for taint in node.taints:
-        if not _tolerates(shape, taint):
+        if not _tolerates(requirements, taint):
             return f"tainted {taint.key}"
     return node.avoided or None
 
 
-def _tolerates(shape: Shape, taint: Taint) -> bool:
-    return any(toleration.covers(taint) for toleration in shape.tolerations)
+def _tolerates(requirements: PodRequirements, taint: Taint) -> bool:
+    return any(toleration.covers(taint) for toleration in requirements.tolerations)
 
 
 def _matches(term: AffinityTerm, node: Node) -> bool:

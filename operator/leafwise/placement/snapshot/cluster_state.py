@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
 from leafwise.api.names import NVLINK_LABEL
-from leafwise.placement.cells import Cell, CellKey, NodeState
-from leafwise.placement.claims import Claim
-from leafwise.placement.fit import Node
-from leafwise.placement.occupancy import Fences, Occupancy, count_fence
-from leafwise.placement.wiring import NetworkUse, Reach, Wiring
+from leafwise.placement.fit.requirements import Node
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.snapshot import Fences, Snapshot, count_fence
+from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
 
-class Snapshot:
+class ClusterState:
     def __init__(self, wiring: Wiring | None = None, nodes: Iterable[Node] = ()) -> None:
         self.wiring = wiring or Wiring()
         self._nodes = {node.name: node for node in nodes}
-        self._claims: dict[Hashable, tuple[Claim, ...]] = {}
-        self._on_node: dict[str, list[Claim]] = defaultdict(list)
+        self._allocations: dict[Hashable, tuple[Allocation, ...]] = {}
+        self._on_node: dict[str, list[Allocation]] = defaultdict(list)
         self._fences: Fences = {}
         self._shared_fences: Fences = {}
         self._cells: dict[CellKey, Cell] = {}
@@ -26,7 +26,7 @@ class Snapshot:
         self._idle: dict[str, NodeState] = {}
         """A node that empties gets its old state back, with all that was asked of it."""
         self._may_have_moved = set(self._nodes)
-        self._occupancy: Occupancy | None = None
+        self._snapshot: Snapshot | None = None
 
     @property
     def nodes(self) -> Mapping[str, Node]:
@@ -35,11 +35,11 @@ class Snapshot:
     def set_wiring(self, wiring: Wiring) -> None:
         self.wiring = wiring
         self._fences = {}
-        for claims in self._claims.values():
-            for claim in claims:
-                count_fence(self._fences, self._shared_fences, wiring, claim, 1)
+        for allocations in self._allocations.values():
+            for allocation in allocations:
+                count_fence(self._fences, self._shared_fences, wiring, allocation, 1)
         self._may_have_moved.update(self._nodes)
-        self._occupancy = None
+        self._snapshot = None
 
     def set_node(self, node: Node) -> None:
         if self._nodes.get(node.name) != node:
@@ -50,47 +50,47 @@ class Snapshot:
         if self._nodes.pop(name, None):
             self._replaced(name)
 
-    def claims(self, holder: Hashable) -> tuple[Claim, ...]:
-        return self._claims.get(holder, ())
+    def allocations(self, holder: Hashable) -> tuple[Allocation, ...]:
+        return self._allocations.get(holder, ())
 
-    def set_claims(self, holder: Hashable, claims: Iterable[Claim]) -> None:
+    def set_allocations(self, holder: Hashable, allocations: Iterable[Allocation]) -> None:
         """Replaces the claims of one holder, such as a pod or a gang's reservation."""
-        new, old = tuple(claims), self.claims(holder)
+        new, old = tuple(allocations), self.allocations(holder)
         if new == old:
             return
-        for claim in old:
-            self._on_node[claim.node].remove(claim)
-            count_fence(self._fences, self._shared_fences, self.wiring, claim, -1)
-        for claim in new:
-            self._on_node[claim.node].append(claim)
-            count_fence(self._fences, self._shared_fences, self.wiring, claim, 1)
-        for name in dict.fromkeys([claim.node for claim in old + new]):
+        for allocation in old:
+            self._on_node[allocation.node].remove(allocation)
+            count_fence(self._fences, self._shared_fences, self.wiring, allocation, -1)
+        for allocation in new:
+            self._on_node[allocation.node].append(allocation)
+            count_fence(self._fences, self._shared_fences, self.wiring, allocation, 1)
+        for name in dict.fromkeys([allocation.node for allocation in old + new]):
             if name in self._nodes and name not in self._may_have_moved:
                 self._edits[self._cell_of[name]][name] = self._state(name)
-        self._occupancy = None
+        self._snapshot = None
         if new:
-            self._claims[holder] = new
+            self._allocations[holder] = new
         else:
-            del self._claims[holder]
+            del self._allocations[holder]
 
-    def occupancy(self) -> Occupancy:
+    def snapshot(self) -> Snapshot:
         """The same object until something changes, so `is` tells whether anything did."""
-        if self._occupancy is None:
+        if self._snapshot is None:
             self._refresh_cells()
             self._shared_fences = self._fences.copy()
-            self._occupancy = Occupancy(
+            self._snapshot = Snapshot(
                 self.wiring, self._cells, self._cell_of, self._shared_fences, self._reaches
             )
-        return self._occupancy
+        return self._snapshot
 
     def _replaced(self, name: str) -> None:
         self._may_have_moved.add(name)
         self._idle.pop(name, None)
-        self._occupancy = None
+        self._snapshot = None
 
     def _state(self, name: str) -> NodeState:
-        if claims := self._on_node.get(name):
-            return NodeState(self._nodes[name], tuple(claims))
+        if allocations := self._on_node.get(name):
+            return NodeState(self._nodes[name], tuple(allocations))
         if name not in self._idle:
             self._idle[name] = NodeState(self._nodes[name])
         return self._idle[name]

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.access import Access
-from leafwise.placement.cells import Offer
-from leafwise.placement.claims import OWN, Claim
-from leafwise.placement.compact import (
+from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.snapshot.allocations import OWN, Allocation
+from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC
+from leafwise.placement.topology.compact import (
     NO_LOAD,
     Choice,
     Layout,
@@ -17,9 +20,6 @@ from leafwise.placement.compact import (
     nodes_in_rank_order,
     split,
 )
-from leafwise.placement.demands import Gang, PodSet
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.wiring import EVERY_FABRIC
 
 Nodes = tuple[str, ...]
 Filter = Callable[[Offer], bool]
@@ -28,42 +28,46 @@ _MOST_REGIONS_TRIED = 8
 
 
 def layout_of(gang: Gang) -> Layout:
-    size = sum(pods.size for pods in gang.pod_sets if not pods.bystander) or gang.size
+    size = sum(pods.size for pods in gang.pod_sets if not pods.auxiliary) or gang.size
     return Layout(size, gang.required, min(gang.segment_size, size), gang.segment_level)
 
 
 def place_gang(
-    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter] = (), load: Load = NO_LOAD
+    snapshot: Snapshot,
+    gang: Gang,
+    node_filter: NodeFilter,
+    prefer: Sequence[Filter] = (),
+    load: Load = NO_LOAD,
 ) -> Nodes | None:
     """`access` is that of the gang's main pods. `prefer` settles ties between equally compact choices."""
     if len(gang.pod_sets) > 1:
-        return _place_unlike(occupancy, gang, access, prefer, load)
-    if access.room(occupancy) < gang.size:
+        return _place_unlike(snapshot, gang, node_filter, prefer, load)
+    if node_filter.capacity(snapshot) < gang.size:
         return None
-    nodes = _place_alike(access.offers(occupancy), layout_of(gang), prefer, load)
+    nodes = _place_alike(node_filter.offers(snapshot), layout_of(gang), prefer, load)
     return tuple(nodes) if nodes else None
 
 
-def fits(occupancy: Occupancy, gang: Gang, access: Access) -> bool:
+def fits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:
     """Whether `place_gang` would succeed. It is quick when many gangs differ only in size."""
-    if len(gang.pod_sets) == 1 and access.room(occupancy) < gang.size:
+    if len(gang.pod_sets) == 1 and node_filter.capacity(snapshot) < gang.size:
         return False
     layout = layout_of(gang)
     if len(gang.pod_sets) == 1:
-        if access.wired and layout == Layout(gang.size) and len(occupancy.wiring.graphs) == 1:
+        if node_filter.wired and layout == Layout(gang.size) and len(snapshot.wiring.graphs) == 1:
             return True
-        if most_that_fit(occupancy, gang, access) >= gang.size:
+        if most_that_fit(snapshot, gang, node_filter) >= gang.size:
             return True
-        if access.wired and not layout.short_segment:
+        if node_filter.wired and not layout.short_segment:
             return False
-    question = (gang.pod_sets, layout, access)
-    return occupancy.remember(question, lambda: place_gang(occupancy, gang, access) is not None)
+    question = (gang.pod_sets, layout, node_filter)
+    return snapshot.remember(question, lambda: place_gang(snapshot, gang, node_filter) is not None)
 
 
-def most_that_fit(occupancy: Occupancy, gang: Gang, access: Access) -> int:
+def most_that_fit(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> int:
     """How many of its main pods the gang could have now, in whole segments."""
     layout = layout_of(gang)._replace(size=0)
-    return occupancy.remember((layout, access), lambda: largest(access.offers(occupancy), layout))
+    return snapshot.remember((layout, node_filter), lambda: largest(node_filter.offers(snapshot), layout))
 
 
 def _place_alike(
@@ -111,30 +115,32 @@ def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
 
 
 def _place_unlike(
-    occupancy: Occupancy, gang: Gang, access: Access, prefer: Sequence[Filter], load: Load
+    snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, prefer: Sequence[Filter], load: Load
 ) -> Nodes | None:
     """Unlike pods are a packing problem with no quick exact answer, so a few promising orders are tried."""
-    accesses = [access_for(pods, access) for pods in gang.pod_sets]
-    if any(each.room(occupancy) < pods.size for each, pods in zip(accesses, gang.pod_sets, strict=True)):
+    node_filters = [filter_for(pods, node_filter) for pods in gang.pod_sets]
+    if any(
+        each.capacity(snapshot) < pods.size for each, pods in zip(node_filters, gang.pod_sets, strict=True)
+    ):
         return None
-    indexes = range(len(accesses))
-    scarcest_first = sorted(indexes, key=lambda index: accesses[index].room(occupancy))
-    largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].shape.accelerators)
-    for region in _regions(access.offers(occupancy), layout_of(gang), prefer, load):
+    indexes = range(len(node_filters))
+    scarcest_first = sorted(indexes, key=lambda index: node_filters[index].capacity(snapshot))
+    largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].requirements.accelerators)
+    for region in _regions(node_filter.offers(snapshot), layout_of(gang), prefer, load):
         for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
             if nodes := _place_in_turn(
-                occupancy, gang, [(index, accesses[index]) for index in order], region
+                snapshot, gang, [(index, node_filters[index]) for index in order], region
             ):
                 return nodes
     return None
 
 
-def access_for(pods: PodSet, main: Access) -> Access:
-    if pods.bystander:
+def filter_for(pods: PodSet, main: NodeFilter) -> NodeFilter:
+    if pods.auxiliary:
         return main._replace(
-            shape=pods.shape, traffic_class=TrafficClass.LIGHT, use=EVERY_FABRIC, wired=False
+            requirements=pods.requirements, traffic_class=TrafficClass.LIGHT, use=EVERY_FABRIC, wired=False
         )
-    return main._replace(shape=pods.shape)
+    return main._replace(requirements=pods.requirements)
 
 
 def _regions(
@@ -158,20 +164,20 @@ def _both(first: Filter, second: Filter) -> Filter:
 
 
 def _place_in_turn(
-    occupancy: Occupancy, gang: Gang, turns: list[tuple[int, Access]], region: Filter
+    snapshot: Snapshot, gang: Gang, turns: list[tuple[int, NodeFilter]], region: Filter
 ) -> Nodes | None:
     placed: dict[int, list[str]] = {}
     groups: set[str] = set()
-    for index, access in turns:
+    for index, node_filter in turns:
         pods = gang.pod_sets[index]
-        offers = [offer for offer in access.offers(occupancy) if pods.bystander or region(offer)]
-        segment = 1 if pods.bystander else min(gang.segment_size, pods.size)
-        layout = Layout(pods.size) if pods.bystander else Layout(pods.size, None, segment, gang.segment_level)
-        prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.bystander else []
+        offers = [offer for offer in node_filter.offers(snapshot) if pods.auxiliary or region(offer)]
+        segment = 1 if pods.auxiliary else min(gang.segment_size, pods.size)
+        layout = Layout(pods.size) if pods.auxiliary else Layout(pods.size, None, segment, gang.segment_level)
+        prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.auxiliary else []
         nodes = _place_alike(offers, layout, [*prefer, lambda offer: offer.reach.group in groups])
         if nodes is None:
             return None
         placed[index] = nodes
-        groups.update(occupancy.wiring.site(node).reach(gang.use).group for node in nodes)
-        occupancy = occupancy.changed(Claim(node, pods.shape, gang.work, OWN) for node in nodes)
+        groups.update(snapshot.wiring.site(node).reach(gang.use).group for node in nodes)
+        snapshot = snapshot.changed(Allocation(node, pods.requirements, gang.ref, OWN) for node in nodes)
     return tuple(node for index in sorted(placed) for node in placed[index])

@@ -11,9 +11,9 @@ from operator import or_
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.cells import Cell, CellKey, NodeState
-from leafwise.placement.claims import Claim, Tenures
-from leafwise.placement.wiring import Footprint, NetworkUse, Reach, Wiring
+from leafwise.placement.snapshot.allocations import Allocation, Kinds
+from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
 
@@ -26,25 +26,25 @@ class Fence(dict[tuple[Reach, str], int]):
         return reduce(or_, [reach.footprint for reach, _ in self], 0)
 
 
-Fences = dict[tuple[TrafficClass, Tenures], Fence]
+Fences = dict[tuple[TrafficClass, Kinds], Fence]
 
 
-def count_fence(fences: Fences, shared: Fences, wiring: Wiring, claim: Claim, step: int) -> None:
+def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allocation, step: int) -> None:
     """A Fence that is in `shared` too is copied before it is changed."""
-    if claim.traffic_class is TrafficClass.LIGHT:
+    if allocation.traffic_class is TrafficClass.LIGHT:
         return
-    kind = (claim.traffic_class, claim.tenure)
-    counts = fences.get(kind)
-    if counts is None or counts is shared.get(kind):
-        counts = fences[kind] = Fence(counts or ())
-    key = (wiring.site(claim.node).reach(claim.use), claim.work)
+    which = (allocation.traffic_class, allocation.kind)
+    counts = fences.get(which)
+    if counts is None or counts is shared.get(which):
+        counts = fences[which] = Fence(counts or ())
+    key = (wiring.site(allocation.node).reach(allocation.use), allocation.ref)
     if count := counts.get(key, 0) + step:
         counts[key] = count
     else:
         del counts[key]
 
 
-class Occupancy:
+class Snapshot:
     __slots__ = ("_answers", "_cell_of", "_fences", "_reaches", "cells", "wiring")
 
     def __init__(
@@ -82,44 +82,44 @@ class Occupancy:
             self._reaches[use] = [cell.reach(use) for cell in self.cells.values()]
         return zip(self.cells.values(), self._reaches[use], strict=True)
 
-    def users(self, traffic_class: TrafficClass, tenures: Tenures) -> Iterator[tuple[Reach, str]]:
+    def users(self, traffic_class: TrafficClass, kinds: Kinds) -> Iterator[tuple[Reach, str]]:
         """Each place where work of this class is, with the work's name."""
-        for (each_class, tenure), counts in self._fences.items():
-            if each_class is traffic_class and tenure & tenures:
+        for (each_class, kind), counts in self._fences.items():
+            if each_class is traffic_class and kind & kinds:
                 yield from counts
 
-    def fence(self, traffic_class: TrafficClass, tenures: Tenures) -> Footprint:
+    def fence(self, traffic_class: TrafficClass, kinds: Kinds) -> Footprint:
         """The leaves that work of this class is on."""
         leaves = 0
-        for (each_class, tenure), counts in self._fences.items():
-            if tenure & tenures and each_class is traffic_class:
+        for (each_class, kind), counts in self._fences.items():
+            if kind & kinds and each_class is traffic_class:
                 leaves |= counts.leaves
         return leaves
 
-    def groups(self, traffic_class: TrafficClass, tenures: Tenures) -> frozenset[str]:
+    def groups(self, traffic_class: TrafficClass, kinds: Kinds) -> frozenset[str]:
         """The leaf groups that work of this class is on."""
-        return frozenset(reach.group for reach, _ in self.users(traffic_class, tenures) if reach.group)
+        return frozenset(reach.group for reach, _ in self.users(traffic_class, kinds) if reach.group)
 
-    def has(self, tenures: Tenures) -> bool:
+    def has(self, kinds: Kinds) -> bool:
         """Whether any such claim takes room or, even from a node that is gone, fences leaves."""
 
-        def present() -> Tenures:
-            fencing = [tenure for (_, tenure), counts in self._fences.items() if counts]
-            return reduce(or_, [cell.tenures for cell in self.cells.values()] + fencing, 0)
+        def present() -> Kinds:
+            fencing = [kind for (_, kind), counts in self._fences.items() if counts]
+            return reduce(or_, [cell.kinds for cell in self.cells.values()] + fencing, 0)
 
-        return bool(self.remember("tenures", present) & tenures)
+        return bool(self.remember("tenures", present) & kinds)
 
-    def changed(self, added: Iterable[Claim] = (), removed: Iterable[Claim] = ()) -> "Occupancy":
+    def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
         """A claim on a node that is gone still fences that node's leaves: its pod may still be sending."""
         fences, cell_of = self._fences.copy(), self._cell_of.get
-        by_cell: dict[CellKey, tuple[list[Claim], list[Claim]]] = defaultdict(lambda: ([], []))
-        for side, step, claims in ((0, 1, added), (1, -1, removed)):
+        by_cell: dict[CellKey, tuple[list[Allocation], list[Allocation]]] = defaultdict(lambda: ([], []))
+        for side, step, allocations in ((0, 1, added), (1, -1, removed)):
             for (key, _), run in groupby(
-                claims, lambda claim: (cell_of(claim.node) or claim.node, claim[1:])
+                allocations, lambda allocation: (cell_of(allocation.node) or allocation.node, allocation[1:])
             ):
                 alike = list(run)
                 count_fence(fences, self._fences, self.wiring, alike[0], step * len(alike))
                 if isinstance(key, CellKey):
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
-        return Occupancy(self.wiring, cells, self._cell_of, fences, self._reaches)
+        return Snapshot(self.wiring, cells, self._cell_of, fences, self._reaches)

@@ -13,8 +13,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from leafwise.api.training import Level
-from leafwise.placement.cells import Offer
-from leafwise.placement.cover import fewest, fewest_parents, tightest
+from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.topology.cover import fewest, fewest_parents, tightest
 
 Load = Mapping[str, float]
 NO_LOAD: Load = MappingProxyType({})
@@ -187,24 +187,26 @@ def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choic
     spines = list(by_spine.values())
     sizes = [[group.segments for group in spine] for spine in spines]
     if count == 1:
-        *_, room_under, _, best = min(
-            (_nvlink_domains(group, layout), group.segments, group.load, room_under, group.name, group)
-            for spine, room_under in zip(spines, map(sum, sizes), strict=True)
+        *_, capacity_under, _, best = min(
+            (_nvlink_domains(group, layout), group.segments, group.load, capacity_under, group.name, group)
+            for spine, capacity_under in zip(spines, map(sum, sizes), strict=True)
             for group in spine
             if group.segments >= needed
         )
-        cost = Cost(1, 1, _nvlink_domains(best, layout), [best.segments], best.load, room_under, [best.name])
+        cost = Cost(
+            1, 1, _nvlink_domains(best, layout), [best.segments], best.load, capacity_under, [best.name]
+        )
         yield Choice(cost, domain, [(best, needed)])
         return
     for subset in fewest_parents(sizes, count, needed):
         pool = sorted([group for index in subset for group in spines[index]], key=lambda group: group.load)
-        room = [group.segments for group in pool]
-        shares = [(pool[index], share) for index, share in sorted(tightest(room, needed).items())]
+        capacity = [group.segments for group in pool]
+        shares = [(pool[index], share) for index, share in sorted(tightest(capacity, needed).items())]
         taken = sorted((group.segments for group, _ in shares), reverse=True)
         used_spines = len({group.spine for group, _ in shares})
         names = [group.name for group, _ in shares]
         load = sum([group.load for group, _ in shares])
-        yield Choice(Cost(count, used_spines, 0, taken, load, sum(room), names), domain, shares)
+        yield Choice(Cost(count, used_spines, 0, taken, load, sum(capacity), names), domain, shares)
 
 
 def _nvlink_domains(group: _Group, layout: Layout) -> int:
@@ -252,9 +254,9 @@ def _fill_nodes(offers: list[Offer], pods: int) -> list[str]:
     slots: list[tuple[int, str]] = []
     for offer in sorted(offers, key=lambda offer: -offer.cell_size):
         slots += offer.slots
-        if sum([room for room, _ in slots]) >= pods:
+        if sum([capacity for capacity, _ in slots]) >= pods:
             break
-    if sum([room for room, _ in slots]) == pods:
-        return sorted([node for room, node in slots for _ in range(room)])
-    shares = tightest([room for room, _ in slots], pods)
+    if sum([capacity for capacity, _ in slots]) == pods:
+        return sorted([node for capacity, node in slots for _ in range(capacity)])
+    shares = tightest([capacity for capacity, _ in slots], pods)
     return sorted(slots[index][1] for index, share in shares.items() for _ in range(share))

@@ -83,9 +83,9 @@ def _fewer_parents(
         options.append([(more, most - gain) for more, gain in enumerate(gains) if most - gain <= spare])
     order = sorted(range(len(parents)), key=lambda index: -options[index][-1][0])
     states: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {(0, 0): (0, ())}
-    for turn, index in enumerate(order, 1):
+    for queue_order, index in enumerate(order, 1):
         # The most bins that so many of the parents still to come could add.
-        to_come = [0, *accumulate([*(options[later][-1][0] for later in order[turn:]), *[0] * than])]
+        to_come = [0, *accumulate([*(options[later][-1][0] for later in order[queue_order:]), *[0] * than])]
         before, states = states, {}
         for (used, taken), (lost, subset) in before.items():
             # It takes none of this parent's bins, or enough that the parents still to come can add the rest.

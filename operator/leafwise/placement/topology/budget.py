@@ -7,25 +7,25 @@ no fresh measurement is never shared.
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from leafwise.placement.access import Access
+from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
-from leafwise.placement.draft import Draft
-from leafwise.placement.gangs import Nodes
-from leafwise.placement.reasons import hinted
-from leafwise.placement.sharing import least_sharing
-from leafwise.placement.wiring import Footprint, Leaf
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.pending.reasons import hinted
+from leafwise.placement.snapshot.wiring import Footprint, Leaf
+from leafwise.placement.topology.gangs import Nodes
+from leafwise.placement.topology.sharing import least_sharing
 
 
-def affordable_leaves(draft: Draft, newcomer: Mapping[str, float] | None = None) -> Footprint:
-    budget, wiring = draft.agenda.budget, draft.occupancy.wiring
+def affordable_leaves(cycle: CycleState, newcomer: Mapping[str, float] | None = None) -> Footprint:
+    budget, wiring = cycle.inputs.budget, cycle.snapshot.wiring
     if budget is None or not budget.measured:
         return 0
     added = Counter(newcomer)
-    for gang in draft.agenda.gangs:
-        if nodes := draft.plan.starts.get(gang.work) or draft.plan.keeps.get(gang.work):
+    for gang in cycle.inputs.gangs:
+        if nodes := cycle.result.starts.get(gang.ref) or cycle.result.nominations.get(gang.ref):
             added.update(budget.load_of(gang, nodes))
     under = over = 0
-    for site in {key.site for key in draft.occupancy.cells}:
+    for site in {key.site for key in cycle.snapshot.cells}:
         for graph, attachment in site.ports.values():
             group = f"{graph.name}/{attachment.group}"
             leaves = wiring.footprint(Leaf(graph.name, leaf) for leaf in attachment.leaves if leaf)
@@ -39,37 +39,43 @@ def affordable_leaves(draft: Draft, newcomer: Mapping[str, float] | None = None)
 
 
 def place_within_budget(
-    draft: Draft, gang: Gang, access: Access, place: Callable[[Access], Nodes | None]
+    cycle: CycleState, gang: Gang, node_filter: NodeFilter, place: Callable[[NodeFilter], Nodes | None]
 ) -> Nodes | None:
     """What a gang sends depends on where it goes, so leaves are given up until the rest can afford it."""
-    budget, occupancy = draft.agenda.budget, draft.occupancy
+    budget, snapshot = cycle.inputs.budget, cycle.snapshot
     if budget is None:
         return None
-    fence = access.fence(occupancy)
-    allowed = affordable_leaves(draft) & fence
+    fence = node_filter.fence(snapshot)
+    allowed = affordable_leaves(cycle) & fence
     while allowed:
-        sharing = least_sharing(occupancy, gang, access._replace(closed=access.closed | (fence & ~allowed)))
-        nodes = place(sharing) if sharing and sharing.wired == access.wired else None
+        sharing = least_sharing(
+            snapshot, gang, node_filter._replace(closed=node_filter.closed | (fence & ~allowed))
+        )
+        nodes = place(sharing) if sharing and sharing.wired == node_filter.wired else None
         if not nodes:
             return None
         footprint = 0
-        for node in {claim.node for claim in gang.claims(nodes) if claim.traffic_class is gang.traffic_class}:
-            footprint |= occupancy.wiring.site(node).reach(gang.use).footprint
-        too_full = footprint & allowed & ~affordable_leaves(draft, budget.load_of(gang, nodes))
+        for node in {
+            allocation.node
+            for allocation in gang.allocations(nodes)
+            if allocation.traffic_class is gang.traffic_class
+        }:
+            footprint |= snapshot.wiring.site(node).reach(gang.use).footprint
+        too_full = footprint & allowed & ~affordable_leaves(cycle, budget.load_of(gang, nodes))
         if not too_full:
             return nodes
         allowed &= ~too_full
     return None
 
 
-def explain_budget(draft: Draft) -> None:
+def explain_budget(cycle: CycleState) -> None:
     """Adds why sharing was no way out. It has no measured number, which would change at every poll."""
-    if (budget := draft.agenda.budget) is None:
+    if (budget := cycle.inputs.budget) is None:
         return
     if budget.measured:
         why = f"Sharing needs uplinks that are measured, and under {budget.ceiling:.0%} with this work added."
     else:
         why = "Budgeted is as Strict while Prometheus gives no fresh uplink load."
-    for work, wait in draft.plan.waits.items():
-        if wait.reason == "IsolationConflict":
-            draft.plan.waits[work] = hinted(wait, why)
+    for ref, pending in cycle.result.pending.items():
+        if pending.reason == "IsolationConflict":
+            cycle.result.pending[ref] = hinted(pending, why)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.placement.access import Access
-from leafwise.placement.cells import Cell, Offer
-from leafwise.placement.claims import EMPTY_CLUSTER
-from leafwise.placement.compact import Layout, split
-from leafwise.placement.fit import Shape
-from leafwise.placement.occupancy import Occupancy
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER
+from leafwise.placement.snapshot.cells import Cell, Offer
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.compact import Layout, split
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
@@ -28,19 +28,21 @@ class _Roomiest(NamedTuple):
     name: str = ""
 
 
-def nodes_for_replicas(occupancy: Occupancy, access: Access, count: int) -> str:
-    return _more_nodes(occupancy, access, [count], "")
+def nodes_for_replicas(snapshot: Snapshot, node_filter: NodeFilter, count: int) -> str:
+    return _more_nodes(snapshot, node_filter, [count], "")
 
 
-def nodes_for_gang(occupancy: Occupancy, access: Access, layout: Layout) -> str:
+def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> str:
     """Such as "2 more nodes like gpu-01", or "" if no node of the cluster would take such a pod."""
     any_size = layout._replace(size=0)
-    best = occupancy.remember((_roomiest, any_size, access), lambda: _roomiest(occupancy, access, any_size))
+    best = snapshot.remember(
+        (_roomiest, any_size, node_filter), lambda: _roomiest(snapshot, node_filter, any_size)
+    )
     missing = layout.size - best.pods
     if layout.segment_size == 1:
         where = _where(layout.required, [best.name]) if layout.required else ""
         named = layout.required is Level.LEAF and bool(best.name)
-        return _more_nodes(occupancy, access, [missing], where, names_leaves=named)
+        return _more_nodes(snapshot, node_filter, [missing], where, names_leaves=named)
     gaps: dict[str, int] = {}
     for spare, name in best.spare:
         if missing <= 0 or (gaps and not spare):
@@ -57,13 +59,13 @@ def nodes_for_gang(occupancy: Occupancy, access: Access, layout: Layout) -> str:
     else:
         where = _where(layout.segment_level, list(gaps))
     named = Level.NVLINK_DOMAIN not in (layout.required, layout.segment_level) and any(gaps)
-    return _more_nodes(occupancy, access, list(gaps.values()), where, names_leaves=named)
+    return _more_nodes(snapshot, node_filter, list(gaps.values()), where, names_leaves=named)
 
 
-def oversize(occupancy: Occupancy, shape: Shape) -> str:
+def oversize(snapshot: Snapshot, requirements: PodRequirements) -> str:
     """A sentence on the first request that no node could meet, or ""."""
-    for resource, asked in shape.requests if occupancy.cells else ():
-        most = max(_most_allocatable(cell, resource) for cell in occupancy.cells.values())
+    for resource, asked in requirements.requests if snapshot.cells else ():
+        most = max(_most_allocatable(cell, resource) for cell in snapshot.cells.values())
         if asked > most:
             has = f"the largest node has {_quantity(resource, most)}" if most else "no node has any"
             return f"A pod asks for {_quantity(resource, asked)} {resource}; {has}."
@@ -86,20 +88,22 @@ def _quantity(resource: str, amount: int) -> str:
     return str(amount)
 
 
-def _roomiest(occupancy: Occupancy, access: Access, layout: Layout) -> _Roomiest:
+def _roomiest(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> _Roomiest:
     def measure(domain: str, offers: list[Offer]) -> _Roomiest:
         pods, spare = 0, []
         groups = split(offers, lambda offer: offer.reach.group).values()
         for part in (part for group in groups for part in split(group, layout.bin).values()):
-            room = sum(offer.total for offer in part)
-            pods += room - room % layout.segment_size
+            capacity = sum(offer.total for offer in part)
+            pods += capacity - capacity % layout.segment_size
             name = layout.bin(part[0]) or part[0].reach.group.partition("/")[2]
-            spare.append((room % layout.segment_size, name))
+            spare.append((capacity % layout.segment_size, name))
         return _Roomiest(pods, tuple(sorted(spare, key=lambda each: -each[0])), domain.partition("/")[2])
 
-    domains = split(access.offers(occupancy), layout.domain)
+    domains = split(node_filter.offers(snapshot), layout.domain)
     measured = (measure(domain, offers) for domain, offers in domains.items())
-    return max(measured, key=lambda each: (each.pods, [room for room, _ in each.spare]), default=_Roomiest())
+    return max(
+        measured, key=lambda each: (each.pods, [capacity for capacity, _ in each.spare]), default=_Roomiest()
+    )
 
 
 def _where(level: Level, names: list[str]) -> str:
@@ -112,26 +116,26 @@ def _where(level: Level, names: list[str]) -> str:
 
 
 def _more_nodes(
-    occupancy: Occupancy, access: Access, gaps: list[int], where: str, *, names_leaves: bool = False
+    snapshot: Snapshot, node_filter: NodeFilter, gaps: list[int], where: str, *, names_leaves: bool = False
 ) -> str:
     """Each gap is a number of pods that need room in one place."""
-    each_takes, kind = occupancy.remember((_model, access), lambda: _model(occupancy, access))
+    each_takes, kind = snapshot.remember((_model, node_filter), lambda: _model(snapshot, node_filter))
     count = sum(-(-pods // each_takes) for pods in gaps) if each_takes else 0
     if count <= 0:
         return ""
     words = [f"{count} more node{'s' * (count > 1)}", kind, where]
-    if not names_leaves and access.fence(occupancy):
-        words.append(f"on leaves without {_WITHOUT[access.traffic_class]}")
+    if not names_leaves and node_filter.fence(snapshot):
+        words.append(f"on leaves without {_WITHOUT[node_filter.traffic_class]}")
     return " ".join(filter(None, words))
 
 
-def _model(occupancy: Occupancy, access: Access) -> tuple[int, str]:
+def _model(snapshot: Snapshot, node_filter: NodeFilter) -> tuple[int, str]:
     """The kind of node to ask for, and how many pods one takes."""
-    offers = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None).offers(occupancy)
+    offers = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None).offers(snapshot)
     if not offers:
         return 0, ""
     roomiest = max(offers, key=lambda offer: offer.total)
     each_takes = roomiest.slots[-1][0]
-    name = next(node for room, node in roomiest.slots if room == each_takes)
-    kind = occupancy.cells[roomiest.key].nodes[name].node.labels.get(INSTANCE_TYPE_LABEL)
+    name = next(node for capacity, node in roomiest.slots if capacity == each_takes)
+    kind = snapshot.cells[roomiest.key].nodes[name].node.labels.get(INSTANCE_TYPE_LABEL)
     return each_takes, f"of type {kind}" if kind else f"like {name}"

@@ -9,24 +9,24 @@ from typing import NamedTuple
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.placement.access import ALL_LEAVES, Access
-from leafwise.placement.cells import Cell, Probe, probe
-from leafwise.placement.claims import (
+from leafwise.placement.demands import Cause, Demand, Gang, PendingReason, Service, Shortage, Tally
+from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
+from leafwise.placement.fit.requirements import PodRequirements, refusal
+from leafwise.placement.pending.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas, oversize
+from leafwise.placement.snapshot.allocations import (
     AS_IT_IS,
     EMPTY_CLUSTER,
     HELD,
-    KEPT,
-    LEAVING,
+    NOMINATED,
     OPPOSITE,
     PRESENT,
     RESERVED,
     SERVING,
+    TERMINATING,
 )
-from leafwise.placement.demands import Cause, Demand, Gang, Service, Shortage, Tally, Wait
-from leafwise.placement.fit import Shape, refusal
-from leafwise.placement.gangs import access_for, fits, layout_of, most_that_fit
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas, oversize
+from leafwise.placement.snapshot.cells import Cell, Probe, probe
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.gangs import filter_for, fits, layout_of, most_that_fit
 
 _MOST_MESSAGE_BYTES = 900
 _MOST_CAUSES = 6
@@ -36,7 +36,7 @@ _CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
 _NOT_FOR_WANT_OF_NODES = ("NodesHeld", "LeafGroupLimit", "LeavesClosed")
 _PROMISED = {
     RESERVED: "reserved for inference",
-    KEPT: "kept for work that is about to start",
+    NOMINATED: "kept for work that is about to start",
     HELD: "held for the first in line",
 }
 
@@ -62,58 +62,60 @@ def _cut(text: str, most: int) -> str:
     return text if len(data) <= most else data[: most - 3].decode(errors="ignore") + "..."
 
 
-def why_gang_waits(occupancy: Occupancy, gang: Gang, access: Access) -> Wait:
-    reason = _reason(access, lambda changed: fits(occupancy, gang, changed))
+def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> PendingReason:
+    reason = _reason(node_filter, lambda changed: fits(snapshot, gang, changed))
     # Unlike pods have no one kind of node that is sure to do.
-    nodes = nodes_for_gang(occupancy, access, layout_of(gang)) if len(gang.pod_sets) == 1 else ""
+    nodes = nodes_for_gang(snapshot, node_filter, layout_of(gang)) if len(gang.pod_sets) == 1 else ""
     remedy = _remedy(reason, nodes, "it")
     if reason == "NeverFits":
-        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
-        if nodes and (at_least := nodes_for_gang(occupancy, access, layout_of(gang))) not in ("", nodes):
+        node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+        if nodes and (at_least := nodes_for_gang(snapshot, node_filter, layout_of(gang))) not in ("", nodes):
             remedy = f" {at_least} would let it fit the empty cluster. {nodes} would start it now."
-        remedy = _too_large(occupancy, (pods.shape for pods in gang.pod_sets)) or remedy
+        remedy = _too_large(snapshot, (pods.requirements for pods in gang.pod_sets)) or remedy
     needs_nvlink = Level.NVLINK_DOMAIN in (gang.required, gang.segment_level)
-    if needs_nvlink and not any(key.nvlink for key in occupancy.cells):
+    if needs_nvlink and not any(key.nvlink for key in snapshot.cells):
         remedy = f" No node has the label {NVLINK_LABEL}, which names its NVLink domain."
-    short = [pods for pods in gang.pod_sets if access_for(pods, access).room(occupancy) < pods.size]
+    short = [pods for pods in gang.pod_sets if filter_for(pods, node_filter).capacity(snapshot) < pods.size]
     pods = short[0] if short else gang.main
-    room = access_for(pods, access).room(occupancy)
+    capacity = filter_for(pods, node_filter).capacity(snapshot)
     which = f" of its {gang.size}" if pods.size != gang.size else ""
     when = "even on an empty cluster" if reason == "NeverFits" else "now"
-    need, usable = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}", room
+    need, usable = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}", capacity
     if rule := _topology_rule(gang):
-        usable = min(most_that_fit(occupancy, gang, access), room)
+        usable = min(most_that_fit(snapshot, gang, node_filter), capacity)
         need += f" {rule}"
-        text = f"{need}; there is room for {usable} like that {when}, and for {room} anywhere."
+        text = f"{need}; there is room for {usable} like that {when}, and for {capacity} anywhere."
         reason = "TopologyNotMet" if reason == "InsufficientCapacity" and not short else reason
     elif short:
-        text = f"{need}; there is room for {room} {when}."
+        text = f"{need}; there is room for {capacity} {when}."
     else:
         need, usable = f"{need} together, on one fabric", 0
         text = f"{need}; there is no such room {when}."
-    tally = _tally(occupancy, access_for(pods, access))
+    tally = _tally(snapshot, filter_for(pods, node_filter))
     shortage = Shortage(need, usable, text + remedy, tally)
-    return Wait(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+    return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
-def why_replicas_wait(occupancy: Occupancy, service: Service, access: Access, count: int) -> Wait:
-    reason = _reason(access, lambda changed: changed.room(occupancy) > 0)
-    remedy = _remedy(reason, nodes_for_replicas(occupancy, access, count), "them" if count > 1 else "it")
+def why_replicas_wait(
+    snapshot: Snapshot, service: Service, node_filter: NodeFilter, count: int
+) -> PendingReason:
+    reason = _reason(node_filter, lambda changed: changed.capacity(snapshot) > 0)
+    remedy = _remedy(reason, nodes_for_replicas(snapshot, node_filter, count), "them" if count > 1 else "it")
     if reason == "NeverFits":
-        access = access._replace(view=EMPTY_CLUSTER, closed=0, only_groups=None)
-        remedy = _too_large(occupancy, [access.shape]) or remedy
+        node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+        remedy = _too_large(snapshot, [node_filter.requirements]) or remedy
     text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
-    tally = _tally(occupancy, access)
+    tally = _tally(snapshot, node_filter)
     shortage = Shortage(text, 0, text + remedy, tally)
-    return Wait(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+    return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
-def hinted(wait: Wait, hint: str) -> Wait:
+def hinted(pending: PendingReason, hint: str) -> PendingReason:
     """With one more sentence at its end."""
-    shortage = wait.shortage and wait.shortage._replace(
-        summary=f"{wait.shortage.summary} {hint}", hint=wait.shortage.hint + hint
+    shortage = pending.shortage and pending.shortage._replace(
+        summary=f"{pending.shortage.summary} {hint}", hint=pending.shortage.hint + hint
     )
-    return replace(wait, message=clipped(wait.message, f" {hint}"), shortage=shortage)
+    return replace(pending, message=clipped(pending.message, f" {hint}"), shortage=shortage)
 
 
 def read_shortage(message: str) -> Shortage | None:
@@ -129,16 +131,16 @@ def read_shortage(message: str) -> Shortage | None:
     return Shortage("", 0, message.replace(found[0], ""), Tally(int(found[1]), causes, found[0].strip()))
 
 
-def why_not_yet(occupancy: Occupancy, demand: Demand, nodes: Iterable[str], what: str) -> Wait:
+def why_not_yet(snapshot: Snapshot, demand: Demand, nodes: Iterable[str], what: str) -> PendingReason:
     """For work whose nodes are chosen, and which only waits for terminating pods on them or their leaves."""
-    leaving, leaves = set(), 0
-    for state in filter(None, map(occupancy.state, set(nodes))):
-        leaving |= {claim.work for claim in state.claims if claim.tenure & LEAVING}
-        leaves |= occupancy.wiring.site(state.node.name).reach(demand.use).footprint
+    terminating, leaves = set(), 0
+    for state in filter(None, map(snapshot.state, set(nodes))):
+        terminating |= {allocation.ref for allocation in state.allocations if allocation.kind & TERMINATING}
+        leaves |= snapshot.wiring.site(state.node.name).reach(demand.use).footprint
     if other := OPPOSITE.get(demand.traffic_class):
-        leaving |= {work for reach, work in occupancy.users(other, LEAVING) if reach.footprint & leaves}
-    names = listed(sorted(leaving or {demand.work}))
-    return Wait(
+        terminating |= {ref for reach, ref in snapshot.users(other, TERMINATING) if reach.footprint & leaves}
+    names = listed(sorted(terminating or {demand.ref}))
+    return PendingReason(
         "PodsTerminating", clipped(f"Room for {what} is kept until the terminating pods of {names} are gone.")
     )
 
@@ -147,8 +149,8 @@ def _remedy(reason: str, nodes: str, whom: str) -> str:
     return f" {nodes} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
 
 
-def _too_large(occupancy: Occupancy, shapes: Iterable[Shape]) -> str:
-    return next((f" {text}" for shape in shapes if (text := oversize(occupancy, shape))), "")
+def _too_large(snapshot: Snapshot, shapes: Iterable[PodRequirements]) -> str:
+    return next((f" {text}" for requirements in shapes if (text := oversize(snapshot, requirements))), "")
 
 
 def _topology_rule(gang: Gang) -> str:
@@ -158,22 +160,24 @@ def _topology_rule(gang: Gang) -> str:
     return " ".join(rules)
 
 
-def _reason(access: Access, would_fit: Callable[[Access], bool]) -> str:
+def _reason(node_filter: NodeFilter, would_fit: Callable[[NodeFilter], bool]) -> str:
     """The reason is the smallest thing that would have to be different."""
-    unrestricted = access._replace(closed=0, only_groups=None)
-    if not would_fit(unrestricted._replace(view=EMPTY_CLUSTER)):
+    unrestricted = node_filter._replace(closed=0, only_groups=None)
+    if not would_fit(unrestricted._replace(mask=EMPTY_CLUSTER)):
         return "NeverFits"
     changes = {
-        "NodesHeld": access.once_gone(HELD),
-        "RoomReserved": access._replace(view=AS_IT_IS),
-        "LeafGroupLimit": access._replace(only_groups=None),
+        "NodesHeld": node_filter.once_gone(HELD),
+        "RoomReserved": node_filter._replace(mask=AS_IT_IS),
+        "LeafGroupLimit": node_filter._replace(only_groups=None),
         "LeavesClosed": unrestricted,
-        "IsolationConflict": access._replace(view=AS_IT_IS, shareable=ALL_LEAVES, only_groups=None),
+        "IsolationConflict": node_filter._replace(mask=AS_IT_IS, shareable=ALL_LEAVES, only_groups=None),
     }
     # No choice of isolation opens a closed leaf, so where both are in the way, that is the one to name.
-    both = ("LeavesClosed", unrestricted._replace(view=AS_IT_IS, shareable=ALL_LEAVES))
+    both = ("LeavesClosed", unrestricted._replace(mask=AS_IT_IS, shareable=ALL_LEAVES))
     found = (
-        reason for reason, changed in (*changes.items(), both) if changed != access and would_fit(changed)
+        reason
+        for reason, changed in (*changes.items(), both)
+        if changed != node_filter and would_fit(changed)
     )
     return next(found, "InsufficientCapacity")
 
@@ -184,26 +188,26 @@ class _CellTally(NamedTuple):
     in_the_way: dict[str, Counter[str]]
 
 
-def _tally(occupancy: Occupancy, access: Access) -> Tally:
-    return occupancy.remember((_count_nodes, access), lambda: _count_nodes(occupancy, access))
+def _tally(snapshot: Snapshot, node_filter: NodeFilter) -> Tally:
+    return snapshot.remember((_count_nodes, node_filter), lambda: _count_nodes(snapshot, node_filter))
 
 
-def _count_nodes(occupancy: Occupancy, access: Access) -> Tally:
+def _count_nodes(snapshot: Snapshot, node_filter: NodeFilter) -> Tally:
     nodes = Counter[str]()
     in_the_way: dict[str, Counter[str]] = defaultdict(Counter)
-    question = probe(access.shape, access.use, access.view)
-    for cell in occupancy.cells.values():
+    question = probe(node_filter.requirements, node_filter.use, node_filter.mask)
+    for cell in snapshot.cells.values():
         tally = cell.remember(("tally", question), lambda: _cell_tally(cell, question))  # noqa: B023
         nodes.update(tally.refused)
         able = len(cell.nodes) - tally.refused.total()
-        if able and (barred := _barred(occupancy, cell, access)):
+        if able and (barred := _barred(snapshot, cell, node_filter)):
             nodes[barred[0]] += able
             in_the_way[barred[0]].update(barred[1])
         else:
             nodes.update(tally.full)
-            for cause, works in tally.in_the_way.items():
-                in_the_way[cause].update(works)
-    total = sum(len(cell.nodes) for cell in occupancy.cells.values())
+            for cause, refs in tally.in_the_way.items():
+                in_the_way[cause].update(refs)
+    total = sum(len(cell.nodes) for cell in snapshot.cells.values())
     if not nodes:
         return Tally(total, (), f"The cluster has {counted(total, 'node')}.")
     causes, parts = [], []
@@ -219,14 +223,14 @@ def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
     return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
 
 
-def _barred(occupancy: Occupancy, cell: Cell, access: Access) -> tuple[str, set[str]] | None:
-    reach = cell.reach(access.use)
-    if access.wired and reach.gap:
+def _barred(snapshot: Snapshot, cell: Cell, node_filter: NodeFilter) -> tuple[str, set[str]] | None:
+    reach = cell.reach(node_filter.use)
+    if node_filter.wired and reach.gap:
         return reach.gap, set()
-    if closed := reach.footprint & access.closed:
-        return "on closed leaves", {leaf.name for leaf in occupancy.wiring.leaves(closed)}
-    if fenced := reach.footprint & access.fence(occupancy):
-        other = OPPOSITE[access.traffic_class]
+    if closed := reach.footprint & node_filter.closed:
+        return "on closed leaves", {leaf.name for leaf in snapshot.wiring.leaves(closed)}
+    if fenced := reach.footprint & node_filter.fence(snapshot):
+        other = OPPOSITE[node_filter.traffic_class]
         if other is TrafficClass.LATENCY:
             wordings = {
                 PRESENT: "on leaves that serve inference",
@@ -235,14 +239,12 @@ def _barred(occupancy: Occupancy, cell: Cell, access: Access) -> tuple[str, set[
         else:
             wordings = {
                 PRESENT: "on leaves with bulk training",
-                KEPT | HELD: "on leaves kept for bulk training",
+                NOMINATED | HELD: "on leaves kept for bulk training",
             }
-        for tenures, cause in wordings.items():
-            if works := {
-                work for theirs, work in occupancy.users(other, tenures) if theirs.footprint & fenced
-            }:
-                return cause, works
-    if access.only_groups is not None and reach.group not in access.only_groups:
+        for kinds, cause in wordings.items():
+            if refs := {ref for theirs, ref in snapshot.users(other, kinds) if theirs.footprint & fenced}:
+                return cause, refs
+    if node_filter.only_groups is not None and reach.group not in node_filter.only_groups:
         return "in leaf groups beyond the policy's latency.maxLeafGroups", set()
     return None
 
@@ -250,14 +252,14 @@ def _barred(occupancy: Occupancy, cell: Cell, access: Access) -> tuple[str, set[
 def _cell_tally(cell: Cell, question: Probe) -> _CellTally:
     tally = _CellTally(Counter(), Counter(), defaultdict(Counter))
     for state in cell.nodes.values():
-        if refused := refusal(state.node, question.shape):
+        if refused := refusal(state.node, question.requirements):
             tally.refused[refused] += 1
             continue
-        shortages = (state.shortage(question.shape, tenures) for tenures in question.view)
+        shortages = (state.shortage(question.requirements, kinds) for kinds in question.mask)
         if shortage := next(filter(None, shortages), None):
-            cause, claims = shortage
-            if promised := [claim for claim in claims if claim.tenure in _PROMISED]:
-                cause, claims = _PROMISED[promised[0].tenure], promised
+            cause, allocations = shortage
+            if promised := [allocation for allocation in allocations if allocation.kind in _PROMISED]:
+                cause, allocations = _PROMISED[promised[0].kind], promised
             tally.full[cause] += 1
-            tally.in_the_way[cause].update({claim.work for claim in claims})
+            tally.in_the_way[cause].update({allocation.ref for allocation in allocations})
     return tally

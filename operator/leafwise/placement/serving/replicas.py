@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.access import Access
-from leafwise.placement.cells import Offer
-from leafwise.placement.claims import SERVING, STANDING
 from leafwise.placement.demands import Service
-from leafwise.placement.nearness import NOWHERE, Near
-from leafwise.placement.occupancy import Occupancy
-from leafwise.placement.wiring import Reach
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.snapshot.allocations import SERVICE, SERVING
+from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import Reach
+from leafwise.placement.topology.nearness import NOWHERE, Near
 
 
 @dataclass(slots=True)
@@ -21,51 +21,51 @@ class _Pool:
 
     reach: Reach
     offers: list[Offer]
-    room: int
+    capacity: int
     nodes: Iterator[str] | None = None
 
     def take(self, count: int) -> list[str]:
         if self.nodes is None:
             tightest_first = sorted(slot for offer in self.offers for slot in offer.slots)
-            self.nodes = (node for room, node in tightest_first for _ in range(room))
+            self.nodes = (node for capacity, node in tightest_first for _ in range(capacity))
         taken = list(islice(self.nodes, count))
-        self.room -= len(taken)
+        self.capacity -= len(taken)
         return taken
 
 
 class _Packer:
     def __init__(
-        self, occupancy: Occupancy, access: Access, beside: Sequence[str], idle: Mapping[str, float]
+        self, snapshot: Snapshot, node_filter: NodeFilter, beside: Sequence[str], idle: Mapping[str, float]
     ) -> None:
         self.idle = idle
         pools: dict[Reach, _Pool] = {}
-        self.room_in: dict[str, int] = defaultdict(int)
-        self.room_under: dict[str, int] = defaultdict(int)
-        for offer in access.offers(occupancy):
+        self.capacity_in: dict[str, int] = defaultdict(int)
+        self.capacity_under: dict[str, int] = defaultdict(int)
+        for offer in node_filter.offers(snapshot):
             pool = pools.setdefault(offer.reach, _Pool(offer.reach, [], 0))
             pool.offers.append(offer)
-            pool.room += offer.total
-            self.room_in[offer.reach.group] += offer.total
-            self.room_under[offer.reach.spine] += offer.total
+            pool.capacity += offer.total
+            self.capacity_in[offer.reach.group] += offer.total
+            self.capacity_under[offer.reach.spine] += offer.total
         self.pools = list(pools.values())
-        self.serving = occupancy.fence(TrafficClass.LATENCY, SERVING)
-        self.serving_groups = set(occupancy.groups(TrafficClass.LATENCY, SERVING))
-        self.own = occupancy.wiring.count_by_group(beside, access.use)
+        self.serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
+        self.serving_groups = set(snapshot.groups(TrafficClass.LATENCY, SERVING))
+        self.own = snapshot.wiring.count_by_group(beside, node_filter.use)
 
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """Leaves that serve already are free. A new group should be the smallest that holds the rest."""
         reach = pool.reach
-        room = self.room_in[reach.group]
-        size = (0, reach.spill, room) if room >= expected else (1, reach.spill, -room)
+        capacity = self.capacity_in[reach.group]
+        size = (0, reach.spill, capacity) if capacity >= expected else (1, reach.spill, -capacity)
         fences_more = bool(reach.footprint & ~self.serving)
         return (
             bool(reach.gap),
             fences_more,
             -self.own.get(reach.group, 0),
-            self.idle.get(reach.group, 0) / room,
+            self.idle.get(reach.group, 0) / capacity,
             size,
-            self.room_under[reach.spine],
-            -pool.room,
+            self.capacity_under[reach.spine],
+            -pool.capacity,
         )
 
     def to_spread(self, pools: list[_Pool], groups: int) -> list[_Pool]:
@@ -81,15 +81,15 @@ class _Packer:
     def take(self, pool: _Pool, count: int) -> list[str]:
         taken = pool.take(count)
         self.own[pool.reach.group] += len(taken)
-        self.room_in[pool.reach.group] -= len(taken)
+        self.capacity_in[pool.reach.group] -= len(taken)
         self.serving |= pool.reach.footprint
         self.serving_groups.add(pool.reach.group)
         return taken
 
 
 def place_replicas(
-    occupancy: Occupancy,
-    access: Access,
+    snapshot: Snapshot,
+    node_filter: NodeFilter,
     count: int,
     *,
     beside: Sequence[str] = (),
@@ -106,12 +106,12 @@ def place_replicas(
     `delay` tells for each group how soon it will be free, where that is what matters most.
     `idle` is how much of each group's room nobody is in: a new group is the least idle one.
     """
-    if count <= 0 or not access.room(occupancy):
+    if count <= 0 or not node_filter.capacity(snapshot):
         return []
-    packer = _Packer(occupancy, access, beside, idle or {})
+    packer = _Packer(snapshot, node_filter, beside, idle or {})
     nodes: list[str] = []
     while len(nodes) < count:
-        pools = [pool for pool in packer.pools if pool.room]
+        pools = [pool for pool in packer.pools if pool.capacity]
         if max_serving_groups is not None and len(packer.serving_groups) >= max_serving_groups:
             pools = [pool for pool in pools if pool.reach.group in packer.serving_groups]
         if not pools:
@@ -130,19 +130,19 @@ def place_replicas(
     return nodes
 
 
-def keep_order(occupancy: Occupancy, service: Service) -> list[int]:
+def keep_order(snapshot: Snapshot, service: Service) -> list[int]:
     """Indexes into `service.running`, from the replica to keep longest to the first that should go.
 
     Whole groups empty first, and within one whole nodes. A group where others serve too would stay fenced
     anyway, so it is left last.
     """
     shared = {
-        reach.group for reach, work in occupancy.users(TrafficClass.LATENCY, STANDING) if work != service.work
+        reach.group for reach, ref in snapshot.users(TrafficClass.LATENCY, SERVICE) if ref != service.ref
     }
     on_node = Counter(service.running)
     by_group = defaultdict(list)
     for index, node in sorted(enumerate(service.running), key=lambda pair: (-on_node[pair[1]], pair[1])):
-        by_group[occupancy.wiring.site(node).reach(service.use).group].append(index)
+        by_group[snapshot.wiring.site(node).reach(service.use).group].append(index)
     names = sorted(by_group, key=lambda group: (group not in shared, -len(by_group[group]), group))
     groups = [by_group[name] for name in names]
     spread, rest = groups[: service.min_groups], groups[service.min_groups :]

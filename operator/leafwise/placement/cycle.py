@@ -1,0 +1,127 @@
+"""A plan in the making: the decisions so far, and the cluster as they would leave it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from copy import copy
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.demands import (
+    Demand,
+    Eviction,
+    Gang,
+    PendingReason,
+    Policy,
+    Running,
+    SchedulingInput,
+    SchedulingResult,
+)
+from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.preemption.victims import within_budgets
+from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.nearness import NOWHERE, Near
+
+
+class CycleState:
+    def __init__(
+        self, snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, explain: bool
+    ) -> None:
+        self._snapshot = snapshot
+        self._unapplied: tuple[Callable[[], Iterable[Allocation]], ...] = ()
+        self.inputs = inputs
+        self.policy = policy
+        self.now = now
+        self.explain = explain
+        self.result = SchedulingResult()
+        self.disruptions_allowed = Counter(inputs.disruptions_allowed)
+        self._closed = snapshot.wiring.named(policy.closed_leaves)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self._unapplied:
+            self.snapshot = self._snapshot.changed(
+                allocation for allocations in self._unapplied for allocation in allocations()
+            )
+        return self._snapshot
+
+    @snapshot.setter
+    def snapshot(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._unapplied = snapshot, ()
+
+    def fork(self) -> "CycleState":
+        """A copy to try something on, which can then be adopted or dropped."""
+        trial = copy(self)
+        trial.snapshot = self.snapshot
+        trial.result = SchedulingResult(**{name: copy(part) for name, part in vars(self.result).items()})
+        trial.disruptions_allowed = self.disruptions_allowed.copy()
+        return trial
+
+    def adopt(self, trial: "CycleState") -> None:
+        self.snapshot = trial.snapshot
+        self.result = trial.result
+        self.disruptions_allowed = trial.disruptions_allowed
+
+    def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
+        wired = _needs_wiring(demand)
+        node_filter = NodeFilter(requirements, demand.traffic_class, demand.use, mask, wired, self._closed)
+        limit = self.max_serving_groups(demand)
+        if limit is not None and len(serving := self.snapshot.groups(TrafficClass.LATENCY, SERVING)) >= limit:
+            return node_filter._replace(only_groups=serving)
+        return node_filter
+
+    def near(self, demand: Demand) -> Near:
+        if not (demand.colocate or demand.near):
+            return NOWHERE
+        nodes = set(demand.near)
+        for other in (*self.inputs.services, *self.inputs.gangs) if demand.colocate else ():
+            if other.colocate == demand.colocate:
+                nodes.update(
+                    self.result.starts.get(other.ref, ()), self.result.nominations.get(other.ref, ())
+                )
+        return Near.of(self.snapshot.wiring, nodes, demand.use)
+
+    def max_serving_groups(self, demand: Demand) -> int | None:
+        return self.policy.max_serving_groups if demand.traffic_class is TrafficClass.LATENCY else None
+
+    def lacks_fabric(self, demand: Demand) -> bool:
+        lack = _needs_wiring(demand) and self._snapshot.wiring.lacks(demand.use)
+        if lack:
+            self.result.pending[demand.ref] = PendingReason(
+                "FabricMissing", f"Cannot be placed, because {lack}."
+            )
+        return bool(lack)
+
+    def allocate(self, allocations: Callable[[], Iterable[Allocation]]) -> None:
+        """They are made when somebody next looks, and after a plan's last decision nobody may."""
+        self._unapplied += (allocations,)
+
+    def evictable(self, wanted: Callable[[Running], bool]) -> list[Running]:
+        return [
+            each
+            for each in self.inputs.running
+            if wanted(each)
+            and each.gang.ref not in self.result.evictions
+            and (not each.budgets or within_budgets([each], self.disruptions_allowed))
+        ]
+
+    def evict(self, victims: Iterable[Running], eviction: Eviction) -> None:
+        for victim in victims:
+            self.result.evictions[victim.gang.ref] = eviction
+            self.disruptions_allowed.subtract(dict(victim.budgets))
+            terminating = [
+                allocation._replace(kind=TERMINATING, ends_at=self.now) for allocation in victim.allocations
+            ]
+            self.snapshot = self.snapshot.changed(terminating, victim.allocations)
+
+    def ends(self) -> dict[str, float]:
+        return {
+            each.gang.ref: max((allocation.ends_at for allocation in each.allocations), default=math.inf)
+            for each in self.inputs.running
+        }
+
+
+def _needs_wiring(demand: Demand) -> bool:
+    shaped = isinstance(demand, Gang) and (demand.required is not None or demand.segment_size > 1)
+    return shaped or needs_wiring(demand.traffic_class, demand.use)

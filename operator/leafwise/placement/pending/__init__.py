@@ -1,0 +1,1 @@
+"""Why a workload is pending, and what would start it."""

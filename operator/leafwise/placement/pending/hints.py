@@ -1,0 +1,48 @@
+"""Causes of a wait that no count of nodes shows."""
+
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Gang, PendingReason
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.pending.reasons import hinted, listed
+from leafwise.placement.preemption.victims import within_budgets, without_gangs
+from leafwise.placement.snapshot.allocations import PASSING, TERMINATING
+from leafwise.placement.topology.gangs import fits
+
+
+def with_hints(
+    cycle: CycleState, gang: Gang, node_filter: NodeFilter, pending: PendingReason
+) -> PendingReason:
+    for hint in filter(None, (_surge(cycle, pending), _budgets(cycle, gang, node_filter))):
+        pending = hinted(pending, hint)
+    return pending
+
+
+def _surge(cycle: CycleState, pending: PendingReason) -> str:
+    if pending.reason != "RoomReserved" or not pending.shortage:
+        return ""
+    for service in cycle.inputs.services:
+        if (
+            service.surge
+            and service.replicas + service.surge > service.reserved
+            and service.ref in pending.shortage.tally.in_the_way
+        ):
+            surge = f"a rollout's surge of {service.surge}"
+            return f"{service.ref} keeps room for {surge}; a maxSurge of 0 would free it."
+    return ""
+
+
+def _budgets(cycle: CycleState, gang: Gang, node_filter: NodeFilter) -> str:
+    if not (cycle.policy.preempts and gang.may_preempt and cycle.disruptions_allowed):
+        return ""
+    lower = [
+        each
+        for each in cycle.inputs.running
+        if each.gang.priority < gang.priority
+        and each.gang.kind & PASSING
+        and each.gang.ref not in cycle.result.evictions
+    ]
+    guarded = [each for each in lower if not within_budgets([each], cycle.disruptions_allowed)]
+    if not (guarded and fits(without_gangs(cycle.snapshot, lower), gang, node_filter.once_gone(TERMINATING))):
+        return ""
+    names = listed(sorted({name for each in guarded for name, _ in each.budgets}))
+    return f"It could preempt lower priorities, but for the PodDisruptionBudget {names}."

@@ -1,0 +1,1 @@
+"""Which running gangs to evict for one that waits."""

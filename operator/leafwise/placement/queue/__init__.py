@@ -1,0 +1,1 @@
+"""The waiting gangs: their order, backfill, holds and start estimates."""

@@ -1,0 +1,1 @@
+"""Replicas of services, and the capacity that is reserved for more of them."""

@@ -1,0 +1,72 @@
+"""Leaves that carry both classes: choosing as few as possible, and reporting whoever is on one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.demands import Gang
+from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
+from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import Footprint
+from leafwise.placement.subsets import cheapest_subset
+from leafwise.placement.topology.gangs import fits
+
+
+class Shared(NamedTuple):
+    leaves: Footprint
+    others: frozenset[str]
+
+
+def shared_leaves(snapshot: Snapshot) -> Footprint:
+    return snapshot.fence(TrafficClass.BULK, PRESENT) & snapshot.fence(TrafficClass.LATENCY, PRESENT)
+
+
+def who_shares(snapshot: Snapshot) -> dict[str, Shared]:
+    """By work, for all work that is on a shared leaf, whoever caused it."""
+    shared = shared_leaves(snapshot)
+    if not shared:
+        return {}
+    on: dict[TrafficClass, dict[str, Footprint]] = {each: defaultdict(int) for each in OPPOSITE}
+    for traffic_class, leaves_of in on.items():
+        for reach, ref in snapshot.users(traffic_class, PRESENT):
+            if reach.footprint & shared:
+                leaves_of[ref] |= reach.footprint & shared
+    return {
+        ref: Shared(leaves, frozenset(name for name, theirs in on[OPPOSITE[each]].items() if theirs & leaves))
+        for each, leaves_of in on.items()
+        for ref, leaves in leaves_of.items()
+    }
+
+
+def least_sharing(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> NodeFilter | None:
+    """An access that fits the gang with the fewest more shared leaves. Unknown cabling is the last resort."""
+    anywhere = node_filter._replace(shareable=ALL_LEAVES)
+    if not fits(snapshot, gang, anywhere):
+        unwired = anywhere._replace(wired=False)
+        return unwired if not gang.required and fits(snapshot, gang, unwired) else None
+    already = shared_leaves(snapshot)
+    fence, in_use = (
+        node_filter.fence(snapshot) & ~already,
+        snapshot.fence(OPPOSITE[node_filter.traffic_class], PRESENT),
+    )
+
+    def sharing(chosen: Iterable[Footprint]) -> NodeFilter:
+        return node_filter._replace(shareable=reduce(or_, chosen, already))
+
+    def cost(chosen: Sequence[Footprint]) -> tuple[int, int]:
+        leaves = reduce(or_, chosen)
+        return ((leaves & in_use).bit_count(), leaves.bit_count())
+
+    if fits(snapshot, gang, sharing(())):
+        return sharing(())
+    capacity_behind = Counter[Footprint]()
+    for offer in anywhere.offers(snapshot):
+        if offer.reach.footprint & fence:
+            capacity_behind[offer.reach.footprint & fence] += offer.total
+    roomiest_first = [leaves for leaves, _ in capacity_behind.most_common()]
+    chosen = cheapest_subset([roomiest_first], lambda each: fits(snapshot, gang, sharing(each)), cost)
+    return sharing(chosen) if chosen else anywhere

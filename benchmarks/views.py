@@ -21,8 +21,8 @@ from leafwise.fabric.synthetic import rail_optimised
 from leafwise.views.explanation import explanation
 from leafwise.views.manifests import Manifest
 from leafwise.views.overview import overview
-from leafwise.views.rehearsal import Rehearsal
-from leafwise.views.scene import Scene
+from leafwise.views.report import Report
+from leafwise.views.what_if import WhatIf
 
 
 def job(kind, name, gpus, **spec):
@@ -38,12 +38,12 @@ def job(kind, name, gpus, **spec):
 def busy_cluster():
     """What the first plan starts is put on its nodes, and the rest waits."""
     sizes = random.Random(1).choices([2, 4, 8, 16, 32, 64, 256], [8, 8, 8, 6, 4, 3, 1], k=260)
-    cluster = Rehearsal(None, "default", ["nvidia.com/gpu"])
+    cluster = WhatIf(None, "default", ["nvidia.com/gpu"])
     serving = {"replicas": 200, "reservedReplicas": 300, "slo": {"latency": "200ms"}}
     cluster.apply([job("InferenceJob", f"chat-{n}", 4, **serving) for n in range(4)])
     cluster.apply([job("TrainingJob", f"job-{n}", 8, workers=size) for n, size in enumerate(sizes)])
     cluster.add_fabric("compute", rail_optimised(250, 20, 8, 10), 8)
-    first = Scene(cluster.reader.view())
+    first = Report(cluster.reader.view())
     cache, cluster_state = first.context.cache, first.context.ledger.cluster_state
     for pod in list(cache.pods):
         cache.pods.remove(pod)
@@ -61,13 +61,13 @@ def timed(what, clock=time.process_time):
     print(f"{what:<46}{1000 * (clock() - started):>7.0f} ms", flush=True)
 
 
-def browse(scene, document, folder):
+def browse(report, document, folder):
     pulse = {"revision": "1", "ageSeconds": 0, "trouble": ""}
 
     def answer(route):
         url = urlsplit(route.request.url)
         if url.path == "/api/explain":
-            route.fulfill(json=explanation(scene, scene.works[parse_qs(url.query)["workload"][0]]))
+            route.fulfill(json=explanation(report, report.works[parse_qs(url.query)["workload"][0]]))
         elif url.path.startswith("/api/"):
             route.fulfill(json=pulse if url.path == "/api/pulse" else document)
         else:
@@ -118,16 +118,16 @@ def main():
     reader = busy_cluster()
     reader.view()
     with timed("the plan and the overview"):
-        scene = Scene(reader.view())
-        document = orjson.dumps(overview(scene))
+        report = Report(reader.view())
+        document = orjson.dumps(overview(report))
     waiting = sorted(
-        (work for work in scene.works.values() if work.wait), key=lambda work: work.demand.queue_order
+        (work for work in report.works.values() if work.wait), key=lambda work: work.demand.queue_order
     )
-    print(f"{len(scene.works)} workloads, of which {len(waiting)} wait; {len(document) // 1000} kB of JSON")
+    print(f"{len(report.works)} workloads, of which {len(waiting)} wait; {len(document) // 1000} kB of JSON")
     for place, work in (("first", waiting[0]), ("last", waiting[-1])):
         with timed(f"explaining the {place} in line"):
-            explanation(scene, work)
-    browse(scene, orjson.loads(document), sys.argv[1] if sys.argv[1:] else None)
+            explanation(report, work)
+    browse(report, orjson.loads(document), sys.argv[1] if sys.argv[1:] else None)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 import pytest
 
-from leafwise.controllers.adopted.spelling import misspelt
+from leafwise.workload.spelling import misspelt
 from tests.adopted.builders import deployment, event, job, template
 from tests.support.jobs import event_reasons, running, wire
 

@@ -1,7 +1,7 @@
 import pytest
 
-from leafwise.cluster.shapes import full_requirements, has_unmodelled_constraints, occupied_requirements
 from leafwise.placement.fit.requirements import HostPort
+from leafwise.records.requirements import full_requirements, has_unmodelled_constraints, occupied_requirements
 
 GPU = "nvidia.com/gpu"
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from leafwise.cluster.objects import Record
-from leafwise.cluster.resources import PODS
-from leafwise.cluster.store import Index, Store
+from leafwise.records.objects import Record
+from leafwise.records.resources import PODS
+from leafwise.records.store import Index, Store
 
 
 def record(uid, version, name="p"):

@@ -3,8 +3,8 @@
 import threading
 
 from leafwise.cli.main import main
-from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.store import Store
+from leafwise.records.nodes import NodeRecord
+from leafwise.records.store import Store
 
 put, read = Store.put, NodeRecord.read
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leafwise.controllers.waits import Waits
+from leafwise.controllers.status.waits import Waits
 from leafwise.placement.pending.reasons import hinted, read_shortage
 from tests.placement.builders import Row, gang, runs, service, stranger
 

@@ -9,7 +9,7 @@ import pytest
 from leafwise.api.training import Level
 from leafwise.placement.demands import PodSet, Policy
 from leafwise.placement.fit.node_filter import NodeFilter
-from leafwise.placement.queue import queue
+from leafwise.placement.preemption import preempt
 from leafwise.placement.serving import reservations
 from leafwise.placement.snapshot.allocations import TERMINATING, without
 from leafwise.placement.snapshot.cells import NodeState
@@ -149,7 +149,7 @@ def slots_without_terminating_pods(state, requirements, mask, slots=NodeState.sl
         (NodeFilter, "fence", lambda *_: 0, "shares a leaf"),
         (NodeState, "slots", slots_without_terminating_pods, "double booked"),
         (reservations._Growth, "reserve", lambda *_, **__: None, "reserved room is lost"),
-        (queue, "choose_victims", lambda _, everyone, *__: everyone, "evicted in vain"),
+        (preempt, "choose_victims", lambda _, everyone, *__: everyone, "evicted in vain"),
     ],
     ids=["no isolation", "forgets terminating pods", "reserves nothing", "evicts everyone"],
 )

@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from leafwise.cli.viewing import complete_workload
-from leafwise.cluster.objects import seconds
 from leafwise.fabric.hostlist import expand
 from leafwise.fabric.synthetic import rail_optimised
+from leafwise.records.objects import seconds
 from leafwise.sandbox.control_plane import free_ports
 from tests.adopted import builders as adopted
 from tests.support.jobs import (

@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from leafwise.cli.main import main
-from leafwise.cluster.pods import PodCondition
+from leafwise.records.pods import PodCondition
 from leafwise.views.lookup import did_you_mean
-from leafwise.views.neglect import operator_notes
-from leafwise.views.scene import Work, pod_conditions
+from leafwise.views.operator_checks import operator_notes
+from leafwise.views.report import WorkloadReport, pod_conditions
 from leafwise.views.text import duration
 
 
@@ -40,7 +40,9 @@ def test_durations_turn_to_hours_at_one_hour(minutes, text):
     ],
 )
 def test_the_operator_is_doubted_when_it_is_silent_or_leaves_room_unused(conditions, age, has_room, words):
-    work = Work(name="TrainingJob a/b", job=SimpleNamespace(created=0, status={"conditions": conditions}))
+    work = WorkloadReport(
+        name="TrainingJob a/b", job=SimpleNamespace(created=0, status={"conditions": conditions})
+    )
     assert [words in note for note in operator_notes(work, age, has_room=has_room)] == [True] * bool(words)
 
 

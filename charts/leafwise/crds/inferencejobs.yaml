@@ -289,6 +289,51 @@ spec:
                 default: 0
                 description: The pods that have no node yet.
                 type: integer
+              shortfall:
+                description: Why there is no capacity for the pods that wait. The Admitted condition says the same
+                  in words.
+                properties:
+                  summary:
+                    description: What is needed, and what there is.
+                    type: string
+                  nodes:
+                    description: The number of nodes in the cluster.
+                    type: integer
+                  causes:
+                    description: The main causes that rule nodes out, largest first.
+                    items:
+                      description: One cause that rules nodes out.
+                      properties:
+                        nodes:
+                          description: How many nodes it rules out. Each node is counted under the first cause that
+                            applies.
+                          type: integer
+                        cause:
+                          description: The cause, worded to follow the count.
+                          type: string
+                        inTheWay:
+                          description: The first few of the workloads, or closed leaves, that are in the way.
+                          items:
+                            type: string
+                          maxItems: 3
+                          type: array
+                        moreInTheWay:
+                          default: 0
+                          description: How many more there are.
+                          type: integer
+                      required:
+                      - nodes
+                      - cause
+                      type: object
+                    maxItems: 6
+                    type: array
+                  moreNodes:
+                    type: integer
+                    description: How many more nodes would end the wait, where nodes are what is missing.
+                required:
+                - summary
+                - nodes
+                type: object
               spareReplicas:
                 default: 0
                 description: How many more replicas there is isolated room for, once any borrowers are evicted.

@@ -142,6 +142,10 @@ spec:
                 description: The running time of the attempts that have ended.
                 minimum: 0
                 type: integer
+              maxRuntimeSeconds:
+                minimum: 1
+                type: integer
+                description: The runtime limit that it was admitted with, which other gangs count on.
               since:
                 description: When it entered this state.
                 format: date-time

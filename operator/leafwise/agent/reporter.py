@@ -8,9 +8,9 @@ from leafwise.api.base import API_VERSION
 from leafwise.api.fabric import MAX_MESSAGE_LENGTH
 from leafwise.api.link_report import MAX_PORTS, LinkReportSpec, Port
 from leafwise.cluster.client import Client
-from leafwise.cluster.objects import timestamp
-from leafwise.cluster.resources import LINK_REPORTS, NODES
 from leafwise.fabric.names import natural_key
+from leafwise.records.objects import timestamp
+from leafwise.records.resources import LINK_REPORTS, NODES
 
 logger = logging.getLogger(__name__)
 

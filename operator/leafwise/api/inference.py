@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_INT32, Duration, PodTemplate
 from leafwise.api.network import Network, TrafficClass
+from leafwise.api.shortfall import Shortfall
 
 MAX_REPLICAS = 100_000
 
@@ -122,6 +123,7 @@ class InferenceJobStatus(Model):
     """The pods that have the current template."""
     waiting_replicas: int = 0
     """The pods that have no node yet."""
+    shortfall: Shortfall | None = None
     spare_replicas: int = 0
     """How many more replicas there is isolated room for, once any borrowers are evicted."""
     leaf_groups: int = 0

@@ -46,6 +46,8 @@ class PlacementSpec(Model):
     """The attempts in a row that were never bound whole."""
     runtime_seconds: int = Field(default=0, ge=0)
     """The running time of the attempts that have ended."""
+    max_runtime_seconds: int | None = Field(default=None, ge=1)
+    """The runtime limit that it was admitted with, which other gangs count on."""
     since: Timestamp
     """When it entered this state."""
     deadline: Timestamp | None = None

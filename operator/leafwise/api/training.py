@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_GANG_SIZE, MAX_INT32, PodTemplate, Timestamp
 from leafwise.api.network import Network, TrafficClass
+from leafwise.api.shortfall import Shortfall
 from leafwise.api.traffic import Prediction, Traffic
 
 # A worker's hostname is NAME-ATTEMPT-RANK and has 63 characters at most.
@@ -101,6 +102,7 @@ class TrainingJobStatus(Model):
     """While it has two or more nodes, given spec.traffic.bytesPerStep and a Fabric that states its rate."""
     queue_position: int | None = None
     """Its place in line, from 1, while it waits for jobs to end."""
+    shortfall: Shortfall | None = None
     estimated_start_time: Timestamp | None = None
     """Its latest start, if the jobs in its way have runtime limits and nothing overtakes it."""
     start_time: Timestamp | None = None

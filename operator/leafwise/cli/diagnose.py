@@ -14,7 +14,7 @@ from leafwise.cli.prometheus import prometheus_options, reading
 from leafwise.telemetry.source import Source
 
 if TYPE_CHECKING:
-    from leafwise.cluster.cache import Cache
+    from leafwise.records.stores import Cache
     from leafwise.telemetry.inventory import Inventory, ObservedWork
 
 _SHARE, _GBPS = "{:.0%}", "{:,.1f} Gb/s"
@@ -71,7 +71,7 @@ def command(
 
 
 def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "ObservedWork":
-    from leafwise.cluster.objects import work_name
+    from leafwise.records.objects import work_name
 
     kind, _, name = job.rpartition("/")
     key = (namespace, name)

@@ -23,20 +23,20 @@ def command(
     stands for its job. Without JOB, it lists what waits: everywhere, or in the namespace given with -n.
     """
     from leafwise.cluster.client import ApiError
+    from leafwise.cluster.read_only import ReadOnlyClient
     from leafwise.controllers.offline import read_cluster
     from leafwise.views.explain_text import explain_lines
     from leafwise.views.explanation import explanation
     from leafwise.views.lookup import find_work_or_owner
-    from leafwise.views.onlooker import Onlooker
     from leafwise.views.overview import summary
     from leafwise.views.own_namespace import account_of, as_the_operator_says, workloads_in
-    from leafwise.views.scene import Scene
+    from leafwise.views.report import Report
     from leafwise.views.waiting import waiting_lines, waiting_list
 
     with connected(context) as client, one_line_errors():
         own = namespace or client.default_namespace()
         try:
-            scene = Scene(read_cluster(Onlooker(client), accelerators))
+            report = Report(read_cluster(ReadOnlyClient(client), accelerators))
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
@@ -46,7 +46,7 @@ def command(
                 found = waiting_list(map(account_of, workloads_in(client, own, accelerators).values()), own)
         else:
             if job:
-                found = explanation(scene, find_work_or_owner(scene.works, job, own))
+                found = explanation(report, find_work_or_owner(report.works, job, own))
             else:
-                found = waiting_list(map(summary, scene.works.values()), namespace)
+                found = waiting_list(map(summary, report.works.values()), namespace)
     show(found, output, explain_lines if job else waiting_lines)

@@ -53,8 +53,8 @@ def command(
     from leafwise.views.forecast import forecast
     from leafwise.views.manifests import read_manifests
     from leafwise.views.plan_text import plan_lines
-    from leafwise.views.rehearsal import Rehearsal
-    from leafwise.views.scene import Scene
+    from leafwise.views.report import Report
+    from leafwise.views.what_if import WhatIf
 
     if gpus_per_node and not fabric:
         raise click.UsageError("--gpus-per-node goes with --fabric: a cluster's nodes say what they have")
@@ -62,18 +62,18 @@ def command(
         sources = (read_stream("stdin", sys.stdin.buffer) if str(f) == "-" else read_file(f) for f in files)
         manifests = [manifest for source in sources for manifest in read_manifests(source)]
     with nullcontext() if fabric else connected(context) as client, one_line_errors():
-        rehearsal = Rehearsal(
+        what_if = WhatIf(
             client, namespace or (client.default_namespace() if client else "default"), accelerators
         )
         if client:
-            rehearsal.reader.list_all()
-        before = Scene(rehearsal.reader.view())
-        rehearsal.apply(manifests)
+            what_if.reader.list_all()
+        before = Report(what_if.reader.view())
+        what_if.apply(manifests)
         if fabric:
-            rehearsal.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
-        for warning in rehearsal.warnings:
+            what_if.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
+        for warning in what_if.warnings:
             click.echo(f"Warning: {warning}", err=True)
-        if not rehearsal.works and len(rehearsal.warnings) >= len(manifests):
+        if not what_if.works and len(what_if.warnings) >= len(manifests):
             raise ViewError("there is nothing to plan: give a workload, a PlacementPolicy or a Fabric")
-        found = forecast(rehearsal, before)
+        found = forecast(what_if, before)
     show(found, output, plan_lines)

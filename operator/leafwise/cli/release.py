@@ -27,10 +27,10 @@ def command(everything: bool, namespace: str, dry_run: bool, context: str | None
     if not everything:
         raise click.UsageError("Say --all: this hands every waiting pod to the plain scheduler.")
 
-    from leafwise.controllers.way_out import WayOut
+    from leafwise.cluster.uninstall import Uninstall
 
     with connected(context) as client:
-        outcome = WayOut(client, namespace, dry_run=dry_run).take()
+        outcome = Uninstall(client, namespace, dry_run=dry_run).take()
     done = {"detached": outcome.detached, "resumed": outcome.resumed, "released": outcome.released}
     if output == "json":
         left = {"stillGated": outcome.still_gated, "neverStart": outcome.never_start}

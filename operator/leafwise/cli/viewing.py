@@ -52,7 +52,7 @@ def complete_workload(ctx: click.Context, param: click.Parameter, typed: str) ->
     from leafwise.cluster.client import ApiError, Client
     from leafwise.views.lookup import as_typed
     from leafwise.views.own_namespace import workloads_in
-    from leafwise.views.scene import parts
+    from leafwise.views.report import parts
 
     try:
         client = Client(ctx.params.get("context"))

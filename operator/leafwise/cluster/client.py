@@ -20,8 +20,8 @@ from kubernetes.client.rest import RESTClientObject
 
 from leafwise import __version__
 from leafwise.api.base import Json
-from leafwise.cluster.resources import Resource
 from leafwise.cluster.turns import Turns
+from leafwise.records.resources import Resource
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.objects import Key
-from leafwise.cluster.resources import LEASES
+from leafwise.records.objects import Key
+from leafwise.records.resources import LEASES
 
 logger = logging.getLogger(__name__)
 

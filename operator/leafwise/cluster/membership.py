@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from leafwise.api import names
-from leafwise.cluster.objects import work_name
-from leafwise.cluster.pods import Pod
+from leafwise.records.objects import work_name
+from leafwise.records.pods import Pod
 
 LWS = "leaderworkerset.sigs.k8s.io/"
 JOBSET = "jobset.sigs.k8s.io/"

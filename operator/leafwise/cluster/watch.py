@@ -12,8 +12,8 @@ from typing import Generic
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.objects import Record, identity
-from leafwise.cluster.store import R, Store
+from leafwise.records.objects import Record, identity
+from leafwise.records.store import R, Store
 
 logger = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from leafwise.cluster.client import Client
-from leafwise.cluster.objects import Key
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import VOLUME_CLAIMS, VOLUMES
-from leafwise.cluster.shapes import read_term
 from leafwise.placement.demands import SchedulingResult
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.objects import Key
+from leafwise.records.pods import Pod
+from leafwise.records.requirements import read_term
+from leafwise.records.resources import VOLUME_CLAIMS, VOLUMES
 
 _VOLUME_SECONDS = 30
 _SHUN_SECONDS = 600

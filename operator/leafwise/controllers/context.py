@@ -8,19 +8,16 @@ from typing import Protocol
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.api.network import TrafficClass
-from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import Client
 from leafwise.cluster.membership import colocation
-from leafwise.cluster.store import Index
 from leafwise.cluster.watch import Post
 from leafwise.cluster.writer import Writer
 from leafwise.controllers.constraints import Constraints
-from leafwise.controllers.isolation import Isolation
 from leafwise.controllers.ledger import Ledger
-from leafwise.controllers.limits import Limits
 from leafwise.controllers.predictions import Predictions, Sender
 from leafwise.controllers.releasing import Releaser
 from leafwise.controllers.reporting import Remarks, Reporter
+from leafwise.controllers.status.isolation import Isolation
 from leafwise.placement.demands import (
     Eviction,
     Gang,
@@ -31,6 +28,9 @@ from leafwise.placement.demands import (
     SchedulingResult,
     Service,
 )
+from leafwise.records.store import Index
+from leafwise.records.stores import Cache
+from leafwise.workload.limits import Limits
 
 # A pass stops making blocking writes after this long, so that a burst of jobs cannot delay a replica.
 _WRITING_SECONDS_PER_PASS = 0.25

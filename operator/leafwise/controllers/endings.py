@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from leafwise.cluster.pods import Pod
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.pending.reasons import listed
+from leafwise.records.pods import Pod
 
 WORKER_FAILED = "WorkerFailed"
 # How long a gang is left alone after the Eviction API has refused, though its budget seemed to allow it.

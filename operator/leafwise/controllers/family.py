@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from leafwise.controllers.context import Context
-from leafwise.controllers.waits import Waits
+from leafwise.controllers.status.waits import Waits
 from leafwise.controllers.work_queue import WorkQueue
 
 K = TypeVar("K", bound=Hashable)

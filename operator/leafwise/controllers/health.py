@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.objects import Object
-from leafwise.cluster.resources import NAMESPACES
-from leafwise.cluster.store import Store
+from leafwise.records.objects import Object
+from leafwise.records.resources import NAMESPACES
+from leafwise.records.store import Store
 
 logger = logging.getLogger(__name__)
 

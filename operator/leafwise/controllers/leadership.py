@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from leafwise.api import names
 from leafwise.cluster.client import NO_ANSWER, ApiError
 from leafwise.cluster.lease import Lease, Term
-from leafwise.cluster.objects import Object
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import PLACEMENTS, PODS
 from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Context
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+from leafwise.records.resources import PLACEMENTS, PODS
 
 logger = logging.getLogger(__name__)
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
-from leafwise.cluster.cache import Cache
 from leafwise.cluster.membership import membership
-from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.stamps import stamped_allocation
-from leafwise.controllers.rules import Rules
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.nodes import NodeRecord
+from leafwise.records.objects import Key
+from leafwise.records.pods import Pod
+from leafwise.records.stamps import stamped_allocation
+from leafwise.records.stores import Cache
+from leafwise.workload.rules import Rules
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600

@@ -16,9 +16,9 @@ from leafwise.controllers.adopted.gangs import AdoptedGangs
 from leafwise.controllers.adopted.services import AdoptedServices
 from leafwise.controllers.budget import uplink_budget
 from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
-from leafwise.controllers.fabrics import Fabrics
+from leafwise.controllers.fabric.controller import Fabrics
 from leafwise.controllers.inference.controller import InferenceJobs
-from leafwise.controllers.policies import Policies
+from leafwise.controllers.status.policy import Policies
 from leafwise.controllers.training.controller import TrainingJobs
 from leafwise.placement.demands import Policy, SchedulingInput, SchedulingResult
 from leafwise.placement.planner import plan

@@ -9,11 +9,11 @@ from typing import Any
 from leafwise.api.base import GROUP
 from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.store import Store
 from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Context, Requests, Settings
 from leafwise.controllers.loop import Loop
 from leafwise.placement.demands import PendingReason, SchedulingInput
+from leafwise.records.store import Store
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Generic, Protocol, TypeVar
 
 from leafwise.cluster.client import ApiError
 from leafwise.cluster.membership import is_generated
-from leafwise.cluster.objects import Key, Object, work_name
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.store import Index, Store
 from leafwise.controllers.context import Context
 from leafwise.controllers.family import Family
+from leafwise.records.objects import Key, Object, work_name
+from leafwise.records.pods import Pod
+from leafwise.records.store import Index, Store
 
 
 class _OfJob(Protocol):

@@ -7,12 +7,12 @@ from typing import Any
 from leafwise.api.base import Json
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.cluster.client import ApiError, merge_patch
-from leafwise.cluster.objects import Key, Object, Record, seconds, timestamp
-from leafwise.cluster.resources import PLACEMENTS
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import Refusal
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import clipped
+from leafwise.records.objects import Key, Object, Record, seconds, timestamp
+from leafwise.records.resources import PLACEMENTS
 
 STARTING = (GangState.RESERVED, GangState.RELEASING)
 ADMITTED = (*STARTING, GangState.BOUND)

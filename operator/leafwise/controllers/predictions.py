@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.traffic import Collective, Prediction, Traffic, duration_seconds, duration_text
-from leafwise.cluster.shapes import amount
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Wiring
+from leafwise.records.requirements import amount
 from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel

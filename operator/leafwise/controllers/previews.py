@@ -10,13 +10,13 @@ import orjson
 from leafwise.api.base import Json
 from leafwise.api.names import GATE
 from leafwise.cluster.client import ApiError
-from leafwise.cluster.objects import Object
-from leafwise.cluster.resources import PODS, VOLUME_CLAIMS
-from leafwise.cluster.shapes import full_requirements, volume_claims
 from leafwise.controllers.context import Context
-from leafwise.controllers.templates import without_gate
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.records.objects import Object
+from leafwise.records.requirements import full_requirements, volume_claims
+from leafwise.records.resources import PODS, VOLUME_CLAIMS
+from leafwise.workload.templates import without_gate
 
 OVER_QUOTA = "QuotaExceeded"
 _RETRY_SECONDS = (1, 30)

@@ -5,11 +5,7 @@ from functools import partial
 from http import HTTPStatus
 
 from leafwise.api import names
-from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.pinning import release_patch
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane, Writer
 from leafwise.controllers.constraints import Constraints
 from leafwise.controllers.ledger import Ledger
@@ -17,6 +13,10 @@ from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import label_prefix, node_labels
 from leafwise.placement.fit.recheck import obstacle
 from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.records.pinning import release_patch
+from leafwise.records.pods import Pod
+from leafwise.records.resources import PODS
+from leafwise.records.stores import Cache
 
 _RETRY_SECONDS = 1
 

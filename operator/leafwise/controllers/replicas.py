@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leafwise.api import names
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.context import Context
 from leafwise.placement.demands import SchedulingResult, Service
 from leafwise.placement.serving.replicas import keep_order
+from leafwise.records.pods import Pod
+from leafwise.records.resources import PODS
 
 
 class Replicas:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from leafwise.api.base import Condition, Json, Model
 from leafwise.cluster.client import ApiError, Client, merge_patch
-from leafwise.cluster.objects import Key, Object, Record, reference, timestamp
-from leafwise.cluster.resources import EVENTS, Resource
-from leafwise.cluster.store import Store
 from leafwise.cluster.writer import Lane, Writer
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.pending.reasons import clipped
+from leafwise.records.objects import Key, Object, Record, reference, timestamp
+from leafwise.records.resources import EVENTS, Resource
+from leafwise.records.store import Store
 
 logger = logging.getLogger(__name__)
 

@@ -17,8 +17,6 @@ import kopf
 
 from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.lease import Lease
-from leafwise.cluster.objects import Key, Object
-from leafwise.cluster.store import Store
 from leafwise.cluster.watch import Watch, deliver
 from leafwise.controllers.context import Settings
 from leafwise.controllers.health import Deliveries, Watchdog
@@ -27,6 +25,8 @@ from leafwise.controllers.loop import Loop
 from leafwise.controllers.offline import explained
 from leafwise.controllers.telemetry.attach import Observability
 from leafwise.controllers.webhook import serve_webhook
+from leafwise.records.objects import Key, Object
+from leafwise.records.store import Store
 
 logger = logging.getLogger(__name__)
 

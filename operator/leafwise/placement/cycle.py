@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import (
     Demand,
     Eviction,
@@ -89,7 +90,7 @@ class CycleState:
         lack = _needs_wiring(demand) and self._snapshot.wiring.lacks(demand.use)
         if lack:
             self.result.pending[demand.ref] = PendingReason(
-                "FabricMissing", f"Cannot be placed, because {lack}."
+                Reason.FABRIC_MISSING, f"Cannot be placed, because {lack}."
             )
         return bool(lack)
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.training import Level
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
@@ -194,6 +195,21 @@ class Tally(NamedTuple):
     """Named or not."""
 
 
+class MoreNodes(NamedTuple):
+    """The nodes that would end a wait if they were added."""
+
+    number: int
+    like: str
+    """A node of the right kind."""
+    instance_type: str = ""
+    level: Level | None = None
+    """What they must share, if anything."""
+    domains: tuple[str, ...] = ()
+    """The leaf groups, spines or NVLink domains to add them to. "" stands for any one."""
+    away_from: TrafficClass | None = None
+    """The class that must not be on their leaves."""
+
+
 class Shortage(NamedTuple):
     """The parts of the message of work that waits for room."""
 
@@ -202,12 +218,15 @@ class Shortage(NamedTuple):
     summary: str
     """All of the message but the tally."""
     tally: Tally
+    more_nodes: MoreNodes | None = None
     hint: str = ""
 
 
 @dataclass(frozen=True)
 class PendingReason:
-    reason: str
+    """Why a workload waits. A gang that is backing off gives the reason that its last attempt stopped."""
+
+    reason: Reason | StopReason
     message: str
     position: int | None = None
     estimated_start: float | None = None
@@ -215,7 +234,7 @@ class PendingReason:
 
 
 class Eviction(NamedTuple):
-    reason: str
+    reason: StopReason
     for_ref: str
 
 

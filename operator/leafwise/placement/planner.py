@@ -5,6 +5,7 @@ from functools import partial
 from leafwise.api.network import TrafficClass
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
 from leafwise.placement.snapshot.allocations import NOMINATED
@@ -32,38 +33,39 @@ def run_cycle(
     had_nodes = [gang for gang in demands if isinstance(gang, Gang) and len(gang.nominated) == gang.size]
     returning = within_group_limit(snapshot, had_nodes, policy.max_serving_groups)
     while True:
-        queue = Queue(CycleState(snapshot, inputs, policy, now, explain))
-        returned = _serve_and_return(queue, serving, returning)
+        admission = Admission(CycleState(snapshot, inputs, policy, now, explain))
+        returned = _serve_and_return(admission, serving, returning)
         if len(returned) == len(returning):
             break
         # Nodes were kept for a gang that cannot have them, and inference has the first call on those.
         returning = returned
 
     settled = {each.ref for each in (*serving, *returned)}
-    settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and queue.start_elsewhere(gang)}
+    settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and admission.start_elsewhere(gang)}
+    queue = Queue(admission)
     for demand in demands:
         if demand.ref in settled:
             continue
         if isinstance(demand, Gang):
             queue.consider(demand)
         else:
-            plan_light_service(queue.cycle, demand)
+            plan_light_service(admission.cycle, demand)
     if explain:
         queue.estimate_starts()
-        explain_budget(queue.cycle)
-    return queue.cycle
+        explain_budget(admission.cycle)
+    return admission.cycle
 
 
-def _serve_and_return(queue: Queue, serving: list[Service], returning: list[Gang]) -> list[Gang]:
+def _serve_and_return(admission: Admission, serving: list[Service], returning: list[Gang]) -> list[Gang]:
     """Plans inference around the kept nodes, and says which gangs can go back to theirs."""
 
     def nominate(preemptible: bool) -> None:
         for gang in returning:
             if gang.preemptible == preemptible:
-                queue.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
+                admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
     nominate(preemptible=False)
-    plan_latency_services(queue.cycle, serving)
+    plan_latency_services(admission.cycle, serving)
     # A borrower displaces reserved room no more while it is away than while it runs.
     nominate(preemptible=True)
-    return [gang for gang in returning if queue.return_to_nodes(gang)]
+    return [gang for gang in returning if admission.return_to_nodes(gang)]

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
-from leafwise.cluster.objects import timestamp
 from leafwise.controllers.training.view import DEFAULT_GRACE_SECONDS
 from leafwise.fabric.hostlist import compress
 from leafwise.placement.demands import Gang, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.allocations import SERVICE
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.objects import timestamp
 from leafwise.views.edits import delete, edit, resize, resubmission
-from leafwise.views.scene import Scene, Work
+from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.text import duration
 from leafwise.views.trials import Trial, must_end_first, passing_allocations
 
@@ -37,17 +38,17 @@ class Advice(NamedTuple):
     """Others whom it concerns."""
 
 
-def advise(scene: Scene, work: Work) -> list[Advice]:
-    if work.demand is None or work.demand.ref in scene.plan.nominations:
+def advise(report: Report, work: WorkloadReport) -> list[Advice]:
+    if work.demand is None or work.demand.ref in report.plan.nominations:
         return []
-    trial, found = Trial.of(scene, work.demand), list[Advice]()
+    trial, found = Trial.of(report, work.demand), list[Advice]()
     if isinstance(work.demand, Gang):
-        found += _fewer_workers(scene, trial, work, work.demand)
-        found += _other_wishes(scene, trial, work, work.demand)
-    found += _ends(scene, work.demand)
+        found += _fewer_workers(report, trial, work, work.demand)
+        found += _other_settings(report, trial, work, work.demand)
+    found += _ends(report, work.demand)
     if work.demand.traffic_class is TrafficClass.BULK:
-        found += _moves(scene, trial)
-    return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(scene, trial)]
+        found += _moves(report, trial)
+    return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(report, trial)]
 
 
 def _evicting(made: SchedulingResult, work: str) -> str:
@@ -55,7 +56,7 @@ def _evicting(made: SchedulingResult, work: str) -> str:
     return f" That evicts {listed(victims)}." if victims else ""
 
 
-def _fewer_workers(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
+def _fewer_workers(report: Report, trial: Trial, work: WorkloadReport, gang: Gang) -> Iterator[Advice]:
     main, step = gang.main, gang.segment_size
 
     def sized(workers: int) -> Trial:
@@ -67,15 +68,15 @@ def _fewer_workers(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterat
     too_large = bisect_left(sizes, True, key=lambda workers: not sized(workers).success())
     if too_large and (made := sized(workers := sizes[too_large - 1]).success()):
         text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
-        yield Advice("FewerWorkers", text + _evicting(made, gang.ref), resize(scene, work, workers))
+        yield Advice("FewerWorkers", text + _evicting(made, gang.ref), resize(report, work, workers))
 
 
-def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterator[Advice]:
+def _other_settings(report: Report, trial: Trial, work: WorkloadReport, gang: Gang) -> Iterator[Advice]:
     def offer(change: str, how: str, spec: Json, **changes: Any) -> list[Advice]:
         if not (made := trial.asking(replace(gang, **changes)).success()):
             return []
         nodes = made.starts.get(gang.ref) or made.nominations[gang.ref]
-        groups = counted(len(scene.wiring.count_by_group(nodes, gang.use)), "leaf group")
+        groups = counted(len(report.wiring.count_by_group(nodes, gang.use)), "leaf group")
         text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.ref)}"
         if spec and not work.job:
             text += f" {resubmission(work)}"
@@ -114,54 +115,54 @@ def _other_wishes(scene: Scene, trial: Trial, work: Work, gang: Gang) -> Iterato
         how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION, 'true')}"
         how += ". It then borrows reserved or held room, and is evicted when that is needed"
         yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
-    if work.job and (limit := _backfill_seconds(scene, work)):
+    if work.job and (limit := _backfill_seconds(report, work)):
         grace = work.job.spec["template"]["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
         how = f"with spec.maxRuntimeSeconds {limit}, as it then ends before the first in line starts"
         yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
-    rivals = [each.priority for each in (*scene.inputs.gangs, *(r.gang for r in scene.inputs.running))]
+    rivals = [each.priority for each in (*report.inputs.gangs, *(r.gang for r in report.inputs.running))]
     for above in sorted({each for each in rivals if each >= gang.priority})[:4]:
         if found := offer("HigherPriority", f"with a priority above {above}", {}, priority=above + 1):
             yield from found
             break
 
 
-def _backfill_seconds(scene: Scene, work: Work) -> int:
+def _backfill_seconds(report: Report, work: WorkloadReport) -> int:
     """Whole minutes, with two or more to spare for reading the advice."""
-    first = next((wait for wait in scene.plan.pending.values() if wait.position == 1), None)
-    if not (work.wait and work.wait.reason == "NodesHeld" and first and first.estimated_start):
+    first = next((wait for wait in report.plan.pending.values() if wait.position == 1), None)
+    if not (work.wait and work.wait.reason is Reason.NODES_HELD and first and first.estimated_start):
         return 0
-    return max(int((first.estimated_start - scene.now) // 60) - 3, 0) * 60
+    return max(int((first.estimated_start - report.now) // 60) - 3, 0) * 60
 
 
-def _ends(scene: Scene, demand: Gang | Service) -> Iterator[Advice]:
-    if not (works := must_end_first(scene, demand)):
+def _ends(report: Report, demand: Gang | Service) -> Iterator[Advice]:
+    if not (works := must_end_first(report, demand)):
         return
-    allocations = passing_allocations(scene)
+    allocations = passing_allocations(report)
     text = f"It fits when {listed(works, 4)} end{'s' * (len(works) == 1)}"
     if ahead := [work for work in works if work not in allocations]:
         which = listed(ahead) if ahead != works else "they" if len(works) > 1 else "that job"
         text += f"; {which} must start first"
     elif (last := max(allocation.ends_at for work in works for allocation in allocations[work])) < math.inf:
-        text += f", in {duration(last - scene.now)} at the latest ({timestamp(last)})"
+        text += f", in {duration(last - report.now)} at the latest ({timestamp(last)})"
     yield Advice("WaitForEnd", f"{text}.", workloads=tuple(works))
 
 
-def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
+def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
     """Plays what a person would do: close a group's leaves, delete its replicas, and open it again."""
     services = {
-        each.ref: each for each in scene.inputs.services if each.traffic_class is TrafficClass.LATENCY
+        each.ref: each for each in report.inputs.services if each.traffic_class is TrafficClass.LATENCY
     }
     standing = [
-        (scene.wiring.site(allocation.node).reach(trial.demand.use), allocation)
-        for work in services.keys() & scene.works.keys()
-        for allocation in scene.works[work].allocations
-        if allocation.kind == SERVICE and scene.works[work].is_ours
+        (report.wiring.site(allocation.node).reach(trial.demand.use), allocation)
+        for work in services.keys() & report.works.keys()
+        for allocation in report.works[work].allocations
+        if allocation.kind == SERVICE and report.works[work].is_ours
     ]
     counts = Counter(reach.group for reach, _ in standing if reach.group)
     emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]
     for groups in [[each] for each in emptiest] + [emptiest[:n] for n in range(2, len(emptiest) + 1)]:
         moving = [allocation for reach, allocation in standing if reach.group in groups]
-        leaves = {leaf.name for r, _ in standing if r.group in groups for leaf in scene.leaves(r.footprint)}
+        leaves = {leaf.name for r, _ in standing if r.group in groups for leaf in report.leaves(r.footprint)}
         evicted = []
         for service in services.values():
             gone = Counter(allocation.node for allocation in moving if allocation.ref == service.ref)
@@ -176,7 +177,7 @@ def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
         starts, then = step.plan().starts, replace(trial, snapshot=step.snapshot)
         for service in evicted:
             nodes = (*service.running, *starts.get(service.ref, ()))
-            spread = len(scene.wiring.count_by_group(nodes, service.use))
+            spread = len(report.wiring.count_by_group(nodes, service.use))
             narrower = service.waiting and spread < min(service.min_groups, len(nodes))
             if narrower or len(nodes) < len(service.running) + service.waiting:
                 break
@@ -187,7 +188,7 @@ def _moves(scene: Scene, trial: Trial) -> Iterator[Advice]:
                 cleared = [group.partition("/")[2] for group in groups]
                 owners = tuple(sorted({allocation.ref for allocation in moving}))
                 hosts = {allocation.node for allocation in moving}
-                pods = (pod for owner in owners for pod in scene.works[owner].pods if pod.active)
+                pods = (pod for owner in owners for pod in report.works[owner].pods if pod.active)
                 text = (
                     f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
                     f"{counted(len(cleared), 'leaf group')} ({listed(cleared)}); they fit elsewhere. "
@@ -251,12 +252,12 @@ def _quotas(trial: Trial) -> Iterator[Advice]:
         yield Advice("MoreQuota", f"It fits now with {' and '.join(raises)}.")
 
 
-def _repairs(scene: Scene, trial: Trial) -> Iterator[Advice]:
-    states = [state for cell in scene.snapshot.cells.values() for state in cell.nodes.values()]
+def _repairs(report: Report, trial: Trial) -> Iterator[Advice]:
+    states = [state for cell in report.snapshot.cells.values() for state in cell.nodes.values()]
     out = sorted(s.node.name for s in states if s.node.cordoned or not s.node.ready or s.node.avoided)
     if not out:
         return
-    cluster_state = ClusterState(scene.wiring, (state.node for state in states))
+    cluster_state = ClusterState(report.wiring, (state.node for state in states))
     for state in states:
         cluster_state.set_allocations(state.node.name, state.allocations)
     for node in map(cluster_state.nodes.__getitem__, out):

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import JOBS
-from leafwise.views.scene import Scene, Work, parts
+from leafwise.records.pods import Pod
+from leafwise.records.resources import JOBS
+from leafwise.views.report import Report, WorkloadReport, parts
 
 
 def edit(work: str, spec: Json) -> str | None:
@@ -17,7 +17,7 @@ def edit(work: str, spec: Json) -> str | None:
     return _patch(work, spec) if parts(work)[0] in ("TrainingJob", "InferenceJob") else None
 
 
-def resize(scene: Scene, work: Work, workers: int) -> str | None:
+def resize(report: Report, work: WorkloadReport, workers: int) -> str | None:
     """None where the gang's size is not one field of its owner, or some of its pods run already."""
     if work.job:
         return _patch(work.name, {"workers": workers})
@@ -26,7 +26,7 @@ def resize(scene: Scene, work: Work, workers: int) -> str | None:
     if work.kind == "StatefulSet":
         return _patch(work.name, {"replicas": workers})
     with suppress(ApiError):
-        if work.kind == "Job" and (job := scene.context.client.get(JOBS, work.namespace, work.title)):
+        if work.kind == "Job" and (job := report.context.client.get(JOBS, work.namespace, work.title)):
             spec, sizes = job["spec"], {"parallelism": workers}
             # Only an Indexed Job's completions can change, and only in step with its parallelism.
             if spec.get("completionMode") == "Indexed" and spec["completions"] == spec.get("parallelism"):
@@ -45,7 +45,7 @@ def delete(pods: Iterable[Pod]) -> str | None:
     return " && ".join(commands) or None
 
 
-def resubmission(work: Work) -> str:
+def resubmission(work: WorkloadReport) -> str:
     """How an annotation is changed on other kinds than ours."""
     if work.kind in ("Gang", "Pod"):
         return "Change that in metadata.annotations of each pod, and make the pods again."

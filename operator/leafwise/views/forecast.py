@@ -3,44 +3,44 @@
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
-from leafwise.cluster.objects import timestamp
 from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.topology.sharing import who_shares
+from leafwise.records.objects import timestamp
 from leafwise.views.explanation import explanation
-from leafwise.views.rehearsal import Rehearsal
-from leafwise.views.scene import Scene, Work
+from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import spread, workers
 from leafwise.views.text import duration
 from leafwise.views.trials import must_end_first
+from leafwise.views.what_if import WhatIf
 
 _MOST_ADVISED = 5
 _MOST_WAITERS_PLAYED = 5
 
 
-def forecast(rehearsal: Rehearsal, before: Scene) -> Json:
-    """`before` is the scene from before the rehearsal applied its manifests."""
-    after = Scene(rehearsal.reader.view(), before.now)
-    planned = list(dict.fromkeys(rehearsal.works))
+def forecast(what_if: WhatIf, before: Report) -> Json:
+    """`before` is the report from before the what_if applied its manifests."""
+    after = Report(what_if.reader.view(), before.now)
+    planned = list(dict.fromkeys(what_if.works))
     workloads, advised = [], 0
     for name in planned:
-        work = after.works.get(name) or Work(name=name)
-        if name in rehearsal.refused:
-            work.wait, work.demand = rehearsal.refused[name], None
+        work = after.works.get(name) or WorkloadReport(name=name)
+        if name in what_if.refused:
+            work.wait, work.demand = what_if.refused[name], None
         advised += work.wait is not None
         workloads.append(_outcome(after, work, advise=advised <= _MOST_ADVISED))
     return {"workloads": workloads, "effects": list(_effects(before, after, planned))}
 
 
-def _outcome(scene: Scene, work: Work, *, advise: bool) -> Json:
-    told = explanation(scene, work, with_advice=advise)
+def _outcome(report: Report, work: WorkloadReport, *, advise: bool) -> Json:
+    told = explanation(report, work, with_advice=advise)
     found = {key: told[key] for key in ("name", "class", "wait", "advice")}
-    demand, plan = work.demand, scene.plan
+    demand, plan = work.demand, report.plan
     nodes = demand and (plan.starts.get(demand.ref) or plan.nominations.get(demand.ref))
     if demand and nodes:
         is_gang = isinstance(demand, Gang)
         found["placement"] = spread(
-            scene, workers(demand, nodes) if isinstance(demand, Gang) else nodes, demand.use
+            report, workers(demand, nodes) if isinstance(demand, Gang) else nodes, demand.use
         )
         found["nodes"] = list(nodes)
         outcome = "Starts" if not work.wait else "StartsOnceCleared" if is_gang else "StartsInPart"
@@ -49,7 +49,7 @@ def _outcome(scene: Scene, work: Work, *, advise: bool) -> Json:
     return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(work.name, 0)}
 
 
-def _effects(before: Scene, after: Scene, planned: list[str]) -> Iterator[Json]:
+def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json]:
     def effect(kind: str, work: str, text: str) -> Json:
         return {"effect": kind, "workload": work, "message": f"{work} {text}."}
 
@@ -77,7 +77,7 @@ def _effects(before: Scene, after: Scene, planned: list[str]) -> Iterator[Json]:
             yield effect("Delayed", old.name, text)
 
 
-def _delay(after: Scene, old: Work, new: Work, suspects: list[str]) -> str:
+def _delay(after: Report, old: WorkloadReport, new: WorkloadReport, suspects: list[str]) -> str:
     if not new.wait:
         return ""
     if not old.wait:

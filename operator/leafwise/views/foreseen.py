@@ -8,9 +8,9 @@ from leafwise.api.base import Json
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.inference import MAX_REPLICAS, InferenceJobSpec
 from leafwise.cluster.membership import JOBSET, KUBEFLOW, LWS
-from leafwise.cluster.objects import Object
 from leafwise.controllers.adopted.kinds import KINDS, PodGroup
-from leafwise.controllers.inference.manifests import replica_template
+from leafwise.integrations.inference_manifests import replica_template
+from leafwise.records.objects import Object
 
 MAKE_PODS = {"InferenceJob", "Deployment", "Pod", *KINDS}
 _HASH = "planned"

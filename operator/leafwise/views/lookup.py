@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from leafwise.placement.pending.reasons import listed
 from leafwise.views.errors import ViewError
-from leafwise.views.scene import Work, parts
+from leafwise.views.report import WorkloadReport, parts
 
 _SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "trainjob": "jobset"}
 
@@ -49,7 +49,7 @@ def find_work(works: Collection[str], typed: str, namespace: str) -> str:
     raise ViewError(missing + (did_you_mean(typed, titles) or others))
 
 
-def find_work_or_owner(works: Mapping[str, Work], typed: str, namespace: str) -> Work:
+def find_work_or_owner(works: Mapping[str, WorkloadReport], typed: str, namespace: str) -> WorkloadReport:
     """It also takes the name of one of its pods, alone or as pod/NAME or NAMESPACE/NAME."""
     first, _, name = typed.rpartition("/")
     if not matching(works, typed, namespace):

@@ -7,7 +7,7 @@ from leafwise.fabric.names import label_value
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import did_you_mean, find_work, matching
 from leafwise.views.overview import total
-from leafwise.views.scene import parts
+from leafwise.views.report import parts
 
 _PLACES = ("node", "group", "leaf")
 

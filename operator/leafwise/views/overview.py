@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.cluster.objects import timestamp
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.demands import Gang, PendingReason, PodSet
@@ -16,33 +15,34 @@ from leafwise.placement.snapshot.cells import NodeState
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf
 from leafwise.placement.topology.gangs import most_that_fit
 from leafwise.placement.topology.sharing import shared_leaves
-from leafwise.views.scene import Scene, Work, brief, work_of
+from leafwise.records.objects import timestamp
+from leafwise.views.report import Report, WorkloadReport, brief, work_of
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
 
 
-def overview(scene: Scene) -> Json:
-    tolerations = tuple(Toleration(key, "Exists") for key in scene.context.settings.accelerators)
-    states = [state for cell in scene.snapshot.cells.values() for state in cell.nodes.values()]
+def overview(report: Report) -> Json:
+    tolerations = tuple(Toleration(key, "Exists") for key in report.context.settings.accelerators)
+    states = [state for cell in report.snapshot.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
-    nodes = {state.node.name: _node(scene, state, tolerations) for state in states}
-    fence = scene.cycle.snapshot.fence(TrafficClass.LATENCY, PRESENT | SERVING)
+    nodes = {state.node.name: _node(report, state, tolerations) for state in states}
+    fence = report.cycle.snapshot.fence(TrafficClass.LATENCY, PRESENT | SERVING)
     for name, node in nodes.items():
-        if scene.wiring.site(name).reach(COMPUTE_ONLY).footprint & fence:
+        if report.wiring.site(name).reach(COMPUTE_ONLY).footprint & fence:
             node["onInferenceLeaves"] = True
     unwired = [
-        s.node.name for s in states if s.node.accelerators and not scene.wiring.site(s.node.name).ports
+        s.node.name for s in states if s.node.accelerators and not report.wiring.site(s.node.name).ports
     ]
-    footprints = {name: scene.footprint(work.allocations) for name, work in scene.works.items()}
-    graphs = sorted(scene.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
+    footprints = {name: report.footprint(work.allocations) for name, work in report.works.items()}
+    graphs = sorted(report.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
     return {
         "gpus": total(nodes.values()),
-        "largestGang": _largest_gang(scene, [state.node for state in states], tolerations),
-        "fabrics": [_fabric(scene, graph, nodes, footprints) for graph in graphs],
-        "problems": _problems(scene),
+        "largestGang": _largest_gang(report, [state.node for state in states], tolerations),
+        "fabrics": [_fabric(report, graph, nodes, footprints) for graph in graphs],
+        "problems": _problems(report),
         "unwiredNodes": [nodes[name] for name in unwired],
-        "workloads": [summary(work) for work in scene.works.values()],
+        "workloads": [summary(work) for work in report.works.values()],
     }
 
 
@@ -53,7 +53,7 @@ def total(parts: Iterable[Json]) -> dict[str, int]:
     return {use: counts[use] for use in USES}
 
 
-def summary(work: Work) -> Json:
+def summary(work: WorkloadReport) -> Json:
     return {
         "name": work.name,
         "state": work.state,
@@ -83,14 +83,14 @@ def _wait(wait: PendingReason) -> Json:
     return found | {"summary": wait.shortage.summary, "nodes": wait.shortage.tally.nodes, "causes": causes}
 
 
-def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
+def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
     node, gpus = state.node, Counter[str]()
     for allocation in state.allocations:
         if allocation.kind & PRESENT:
             gpus[_USE_OF[allocation.traffic_class]] += allocation.requirements.accelerators
     used = gpus.total()
     left = max(node.accelerators - used, 0)
-    planned = (scene.cycle.snapshot.state(node.name) or state).allocations
+    planned = (report.cycle.snapshot.state(node.name) or state).allocations
     trouble = refusal(node, PodRequirements((), tolerations=tolerations))
     promised = min(sum(allocation.requirements.accelerators for allocation in planned) - used, left)
     serving = sum(c.requirements.accelerators for c in planned if c.traffic_class is TrafficClass.LATENCY)
@@ -102,7 +102,7 @@ def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -
         "name": node.name,
         "gpus": dict(+gpus),
         "trouble": trouble,
-        "workloads": sorted(present & scene.works.keys()),
+        "workloads": sorted(present & report.works.keys()),
         "reservedFor": sorted(
             {work_of(c.ref) for c in planned if not c.kind & PRESENT or c.ref not in present}
         ),
@@ -110,12 +110,12 @@ def _node(scene: Scene, state: NodeState, tolerations: tuple[Toleration, ...]) -
 
 
 def _fabric(
-    scene: Scene, graph: FabricGraph, nodes: dict[str, Json], footprints: dict[str, list[Leaf]]
+    report: Report, graph: FabricGraph, nodes: dict[str, Json], footprints: dict[str, list[Leaf]]
 ) -> Json:
     members: dict[str, dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
     cabled: set[str] = set()
     for name, node in nodes.items():
-        owner, attachment = scene.wiring.site(name).ports.get(graph.role, (None, None))
+        owner, attachment = report.wiring.site(name).ports.get(graph.role, (None, None))
         if owner is graph and attachment:
             cabled.update(attachment.leaves)
             usual = attachment.leaves == graph.group_leaves[attachment.group]
@@ -130,7 +130,7 @@ def _fabric(
         ]
         spines.append({"name": spine, "gpus": total(groups), "groups": groups})
         cabled.update(leaf for group in members[spine] for leaf in graph.group_leaves[group])
-    stored = scene.context.cache.fabrics.get(("", graph.name))
+    stored = report.context.cache.fabrics.get(("", graph.name))
     status = stored.status if stored else {}
     degraded = status.get("degradedLinks", [])
     return {
@@ -141,7 +141,7 @@ def _fabric(
         "rails": list(graph.rails),
         "gpus": total(spines),
         "spines": spines,
-        "leaves": _leaves(scene, graph, cabled - {""}, footprints, {link.get("leaf") for link in degraded}),
+        "leaves": _leaves(report, graph, cabled - {""}, footprints, {link.get("leaf") for link in degraded}),
         "findingCount": status.get("findingCount"),
         "findings": status.get("findings", []),
         "degradedLinkCount": status.get("degradedLinkCount"),
@@ -150,18 +150,18 @@ def _fabric(
 
 
 def _leaves(
-    scene: Scene, graph: FabricGraph, names: set[str], footprints: dict[str, list[Leaf]], degraded: set[str]
+    report: Report, graph: FabricGraph, names: set[str], footprints: dict[str, list[Leaf]], degraded: set[str]
 ) -> list[Json]:
     users: dict[Leaf, list[str]] = defaultdict(list)
     load: dict[str, float] = defaultdict(float)
     for work, leaves in footprints.items():
         for leaf in leaves:
             users[leaf].append(work)
-        if (forecast := scene.context.predictions.of(work)) and forecast.fabric == graph.name:
+        if (forecast := report.context.predictions.of(work)) and forecast.fabric == graph.name:
             for name, share in forecast.uplink_shares.items():
                 load[name] += share
-    shared = set(scene.leaves(shared_leaves(scene.snapshot)))
-    closed = set(scene.leaves(scene.wiring.named(scene.policy.closed_leaves)))
+    shared = set(report.leaves(shared_leaves(report.snapshot)))
+    closed = set(report.leaves(report.wiring.named(report.policy.closed_leaves)))
     return [
         {
             "name": leaf.name,
@@ -177,24 +177,24 @@ def _leaves(
     ]
 
 
-def _problems(scene: Scene) -> list[Json]:
+def _problems(report: Report) -> list[Json]:
     """Of Fabrics that are not in use as they are written."""
     return [
         {"fabric": fabric.name, **brief(ready)}
-        for fabric in scene.context.cache.fabrics
+        for fabric in report.context.cache.fabrics
         if (ready := fabric.condition("Ready")).get("status") == "False"
     ]
 
 
-def _largest_gang(scene: Scene, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
+def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
     """Of bulk workers that each take all accelerators of the commonest kind of node, and share no leaf."""
     kinds = Counter(
         (resource, node.allocatable[resource])
         for node in nodes
-        for resource in scene.context.settings.accelerators
+        for resource in report.context.settings.accelerators
         if node.allocatable.get(resource)
     )
-    if not kinds or scene.wiring.lacks(COMPUTE_ONLY):
+    if not kinds or report.wiring.lacks(COMPUTE_ONLY):
         return None
     (resource, count), _ = kinds.most_common(1)[0]
     pods = PodSet(1, PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations))
@@ -203,10 +203,10 @@ def _largest_gang(scene: Scene, nodes: list[Node], tolerations: tuple[Toleration
         gang = Gang(
             ref="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
         )
-        node_filter = scene.cycle.node_filter(
+        node_filter = report.cycle.node_filter(
             gang, pods.requirements, FOR_PREEMPTIBLE if borrows else FOR_NON_PREEMPTIBLE
         )
-        return most_that_fit(scene.cycle.snapshot, gang, node_filter)
+        return most_that_fit(report.cycle.snapshot, gang, node_filter)
 
     return {
         "gpusPerWorker": count,

@@ -9,22 +9,22 @@ from typing import TypeVar
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.cluster.cache import Cache
 from leafwise.cluster.client import ApiError, Client
 from leafwise.cluster.membership import is_generated, membership
-from leafwise.cluster.objects import Record, work_name
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.store import Store
 from leafwise.cluster.watch import list_records
 from leafwise.controllers.context import Settings
 from leafwise.controllers.offline import explained
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import read_shortage
+from leafwise.records.objects import Record, work_name
+from leafwise.records.pods import Pod
+from leafwise.records.store import Store
+from leafwise.records.stores import Cache
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import find_work_or_owner
-from leafwise.views.neglect import gate_notes, operator_notes, unattended_since
+from leafwise.views.operator_checks import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
-from leafwise.views.scene import Work
+from leafwise.views.report import WorkloadReport
 
 R = TypeVar("R", bound=Record)
 
@@ -34,7 +34,9 @@ _NOTE = (
 )
 
 
-def workloads_in(client: Client, namespace: str, accelerators: Collection[str] = ()) -> dict[str, Work]:
+def workloads_in(
+    client: Client, namespace: str, accelerators: Collection[str] = ()
+) -> dict[str, WorkloadReport]:
     cache, refused = Cache(accelerators, Settings.stuck_after), []
 
     def listed(store: Store[R]) -> list[R]:
@@ -50,11 +52,11 @@ def workloads_in(client: Client, namespace: str, accelerators: Collection[str] =
     for pod in listed(cache.pods):
         if names.CLASS_LABEL in pod.labels or pod.conditions or is_generated(pod):
             pods[membership(pod).ref].append(pod)
-    works = {name: Work(name=name, pods=its) for name, its in pods.items()}
+    works = {name: WorkloadReport(name=name, pods=its) for name, its in pods.items()}
     for store in (cache.training_jobs, cache.inference_jobs):
         for job in listed(store):
             name = work_name(store.resource.kind, job.key)
-            works[name] = Work(name=name, job=job, pods=pods[name])
+            works[name] = WorkloadReport(name=name, job=job, pods=pods[name])
     if refused and not works:
         what = refused[-1].resource.plural
         raise ViewError(f"no permission to list {what} in namespace {namespace}: name your own with -n")
@@ -65,7 +67,7 @@ def as_the_operator_says(client: Client, typed: str, namespace: str, accelerator
     return account_of(find_work_or_owner(workloads_in(client, namespace, accelerators), typed, namespace))
 
 
-def account_of(work: Work) -> Json:
+def account_of(work: WorkloadReport) -> Json:
     status = work.job.status if work.job else {}
     admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":

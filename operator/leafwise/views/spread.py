@@ -8,18 +8,18 @@ from itertools import pairwise
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level, TrainingJobSpec
-from leafwise.cluster.shapes import full_requirements
 from leafwise.fabric.hostlist import compress
 from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER, FOR_NON_PREEMPTIBLE, FOR_PREEMPTIBLE
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.gangs import place_gang
-from leafwise.views.scene import Scene, Work
+from leafwise.records.requirements import full_requirements
+from leafwise.views.report import Report, WorkloadReport
 
 
-def spread(scene: Scene, nodes: Sequence[str], use: NetworkUse) -> Json:
+def spread(report: Report, nodes: Sequence[str], use: NetworkUse) -> Json:
     """`nodes` has one entry for each pod, in rank order where they have ranks."""
-    reaches = [scene.wiring.site(node).reach(use) for node in nodes]
+    reaches = [report.wiring.site(node).reach(use) for node in nodes]
     members: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node, reach in zip(nodes, reaches, strict=True):
         members[reach.spine, reach.group].append(node)
@@ -42,45 +42,45 @@ def spread(scene: Scene, nodes: Sequence[str], use: NetworkUse) -> Json:
     }
 
 
-def alternatives(scene: Scene, work: Work) -> Json:
+def alternatives(report: Report, work: WorkloadReport) -> Json:
     """For a running gang: its spread on an empty cluster, and if it gave its nodes back and began again."""
-    running = next((each for each in scene.inputs.running if each.gang.ref == work.name), None)
+    running = next((each for each in report.inputs.running if each.gang.ref == work.name), None)
     if running is None:
         return {}
-    gang = _as_asked(scene, work, running.gang)
-    node_filter = scene.cycle.node_filter(
+    gang = _as_asked(report, work, running.gang)
+    node_filter = report.cycle.node_filter(
         gang, gang.main.requirements, FOR_PREEMPTIBLE if gang.preemptible else FOR_NON_PREEMPTIBLE
     )
     best = place_gang(
-        scene.snapshot, gang, node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+        report.snapshot, gang, node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
     )
     # A bound pod is cached without its selectors, so only our own kind is known well enough to place again.
     left = (
-        scene.cycle.snapshot.changed(removed=work.allocations)
-        if work.job and not scene.plan.evictions
+        report.cycle.snapshot.changed(removed=work.allocations)
+        if work.job and not report.plan.evictions
         else None
     )
     again = left and place_gang(left, gang, node_filter)
     found = {"onAnEmptyCluster": best, "ifRestartedNow": again}
-    return {key: spread(scene, workers(gang, nodes), gang.use) for key, nodes in found.items() if nodes}
+    return {key: spread(report, workers(gang, nodes), gang.use) for key, nodes in found.items() if nodes}
 
 
 def workers(gang: Gang, nodes: Sequence[str]) -> list[str]:
     return [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.auxiliary]
 
 
-def use_of(work: Work) -> NetworkUse:
+def use_of(work: WorkloadReport) -> NetworkUse:
     classed = (
         allocation for allocation in work.allocations if allocation.traffic_class is not TrafficClass.LIGHT
     )
     return next(classed, work.allocations[0]).use
 
 
-def _as_asked(scene: Scene, work: Work, gang: Gang) -> Gang:
+def _as_asked(report: Report, work: WorkloadReport, gang: Gang) -> Gang:
     if work.job is None:
         return gang
     spec = TrainingJobSpec.model_validate(work.job.spec)
-    asked = full_requirements({"metadata": {}, **spec.template}, scene.context.settings.accelerators)
+    asked = full_requirements({"metadata": {}, **spec.template}, report.context.settings.accelerators)
     return replace(
         gang,
         pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.requirements.requests)),),

@@ -8,7 +8,7 @@ from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.allocations import PASSING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.subsets import cheapest_subset
-from leafwise.views.scene import Scene
+from leafwise.views.report import Report
 
 # A plan is quick, but a search among a thousand jobs could ask for thousands.
 _MOST_PLANS_IN_A_SEARCH = 150
@@ -23,8 +23,8 @@ class Trial:
     demand: Gang | Service
 
     @classmethod
-    def of(cls, scene: Scene, demand: Gang | Service) -> "Trial":
-        return cls(scene.snapshot, scene.inputs, scene.policy, scene.now, demand)
+    def of(cls, report: Report, demand: Gang | Service) -> "Trial":
+        return cls(report.snapshot, report.inputs, report.policy, report.now, demand)
 
     def asking(self, demand: Gang | Service) -> "Trial":
         """With this in the place of the demand of its name."""
@@ -56,18 +56,18 @@ class Trial:
         return made if len(made.starts.get(work, ())) >= self.demand.waiting else None
 
 
-def _starting_allocations(scene: Scene) -> dict[str, list[Allocation]]:
+def _starting_allocations(report: Report) -> dict[str, list[Allocation]]:
     return {
-        gang.ref: gang.allocations(nodes, ends_at=scene.now + gang.longest_run)
-        for gang in scene.inputs.gangs
-        if (nodes := scene.plan.starts.get(gang.ref)) and gang.kind & PASSING
+        gang.ref: gang.allocations(nodes, ends_at=report.now + gang.longest_run)
+        for gang in report.inputs.gangs
+        if (nodes := report.plan.starts.get(gang.ref)) and gang.kind & PASSING
     }
 
 
-def passing_allocations(scene: Scene) -> dict[str, list[Allocation]]:
+def passing_allocations(report: Report) -> dict[str, list[Allocation]]:
     """By work, the claims that will end by themselves, with those of the gangs that start in this plan."""
-    allocations = _starting_allocations(scene)
-    for cell in scene.snapshot.cells.values():
+    allocations = _starting_allocations(report)
+    for cell in report.snapshot.cells.values():
         for state in cell.nodes.values():
             for allocation in state.allocations:
                 if allocation.kind & PASSING:
@@ -75,12 +75,12 @@ def passing_allocations(scene: Scene) -> dict[str, list[Allocation]]:
     return allocations
 
 
-def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
+def must_end_first(report: Report, demand: Gang | Service) -> list[str]:
     """A smallest set of jobs, running or ahead in line, whose end would start it. Empty if there is none."""
-    allocations, starting = passing_allocations(scene), _starting_allocations(scene)
+    allocations, starting = passing_allocations(report), _starting_allocations(report)
     # What starts now will be on its nodes by the time that anything ends, whatever its place in line.
-    started = scene.snapshot.changed(allocation for its in starting.values() for allocation in its)
-    trial = replace(Trial.of(scene, demand).after(starting, ()), snapshot=started)
+    started = report.snapshot.changed(allocation for its in starting.values() for allocation in its)
+    trial = replace(Trial.of(report, demand).after(starting, ()), snapshot=started)
     allocations.pop(demand.ref, None)
     ends = {work: max(allocation.ends_at for allocation in its) for work, its in allocations.items()}
     gpus = {
@@ -89,7 +89,7 @@ def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
     }
     others = [
         each.ref
-        for each in sorted(scene.inputs.gangs, key=lambda each: each.queue_order)
+        for each in sorted(report.inputs.gangs, key=lambda each: each.queue_order)
         if each.ref not in allocations and each.queue_order < demand.queue_order
     ]
     plans = 0
@@ -107,7 +107,7 @@ def must_end_first(scene: Scene, demand: Gang | Service) -> list[str]:
         return (unstarted, last, len(works), sum(gpus.get(work, 0) for work in works))
 
     def place(work: str) -> tuple[str, str]:
-        reach = scene.wiring.site(allocations[work][0].node).reach(demand.use)
+        reach = report.wiring.site(allocations[work][0].node).reach(demand.use)
         return reach.spine, reach.group
 
     soonest = sorted(allocations, key=lambda work: (ends[work], -gpus[work], work))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from leafwise.api.base import Json
 from leafwise.views.lookup import as_typed
-from leafwise.views.scene import parts
+from leafwise.views.report import parts
 from leafwise.views.text import wrapped
 
 

@@ -4,7 +4,6 @@ from functools import partial
 
 from leafwise.api.placement import GangState
 from leafwise.cluster.membership import Membership
-from leafwise.cluster.objects import Object
 from leafwise.controllers.adopted.lifecycle import Lifecycle, member_of, placement_key
 from leafwise.controllers.adopted.members import Members
 from leafwise.controllers.adopted.notices import Notices
@@ -16,6 +15,7 @@ from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.family import Family
 from leafwise.controllers.placements import Placements
 from leafwise.placement.demands import Eviction, SchedulingResult
+from leafwise.records.objects import Object
 
 
 class AdoptedGangs(Family[Membership, TrackedGang]):

@@ -9,8 +9,8 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.cluster.membership import JOBSET, KUBEFLOW, LWS
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import JOBS, Resource
+from leafwise.records.pods import Pod
+from leafwise.records.resources import JOBS, Resource
 
 _ALL = MAX_GANG_SIZE
 _EXCLUSIVE_JOBS = "alpha.jobset.sigs.k8s.io/exclusive-topology"

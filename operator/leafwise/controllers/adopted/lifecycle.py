@@ -13,8 +13,6 @@ from typing import Any
 from leafwise.api import names
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.cluster.membership import Membership
-from leafwise.cluster.objects import Key, Object, timestamp
-from leafwise.cluster.pods import Pod
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.adopted.lineup import Seat
 from leafwise.controllers.adopted.notices import Notices
@@ -27,6 +25,8 @@ from leafwise.controllers.previews import digest
 from leafwise.placement.demands import Gang
 from leafwise.placement.fit.recheck import obstacle
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import Key, Object, timestamp
+from leafwise.records.pods import Pod
 
 # How long suspending the owner, or else eviction, has to remove a gang's pods before they are deleted.
 _GENTLE_SECONDS = 10

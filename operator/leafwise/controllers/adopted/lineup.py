@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leafwise.api import names
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.kinds import PodGroup, Roster
+from leafwise.records.pods import Pod
 
 
 @dataclass(frozen=True, slots=True)

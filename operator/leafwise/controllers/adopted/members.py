@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 from leafwise.api import names
 from leafwise.cluster.membership import Membership, is_generated, membership
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.kinds import forms_gang
 from leafwise.controllers.context import Context
+from leafwise.records.pods import Pod
 
 
 class Members:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 from leafwise.api import names
 from leafwise.cluster.client import STRATEGIC
-from leafwise.cluster.objects import timestamp
-from leafwise.cluster.pods import Pod, PodCondition
-from leafwise.cluster.resources import PODS
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.adopted.owners import Owner
-from leafwise.controllers.adopted.spelling import misspelt
 from leafwise.controllers.context import Context
 from leafwise.controllers.telemetry.conditions import LINKS_HEALTHY
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import clipped, listed
+from leafwise.records.objects import timestamp
+from leafwise.records.pods import Pod, PodCondition
+from leafwise.records.resources import PODS
+from leafwise.workload.spelling import misspelt
 
 # Every pod of a gang gets each new reason, but only this many get each new wording of it.
 _KEPT_CURRENT = 8

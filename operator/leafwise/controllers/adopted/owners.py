@@ -8,13 +8,13 @@ from functools import cached_property, reduce
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.cluster import objects
 from leafwise.cluster.client import Client
 from leafwise.cluster.membership import Membership
-from leafwise.cluster.objects import Object
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import Resource
 from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
+from leafwise.records import objects
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+from leafwise.records.resources import Resource
 
 _ENDED = ("Complete", "Completed", "Succeeded", "Failed")
 # An owner that is still making its pods is read no more often.

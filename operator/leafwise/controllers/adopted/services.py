@@ -8,10 +8,6 @@ from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.cluster.membership import Membership, colocation
-from leafwise.cluster.objects import Key
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import PODS
-from leafwise.cluster.shapes import full_requirements
 from leafwise.controllers.adopted.members import Members
 from leafwise.controllers.adopted.notices import Notices, other_gates
 from leafwise.controllers.adopted.wishes import Unplaceable, read_wishes
@@ -21,6 +17,10 @@ from leafwise.controllers.replicas import Replicas
 from leafwise.placement.demands import Eviction, PendingReason, SchedulingResult, Service
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC
+from leafwise.records.objects import Key
+from leafwise.records.pods import Pod
+from leafwise.records.requirements import full_requirements
+from leafwise.records.resources import PODS
 
 
 @dataclass(kw_only=True)

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 
 from leafwise.api.placement import GangState
 from leafwise.cluster.membership import Membership
-from leafwise.cluster.objects import timestamp
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.lineup import Seat
 from leafwise.controllers.adopted.notices import other_gates
 from leafwise.controllers.adopted.owners import OwnerReader
@@ -19,6 +17,8 @@ from leafwise.controllers.predictions import Sender
 from leafwise.placement.demands import Gang, PendingReason, Running
 from leafwise.placement.pending.reasons import counted
 from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.records.objects import timestamp
+from leafwise.records.pods import Pod
 
 # A gang is not called incomplete until its newest pod is this old.
 _SETTLE_SECONDS = 3

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from leafwise.api.base import Json
-from leafwise.cluster.objects import Object
-from leafwise.cluster.shapes import full_requirements
 from leafwise.controllers.adopted.wishes import Unplaceable
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import Preview, Previews, digest
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.records.objects import Object
+from leafwise.records.requirements import full_requirements
 
 
 class Needs(NamedTuple):

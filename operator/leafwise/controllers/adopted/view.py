@@ -15,7 +15,6 @@ from leafwise.api.placement import GangState
 from leafwise.api.traffic import Traffic
 from leafwise.api.training import Level
 from leafwise.cluster.membership import Membership, colocation
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.kinds import KINDS, Roster, of_size
 from leafwise.controllers.adopted.lineup import Seat, line_up
 from leafwise.controllers.adopted.owners import Owner
@@ -28,6 +27,7 @@ from leafwise.fabric.labels import label_prefix
 from leafwise.placement.demands import Gang, PodSet, Running, classify
 from leafwise.placement.fit.requirements import Requirement
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.pods import Pod
 
 _GRACE_SECONDS = 30
 _PREFIX = label_prefix(Role.COMPUTE)

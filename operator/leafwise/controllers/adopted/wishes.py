@@ -8,8 +8,8 @@ from leafwise.api import names
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.network import MAX_RAILS, Network, Role
 from leafwise.api.training import Level
-from leafwise.cluster.stamps import parse_use
 from leafwise.placement.demands import PendingReason
+from leafwise.records.stamps import parse_use
 
 T = TypeVar("T")
 

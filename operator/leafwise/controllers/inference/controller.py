@@ -6,17 +6,17 @@ from functools import partial
 from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec
 from leafwise.cluster.client import APPLY, ApiError
-from leafwise.cluster.objects import Key, Object
-from leafwise.cluster.resources import DEPLOYMENTS, INFERENCE_JOBS
 from leafwise.controllers.context import Context, Requests
-from leafwise.controllers.inference import manifests
 from leafwise.controllers.inference.status import class_of, status_of
 from leafwise.controllers.own_kinds import OwnKind
 from leafwise.controllers.previews import OVER_QUOTA, Preview, Previews, Refusal, refusal
 from leafwise.controllers.replicas import Replicas
+from leafwise.integrations import inference_manifests as manifests
 from leafwise.placement.demands import Eviction, PendingReason, SchedulingResult, Service
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.objects import Key, Object
+from leafwise.records.resources import DEPLOYMENTS, INFERENCE_JOBS
 
 _RETRY_SECONDS = 5
 

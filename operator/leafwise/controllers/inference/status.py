@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec, InferenceJobStatus
 from leafwise.api.network import TrafficClass
-from leafwise.cluster.objects import Object, work_name
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import INFERENCE_JOBS
 from leafwise.controllers.context import Context
 from leafwise.controllers.previews import refusal
 from leafwise.controllers.reporting import Verdict
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import Object, work_name
+from leafwise.records.pods import Pod
+from leafwise.records.resources import INFERENCE_JOBS
 
 _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from leafwise.cluster.objects import timestamp
 from leafwise.controllers.reporting import Verdict
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import timestamp
 from leafwise.telemetry.diagnosis import Bottleneck, Diagnosis
 from leafwise.telemetry.faults import Fault
 from leafwise.telemetry.signals import origins

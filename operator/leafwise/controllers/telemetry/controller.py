@@ -8,13 +8,13 @@ from functools import partial
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import DegradedLink
-from leafwise.cluster.objects import Object, work_name
 from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.telemetry.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, unavailable
 from leafwise.controllers.telemetry.inventory import take_inventory
 from leafwise.controllers.telemetry.poller import SICK_NODE, FabricLinks, Poll, Poller
+from leafwise.records.objects import Object, work_name
 from leafwise.telemetry.inventory import Inventory
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.source import Source

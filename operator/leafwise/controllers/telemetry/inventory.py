@@ -8,9 +8,9 @@ from leafwise.api import names
 from leafwise.api.inference import Slo
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Phase
-from leafwise.cluster.objects import Key, seconds, work_name
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.context import Context
+from leafwise.records.objects import Key, seconds, work_name
+from leafwise.records.pods import Pod
 from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork
 from leafwise.telemetry.survey import BYTES_PER_GBIT
 

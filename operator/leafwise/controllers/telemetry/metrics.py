@@ -11,7 +11,6 @@ from prometheus_client.registry import Collector
 
 from leafwise.api.network import TrafficClass
 from leafwise.cluster.client import ApiError
-from leafwise.cluster.objects import work_name
 from leafwise.cluster.watch import Post
 from leafwise.controllers.context import Context
 from leafwise.controllers.telemetry.controller import Telemetry
@@ -20,6 +19,7 @@ from leafwise.placement.snapshot.allocations import PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC
 from leafwise.placement.topology.sharing import shared_leaves
+from leafwise.records.objects import work_name
 
 _LONGEST_WAIT_SECONDS = 5
 

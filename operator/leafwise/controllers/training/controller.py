@@ -6,11 +6,6 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.placement import GangState
 from leafwise.api.training import TrainingJobSpec
-from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, Object, timestamp
-from leafwise.cluster.pods import Pod, is_routine
-from leafwise.cluster.resources import TRAINING_JOBS
-from leafwise.cluster.store import Index
 from leafwise.controllers.context import Context, Requests
 from leafwise.controllers.endings import EVICTIONS, SPARED_SECONDS, Ending
 from leafwise.controllers.own_kinds import OwnKind
@@ -19,11 +14,16 @@ from leafwise.controllers.predictions import Sender
 from leafwise.controllers.previews import Preview, Previews, Refusal
 from leafwise.controllers.training.demand import reserved_claims, running_gang, sender_of, waiting_gang
 from leafwise.controllers.training.lifecycle import Lifecycle, is_final
-from leafwise.controllers.training.manifests import worker_template
 from leafwise.controllers.training.records import Records
 from leafwise.controllers.training.status import status_of
 from leafwise.controllers.training.view import JobView
+from leafwise.integrations.training_manifests import worker_template
 from leafwise.placement.demands import Eviction, Gang, PendingReason, QuotaItem, Running, SchedulingResult
+from leafwise.records.nodes import NodeRecord
+from leafwise.records.objects import Key, Object, timestamp
+from leafwise.records.pods import Pod, is_routine
+from leafwise.records.resources import TRAINING_JOBS
+from leafwise.records.store import Index
 
 _MOST_STEPS = 4
 _FINISHING_SECONDS = 3

@@ -16,19 +16,19 @@ from leafwise.api.base import Json
 from leafwise.api.placement import GangState
 from leafwise.api.training import Phase
 from leafwise.cluster.client import ApiError
-from leafwise.cluster.objects import Object
-from leafwise.cluster.resources import JOBS, SERVICES, TRAINING_JOBS, Resource
 from leafwise.cluster.watch import list_records
 from leafwise.cluster.writer import Lane
 from leafwise.controllers import endings
 from leafwise.controllers.context import Context
 from leafwise.controllers.endings import Ending
 from leafwise.controllers.placements import ADMITTED, Placement, Placements
-from leafwise.controllers.training import manifests
 from leafwise.controllers.training.demand import reserved_claims
 from leafwise.controllers.training.view import JobView
+from leafwise.integrations import training_manifests as manifests
 from leafwise.placement.fit.recheck import obstacle
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import Object
+from leafwise.records.resources import JOBS, SERVICES, TRAINING_JOBS, Resource
 
 COMPLETED = "Completed"
 SUSPENDED = "Suspended"

@@ -4,14 +4,14 @@ from typing import Any
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
-from leafwise.cluster.objects import owned_metadata, timestamp
-from leafwise.cluster.resources import TRAINING_JOBS
-from leafwise.cluster.stamps import stamped_allocation
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import Placements
 from leafwise.controllers.training.view import JobView
 from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import owned_metadata, timestamp
+from leafwise.records.resources import TRAINING_JOBS
+from leafwise.records.stamps import stamped_allocation
 
 
 class Records:

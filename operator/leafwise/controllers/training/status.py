@@ -3,7 +3,6 @@
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.training import Phase, TrainingJobStatus
-from leafwise.cluster.objects import timestamp
 from leafwise.controllers.context import Context
 from leafwise.controllers.placements import ADMITTED, Placement
 from leafwise.controllers.reporting import Verdict
@@ -12,6 +11,7 @@ from leafwise.controllers.training.view import JobView
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.objects import timestamp
 
 
 def status_of(

@@ -6,12 +6,12 @@ from functools import cached_property
 from leafwise.api import names
 from leafwise.api.placement import GangState
 from leafwise.api.training import GANG_FIELDS, Phase, TrainingJobSpec
-from leafwise.cluster.objects import Object, seconds, work_name
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.resources import TRAINING_JOBS
 from leafwise.controllers.placements import Placement
 from leafwise.controllers.previews import digest
-from leafwise.controllers.training.manifests import job_name
+from leafwise.integrations.training_manifests import job_name
+from leafwise.records.objects import Object, seconds, work_name
+from leafwise.records.pods import Pod
+from leafwise.records.resources import TRAINING_JOBS
 
 DEFAULT_GRACE_SECONDS = 30
 

@@ -1,5 +1,6 @@
 """Causes of a wait that no count of nodes shows."""
 
+from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, PendingReason
 from leafwise.placement.fit.node_filter import NodeFilter
@@ -18,7 +19,7 @@ def with_hints(
 
 
 def _surge(cycle: CycleState, pending: PendingReason) -> str:
-    if pending.reason != "RoomReserved" or not pending.shortage:
+    if pending.reason is not Reason.ROOM_RESERVED or not pending.shortage:
         return ""
     for service in cycle.inputs.services:
         if (

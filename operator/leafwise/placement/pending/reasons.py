@@ -8,11 +8,18 @@ from typing import NamedTuple
 
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
-from leafwise.placement.demands import Cause, Demand, Gang, PendingReason, Service, Shortage, Tally
+from leafwise.placement.demands import Cause, Demand, Gang, MoreNodes, PendingReason, Service, Shortage, Tally
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements, refusal
-from leafwise.placement.pending.shortfall import LEVELS, nodes_for_gang, nodes_for_replicas, oversize
+from leafwise.placement.pending.shortfall import (
+    LEVELS,
+    in_words,
+    nodes_for_gang,
+    nodes_for_replicas,
+    oversize,
+)
 from leafwise.placement.snapshot.allocations import (
     AS_IT_IS,
     EMPTY_CLUSTER,
@@ -31,9 +38,7 @@ from leafwise.placement.topology.gangs import filter_for, fits, layout_of, most_
 _MOST_MESSAGE_BYTES = 900
 _MOST_CAUSES = 6
 _MOST_NAMED = 3
-_TALLY = re.compile(r" Of (\d+) nodes?: (.*?)\.(?= [A-Z\d]|$)")
-_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
-_NOT_FOR_WANT_OF_NODES = ("NodesHeld", "LeafGroupLimit", "LeavesClosed")
+_NOT_FOR_WANT_OF_NODES = (Reason.NODES_HELD, Reason.LEAF_GROUP_LIMIT, Reason.LEAVES_CLOSED)
 _PROMISED = {
     RESERVED: "reserved for inference",
     NOMINATED: "kept for work that is about to start",
@@ -65,12 +70,14 @@ def _cut(text: str, most: int) -> str:
 def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> PendingReason:
     reason = _reason(node_filter, lambda changed: fits(snapshot, gang, changed))
     # Unlike pods have no one kind of node that is sure to do.
-    nodes = nodes_for_gang(snapshot, node_filter, layout_of(gang)) if len(gang.pod_sets) == 1 else ""
+    nodes = nodes_for_gang(snapshot, node_filter, layout_of(gang)) if len(gang.pod_sets) == 1 else None
     remedy = _remedy(reason, nodes, "it")
-    if reason == "NeverFits":
+    if reason is Reason.NEVER_FITS:
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
-        if nodes and (at_least := nodes_for_gang(snapshot, node_filter, layout_of(gang))) not in ("", nodes):
-            remedy = f" {at_least} would let it fit the empty cluster. {nodes} would start it now."
+        at_least = nodes and nodes_for_gang(snapshot, node_filter, layout_of(gang))
+        if nodes and at_least and in_words(at_least) != in_words(nodes):
+            remedy = f" {in_words(at_least)} would let it fit the empty cluster."
+            remedy += f" {in_words(nodes)} would start it now."
         remedy = _too_large(snapshot, (pods.requirements for pods in gang.pod_sets)) or remedy
     needs_nvlink = Level.NVLINK_DOMAIN in (gang.required, gang.segment_level)
     if needs_nvlink and not any(key.nvlink for key in snapshot.cells):
@@ -79,20 +86,22 @@ def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> P
     pods = short[0] if short else gang.main
     capacity = filter_for(pods, node_filter).capacity(snapshot)
     which = f" of its {gang.size}" if pods.size != gang.size else ""
-    when = "even on an empty cluster" if reason == "NeverFits" else "now"
+    when = "even on an empty cluster" if reason is Reason.NEVER_FITS else "now"
     need, usable = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}", capacity
     if rule := _topology_rule(gang):
         usable = min(most_that_fit(snapshot, gang, node_filter), capacity)
         need += f" {rule}"
         text = f"{need}; there is room for {usable} like that {when}, and for {capacity} anywhere."
-        reason = "TopologyNotMet" if reason == "InsufficientCapacity" and not short else reason
+        reason = Reason.TOPOLOGY_NOT_MET if reason is Reason.INSUFFICIENT_CAPACITY and not short else reason
     elif short:
         text = f"{need}; there is room for {capacity} {when}."
     else:
         need, usable = f"{need} together, on one fabric", 0
         text = f"{need}; there is no such room {when}."
     tally = _tally(snapshot, filter_for(pods, node_filter))
-    shortage = Shortage(need, usable, text + remedy, tally)
+    shortage = Shortage(
+        need, usable, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes
+    )
     return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
@@ -100,13 +109,14 @@ def why_replicas_wait(
     snapshot: Snapshot, service: Service, node_filter: NodeFilter, count: int
 ) -> PendingReason:
     reason = _reason(node_filter, lambda changed: changed.capacity(snapshot) > 0)
-    remedy = _remedy(reason, nodes_for_replicas(snapshot, node_filter, count), "them" if count > 1 else "it")
-    if reason == "NeverFits":
+    nodes = nodes_for_replicas(snapshot, node_filter, count)
+    remedy = _remedy(reason, nodes, "them" if count > 1 else "it")
+    if reason is Reason.NEVER_FITS:
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
         remedy = _too_large(snapshot, [node_filter.requirements]) or remedy
     text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
     tally = _tally(snapshot, node_filter)
-    shortage = Shortage(text, 0, text + remedy, tally)
+    shortage = Shortage(text, 0, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes)
     return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
 
 
@@ -116,19 +126,6 @@ def hinted(pending: PendingReason, hint: str) -> PendingReason:
         summary=f"{pending.shortage.summary} {hint}", hint=pending.shortage.hint + hint
     )
     return replace(pending, message=clipped(pending.message, f" {hint}"), shortage=shortage)
-
-
-def read_shortage(message: str) -> Shortage | None:
-    """The tally back from a message, for a reader who has nothing but an object's status."""
-    found = _TALLY.search(message)
-    parts = [_CAUSE.fullmatch(part) for part in found[2].split("; ")] if found else []
-    if not found or not all(parts):
-        return None
-    causes = tuple(
-        Cause(int(part[1]), part[2], tuple(part[3].split(", ")) if part[3] else (), int(part[4] or 0))
-        for part in filter(None, parts)
-    )
-    return Shortage("", 0, message.replace(found[0], ""), Tally(int(found[1]), causes, found[0].strip()))
 
 
 def why_not_yet(snapshot: Snapshot, demand: Demand, nodes: Iterable[str], what: str) -> PendingReason:
@@ -141,12 +138,13 @@ def why_not_yet(snapshot: Snapshot, demand: Demand, nodes: Iterable[str], what: 
         terminating |= {ref for reach, ref in snapshot.users(other, TERMINATING) if reach.footprint & leaves}
     names = listed(sorted(terminating or {demand.ref}))
     return PendingReason(
-        "PodsTerminating", clipped(f"Room for {what} is kept until the terminating pods of {names} are gone.")
+        Reason.PODS_TERMINATING,
+        clipped(f"Room for {what} is kept until the terminating pods of {names} are gone."),
     )
 
 
-def _remedy(reason: str, nodes: str, whom: str) -> str:
-    return f" {nodes} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
+def _remedy(reason: Reason, nodes: MoreNodes | None, whom: str) -> str:
+    return f" {in_words(nodes)} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
 
 
 def _too_large(snapshot: Snapshot, shapes: Iterable[PodRequirements]) -> str:
@@ -160,26 +158,28 @@ def _topology_rule(gang: Gang) -> str:
     return " ".join(rules)
 
 
-def _reason(node_filter: NodeFilter, would_fit: Callable[[NodeFilter], bool]) -> str:
+def _reason(node_filter: NodeFilter, would_fit: Callable[[NodeFilter], bool]) -> Reason:
     """The reason is the smallest thing that would have to be different."""
     unrestricted = node_filter._replace(closed=0, only_groups=None)
     if not would_fit(unrestricted._replace(mask=EMPTY_CLUSTER)):
-        return "NeverFits"
+        return Reason.NEVER_FITS
     changes = {
-        "NodesHeld": node_filter.once_gone(HELD),
-        "RoomReserved": node_filter._replace(mask=AS_IT_IS),
-        "LeafGroupLimit": node_filter._replace(only_groups=None),
-        "LeavesClosed": unrestricted,
-        "IsolationConflict": node_filter._replace(mask=AS_IT_IS, shareable=ALL_LEAVES, only_groups=None),
+        Reason.NODES_HELD: node_filter.once_gone(HELD),
+        Reason.ROOM_RESERVED: node_filter._replace(mask=AS_IT_IS),
+        Reason.LEAF_GROUP_LIMIT: node_filter._replace(only_groups=None),
+        Reason.LEAVES_CLOSED: unrestricted,
+        Reason.ISOLATION_CONFLICT: node_filter._replace(
+            mask=AS_IT_IS, shareable=ALL_LEAVES, only_groups=None
+        ),
     }
     # No choice of isolation opens a closed leaf, so where both are in the way, that is the one to name.
-    both = ("LeavesClosed", unrestricted._replace(mask=AS_IT_IS, shareable=ALL_LEAVES))
+    both = (Reason.LEAVES_CLOSED, unrestricted._replace(mask=AS_IT_IS, shareable=ALL_LEAVES))
     found = (
         reason
         for reason, changed in (*changes.items(), both)
         if changed != node_filter and would_fit(changed)
     )
-    return next(found, "InsufficientCapacity")
+    return next(found, Reason.INSUFFICIENT_CAPACITY)
 
 
 class _CellTally(NamedTuple):
@@ -263,3 +263,20 @@ def _cell_tally(cell: Cell, question: Probe) -> _CellTally:
             tally.full[cause] += 1
             tally.in_the_way[cause].update({allocation.ref for allocation in allocations})
     return tally
+
+
+_TALLY = re.compile(r" Of (\d+) nodes?: (.*?)\.(?= [A-Z\d]|$)")
+_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
+
+
+def read_shortage(message: str) -> Shortage | None:
+    """The tally back from a message, for a reader who has nothing but an object's status."""
+    found = _TALLY.search(message)
+    parts = [_CAUSE.fullmatch(part) for part in found[2].split("; ")] if found else []
+    if not found or not all(parts):
+        return None
+    causes = tuple(
+        Cause(int(part[1]), part[2], tuple(part[3].split(", ")) if part[3] else (), int(part[4] or 0))
+        for part in filter(None, parts)
+    )
+    return Shortage("", 0, message.replace(found[0], ""), Tally(int(found[1]), causes, found[0].strip()))

@@ -1,12 +1,14 @@
 """How many more nodes would end a wait, and where. A gated pod wakes no autoscaler, so a person is told."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
+from leafwise.placement.demands import MoreNodes
 from leafwise.placement.fit.node_filter import NodeFilter
-from leafwise.placement.fit.requirements import PodRequirements
-from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER
+from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER, OPPOSITE
 from leafwise.placement.snapshot.cells import Cell, Offer
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.compact import Layout, split
@@ -14,7 +16,7 @@ from leafwise.placement.topology.compact import Layout, split
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 LEVELS = {Level.LEAF: "leaf group", Level.SPINE: "spine", Level.NVLINK_DOMAIN: "NVLink domain"}
 
-_WITHOUT = {TrafficClass.BULK: "inference", TrafficClass.LATENCY: "bulk training"}
+_CLASS_NAMES = {TrafficClass.LATENCY: "inference", TrafficClass.BULK: "bulk training"}
 _MOST_PLACES_NAMED = 3
 
 
@@ -28,21 +30,20 @@ class _Roomiest(NamedTuple):
     name: str = ""
 
 
-def nodes_for_replicas(snapshot: Snapshot, node_filter: NodeFilter, count: int) -> str:
-    return _more_nodes(snapshot, node_filter, [count], "")
+def nodes_for_replicas(snapshot: Snapshot, node_filter: NodeFilter, count: int) -> MoreNodes | None:
+    return _more_nodes(snapshot, node_filter, [count])
 
 
-def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> str:
-    """Such as "2 more nodes like gpu-01", or "" if no node of the cluster would take such a pod."""
+def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> MoreNodes | None:
+    """The nodes that would start it, or None if no node of the cluster would take such a pod."""
     any_size = layout._replace(size=0)
     best = snapshot.remember(
         (_roomiest, any_size, node_filter), lambda: _roomiest(snapshot, node_filter, any_size)
     )
     missing = layout.size - best.pods
     if layout.segment_size == 1:
-        where = _where(layout.required, [best.name]) if layout.required else ""
         named = layout.required is Level.LEAF and bool(best.name)
-        return _more_nodes(snapshot, node_filter, [missing], where, names_leaves=named)
+        return _more_nodes(snapshot, node_filter, [missing], layout.required, [best.name], names_leaves=named)
     gaps: dict[str, int] = {}
     for spare, name in best.spare:
         if missing <= 0 or (gaps and not spare):
@@ -55,11 +56,11 @@ def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) 
         first = next(iter(gaps), "")
         gaps[first] = gaps.get(first, 0) + missing
     if layout.required is Level.NVLINK_DOMAIN:
-        where = _where(layout.required, [best.name])
+        level, domains = Level.NVLINK_DOMAIN, [best.name]
     else:
-        where = _where(layout.segment_level, list(gaps))
+        level, domains = layout.segment_level, list(gaps)
     named = Level.NVLINK_DOMAIN not in (layout.required, layout.segment_level) and any(gaps)
-    return _more_nodes(snapshot, node_filter, list(gaps.values()), where, names_leaves=named)
+    return _more_nodes(snapshot, node_filter, list(gaps.values()), level, domains, names_leaves=named)
 
 
 def oversize(snapshot: Snapshot, requirements: PodRequirements) -> str:
@@ -106,7 +107,18 @@ def _roomiest(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> _R
     )
 
 
-def _where(level: Level, names: list[str]) -> str:
+def in_words(more: MoreNodes) -> str:
+    """Such as "2 more nodes like gpu-01"."""
+    words = [f"{more.number} more node{'s' * (more.number > 1)}"]
+    words.append(f"of type {more.instance_type}" if more.instance_type else f"like {more.like}")
+    if more.level:
+        words.append(_where(more.level, more.domains))
+    if more.away_from:
+        words.append(f"on leaves without {_CLASS_NAMES[more.away_from]}")
+    return " ".join(words)
+
+
+def _where(level: Level, names: Sequence[str]) -> str:
     word, noun = "under" if level is Level.SPINE else "in", LEVELS[level]
     if not any(names):
         return f"{word} one {noun}"
@@ -116,26 +128,31 @@ def _where(level: Level, names: list[str]) -> str:
 
 
 def _more_nodes(
-    snapshot: Snapshot, node_filter: NodeFilter, gaps: list[int], where: str, *, names_leaves: bool = False
-) -> str:
-    """Each gap is a number of pods that need room in one place."""
-    each_takes, kind = snapshot.remember((_model, node_filter), lambda: _model(snapshot, node_filter))
+    snapshot: Snapshot,
+    node_filter: NodeFilter,
+    gaps: list[int],
+    level: Level | None = None,
+    domains: Sequence[str] = (),
+    *,
+    names_leaves: bool = False,
+) -> MoreNodes | None:
+    """Each gap is a number of pods that need capacity in one place."""
+    each_takes, node = snapshot.remember((_model, node_filter), lambda: _model(snapshot, node_filter))
     count = sum(-(-pods // each_takes) for pods in gaps) if each_takes else 0
-    if count <= 0:
-        return ""
-    words = [f"{count} more node{'s' * (count > 1)}", kind, where]
-    if not names_leaves and node_filter.fence(snapshot):
-        words.append(f"on leaves without {_WITHOUT[node_filter.traffic_class]}")
-    return " ".join(filter(None, words))
+    if node is None or count <= 0:
+        return None
+    fenced = not names_leaves and node_filter.fence(snapshot)
+    away_from = OPPOSITE[node_filter.traffic_class] if fenced else None
+    instance_type = node.labels.get(INSTANCE_TYPE_LABEL, "")
+    return MoreNodes(count, node.name, instance_type, level, tuple(domains), away_from)
 
 
-def _model(snapshot: Snapshot, node_filter: NodeFilter) -> tuple[int, str]:
+def _model(snapshot: Snapshot, node_filter: NodeFilter) -> tuple[int, Node | None]:
     """The kind of node to ask for, and how many pods one takes."""
     offers = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None).offers(snapshot)
     if not offers:
-        return 0, ""
+        return 0, None
     roomiest = max(offers, key=lambda offer: offer.total)
     each_takes = roomiest.slots[-1][0]
     name = next(node for capacity, node in roomiest.slots if capacity == each_takes)
-    kind = snapshot.cells[roomiest.key].nodes[name].node.labels.get(INSTANCE_TYPE_LABEL)
-    return each_takes, f"of type {kind}" if kind else f"like {name}"
+    return each_takes, snapshot.cells[roomiest.key].nodes[name].node

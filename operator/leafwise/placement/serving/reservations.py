@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
+from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Eviction, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
@@ -126,7 +127,7 @@ class _Growth:
                 cycle.snapshot, borrowers, enough, fewest_and_youngest, cycle.disruptions_allowed
             )
             if victims:
-                cycle.evict(victims, Eviction("RoomReclaimed", self.service.ref))
+                cycle.evict(victims, Eviction(StopReason.ROOM_RECLAIMED, self.service.ref))
                 nodes = self.find(soon, count)
         self.take(nodes, NOMINATED)
         return len(nodes)

@@ -7,6 +7,7 @@ no fresh measurement is never shared.
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import NodeFilter
@@ -77,5 +78,5 @@ def explain_budget(cycle: CycleState) -> None:
     else:
         why = "Budgeted is as Strict while Prometheus gives no fresh uplink load."
     for ref, pending in cycle.result.pending.items():
-        if pending.reason == "IsolationConflict":
+        if pending.reason is Reason.ISOLATION_CONFLICT:
             cycle.result.pending[ref] = hinted(pending, why)

@@ -12,14 +12,14 @@ import orjson
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import NO_ANSWER, ApiError, Client
-from leafwise.cluster.resources import FABRICS
+from leafwise.cluster.read_only import ReadOnlyClient
 from leafwise.cluster.watch import Watch
 from leafwise.controllers.offline import Reader
 from leafwise.placement.pending.reasons import listed
+from leafwise.records.resources import FABRICS
 from leafwise.views.explanation import explanation
-from leafwise.views.onlooker import Onlooker
 from leafwise.views.overview import overview
-from leafwise.views.scene import Scene
+from leafwise.views.report import Report
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def _is_no_retry(record: logging.LogRecord) -> bool:
 class Live:
     def __init__(self, client: Client, accelerators: Collection[str]) -> None:
         """Raises ApiError."""
-        self._client = Onlooker(client)
+        self._client = ReadOnlyClient(client)
         self._reader = Reader(self._client, accelerators)
         self._reader.list_all()
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
@@ -76,9 +76,9 @@ class Live:
         return answer.result(_LONGEST_ANSWER_SECONDS)
 
     def _redraw(self) -> None:
-        self._scene = Scene(self._reader.view())
+        self._report = Report(self._reader.view())
         self._explained: dict[str, Json] = {}
-        self.document = orjson.dumps(overview(self._scene))
+        self.document = orjson.dumps(overview(self._report))
         self._revision = hashlib.sha256(self.document).hexdigest()[:16]
         self._drawn_at = time.monotonic()
 
@@ -106,8 +106,8 @@ class Live:
             except queue.Empty:
                 return
             try:
-                if name not in self._explained and (work := self._scene.works.get(name)):
-                    self._explained[name] = explanation(self._scene, work)
+                if name not in self._explained and (work := self._report.works.get(name)):
+                    self._explained[name] = explanation(self._report, work)
                 answer.set_result(self._explained.get(name))
             except Exception as error:
                 answer.set_exception(error)

@@ -10,21 +10,21 @@ from leafwise.api.fabric import FabricSpec
 from leafwise.api.names import HOSTNAME_LABEL
 from leafwise.cluster.client import APPLY, ApiError, Client
 from leafwise.cluster.membership import membership
-from leafwise.cluster.objects import timestamp, work_name
-from leafwise.cluster.resources import NAMESPACES, PODS, VOLUME_CLAIMS, Resource
-from leafwise.cluster.shapes import full_requirements, volume_claims
-from leafwise.cluster.store import Store
+from leafwise.cluster.read_only import PRIORITY_CLASSES, ReadOnlyClient
 from leafwise.controllers.adopted.kinds import KINDS
 from leafwise.controllers.offline import Reader
-from leafwise.controllers.templates import gated_template
 from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
 from leafwise.placement.demands import PendingReason
+from leafwise.records.objects import timestamp, work_name
+from leafwise.records.requirements import full_requirements, volume_claims
+from leafwise.records.resources import NAMESPACES, PODS, VOLUME_CLAIMS, Resource
+from leafwise.records.store import Store
 from leafwise.views.errors import ViewError
 from leafwise.views.foreseen import MAKE_PODS, Foreseen, asks_for_placement, foreseen_pods
 from leafwise.views.manifests import SPECS, Manifest
-from leafwise.views.onlooker import PRIORITY_CLASSES, Onlooker
+from leafwise.workload.templates import gated_template
 
 _SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota", VOLUME_CLAIMS.kind)
 _CLUSTER_SCOPED = _SETTINGS[:4]
@@ -33,10 +33,10 @@ _PLENTY = 2**60
 _TRAIN_JOB = "its pods come from its runtime, which `plan` does not read. Give it the JobSet instead"
 
 
-class Rehearsal:
+class WhatIf:
     def __init__(self, client: Client | None, namespace: str, accelerators: Collection[str]) -> None:
         self._live = client is not None
-        self._client = Onlooker(client)
+        self._client = ReadOnlyClient(client)
         self._namespace = namespace
         self._serial = count(1)
         self.reader = Reader(self._client, accelerators)

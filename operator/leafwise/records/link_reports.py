@@ -8,7 +8,7 @@ import orjson
 
 from leafwise.api.base import Json
 from leafwise.api.link_report import Port
-from leafwise.cluster.objects import Record, identity, seconds
+from leafwise.records.objects import Record, identity, seconds
 
 
 @lru_cache(maxsize=8192)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from leafwise.api.base import Json
 from leafwise.api.selector import Expression, LabelSelector
-from leafwise.cluster.cache import Cache
-from leafwise.cluster.objects import Object
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.shapes import amounts, pod_total
-from leafwise.cluster.store import Index
 from leafwise.placement.demands import QuotaItem
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+from leafwise.records.requirements import amounts, pod_total
+from leafwise.records.store import Index
+from leafwise.records.stores import Cache
 
 # The Eviction API refuses a pod that two budgets cover. No budget has this name, so it allows nothing.
 _AMBIGUOUS = "more than one budget"

@@ -9,8 +9,6 @@ from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.cluster.membership import membership
-from leafwise.cluster.objects import Object, work_name
-from leafwise.cluster.pods import Pod
 from leafwise.controllers.adopted.lifecycle import member_of
 from leafwise.controllers.offline import ClusterView
 from leafwise.placement.cycle import CycleState
@@ -18,10 +16,12 @@ from leafwise.placement.demands import Gang, PendingReason, Service
 from leafwise.placement.planner import run_cycle
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
+from leafwise.records.objects import Object, work_name
+from leafwise.records.pods import Pod
 
 
 @dataclass(kw_only=True)
-class Work:
+class WorkloadReport:
     """Everything that is known of one workload."""
 
     name: str
@@ -119,7 +119,7 @@ def work_of(demand: str) -> str:
     return demand.partition(" (")[0]
 
 
-class Scene:
+class Report:
     def __init__(self, view: ClusterView, now: float | None = None) -> None:
         self.context = view.context
         self.inputs = view.inputs
@@ -147,12 +147,12 @@ class Scene:
     def _all_leaves(self) -> list[Leaf]:
         return self.wiring.leaves()
 
-    def _gather(self, view: ClusterView) -> dict[str, Work]:
+    def _gather(self, view: ClusterView) -> dict[str, WorkloadReport]:
         cache = self.context.cache
-        works: dict[str, Work] = {}
+        works: dict[str, WorkloadReport] = {}
 
-        def work(name: str) -> Work:
-            return works.get(name) or works.setdefault(name, Work(name=name))
+        def work(name: str) -> WorkloadReport:
+            return works.get(name) or works.setdefault(name, WorkloadReport(name=name))
 
         for store in (cache.training_jobs, cache.inference_jobs):
             for job in store:
@@ -189,7 +189,7 @@ class Scene:
         self._add_ranks(works)
         return dict(sorted(works.items()))
 
-    def _add_ranks(self, works: dict[str, Work]) -> None:
+    def _add_ranks(self, works: dict[str, WorkloadReport]) -> None:
         for placement in self.context.cache.placements:
             member = member_of(placement)
             work = works.get(member.ref if member else work_name("TrainingJob", placement.key))

@@ -7,9 +7,6 @@ from pydantic import ValidationError
 
 from leafwise.api.fabric import FabricSpec, Finding
 from leafwise.api.network import Role
-from leafwise.cluster.link_reports import LinkReport
-from leafwise.cluster.objects import Object
-from leafwise.cluster.store import Store
 from leafwise.controllers.reporting import Verdict
 from leafwise.discovery import node_labels, reports
 from leafwise.discovery.assemble import fabric_spec
@@ -20,6 +17,9 @@ from leafwise.discovery.load import first_problem
 from leafwise.discovery.selection import select_ports
 from leafwise.fabric.graph import FabricError, FabricGraph, build_graph
 from leafwise.fabric.labels import label_prefix
+from leafwise.records.link_reports import LinkReport
+from leafwise.records.objects import Object
+from leafwise.records.store import Store
 
 Nodes = Mapping[str, Mapping[str, str]]
 """Each Node's labels."""

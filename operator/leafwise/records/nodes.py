@@ -6,9 +6,9 @@ from sys import intern
 from typing import Self
 
 from leafwise.api.base import Json
-from leafwise.cluster.objects import Record, identity
-from leafwise.cluster.shapes import amounts
 from leafwise.placement.fit.requirements import Node, Taint
+from leafwise.records.objects import Record, identity
+from leafwise.records.requirements import amounts
 
 
 def interned(strings: dict[str, str] | None) -> dict[str, str]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from leafwise.api.base import Json
-from leafwise.cluster.resources import Resource
+from leafwise.records.resources import Resource
 
 Key = tuple[str, str]
 """Namespace and name."""

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from leafwise.api import names
-from leafwise.cluster import resources
-from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Object
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.store import R, Store
+from leafwise.records import resources
+from leafwise.records.nodes import NodeRecord
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+from leafwise.records.store import R, Store
 
 
 class Cache:

@@ -6,9 +6,9 @@ from copy import deepcopy
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.training import TrainingJobSpec
-from leafwise.cluster.objects import Object, owned_metadata
-from leafwise.cluster.resources import TRAINING_JOBS
-from leafwise.controllers.templates import gated_template
+from leafwise.records.objects import Object, owned_metadata
+from leafwise.records.resources import TRAINING_JOBS
+from leafwise.workload.templates import gated_template
 
 RENDEZVOUS_PORT = "29500"
 

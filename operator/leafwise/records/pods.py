@@ -9,15 +9,15 @@ from typing import NamedTuple, Self
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.cluster.nodes import interned
-from leafwise.cluster.objects import OwnerReference, Record, controller_of, identity, seconds
-from leafwise.cluster.shapes import (
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.records.nodes import interned
+from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
+from leafwise.records.requirements import (
     full_requirements,
     has_unmodelled_constraints,
     occupied_requirements,
     volume_claims,
 )
-from leafwise.placement.fit.requirements import PodRequirements
 
 _NODE_FAULTS = (
     "UnexpectedAdmissionError",

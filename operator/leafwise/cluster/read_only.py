@@ -6,13 +6,13 @@ from http import HTTPStatus
 
 from leafwise.api.base import Json
 from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.resources import NAMESPACES, PODS, Resource
 from leafwise.cluster.turns import Turns
+from leafwise.records.resources import NAMESPACES, PODS, Resource
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
 
 
-class Onlooker(Client):
+class ReadOnlyClient(Client):
     def __init__(self, real: Client | None) -> None:
         self._real = real
         self.turns = real.turns if real else Turns()

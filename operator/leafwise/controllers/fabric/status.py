@@ -13,9 +13,7 @@ from leafwise.api.fabric import (
     Finding,
     Oversubscription,
 )
-from leafwise.cluster.link_reports import LinkReport
-from leafwise.cluster.store import Store
-from leafwise.controllers.fabric_sources import Learned
+from leafwise.controllers.fabric.sources import Learned
 from leafwise.controllers.reporting import Verdict
 from leafwise.fabric.audit import audit, sample
 from leafwise.fabric.capacity import oversubscription
@@ -23,6 +21,8 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.matching import Match
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.wiring import Wiring
+from leafwise.records.link_reports import LinkReport
+from leafwise.records.store import Store
 
 
 def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricStatus, Verdict]:

@@ -3,10 +3,10 @@
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.inference import InferenceJobSpec, RollingUpdate
-from leafwise.cluster.objects import Object, owned_metadata
-from leafwise.cluster.resources import INFERENCE_JOBS
 from leafwise.controllers.previews import digest
-from leafwise.controllers.templates import gated_template
+from leafwise.records.objects import Object, owned_metadata
+from leafwise.records.resources import INFERENCE_JOBS
+from leafwise.workload.templates import gated_template
 
 
 def replica_template(job: Object, spec: InferenceJobSpec) -> Json:

@@ -7,11 +7,11 @@ from leafwise.api import names, policy
 from leafwise.api.network import Network, Role, TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.api.selector import LabelSelector
-from leafwise.cluster.cache import Cache
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.stamps import parse_use
 from leafwise.placement.demands import PendingReason, Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.pods import Pod
+from leafwise.records.stamps import parse_use
+from leafwise.records.stores import Cache
 
 _LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 _UNSTATED = Network()

@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from leafwise.api.fabric import MAX_UNMATCHED_LISTED, DegradedLink, FabricStatus
-from leafwise.cluster.link_reports import LinkReport
-from leafwise.cluster.nodes import NodeRecord
-from leafwise.cluster.objects import Key, Object
-from leafwise.cluster.resources import LINK_REPORTS, NODES
-from leafwise.cluster.store import Store
 from leafwise.cluster.writer import Lane
 from leafwise.controllers.context import Context
-from leafwise.controllers.fabric_sources import Learned, learn
-from leafwise.controllers.fabric_status import audited, currency, readiness, with_match
+from leafwise.controllers.fabric.sources import Learned, learn
+from leafwise.controllers.fabric.status import audited, currency, readiness, with_match
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import is_fabric_label, node_labels
 from leafwise.fabric.matching import Match, match_nodes
 from leafwise.fabric.names import without_domain
 from leafwise.placement.snapshot.wiring import Wiring
+from leafwise.records.link_reports import LinkReport
+from leafwise.records.nodes import NodeRecord
+from leafwise.records.objects import Key, Object
+from leafwise.records.resources import LINK_REPORTS, NODES
+from leafwise.records.store import Store
 
 _STATUS_DELAY_SECONDS = 0.3
 # Discovery runs on the loop's thread. While thousands of reports arrive, it may take a tenth of its time.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from leafwise.api import names
 from leafwise.placement.pending.reasons import counted
-from leafwise.views.scene import Work
+from leafwise.views.report import WorkloadReport
 from leafwise.views.text import duration
 
 _PATIENCE_SECONDS = 5
@@ -14,18 +14,18 @@ _CHECK = (
 )
 
 
-def unattended_since(work: Work) -> float | None:
+def unattended_since(work: WorkloadReport) -> float | None:
     """When it began to need an operator, if none has written anything about it."""
     return None if work.conditions or work.ranks else _needs_operator_since(work)
 
 
-def _needs_operator_since(work: Work) -> float | None:
+def _needs_operator_since(work: WorkloadReport) -> float | None:
     if work.job:
         return work.job.created
     return min((pod.created for pod in work.pods if pod.awaits_us), default=None)
 
 
-def operator_notes(work: Work, now: float, *, has_room: bool = False) -> Iterator[str]:
+def operator_notes(work: WorkloadReport, now: float, *, has_room: bool = False) -> Iterator[str]:
     room, since = "There is room for it now. " * has_room, _needs_operator_since(work)
     age = 0 if since is None else now - since
     if unattended_since(work) is not None:
@@ -37,7 +37,7 @@ def operator_notes(work: Work, now: float, *, has_room: bool = False) -> Iterato
         yield room.strip()
 
 
-def gate_notes(work: Work) -> Iterator[str]:
+def gate_notes(work: WorkloadReport) -> Iterator[str]:
     ungated = sum(
         pod.active
         and names.CLASS_LABEL in pod.labels

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Generic, TypeVar
 
 from leafwise.api.base import Json
-from leafwise.cluster.objects import Key, Record
-from leafwise.cluster.resources import Resource
+from leafwise.records.objects import Key, Record
+from leafwise.records.resources import Resource
 
 R = TypeVar("R", bound=Record)
 

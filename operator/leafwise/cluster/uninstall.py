@@ -9,8 +9,10 @@ from leafwise.api import names
 from leafwise.api.base import API_VERSION, Json
 from leafwise.api.training import Phase
 from leafwise.cluster.client import NO_ANSWER, STRATEGIC, ApiError, Client
-from leafwise.cluster.objects import Object, work_name
-from leafwise.cluster.resources import (
+from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
+from leafwise.controllers.adopted.owners import Owner
+from leafwise.records.objects import Object, work_name
+from leafwise.records.resources import (
     DEPLOYMENTS,
     JOBS,
     PODS,
@@ -19,8 +21,6 @@ from leafwise.cluster.resources import (
     TRAINING_JOBS,
     Resource,
 )
-from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
-from leafwise.controllers.adopted.owners import Owner
 
 _GATE = {"name": names.GATE}
 _LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
@@ -48,7 +48,7 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-class WayOut:
+class Uninstall:
     def __init__(self, client: Client, namespace: str, *, dry_run: bool) -> None:
         self._client = client
         self._namespace = namespace

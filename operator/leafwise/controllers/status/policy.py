@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from leafwise.api import policy
 from leafwise.api.network import TrafficClass
-from leafwise.cluster.objects import Key, Object
 from leafwise.controllers.context import Context
 from leafwise.controllers.reporting import Verdict
 from leafwise.controllers.work_queue import WorkQueue
@@ -15,6 +14,7 @@ from leafwise.placement.snapshot.allocations import AS_IT_IS, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint
 from leafwise.placement.topology.sharing import Shared, shared_leaves
+from leafwise.records.objects import Key, Object
 
 _KEY = ("", policy.NAME)
 _DELAY_SECONDS = 1

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.cluster.pods import Pod
-from leafwise.cluster.stamps import stamps
 from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.records.pods import Pod
+from leafwise.records.stamps import stamps
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -6,10 +6,10 @@ import re
 
 from leafwise.api import names
 from leafwise.api.network import Role, TrafficClass
-from leafwise.cluster.objects import seconds, timestamp
-from leafwise.cluster.pods import Pod
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.objects import seconds, timestamp
+from leafwise.records.pods import Pod
 
 
 def stamps(allocation: Allocation) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Turns Fabrics into the wiring, the labels of nodes and their own status."""

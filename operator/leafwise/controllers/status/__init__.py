@@ -1,0 +1,1 @@
+"""Writes statuses, pod conditions and Events."""

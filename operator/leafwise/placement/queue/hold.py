@@ -1,0 +1,72 @@
+"""The nodes that are held for the gang at the head of the queue, and who may backfill them."""
+
+import math
+from functools import partial
+
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Gang, Running
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.preemption.victims import without_gangs
+from leafwise.placement.queue.start_estimate import soonest_for_gang
+from leafwise.placement.snapshot.allocations import (
+    FOR_NON_PREEMPTIBLE,
+    FOR_PREEMPTIBLE,
+    HELD,
+    IGNORING_HOLDS,
+    PREEMPTIBLE,
+    AllocationMask,
+)
+from leafwise.placement.snapshot.snapshot import Snapshot
+
+
+class Hold:
+    """The hold of one scheduling cycle. It is not stored: every cycle works it out again."""
+
+    def __init__(self, cycle: CycleState) -> None:
+        self._cycle = cycle
+        self._backfilled: list[Running] = []
+        self.ends: float | None = None
+        """When the head of the queue can start. None while nothing is held."""
+
+    def mask_for(self, gang: Gang) -> AllocationMask:
+        """A gang may backfill held nodes if it is preemptible, or is sure to end in time."""
+        if gang.preemptible:
+            return FOR_PREEMPTIBLE
+        if self.ends is None or self._cycle.now + gang.longest_run <= self.ends < math.inf:
+            return IGNORING_HOLDS
+        return FOR_NON_PREEMPTIBLE
+
+    def backfilled_since(self, gang: Gang, holds_from: float) -> list[Running]:
+        """The preemptible jobs that overtook this gang, on the condition that they give way to it."""
+        return self._cycle.evictable(
+            lambda each: (
+                each.started >= holds_from
+                and each.gang.preemptible
+                and each.gang.queue_order > gang.queue_order
+            )
+        )
+
+    def take(self, gang: Gang, node_filter: NodeFilter, backfilled: list[Running]) -> None:
+        """Holds the nodes on which this gang can start soonest."""
+        self._backfilled = backfilled
+        outlook = soonest_for_gang(self.without_backfilled(), gang, node_filter)
+        if outlook:
+            self._cycle.allocate(partial(gang.allocations, outlook.nodes, HELD))
+            self.ends = outlook.start
+
+    def without_backfilled(self) -> Snapshot:
+        """The cluster once the backfilled jobs have given way.
+
+        A preemptible gang that is still starting cannot be evicted yet, but will be. Counting on its end
+        would put off the holder's start, and so let in long jobs that then make that true.
+        """
+        cycle = self._cycle
+        still_there = [each for each in self._backfilled if each.gang.ref not in cycle.result.evictions]
+        snapshot = without_gangs(cycle.snapshot, still_there)
+        if not snapshot.has(PREEMPTIBLE) or all(end == math.inf for end in cycle.ends().values()):
+            return snapshot
+        bound = {each.gang.ref for each in cycle.inputs.running}
+        states = (state for cell in snapshot.cells.values() for state in cell.nodes.values())
+        allocations = (each for state in states for each in state.allocations)
+        starting = [each for each in allocations if each.kind == PREEMPTIBLE and each.ref not in bound]
+        return snapshot.changed(removed=starting)

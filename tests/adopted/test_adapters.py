@@ -3,15 +3,15 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from leafwise.api.fields import MAX_GANG_SIZE
-from leafwise.api.network import Role
-from leafwise.api.training import Level
 from leafwise.cluster.membership import membership
 from leafwise.controllers.adopted.kinds import KINDS, forms_gang, of_size
 from leafwise.controllers.adopted.lifecycle import placement_key
 from leafwise.controllers.adopted.lineup import line_up
 from leafwise.controllers.adopted.wishes import Unplaceable, read_wishes
+
+from leafwise.api.fields import MAX_GANG_SIZE
+from leafwise.api.network import Role
+from leafwise.api.training import Level
 from leafwise.records.pods import Pod
 from tests.adopted.builders import (
     CLASS,

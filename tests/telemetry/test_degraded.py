@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leafwise.controllers.reporting import Verdict
-from leafwise.controllers.telemetry.conditions import Remark, Steady
+from leafwise.controllers.telemetry.conditions import Finding, Steady
 from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry.degraded import DegradedLinks
 from leafwise.telemetry.faults import REASONS, Fault, Link
 from leafwise.telemetry.inventory import Host, Inventory
+from leafwise.workload.conditions import Condition
 
 UNDER = {Leaf("compute", group): {f"{group}{n}" for n in range(2)} for group in "abcd"}
 
@@ -72,7 +72,7 @@ def test_the_cap_holds_and_no_sick_node_is_swapped_for_another(polls: list[dict[
 def test_a_condition_changes_only_with_a_lasting_finding() -> None:
     steady = Steady()
     shown = [
-        steady.settle({"job": Remark(Verdict("Diagnosed", True, reason, str(poll)))})["job"].message
+        steady.settle({"job": Finding(Condition("Diagnosed", True, reason, str(poll)))})["job"].message
         for poll, reason in enumerate("AABABBB")
     ]
     assert "".join(shown) == "0000055"

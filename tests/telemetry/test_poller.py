@@ -59,7 +59,7 @@ def test_the_queries_do_not_depend_on_the_jobs(counted: tuple[Prometheus, list[s
     asked = []
     for count in (1, 100):
         jobs = [each for n in range(count) for each in (replace(TRAINING, ref=f"job-{n}"), service(n))]
-        assert len(Poller(client, False).poll(inventory(*jobs), time.time()).remarks) == 2 * count
+        assert len(Poller(client, False).poll(inventory(*jobs), time.time()).workloads) == 2 * count
         asked.append(queries.copy())
         queries.clear()
     assert asked[0] == asked[1]
@@ -76,7 +76,7 @@ def test_own_queries_need_permission_and_take_turns(
         queries.clear()
         poll = poller.poll(cluster, now)
         assert sum("query=vector" in each for each in queries) == OWN_QUERIES_PER_POLL * allowed
-    assert {each[0].reason for each in poll.remarks.values()} == {
+    assert {each[0].reason for each in poll.workloads.values()} == {
         "WithinSLO" if allowed else "QueryNotAllowed"
     }
 

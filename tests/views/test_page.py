@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from leafwise.cluster.client import Client
+from leafwise.cluster.server import ApiServer
 from leafwise.views.dashboard.server import serving
 from tests.support.jobs import edit, inference_job, nodes_of, reaches, running, training_job, waits, wire
 from tests.views.commands import Commands, account
@@ -21,7 +21,7 @@ def client(cluster, monkeypatch):
     viewer = account(cluster, "viewer", "ClusterRole", READ_ALL)
     cluster.wait_for(lambda: Commands(viewer).run("map").exit_code == 0)
     monkeypatch.setenv("KUBECONFIG", str(viewer))
-    return Client()
+    return ApiServer.connect()
 
 
 @pytest.fixture

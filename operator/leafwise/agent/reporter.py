@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Protocol
 
 from leafwise.api.base import API_VERSION
 from leafwise.api.fabric import MAX_MESSAGE_LENGTH
 from leafwise.api.link_report import MAX_PORTS, LinkReportSpec, Port
-from leafwise.cluster.client import Client
+from leafwise.cluster.errors import ApiError
+from leafwise.cluster.server import ApiServer
 from leafwise.fabric.names import natural_key
 from leafwise.records.objects import timestamp
 from leafwise.records.resources import LINK_REPORTS, NODES
+from leafwise.workload.actions import Create, Patch
 
 logger = logging.getLogger(__name__)
 
@@ -24,8 +27,8 @@ class Probe(Protocol):
 
 
 class Reporter:
-    def __init__(self, client: Client, node: str, probes: Sequence[Probe], interval: float) -> None:
-        self._client = client
+    def __init__(self, server: ApiServer, node: str, probes: Sequence[Probe], interval: float) -> None:
+        self._server = server
         self._node = node
         self._probes = probes
         self._renew_every = interval * _LOOKS_BETWEEN_WRITES
@@ -39,12 +42,14 @@ class Reporter:
         problem = "; ".join(each for _, problems in looks for each in problems)[:MAX_MESSAGE_LENGTH] or None
         if (seen, problem) == self._written and now < self._renew_at:
             return
-        stored = self._client.get(LINK_REPORTS, "", self._node)
+        stored = self._server.get(LINK_REPORTS, "", self._node)
         earlier = LinkReportSpec.model_validate(stored["spec"]).ports if stored else ()
         stale_at = timestamp(now + _WRITES_MISSED_WHEN_STALE * self._renew_every)
         spec = LinkReportSpec(ports=with_lost_ports(seen, earlier, now), problem=problem, stale_at=stale_at)
         if stored:
-            self._client.patch(LINK_REPORTS, "", self._node, {"spec": {"problem": None, **spec.to_json()}})
+            self._server.perform(
+                Patch(LINK_REPORTS, ("", self._node), {"spec": {"problem": None, **spec.to_json()}})
+            )
         else:
             self._create(spec)
         if (seen, problem) != self._written:
@@ -54,11 +59,14 @@ class Reporter:
 
     def _create(self, spec: LinkReportSpec) -> None:
         """The Node owns it, so that it goes when the Node does."""
-        uid = self._client.request("GET", NODES.path(name=self._node))["metadata"]["uid"]
+        node = self._server.get(NODES, "", self._node)
+        if node is None:
+            raise ApiError(HTTPStatus.NOT_FOUND, f'nodes "{self._node}" not found')
+        uid = node["metadata"]["uid"]
         owner = {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": uid}
         metadata = {"name": self._node, "ownerReferences": [owner]}
         body = {"apiVersion": API_VERSION, "kind": "LinkReport", "metadata": metadata, "spec": spec.to_json()}
-        self._client.create(LINK_REPORTS, body)
+        self._server.perform(Create(LINK_REPORTS, body))
 
 
 def with_lost_ports(seen: Sequence[Port], earlier: Sequence[Port], now: float) -> tuple[Port, ...]:

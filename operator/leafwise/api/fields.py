@@ -8,6 +8,7 @@ from leafwise.api.base import Json, rules
 
 MAX_GANG_SIZE = 5000
 MAX_INT32 = 2**31 - 1
+DURATION_PATTERN = r"^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$"
 
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
@@ -15,7 +16,7 @@ Duration = Annotated[
     str,
     Field(
         max_length=32,
-        pattern=r"^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$",
+        pattern=DURATION_PATTERN,
         json_schema_extra=rules(
             ("duration(self) > duration('0s')", "must be a time above zero, such as 200ms")
         ),

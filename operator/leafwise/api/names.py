@@ -22,7 +22,7 @@ TRAINING_JOB_LABEL = "leafwise.dev/training-job"
 INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
 DIGEST_ANNOTATION = "leafwise.dev/digest"
 
-# Stamped on a pod as it is released, because a pod can outlive its Placement.
+# Stamped on a pod as it is ungated, because a pod can outlive its Placement.
 STAMP_PREFIX = "placed.leafwise.dev/"
 CLASS_STAMP = STAMP_PREFIX + "class"
 NETWORK_STAMP = STAMP_PREFIX + "network"
@@ -36,9 +36,6 @@ SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 
 # A workload of another kind has its conditions on its pods, each under this prefix.
 CONDITION_PREFIX = "leafwise.dev/"
-ADMITTED_CONDITION = "leafwise.dev/Admitted"
-ISOLATED_CONDITION = "leafwise.dev/Isolated"
-LINKS_CONDITION = "leafwise.dev/LinksHealthy"
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 HOSTNAME_LABEL = "kubernetes.io/hostname"

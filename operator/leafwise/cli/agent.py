@@ -48,14 +48,15 @@ def command(
     from leafwise.agent.ethernet import EthernetProbe
     from leafwise.agent.infiniband import InfiniBandProbe
     from leafwise.agent.reporter import Reporter
-    from leafwise.cluster.client import ApiError, Client
+    from leafwise.cluster.errors import ApiError
+    from leafwise.cluster.server import ApiServer
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     node = node or socket.gethostname().lower()
     try:
-        client = Client(context)
+        server = ApiServer.connect(context)
         reporter = Reporter(
-            client, node, [InfiniBandProbe(sysfs), EthernetProbe(node, sysfs, lldpd_socket)], interval
+            server, node, [InfiniBandProbe(sysfs), EthernetProbe(node, sysfs, lldpd_socket)], interval
         )
         if once:
             reporter.report(time.time())

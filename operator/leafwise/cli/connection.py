@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from leafwise.cluster.client import Client
+    from leafwise.cluster.server import ApiServer
 
 context_option = click.option("--context", help="The kubeconfig context to use.")
 namespace_option = click.option("-n", "--namespace", help="The namespace. The default is the context's.")
@@ -17,11 +17,12 @@ output_option = click.option(
 
 
 @contextmanager
-def connected(context: str | None) -> Iterator["Client"]:
+def connected(context: str | None) -> Iterator["ApiServer"]:
     """Turns a failed request in its body into one line on standard error."""
-    from leafwise.cluster.client import ApiError, Client
+    from leafwise.cluster.errors import ApiError
+    from leafwise.cluster.server import ApiServer
 
     try:
-        yield Client(context)
+        yield ApiServer.connect(context)
     except ApiError as error:
         raise click.ClickException(str(error)) from None

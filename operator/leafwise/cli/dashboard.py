@@ -40,9 +40,9 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
-        connected(context) as client,
+        connected(context) as server,
         one_line_errors(),
-        serving(client, address, port, hosts, accelerators) as url,
+        serving(server, address, port, hosts, accelerators) as url,
     ):
         if address not in (LOOPBACK, "localhost", "::1"):
             click.echo(f"Warning: whoever can reach {address} sees every node and workload", err=True)

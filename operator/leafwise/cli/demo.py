@@ -60,14 +60,14 @@ def command(keep: bool, fabric: Path | None) -> None:
 
 
 def _stay_up(stage: Stage, suggestions: list[str]) -> None:
-    from leafwise.cluster.client import Client
+    from leafwise.cluster.server import ApiServer
     from leafwise.views.dashboard.server import serving
 
     plane, narrator = stage.plane, stage.narrator
     os.environ["KUBECONFIG"] = str(plane.kubeconfig)
     # `make demo` installs the command where no shell looks for it.
     programs = os.pathsep.join((sysconfig.get_path("scripts"), str(plane.bin)))
-    with suppress(KeyboardInterrupt), one_line_errors(), serving(Client(), LOOPBACK, 0) as url:
+    with suppress(KeyboardInterrupt), one_line_errors(), serving(ApiServer.connect(), LOOPBACK, 0) as url:
         narrator.step("Your turn, in a browser and in another terminal")
         narrator.show(
             [

@@ -14,7 +14,7 @@ from leafwise.cli.prometheus import prometheus_options, reading
 from leafwise.telemetry.source import Source
 
 if TYPE_CHECKING:
-    from leafwise.records.stores import Cache
+    from leafwise.controllers.cache import Cache
     from leafwise.telemetry.inventory import Inventory, ObservedWork
 
 _SHARE, _GBPS = "{:.0%}", "{:,.1f} Gb/s"
@@ -54,16 +54,16 @@ def command(
 ) -> None:
     """Say what slows a running job, or whether an InferenceJob meets its SLO.
 
-    JOB is NAME or KIND/NAME: a TrainingJob, an InferenceJob or an adopted gang.
+    JOB is NAME or KIND/NAME: a TrainingJob, an InferenceJob or a labelled workload of another kind.
     """
     from leafwise.controllers.offline import read_cluster
     from leafwise.controllers.telemetry.inventory import take_inventory
     from leafwise.telemetry.report import report
 
-    with reading(source) as prometheus, connected(context) as client:
-        view = read_cluster(client)
-        inventory = take_inventory(view.context)
-        workload = _find(view.context.cache, inventory, namespace or client.default_namespace(), job)
+    with reading(source) as prometheus, connected(context) as server:
+        reader = read_cluster(server.read_only())
+        inventory = take_inventory(reader.scheduler)
+        workload = _find(reader.cache, inventory, namespace or server.default_namespace(), job)
         found = report(prometheus, inventory, workload, time.time(), gpu_hour_price)
     for signal, why in found["refusedQueries"].items():
         click.echo(f"Warning: Prometheus refused the query {signal}: {why}", err=True)
@@ -71,14 +71,15 @@ def command(
 
 
 def _find(cache: "Cache", inventory: "Inventory", namespace: str, job: str) -> "ObservedWork":
-    from leafwise.records.objects import work_name
+    from leafwise.api.ref import WorkloadRef
 
     kind, _, name = job.rpartition("/")
     key = (namespace, name)
     stores = (cache.training_jobs, cache.inference_jobs)
-    known = {work_name(store.resource.kind, key) for store in stores if store.get(key)}
-    known |= {each.ref for each in inventory.workloads if each.ref.endswith(work_name("", key))}
-    kinds = {ref: ref.split()[0].lower() for ref in known}
+    known = {WorkloadRef(store.resource.kind, *key) for store in stores if store.get(key)}
+    running = (WorkloadRef.of(each.ref) for each in inventory.workloads)
+    known |= {ref for ref in running if (ref.namespace, ref.full_name) == key}
+    kinds = {ref: ref.kind.lower() for ref in known}
     refs = sorted(ref for ref, its in kinds.items() if kind.lower() in ("", its, f"{its}s"))
     if not refs:
         raise click.ClickException(f"namespace {namespace} has no job {job} that Leafwise has placed")

@@ -22,8 +22,7 @@ def command(
     JOB is a name, or KIND/NAME, such as trainingjob/pretrain, jobset/tune or deployment/chat. A pod
     stands for its job. Without JOB, it lists what waits: everywhere, or in the namespace given with -n.
     """
-    from leafwise.cluster.client import ApiError
-    from leafwise.cluster.read_only import ReadOnlyClient
+    from leafwise.cluster.errors import ApiError
     from leafwise.controllers.offline import read_cluster
     from leafwise.views.explain_text import explain_lines
     from leafwise.views.explanation import explanation
@@ -33,17 +32,17 @@ def command(
     from leafwise.views.report import Report
     from leafwise.views.waiting import waiting_lines, waiting_list
 
-    with connected(context) as client, one_line_errors():
-        own = namespace or client.default_namespace()
+    with connected(context) as server, one_line_errors():
+        own = namespace or server.default_namespace()
         try:
-            report = Report(read_cluster(ReadOnlyClient(client), accelerators))
+            report = Report(read_cluster(server.read_only(), accelerators))
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
             if job:
-                found = as_the_operator_says(client, job, own, accelerators)
+                found = as_the_operator_says(server, job, own, accelerators)
             else:
-                found = waiting_list(map(account_of, workloads_in(client, own, accelerators).values()), own)
+                found = waiting_list(map(account_of, workloads_in(server, own, accelerators).values()), own)
         else:
             if job:
                 found = explanation(report, find_work_or_owner(report.works, job, own))

@@ -26,17 +26,16 @@ def command(
     NAME narrows it to a job, a node, a leaf group or a leaf. Where two have one name, say KIND/NAME, such as
     trainingjob/a, node/a, group/a or leaf/a.
     """
-    from leafwise.cluster.read_only import ReadOnlyClient
     from leafwise.controllers.offline import read_cluster
     from leafwise.views.map_text import map_lines
     from leafwise.views.narrowing import narrowed, on_fabric
     from leafwise.views.overview import overview
     from leafwise.views.report import Report
 
-    with connected(context) as client, one_line_errors():
-        found = overview(Report(read_cluster(ReadOnlyClient(client), accelerators)))
+    with connected(context) as server, one_line_errors():
+        found = overview(Report(read_cluster(server.read_only(), accelerators)))
         if fabric:
             found = on_fabric(found, fabric)
         if name:
-            found = narrowed(found, name, namespace or client.default_namespace())
+            found = narrowed(found, name, namespace or server.default_namespace())
     show(found, output, map_lines)

@@ -61,13 +61,15 @@ def command(
     with one_line_errors():
         sources = (read_stream("stdin", sys.stdin.buffer) if str(f) == "-" else read_file(f) for f in files)
         manifests = [manifest for source in sources for manifest in read_manifests(source)]
-    with nullcontext() if fabric else connected(context) as client, one_line_errors():
+    with nullcontext() if fabric else connected(context) as server, one_line_errors():
         what_if = WhatIf(
-            client, namespace or (client.default_namespace() if client else "default"), accelerators
+            server.read_only() if server else None,
+            namespace or (server.default_namespace() if server else "default"),
+            accelerators,
         )
-        if client:
+        if server:
             what_if.reader.list_all()
-        before = Report(what_if.reader.view())
+        before = Report(what_if.reader.refresh())
         what_if.apply(manifests)
         if fabric:
             what_if.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)

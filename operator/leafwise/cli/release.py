@@ -27,10 +27,8 @@ def command(everything: bool, namespace: str, dry_run: bool, context: str | None
     if not everything:
         raise click.UsageError("Say --all: this hands every waiting pod to the plain scheduler.")
 
-    from leafwise.cluster.uninstall import Uninstall
-
-    with connected(context) as client:
-        outcome = Uninstall(client, namespace, dry_run=dry_run).take()
+    with connected(context) as server:
+        outcome = server.uninstall(namespace, dry_run=dry_run)
     done = {"detached": outcome.detached, "resumed": outcome.resumed, "released": outcome.released}
     if output == "json":
         left = {"stillGated": outcome.still_gated, "neverStart": outcome.never_start}

@@ -103,9 +103,9 @@ def command(
 
     import kopf
 
-    from leafwise.controllers.context import Settings
     from leafwise.controllers.runner import Ports, run
     from leafwise.controllers.telemetry.attach import Observability
+    from leafwise.workload.settings import Settings
 
     kopf.configure(
         verbose=verbose, log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL
@@ -128,6 +128,6 @@ def command(
     observability = Observability(
         source=source, runs_slo_queries=allow_slo_queries, metrics_address=metrics_address
     )
-    with connected(context) as client:
+    with connected(context) as server:
         lease_key = (lease_namespace, lease_name) if lease else None
-        run(client, settings, ports, observability, lease_key, unhealthy_after)
+        run(server, settings, ports, observability, lease_key, unhealthy_after)

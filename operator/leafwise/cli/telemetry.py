@@ -29,8 +29,8 @@ def command(context: str | None, output: str, source: Source | None) -> None:
     from leafwise.telemetry.coverage import coverage
     from leafwise.telemetry.survey import Survey
 
-    with reading(source) as prometheus, connected(context) as client:
-        inventory = take_inventory(read_cluster(client).context)
+    with reading(source) as prometheus, connected(context) as server:
+        inventory = take_inventory(read_cluster(server.read_only()).scheduler)
         survey = Survey(inventory, collect(prometheus, inventory, None, time.time(), zeros=True))
     signals = [
         {

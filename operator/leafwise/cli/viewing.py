@@ -24,7 +24,7 @@ accelerator_option = click.option(
 
 @contextmanager
 def one_line_errors() -> Iterator[None]:
-    from leafwise.cluster.client import NO_ANSWER, ApiError
+    from leafwise.cluster.errors import NO_ANSWER, ApiError
     from leafwise.discovery.cables import DiscoveryError
 
     try:
@@ -49,14 +49,15 @@ def show(found: dict[str, Any], output: str, lines: Callable[[dict[str, Any]], I
 
 def complete_workload(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     """It reads one namespace only, which is quick and which a researcher may."""
-    from leafwise.cluster.client import ApiError, Client
+    from leafwise.cluster.errors import ApiError
+    from leafwise.cluster.server import ApiServer
     from leafwise.views.lookup import as_typed
     from leafwise.views.own_namespace import workloads_in
     from leafwise.views.report import parts
 
     try:
-        client = Client(ctx.params.get("context"))
-        works = workloads_in(client, ctx.params.get("namespace") or client.default_namespace())
+        server = ApiServer.connect(ctx.params.get("context"))
+        works = workloads_in(server, ctx.params.get("namespace") or server.default_namespace())
     except (ApiError, ViewError):
         return []
     names = {as_typed(work) if "/" in typed else parts(work)[2] for work in works}

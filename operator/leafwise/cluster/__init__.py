@@ -1,1 +1,1 @@
-"""All Kubernetes I/O: requests, watches, the slim records made of what they return, and writes."""
+"""All Kubernetes I/O. Everything else reaches the API server through `server.ApiServer`."""

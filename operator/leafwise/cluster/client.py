@@ -20,39 +20,13 @@ from kubernetes.client.rest import RESTClientObject
 
 from leafwise import __version__
 from leafwise.api.base import Json
-from leafwise.cluster.turns import Turns
+from leafwise.cluster.decode import decode
+from leafwise.cluster.errors import NO_ANSWER, ApiError
+from leafwise.records.patches import APPLY, MERGE
 from leafwise.records.resources import Resource
 
-MERGE = "application/merge-patch+json"
-STRATEGIC = "application/strategic-merge-patch+json"
-APPLY = "application/apply-patch+yaml"
-
-NO_ANSWER = 0
 _PAGE_SIZE = 500
 _TOKEN_SECONDS = 1
-
-
-class ApiError(Exception):
-    """`status` is the HTTP status, or NO_ANSWER."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def overtaken(self) -> bool:
-        """The object changed or went away first. A watch is about to say how."""
-        return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
-
-    @property
-    def refused(self) -> bool:
-        """The server looked at the request and said no, so sending it again will not help."""
-        return self.status in (
-            HTTPStatus.BAD_REQUEST,
-            HTTPStatus.FORBIDDEN,
-            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-            HTTPStatus.UNPROCESSABLE_ENTITY,
-        )
 
 
 class Client:
@@ -61,7 +35,6 @@ class Client:
         self.context = context
         self.before_write: Callable[[], None] = lambda: None
         """It may raise ApiError."""
-        self.turns = Turns()
         self._timeout = urllib3.Timeout(connect=min(timeout, 5), read=timeout)
         self.reconnect()
 
@@ -82,12 +55,17 @@ class Client:
             raise ApiError(
                 NO_ANSWER, f"no cluster to talk to: set KUBECONFIG or --context ({cause})"
             ) from None
-        settings.connection_pool_maxsize = 64
+        settings.connection_pool_maxsize = 256
         settings.keep_alive = True
         settings.retries = False
         self.settings = settings
         self._authorization: tuple[str | None, float] = (None, -math.inf)
         self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+
+    @property
+    def proxy(self) -> str | None:
+        """The proxy that requests go through, once NO_PROXY has been heeded."""
+        return str(self.settings.proxy) if isinstance(self._pool, urllib3.ProxyManager) else None
 
     def default_namespace(self) -> str:
         try:
@@ -147,7 +125,7 @@ class Client:
         try:
             self.request("DELETE", resource.path(namespace, name), options)
         except ApiError as error:
-            if not error.overtaken:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
 
     def watch(self, resource: Resource, version: str, labels: str, seconds: int) -> Iterator[Json]:
@@ -165,7 +143,7 @@ class Client:
             rest = b""
             for chunk in response.stream(1 << 16):
                 *lines, rest = (rest + chunk).split(b"\n")
-                yield from map(orjson.loads, lines)
+                yield from map(decode, lines)
         except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
             raise ApiError(NO_ANSWER, f"the watch broke: {error}") from None
         finally:
@@ -181,12 +159,9 @@ class Client:
         style: str = "application/json",
     ) -> Json:
         try:
-            with self.turns.waiting():
-                data = self._send(method, path, body, query or {}, style, self._timeout).data
-            answer: Json = orjson.loads(data)
+            return decode(self._send(method, path, body, query or {}, style, self._timeout).data)
         except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
             raise ApiError(NO_ANSWER, f"the answer to {method} {path} broke off: {error}") from None
-        return answer
 
     def _send(
         self,
@@ -212,26 +187,18 @@ class Client:
             )
             if response.status < HTTPStatus.BAD_REQUEST:
                 return response
-            message = _message(response.data)
+            failure = _failure(response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(NO_ANSWER, f"no answer from {self.settings.host}: {error}") from None
         if response.status == HTTPStatus.UNAUTHORIZED:
             self.reconnect()
-        raise ApiError(response.status, message)
+        raise failure
 
 
-def merge_patch(old: Json, new: Json) -> Json:
-    """The least that turns one into the other."""
-    patch: Json = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if value != (before := old.get(key)):
-            nested = isinstance(value, dict) and isinstance(before, dict)
-            patch[key] = merge_patch(old[key], value) if nested else value
-    return patch
-
-
-def _message(data: bytes) -> str:
+def _failure(status: int, data: bytes) -> ApiError:
     try:
-        return str(orjson.loads(data)["message"])
-    except (orjson.JSONDecodeError, KeyError, TypeError):
-        return data[:200].decode(errors="replace").strip()
+        answer = decode(data)
+        causes = [each.get("reason") for each in (answer.get("details") or {}).get("causes") or ()]
+        return ApiError(status, str(answer["message"]), causes)
+    except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
+        return ApiError(status, data[:200].decode(errors="replace").strip())

@@ -17,7 +17,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.client import Client
+from leafwise.cluster.errors import ApiError
 from leafwise.records.objects import Key
 from leafwise.records.resources import LEASES
 
@@ -63,7 +64,7 @@ class Lease:
     def start(self) -> None:
         self._thread.start()
 
-    def release(self) -> None:
+    def resign(self) -> None:
         """Call it once nothing more will be written. The other replica then takes over at once."""
         self._stopped.set()
         self._thread.join(3)

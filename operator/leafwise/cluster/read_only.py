@@ -5,21 +5,30 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.turns import Turns
-from leafwise.records.resources import NAMESPACES, PODS, Resource
-
-PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+from leafwise.cluster.client import Client
+from leafwise.cluster.errors import ApiError
+from leafwise.records.resources import NAMESPACES, PODS, PRIORITY_CLASSES, VOLUME_CLAIMS, VOLUMES, Resource
 
 
 class ReadOnlyClient(Client):
     def __init__(self, real: Client | None) -> None:
         self._real = real
-        self.turns = real.turns if real else Turns()
         self._pretended: dict[str, Json] = {}
 
     def pretend(self, resource: Resource, raw: Json) -> None:
         self._pretended[resource.path(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])] = raw
+
+    def default_namespace(self) -> str:
+        return self._real.default_namespace() if self._real else "default"
+
+    def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """For whoever may not read volumes, every claim exists and any node can reach it."""
+        try:
+            return super().get(resource, namespace, name)
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN and resource in (VOLUME_CLAIMS, VOLUMES):
+                return {"spec": {}}
+            raise
 
     def watch(self, resource: Resource, version: str, labels: str, seconds: int) -> Iterator[Json]:
         assert self._real is not None

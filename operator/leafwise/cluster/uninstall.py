@@ -1,4 +1,4 @@
-"""Leaving Leafwise for good, with no operator running and no pod restarted."""
+"""Uninstalling: leaving Leafwise for good, with no operator running and no pod restarted."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,11 +7,15 @@ from http import HTTPStatus
 
 from leafwise.api import names
 from leafwise.api.base import API_VERSION, Json
+from leafwise.api.ref import WorkloadRef
 from leafwise.api.training import Phase
-from leafwise.cluster.client import NO_ANSWER, STRATEGIC, ApiError, Client
-from leafwise.controllers.adopted.kinds import KINDS, TRAIN_JOBS
-from leafwise.controllers.adopted.owners import Owner
-from leafwise.records.objects import Object, work_name
+from leafwise.cluster.client import Client
+from leafwise.cluster.errors import NO_ANSWER, ApiError
+from leafwise.cluster.writes import perform
+from leafwise.integrations.owned import OwnedGang, Suspendable
+from leafwise.integrations.registry import INTEGRATIONS
+from leafwise.records.objects import Object
+from leafwise.records.patches import STRATEGIC
 from leafwise.records.resources import (
     DEPLOYMENTS,
     JOBS,
@@ -25,9 +29,9 @@ from leafwise.records.resources import (
 _GATE = {"name": names.GATE}
 _LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
 _NOTICE_SECONDS = 30
-_SUSPEND_PATHS = {each: kind.suspend for kind in KINDS.values() for each in kind.resources} | {
-    TRAIN_JOBS: ("suspend",)
-}
+_OWNED = [kind for kind in INTEGRATIONS if isinstance(kind, OwnedGang)]
+_SUSPEND_PATHS = {each: kind.suspend_path for kind in _OWNED for each in kind.resources}
+_SUSPEND_PATHS |= {each: ("suspend",) for kind in _OWNED for each in kind.suspended_through}
 _WITH_TEMPLATES = (
     DEPLOYMENTS,
     Resource("apps/v1", "DaemonSet", "daemonsets"),
@@ -55,7 +59,7 @@ class Uninstall:
         self._dry_run = dry_run
         self._outcome = Outcome()
 
-    def take(self) -> Outcome:
+    def run(self) -> Outcome:
         """Templates come before pods, so that no newly gated pod is missed."""
         generated = {JOBS: names.TRAINING_JOB_LABEL, SERVICES: names.TRAINING_JOB_LABEL}
         for resource, label in (generated | {DEPLOYMENTS: names.INFERENCE_JOB_LABEL}).items():
@@ -66,14 +70,14 @@ class Uninstall:
                 self._attempt(resource, raw, self._inspect)
         for raw in self._list(PODS):
             if _GATE in raw["spec"].get("schedulingGates", ()):
-                self._attempt(PODS, raw, self._release)
+                self._attempt(PODS, raw, self._ungate)
         for job in map(Object.read, self._list(TRAINING_JOBS)):
             if job.status.get("phase") not in (Phase.SUCCEEDED, Phase.FAILED) and not job.holds("Admitted"):
-                self._outcome.never_start.append(work_name(TRAINING_JOBS.kind, job.key))
+                self._outcome.never_start.append(WorkloadRef(TRAINING_JOBS.kind, *job.key))
         return self._outcome
 
     def _attempt(self, resource: Resource, raw: Json, action: Callable[[Resource, Json, str], None]) -> None:
-        name = work_name(resource.kind, Object.read(raw).key)
+        name = WorkloadRef(resource.kind, *Object.read(raw).key)
         try:
             action(resource, raw, name)
         except ApiError as error:
@@ -104,18 +108,17 @@ class Uninstall:
             self._patch(DEPLOYMENTS, raw, {"spec": {"paused": False}})
 
     def _inspect(self, resource: Resource, raw: Json, name: str) -> None:
-        owner = Owner(resource, raw, _SUSPEND_PATHS.get(resource, ()))
-        if owner.suspended_by_us:
+        owner = Suspendable(resource, Object.read(raw), _SUSPEND_PATHS.get(resource, ()))
+        if owner.by_us:
             if not self._dry_run:
-                owner.set_suspended(self._client, False)
+                perform(self._client, owner.set(suspended=False, marked=False))
             self._outcome.resumed.append(name)
         # What Leafwise generated is dealt with: a TrainingJob's Job never replaces a pod.
         generated = {names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL} & owner.object.labels.keys()
-        ended = not (owner.wants_pods or owner.suspended)
-        if _has_gate(raw["spec"]) and not (generated or ended):
+        if _has_gate(owner.object.spec) and not (generated or owner.has_ended):
             self._outcome.still_gated.append(name)
 
-    def _release(self, resource: Resource, raw: Json, name: str) -> None:
+    def _ungate(self, resource: Resource, raw: Json, name: str) -> None:
         self._patch(resource, raw, _LIFT)
         self._outcome.released.append(name)
 

@@ -11,9 +11,11 @@ from http import HTTPStatus
 from typing import Generic
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError, Client
+from leafwise.cluster.client import Client
+from leafwise.cluster.errors import NO_ANSWER, ApiError
 from leafwise.records.objects import Record, identity
 from leafwise.records.store import R, Store
+from leafwise.workload.expected import BAD_INPUT
 
 logger = logging.getLogger(__name__)
 
@@ -21,9 +23,10 @@ Post = Callable[[Callable[[], object]], None]
 """Runs a function on the loop's thread."""
 
 _WATCH_SECONDS = (120, 180)
-_RELIST_SECONDS = 120
 _SILENT_FOR_TOO_LONG = 600
 _LONGEST_PAUSE_SECONDS = 5
+# A watch that fails after it has lasted this long starts its back-off afresh.
+_STEADY_SECONDS = 10
 
 
 def list_records(
@@ -37,32 +40,23 @@ def list_records(
     return records, version
 
 
-def deliver(store: Store[R], post: Post, change: str | None, raw: Json) -> None:
-    if change == "DELETED":
-        post(partial(store.remove, Record(**identity(raw))))
-    elif record := _read(store, raw):
-        post(partial(store.put, record))
-
-
 def _read(store: Store[R], raw: Json) -> R | None:
     try:
         return store.read(raw)
-    except (ArithmeticError, KeyError, TypeError, ValueError) as error:
+    except BAD_INPUT as error:
         name = "/".join(filter(None, (raw["metadata"].get("namespace"), raw["metadata"]["name"])))
         logger.error("Skipping %s %s, which cannot be read: %r", store.resource.kind, name, error)
         return None
 
 
 class Watch(Generic[R]):
-    """With `lists_only`, events come from elsewhere. The first list then tells when the store is complete,
-    and later ones catch deletions that fell into a gap between two of those other watches."""
-
-    def __init__(self, client: Client, store: Store[R], post: Post, *, lists_only: bool = False) -> None:
+    def __init__(self, client: Client, store: Store[R], post: Post) -> None:
         self.store = store
         self._client = client
         self._post = post
-        self._lists_only = lists_only
         self._version: str | None = None
+        self._was_cut_off = False
+        self._is_absent = False
         self._heard = time.monotonic()
         self._failed_at = -math.inf
         self._stopped = threading.Event()
@@ -87,36 +81,63 @@ class Watch(Generic[R]):
     def _run(self) -> None:
         pause = 0.0
         while not self._stopped.wait(pause):
+            started = time.monotonic()
             try:
-                if self._version is None or self._lists_only:
+                if self._version is None or (self._was_cut_off and self._has_gone_back()):
                     self._list()
-                if not self._lists_only:
-                    self._follow()
+                self._was_cut_off = False
+                self._follow()
                 self._heard = time.monotonic()
-                pause = _RELIST_SECONDS if self._lists_only else 0.05
+                pause = 0.05
             except ApiError as error:
                 if self._stopped.is_set():
                     return
-                if error.status == HTTPStatus.GONE:
-                    self._version = None
-                logger.warning("Watching %s: %s", self.store.resource.plural, error)
-                self._failed_at = time.monotonic()
+                self._take_failure(error)
+                pause = 0 if time.monotonic() - started > _STEADY_SECONDS else pause
                 pause = min(pause * 2 + 0.2, _LONGEST_PAUSE_SECONDS)
 
+    def _take_failure(self, error: ApiError) -> None:
+        plural = self.store.resource.plural
+        not_ours = self.store.optional and error.status == HTTPStatus.FORBIDDEN
+        if error.status == HTTPStatus.NOT_FOUND or not_ours:
+            # Its CRD has been deleted, and its objects with it. A restart of ours would not bring it back.
+            if not self._is_absent:
+                logger.warning("Going on without %s until they can be listed: %s", plural, error)
+            self._post(self.store.begin_list)
+            self._post(partial(self.store.replace, [], 0))
+            self._version, self._is_absent, self._heard = None, True, time.monotonic()
+            return
+        if error.status == HTTPStatus.GONE:
+            self._version = None
+        logger.warning("Watching %s: %s?watch=true: %s", plural, self.store.resource.path(), error)
+        self._was_cut_off, self._failed_at = True, time.monotonic()
+
+    def _has_gone_back(self) -> bool:
+        """After etcd is restored from a backup, a watch from a version that is now in the future is silent."""
+        page = self._client.request("GET", self.store.resource.path(), query={"limit": "1"})
+        return int(page["metadata"]["resourceVersion"]) < int(self._version or 0)
+
     def _list(self) -> None:
+        self._post(self.store.begin_list)
         records, version = list_records(self._client, self.store)
         self._post(partial(self.store.replace, records, version))
-        self._version = str(version)
+        self._version, self._is_absent = str(version), False
 
     def _follow(self) -> None:
         """The server ends a watch that falls behind, with no error. The next resumes where it stopped."""
         assert self._version is not None
         seconds = random.randint(*_WATCH_SECONDS)
         for event in self._client.watch(self.store.resource, self._version, self.store.labels, seconds):
-            if event["type"] == "ERROR" or self._stopped.is_set():
-                self._version = None
+            if self._stopped.is_set():
                 return
-            self._heard = time.monotonic()
-            self._version = event["object"]["metadata"]["resourceVersion"]
-            if event["type"] != "BOOKMARK":
-                deliver(self.store, self._post, event["type"], event["object"])
+            change, raw = event["type"], event["object"]
+            if change == "ERROR":
+                self._version = None
+                raise ApiError(NO_ANSWER, f"the watch ended with an error: {raw.get('message')}")
+            self._heard, self._version = time.monotonic(), raw["metadata"]["resourceVersion"]
+            if change == "DELETED":
+                self._post(partial(self.store.remove, Record(**identity(raw))))
+            elif change != "BOOKMARK":
+                record = _read(self.store, raw)
+                if record:
+                    self._post(partial(self.store.put, record))

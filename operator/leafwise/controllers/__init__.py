@@ -1,1 +1,1 @@
-"""The operator: kopf's handlers, the one loop that decides, and what it does for each kind."""
+"""The operator: its loop, its cache, and the parts that read, decide, write and report."""

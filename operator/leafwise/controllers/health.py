@@ -1,18 +1,16 @@
 """Whether this replica can still decide. If not, /healthz fails and it gives up the Lease.
 
-A restart cannot mend the API server, so a symptom counts only for as long as the server itself answers.
+A restart cannot fix the API server, so a symptom counts only for as long as the server itself answers.
 """
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Iterable
 
-from leafwise.cluster.client import ApiError, Client
-from leafwise.records.objects import Object
+from leafwise.cluster.errors import ApiError
+from leafwise.cluster.server import ApiServer
 from leafwise.records.resources import NAMESPACES
-from leafwise.records.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -20,9 +18,11 @@ _LOOKS_PER_PATIENCE = 12
 
 
 class Watchdog:
-    def __init__(self, client: Client, patience: float, symptoms: Callable[[float], Iterable[str]]) -> None:
+    def __init__(
+        self, server: ApiServer, patience: float, symptoms: Callable[[float], Iterable[str]]
+    ) -> None:
         """`symptoms` is given the monotonic time of the last look, and says what is wrong now."""
-        self._client = client
+        self._server = server
         self._patience = patience
         self._symptoms = symptoms
         self._since: dict[str, float] = {}
@@ -55,30 +55,8 @@ class Watchdog:
                 logger.info("Healthy again")
 
     def _server_answers(self) -> bool:
-        """A list, since that needs etcd too."""
         try:
-            self._client.request("GET", NAMESPACES.path(), query={"limit": "1"})
+            self._server.probe(NAMESPACES)
         except ApiError:
             return False
         return True
-
-
-class Deliveries:
-    """kopf cannot say whether a watch of its own lives. But our lists and writes show what it owes us."""
-
-    def __init__(self, store: Store[Object]) -> None:
-        self.store = store
-        self._newest_known = 0
-        self._newest_delivered = 0
-        self._delivered_at = -math.inf
-        store.listen(self._changed)
-
-    def delivered(self, version: int) -> None:
-        self._newest_delivered, self._delivered_at = max(self._newest_delivered, version), time.monotonic()
-
-    def stalled(self, since: float) -> bool:
-        return self._newest_known > self._newest_delivered and self._delivered_at < since
-
-    def _changed(self, old: Object | None, new: Object | None) -> None:
-        # What has been deleted may never be delivered.
-        self._newest_known = max(self._newest_known, new.version) if new else 0

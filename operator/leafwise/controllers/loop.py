@@ -1,7 +1,7 @@
-"""The one writer of decisions.
+"""The operator's loop, on the one thread that decides.
 
-Watches and finished writes only post functions to its inbox. It runs them, and then makes one pass: bring the
-workloads up to date, plan if anything that a plan depends on has changed, carry the plan out, and report.
+Watches, look-ups and finished writes only post functions to its inbox. It runs them, and then makes a pass:
+observe what has changed, plan, step, report. A pass never waits for the API server.
 """
 
 import logging
@@ -9,20 +9,24 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
-from leafwise.cluster.client import ApiError, Client
-from leafwise.controllers.adopted.gangs import AdoptedGangs
-from leafwise.controllers.adopted.services import AdoptedServices
-from leafwise.controllers.budget import uplink_budget
-from leafwise.controllers.context import Context, Part, Requests, Settings, Workloads
+from leafwise.cluster.errors import ApiError
+from leafwise.cluster.server import ApiServer
+from leafwise.controllers.cache import Cache
+from leafwise.controllers.executor import Executor
 from leafwise.controllers.fabric.controller import Fabrics
-from leafwise.controllers.inference.controller import InferenceJobs
-from leafwise.controllers.status.policy import Policies
-from leafwise.controllers.training.controller import TrainingJobs
-from leafwise.placement.demands import Policy, SchedulingInput, SchedulingResult
-from leafwise.placement.planner import plan
-from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.controllers.reconciler import Reconciler
+from leafwise.controllers.resolver import Resolver
+from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.events import Events
+from leafwise.controllers.status.isolation import Isolation
+from leafwise.controllers.status.policy import PolicyStatus
+from leafwise.controllers.status.workloads import WorkloadStatuses
+from leafwise.controllers.status.writer import StatusWriter
+from leafwise.workload.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -31,22 +35,36 @@ _LONGEST_REST_SECONDS = 0.2
 _REST_PER_SECOND_OF_WORK = 4
 
 
+class Reporter(Protocol):
+    """Anything that has its say at the end of each pass."""
+
+    @property
+    def next_due(self) -> float:
+        """When it next needs a pass even if nothing happens."""
+
+    def report(self) -> None: ...
+
+
 class Loop:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, server: ApiServer, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self.context = Context(client, settings, self.post)
-        # Inference comes first, so that its replicas are released before any gang is written.
-        families = (InferenceJobs, AdoptedServices, TrainingJobs, AdoptedGangs)
-        self.workloads: list[Workloads] = [family(self.context) for family in families]
-        self.fabrics = Fabrics(self.context, self._revisit_all)
-        self.parts: list[Part] = [*self.workloads, self.fabrics, Policies(self.context)]
-        self.context.ledger.on_new_rules(self._revisit_all)
-        self._planned_on: tuple[Snapshot, SchedulingInput, Policy] | None = None
-        self._plan_expires = math.inf
+        self.cache = cache = Cache(settings, clock)
+        self.scheduler = Scheduler(
+            cache, Resolver(partial(server.look_up, settings=settings), self.post, clock)
+        )
+        self._executor = Executor(server, self.post, clock)
+        events = Events(self._executor, clock)
+        writer = StatusWriter(cache, self._executor, events)
+        isolation = Isolation(cache.state)
+        self.reconciler = Reconciler(self.scheduler, self._executor, events)
+        self.statuses = WorkloadStatuses(self.scheduler, isolation, writer, events)
+        self.fabrics = Fabrics(cache, self.scheduler.wiring, self._executor, writer)
+        self.reporters: list[Reporter] = [self.statuses, self.fabrics, PolicyStatus(cache, isolation, writer)]
+        self.leads: Callable[[], bool] = lambda: True
+        self.on_decided: Callable[[float], object] = lambda seconds: None
         self.busy_since = math.inf
         """Monotonic. Infinite while it waits for its inbox."""
         self._stopped = threading.Event()
-        self.leads: Callable[[], bool] = lambda: True
 
     def post(self, function: Callable[[], object]) -> None:
         """The only method that other threads may call, besides `wake` and `stop`."""
@@ -60,12 +78,11 @@ class Loop:
         self.wake()
 
     def run(self) -> None:
-        while not self.context.cache.synced and not self._stopped.is_set():
+        cache, led = self.cache, None
+        while not cache.synced and not self._stopped.is_set():
             self._read_inbox(_LONGEST_SLEEP_SECONDS)
-        cache, led = self.context.cache, None
         while not self._stopped.is_set():
-            started = time.thread_time()
-            leads = False
+            started, leads = time.thread_time(), False
             try:
                 leads = self.leads()
                 if leads != led:
@@ -73,89 +90,40 @@ class Loop:
                     logger.info(
                         "%s, with %d nodes and %d pods in view", role, len(cache.nodes), len(cache.pods)
                     )
-                    led, self._planned_on = leads, None
-                    self._revisit_all()
+                    led = leads
+                    self.scheduler.observer.changes.revisit()
                 if leads:
                     self._make_pass()
             except ApiError as error:
-                logger.warning("A pass failed: %s", error)
+                logger.warning("Taking over failed: %s", error)
             except Exception:
                 logger.exception("A pass failed")
-                self._planned_on, self._plan_expires = None, 0
+                self.scheduler.observer.changes.revisit()
                 self._stopped.wait(1)
             # Resting lets a storm of events gather into few passes.
             self._stopped.wait(
                 min(_REST_PER_SECOND_OF_WORK * (time.thread_time() - started), _LONGEST_REST_SECONDS)
             )
-            self._read_inbox(self._next_due() - self.context.clock() if leads else 1)
-        self.context.writer.stop()
-
-    def observe(self, *, act: bool) -> SchedulingInput:
-        """Brings the snapshot up to date with the caches, and returns what there is to plan."""
-        context, requests = self.context, Requests()
-        context.ledger.catch_up()
-        self.fabrics.reconcile()
-        for workloads in self.workloads:
-            context.start_writing()
-            workloads.reconcile(act=act)
-        for workloads in self.workloads:
-            workloads.request(requests)
-        repredicted = context.predictions.refresh(requests.senders)
-        for workloads in self.workloads:
-            workloads.revisit(repredicted)
-        quota_left = context.limits.quota_left()
-        quota_left.subtract(requests.unbilled)
-        return SchedulingInput(
-            gangs=requests.gangs,
-            services=requests.services,
-            running=requests.running,
-            disruptions_allowed=context.limits.disruptions_allowed(),
-            quota_left=quota_left,
-            budget=uplink_budget(context),
-            uplink_load=_larger(context.predictions.uplink_load, context.uplink_load),
-        )
+            self._read_inbox(self._next_due() - cache.clock() if leads else 1)
+        self._executor.stop()
 
     def _make_pass(self) -> None:
-        context = self.context
-        context.releaser.retry()
-        inputs = context.inputs = self.observe(act=not context.settings.observe_only)
-        state = (context.ledger.cluster_state.snapshot(), inputs, context.ledger.rules.policy)
-        if state != self._planned_on or context.clock() >= self._plan_expires:
-            started = time.monotonic()
-            decided = context.plan = plan(*state, context.clock())
-            for observer in context.observers:
-                observer.decided(time.monotonic() - started)
-            finished = context.settings.observe_only or self._carry_out(decided)
-            self._planned_on, self._plan_expires = state, decided.wake_at if finished else 0
-        sharing_changed = context.isolation.refresh()
-        for part in self.parts:
-            part.report()
-        if (
-            changed := sharing_changed
-            | context.remarks.take_changed()
-            | context.constraints.lapsed(context.plan)
-        ):
-            for workloads in self.workloads:
-                workloads.revisit(changed)
-
-    def _carry_out(self, decided: SchedulingResult) -> bool:
-        """Evictions come last, when the room that they make has been promised to its new owner."""
-        for workloads in self.workloads:
-            self.context.start_writing()
-            if not workloads.carry_out(decided):
-                return False
-        for ref, eviction in decided.evictions.items():
-            for workloads in self.workloads:
-                workloads.evict(ref, eviction)
-        return not decided.evictions
-
-    def _revisit_all(self) -> None:
-        for workloads in self.workloads:
-            workloads.revisit()
+        self._executor.catch_up()
+        observed = self.scheduler.observe()
+        started = time.monotonic()
+        replanned = self.scheduler.decide()
+        if replanned:
+            self.on_decided(time.monotonic() - started)
+        self.statuses.take_note(observed, replanned=replanned)
+        if not self.cache.settings.observe_only:
+            self.reconciler.reconcile(observed, replanned=replanned)
+        for reporter in self.reporters:
+            reporter.report()
 
     def _next_due(self) -> float:
-        own = (self._plan_expires, self.context.ledger.next_due, self.context.releaser.next_due)
-        return min(*own, *(part.next_due for part in self.parts))
+        return min(
+            self.scheduler.next_due, self._executor.next_due, *(each.next_due for each in self.reporters)
+        )
 
     def _read_inbox(self, timeout: float) -> None:
         self.busy_since = math.inf
@@ -171,9 +139,3 @@ class Loop:
                 function()
             except Exception:
                 logger.exception("An event could not be taken in")
-
-
-def _larger(predicted: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
-    return {
-        group: max(predicted.get(group, 0), measured.get(group, 0)) for group in {**predicted, **measured}
-    }

@@ -2,30 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from leafwise.api.network import Role, TrafficClass
-from leafwise.api.traffic import Collective, Prediction, Traffic, duration_seconds, duration_text
-from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.api.traffic import Collective, Prediction, duration_seconds, duration_text
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Wiring
 from leafwise.records.requirements import amount
 from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
+from leafwise.workload.demand import Sender
 
 # A bulk gang that does not say what it sends counts as always sending. Any size that dwarfs the latency does.
 _UNSTATED_BYTES = 2**40
-
-
-class Sender(NamedTuple):
-    """A gang that has its nodes."""
-
-    allocation: Allocation
-    """Of any one worker. It gives the work, the class, the rails and the accelerators."""
-    nodes: tuple[str, ...]
-    """By rank."""
-    traffic: Traffic
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
-"""The process: kopf logs in, watches the kinds that users write, answers probes and handles signals.
+"""The process: kopf logs in, serves the webhook, answers probes and handles signals.
 
-Only event handlers are registered, so kopf adds no finalizer and stores nothing on the objects.
+kopf is given no handler on any object, so it adds no finalizer and stores nothing. It does not watch either:
+one object that its parser cannot read would end the process.
 """
 
 import asyncio
@@ -13,20 +14,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import aiohttp
 import kopf
 
-from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.lease import Lease
-from leafwise.cluster.watch import Watch, deliver
-from leafwise.controllers.context import Settings
-from leafwise.controllers.health import Deliveries, Watchdog
+from leafwise.cluster.server import ApiServer, Credentials
+from leafwise.controllers.health import Watchdog
 from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
-from leafwise.controllers.offline import explained
 from leafwise.controllers.telemetry.attach import Observability
 from leafwise.controllers.webhook import serve_webhook
-from leafwise.records.objects import Key, Object
-from leafwise.records.store import Store
+from leafwise.records.objects import Key
+from leafwise.workload.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +50,7 @@ class Ports:
 
 
 def run(
-    client: Client,
+    server: ApiServer,
     settings: Settings,
     ports: Ports,
     observability: Observability,
@@ -60,20 +58,19 @@ def run(
     unhealthy_after: float,
 ) -> None:
     gc.set_threshold(GC_THRESHOLD)
-    loop = Loop(client, settings)
-    cache = loop.context.cache
-    _check_access(client, cache.stores)
+    loop = Loop(server, settings)
+    cache = loop.cache
+    for store in cache.stores:
+        if not store.optional:
+            server.check_access(store)
     observability.attach(loop)
-    impatient = Client(client.context, timeout=3)
-    lease = lease_key and Lease(impatient, lease_key, loop.wake, fit=lambda: not watchdog.fault)
+    impatient = server.impatient(3)
+    lease = lease_key and impatient.lease(lease_key, loop.wake, fit=lambda: not watchdog.fault)
     if lease:
-        loop.leads = Leadership(loop.context, lease).leads
-    watches = [
-        Watch(client, store, loop.post, lists_only=store in cache.written_by_users) for store in cache.stores
-    ]
+        loop.leads = Leadership(server, loop, lease).leads
+    watches = [server.watch(store, loop.post) for store in cache.stores]
     thread = threading.Thread(target=loop.run, name="loop", daemon=True)
     registry = kopf.OperatorRegistry()
-    forwarded = [_forward_events(registry, store, loop) for store in cache.written_by_users]
 
     def symptoms(last_look: float) -> Iterator[str]:
         if not thread.is_alive():
@@ -82,15 +79,15 @@ def run(
             yield "the loop is hung"
         if lease and not lease.alive:
             yield "the election is dead"
-        dead = [watch.store for watch in watches if watch.failing]
-        for store in (*dead, *(each.store for each in forwarded if each.stalled(last_look))):
-            yield f"the watch of {store.resource.plural} is dead"
+        for watch in watches:
+            if watch.failing:
+                yield f"the watch of {watch.store.resource.plural} is dead"
 
     watchdog = Watchdog(impatient, unhealthy_after, symptoms)
 
     @kopf.on.login(registry=registry)
-    def login(**_: Any) -> kopf.ConnectionInfo:
-        return _connection(client)
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        return _session(await asyncio.to_thread(server.credentials))
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
@@ -109,7 +106,7 @@ def run(
         loop.stop()
         await asyncio.to_thread(thread.join, 5)
         if lease and not thread.is_alive():
-            await asyncio.to_thread(lease.release)
+            await asyncio.to_thread(lease.resign)
 
     @kopf.on.probe(id="deciding", errors=kopf.ErrorsMode.PERMANENT, registry=registry)
     async def deciding(**_: Any) -> bool:
@@ -131,51 +128,39 @@ def run(
     )
 
 
-def _forward_events(registry: kopf.OperatorRegistry, store: Store[Object], loop: Loop) -> Deliveries:
-    deliveries = Deliveries(store)
-
-    @kopf.on.event(
-        store.resource.api_version, store.resource.plural, id=store.resource.plural, registry=registry
-    )
-    async def forward(event: kopf.RawEvent, **_: Any) -> None:
-        deliveries.delivered(int(event["object"]["metadata"]["resourceVersion"]))
-        deliver(store, loop.post, event["type"], dict(event["object"]))
-
-    return deliveries
-
-
 def _kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
     settings.networking.error_backoffs = _Forever()
     settings.networking.connect_timeout = 5
-    settings.watching.server_timeout = 300
-    settings.watching.client_timeout = 330
-    settings.queueing.idle_timeout = 0.5
     return settings
 
 
-def _connection(client: Client) -> kopf.ConnectionInfo:
-    """The same cluster and credentials as the client's. kopf's own login would prefer in-cluster ones."""
-    client.reconnect()
-    settings = client.settings
-    scheme, _, token = (client.authorization() or "").partition(" ")
-    return kopf.ConnectionInfo(
-        server=settings.host,
-        ca_path=settings.ssl_ca_cert,
-        insecure=not settings.verify_ssl,
+def _session(found: Credentials) -> kopf.AiohttpSession:
+    """The same cluster, route and credentials as our own. kopf's own login would prefer in-cluster ones, and
+    knows nothing of a kubeconfig's tls-server-name."""
+    scheme, _, token = found.authorization.partition(" ")
+    info = kopf.ConnectionInfo(
+        server=found.server,
+        ca_path=found.ca_path,
+        insecure=found.insecure,
         scheme=scheme or None,
         token=token or None,
-        certificate_path=settings.cert_file,
-        private_key_path=settings.key_file,
-        proxy_url=settings.proxy,
+        certificate_path=found.certificate_path,
+        private_key_path=found.private_key_path,
     )
 
+    async def named(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.server_hostname = found.server_name
+        return await send(request)
 
-def _check_access(client: Client, stores: list[Store[Any]]) -> None:
-    for store in stores:
-        try:
-            client.request("GET", store.resource.path(), query={"limit": "1"})
-        except ApiError as error:
-            raise explained(store, error) from None
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=info.as_ssl_context()),
+        headers=info.as_http_headers(),
+        proxy=found.proxy_url,
+        middlewares=[named],
+    )
+    return kopf.AiohttpSession(server=found.server, aiohttp_session=session)

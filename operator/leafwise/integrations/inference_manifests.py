@@ -3,8 +3,7 @@
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.inference import InferenceJobSpec, RollingUpdate
-from leafwise.controllers.previews import digest
-from leafwise.records.objects import Object, owned_metadata
+from leafwise.records.objects import Object, digest, owned_metadata
 from leafwise.records.resources import INFERENCE_JOBS
 from leafwise.workload.templates import gated_template
 

@@ -1,10 +1,14 @@
 """What every record has, and a record that keeps a whole object."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
+import orjson
+
 from leafwise.api.base import Json
+from leafwise.records.bounds import LAST_MOMENT, is_too_deep, pruned
 from leafwise.records.resources import Resource
 
 Key = tuple[str, str]
@@ -49,7 +53,7 @@ def controller_of(metadata: Json) -> OwnerReference | None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Object(Record):
-    """For kinds that are few enough to keep whole."""
+    """An object with its whole spec and status, for kinds that are few enough."""
 
     generation: int
     created: float
@@ -59,11 +63,15 @@ class Object(Record):
     annotations: dict[str, str]
     spec: Json
     status: Json
+    too_deep: bool = False
+    """Its spec was nested deeper than the limit, and has been cut off there."""
 
     @classmethod
     def read(cls, raw: Json) -> Self:
         metadata = raw["metadata"]
         annotations = metadata.get("annotations") or {}
+        spec = raw.get("spec") or {}
+        too_deep = is_too_deep(spec)
         return cls(
             **identity(raw),
             generation=metadata.get("generation", 0),
@@ -72,7 +80,8 @@ class Object(Record):
             owner=controller_of(metadata),
             labels=metadata.get("labels") or {},
             annotations={key: value for key, value in annotations.items() if "leafwise.dev/" in key},
-            spec=raw.get("spec") or {},
+            spec=pruned(spec) if too_deep else spec,
+            too_deep=too_deep,
             status=raw.get("status") or {},
         )
 
@@ -81,7 +90,7 @@ class Object(Record):
 
     def condition(self, kind: str) -> Json:
         """Empty when there is none."""
-        return next((each for each in self.status.get("conditions", ()) if each["type"] == kind), {})
+        return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
 
     def holds(self, kind: str) -> bool:
         return self.condition(kind).get("status") == "True"
@@ -96,13 +105,18 @@ def owned_metadata(resource: Resource, owner: Record, name: str) -> Json:
     return {"namespace": owner.namespace, "name": name, "ownerReferences": [controller]}
 
 
-def work_name(kind: str, key: Key) -> str:
-    return f"{kind} {key[0]}/{key[1]}"
+def digest(value: object) -> str:
+    """A short hash of some JSON. It is stored on objects, so it must never change."""
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
 def seconds(timestamp: str) -> float:
+    """A long grace period can put a pod's deletion in a year of five digits, which counts as the last."""
+    year = timestamp.partition("-")[0]
+    if len(year) > 4 and year.isdecimal():
+        return LAST_MOMENT
     return datetime.fromisoformat(timestamp).timestamp()
 
 
 def timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(min(max(moment, 0), LAST_MOMENT), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

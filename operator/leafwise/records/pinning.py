@@ -8,7 +8,9 @@ from collections.abc import Mapping
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.fabric.labels import label_prefix, node_labels
 from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.pods import Pod
 from leafwise.records.stamps import stamps
 
@@ -16,19 +18,19 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def release_patch(pod: Pod, allocation: Allocation, same_leaves: Mapping[str, str | None]) -> Json:
+def ungate_patch(pod: Pod, allocation: Allocation, alike: Mapping[str, str | None]) -> Json:
     """A merge patch, which costs the API server less than a strategic one. It names the pod's version, so it
     cannot drop a gate that it has not seen.
 
     A pod with constraints that placement does not model only prefers its node, and is bound to the labels
-    `same_leaves` (None: absent), which give the same footprint."""
+    `alike` (None: absent), which give the same footprint."""
     assert pod.gated is not None
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}
-    if pod.pinnable or not same_leaves:
+    if pod.pinnable or not alike:
         narrowing = on_node
     else:
-        narrowing = {"matchExpressions": [_expression(key, value) for key, value in same_leaves.items()]}
+        narrowing = {"matchExpressions": [_expression(key, value) for key, value in alike.items()]}
         affinity[_PREFERRED] = [
             *pod.gated.node_affinity.get(_PREFERRED, ()),
             {"weight": 100, "preference": on_node},
@@ -48,6 +50,17 @@ def release_patch(pod: Pod, allocation: Allocation, same_leaves: Mapping[str, st
             "schedulingGates": [{"name": gate} for gate in pod.gated.gates if gate != names.GATE] or None,
         },
     }
+
+
+def same_leaves(state: ClusterState, node: str) -> dict[str, str | None]:
+    """The labels of the nodes that are as good as this one: on its leaves, and in its NVLink domain."""
+    labels: dict[str, str | None] = {}
+    for graph, _ in state.wiring.site(node).ports.values():
+        labels |= {f"{label_prefix(graph.role)}rail-{rail}": None for rail in range(len(graph.rails))}
+        labels |= node_labels(graph, node)
+    if labels and node in state.nodes:
+        labels[names.NVLINK_LABEL] = state.nodes[node].labels.get(names.NVLINK_LABEL)
+    return labels
 
 
 def _expression(key: str, value: str | None) -> Json:

@@ -37,7 +37,7 @@ class Failure(NamedTuple):
 
 
 class Gated(NamedTuple):
-    """What is needed to release a pod, kept only until then."""
+    """What is needed to ungate a pod, kept only until then."""
 
     gates: tuple[str, ...]
     node_affinity: Json
@@ -61,7 +61,7 @@ class Pod(Record):
     created: float
     requirements: PodRequirements
     pinnable: bool
-    """Its Shape holds everything that kube-scheduler will ask of its node."""
+    """Its requirements hold everything that kube-scheduler will ask of its node."""
     claims_devices: bool
     priority: int
     endless: bool
@@ -122,7 +122,7 @@ class Pod(Record):
             conditions=tuple(
                 PodCondition(*(each.get(field, "") for field in PodCondition._fields))
                 for kind, each in conditions.items()
-                if kind.startswith("leafwise.dev/")
+                if kind.startswith(names.CONDITION_PREFIX)
             ),
         )
 
@@ -147,13 +147,19 @@ class Pod(Record):
         return self.active and self.gated is not None and self.gated.gates == (names.GATE,)
 
     @property
+    def asks_for_placement(self) -> bool:
+        """It has our label or our gate, or Leafwise has placed it."""
+        gated = self.gated is not None and names.GATE in self.gated.gates
+        return gated or names.CLASS_LABEL in self.labels or names.NODE_STAMP in self.annotations
+
+    @property
     def destination(self) -> str:
-        """The node that it is on, or that it has been released to."""
+        """The node that it is on, or that it has been pinned to."""
         return self.node or ("" if self.gated else self.annotations.get(names.NODE_STAMP) or self.nominated)
 
 
 def is_routine(old: Pod | None, new: Pod | None) -> bool:
-    """A healthy pod was made, released or bound, or its containers came up."""
+    """Whether the change is good news that can wait: a healthy pod was made, ungated or bound, or came up."""
     if new is None or not new.active or new.unschedulable or new.disruption:
         return False
     if old is None:

@@ -20,6 +20,7 @@ from leafwise.placement.fit.requirements import (
     Requirement,
     Toleration,
 )
+from leafwise.records.bounds import MAX_QUANTITY
 
 # DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
 _DEVICES = HostPort(0, "DRA")
@@ -30,26 +31,32 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @lru_cache(maxsize=4096)
 def amount(resource: str, quantity: str | int | float) -> int:
-    """Millicores for CPU and whole units for the rest, rounded up."""
+    """Millicores for CPU and whole units for the rest, rounded up. Raises ValueError for what is no quantity."""
     is_cpu = resource.rpartition(".")[2] == "cpu"
-    value: Decimal = parse_quantity(str(quantity))
-    return math.ceil(value * (1000 if is_cpu else 1))
+    try:
+        value: Decimal = parse_quantity(str(quantity))
+        # It is bounded before it is rounded, as 1e900000 would take minutes to spell out.
+        bounded = min(max(value, Decimal(0)), Decimal(MAX_QUANTITY))
+    except ArithmeticError:
+        raise ValueError(f"{str(quantity)[:40]!r} is not a quantity") from None
+    return min(math.ceil(bounded * (1000 if is_cpu else 1)), MAX_QUANTITY)
 
 
 def amounts(quantities: Mapping[str, str] | None) -> dict[str, int]:
     return {resource: amount(resource, quantity) for resource, quantity in (quantities or {}).items()}
 
 
-def pod_total(spec: Json, side: str = "requests", status: Json | None = None) -> Counter[str]:
-    """The pod's requests or limits. `status` covers a resize that the kubelet has yet to carry out."""
-    granted = {
-        each["name"]: each.get("allocatedResources") for each in (status or {}).get("containerStatuses", ())
-    }
+def pod_total(
+    spec: Json, side: str = "requests", granted: Mapping[str, list[Json]] | None = None
+) -> Counter[str]:
+    """The pod's requests or limits. `granted` is what each container still has during a resize."""
 
     def of(holder: Json) -> Counter[str]:
         resources = holder.get("resources") or {}
         stated = Counter(amounts((resources.get("limits") or {}) | (resources.get(side) or {})))
-        return stated | Counter(amounts(granted.get(holder.get("name"))))
+        for each in (granted or {}).get(holder.get("name", ""), ()):
+            stated |= Counter(amounts(each))
+        return stated
 
     sidecars, start_up = Counter[str](), Counter[str]()
     for container in spec.get("initContainers") or ():
@@ -73,11 +80,11 @@ def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequir
     essentials = {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec}
     for group in ("containers", "initContainers"):
         essentials[group] = [{key: each.get(key) for key in _SIZING} for each in spec.get(group) or ()]
-    granted = [
-        {key: each[key] for key in ("name", "allocatedResources")}
-        for each in status.get("containerStatuses", ())
-        if "allocatedResources" in each
-    ]
+    granted = {
+        each["name"]: [each.get("allocatedResources"), (each.get("resources") or {}).get("requests")]
+        for each in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
+        if "allocatedResources" in each or "resources" in each
+    }
     claims_devices = trains and bool(spec.get("resourceClaims"))
     return _occupying(orjson.dumps([essentials, granted]), claims_devices, tuple(accelerators))
 
@@ -86,7 +93,7 @@ def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequir
 def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> PodRequirements:
     """Thousands of pods are alike in this, and each is seen several times."""
     spec, granted = orjson.loads(essentials)
-    requests = pod_total(spec, status={"containerStatuses": granted}) + Counter(pods=1)
+    requests = pod_total(spec, granted=granted) + Counter(pods=1)
     count = sum(value for resource, value in requests.items() if resource in accelerators)
     ports = sorted(_host_ports(spec))
     if claims_devices and not count:
@@ -114,12 +121,12 @@ def required_terms(spec: Json) -> list[Json] | None:
 
 
 def volume_claims(spec: Json) -> tuple[str, ...]:
-    allocations = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
-    return tuple(allocation["claimName"] for allocation in allocations if allocation)
+    claims = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
+    return tuple(claim["claimName"] for claim in claims if claim)
 
 
 def has_unmodelled_constraints(spec: Json) -> bool:
-    """Whether kube-scheduler could refuse a node for a reason that a Shape does not hold."""
+    """Whether kube-scheduler could refuse a node for a reason that PodRequirements do not hold."""
     spreads = spec.get("topologySpreadConstraints") or ()
     return bool(
         spec.get("resourceClaims")
@@ -132,7 +139,7 @@ def has_unmodelled_constraints(spec: Json) -> bool:
 
 @lru_cache(maxsize=8192)
 def _shared(requirements: PodRequirements) -> PodRequirements:
-    """Equal shapes become one object, as thousands of pods have the same."""
+    """Equal requirements become one object, as thousands of pods have the same."""
     return requirements
 
 
@@ -153,7 +160,7 @@ def read_term(term: Json) -> AffinityTerm:
 
 
 def _toleration(raw: Json) -> Toleration:
-    return Toleration(**{field: raw[field] for field in Toleration._fields if raw.get(field)})
+    return Toleration(**{field: str(raw[field]) for field in Toleration._fields if raw.get(field)})
 
 
 def _pod_terms(spec: Json, kind: str) -> list[Json]:

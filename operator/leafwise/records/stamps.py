@@ -1,11 +1,15 @@
-"""A claim written on its pod, and read back. The stamp is the whole record of a single replica's decision,
-and lets a gang's pod keep its class after its Placement has gone."""
+"""An allocation written on its pod as annotations, and read back.
+
+The stamp is the whole record of a single replica's decision, and lets a gang's pod keep its class after its
+Placement has gone.
+"""
 
 import math
 import re
 
 from leafwise.api import names
-from leafwise.api.network import Role, TrafficClass
+from leafwise.api.network import MAX_RAILS, Role, TrafficClass
+from leafwise.api.ref import WorkloadRef
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import seconds, timestamp
@@ -27,14 +31,14 @@ def stamps(allocation: Allocation) -> dict[str, str]:
 
 
 def stamped_allocation(pod: Pod) -> Allocation | None:
-    """None for a pod that Leafwise did not release, or whose stamps make no sense."""
+    """None for a pod that Leafwise did not place, or whose stamps make no sense."""
     marks = pod.annotations
     try:
         traffic_class = TrafficClass(marks[names.CLASS_STAMP])
         use = parse_use(marks[names.NETWORK_STAMP])
         ends_at = seconds(marks[names.ENDS_STAMP]) if names.ENDS_STAMP in marks else math.inf
-        ref = marks[names.WORK_STAMP]
-    except (KeyError, ValueError):
+        ref = WorkloadRef.of(marks[names.WORK_STAMP])
+    except (KeyError, OverflowError, ValueError):
         return None
     if names.PREEMPTIBLE_STAMP in marks:
         kind = PREEMPTIBLE
@@ -48,4 +52,6 @@ def parse_use(text: str) -> NetworkUse:
     words = re.findall(r"[^,\s]+", text)
     roles = {Role(word.capitalize()) for word in words if not word.isdecimal()}
     rails = {int(word) for word in words if word.isdecimal()}
+    if rails and max(rails) >= MAX_RAILS:
+        raise ValueError(text)
     return NetworkUse(tuple(role for role in Role if role in roles), tuple(sorted(rails)))

@@ -4,6 +4,7 @@ News comes from watches, lists and the answers to our own writes, in any order. 
 deleted objects keep an old report from undoing a newer one.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Generic, TypeVar
@@ -18,13 +19,19 @@ _MOST_DELETIONS_REMEMBERED = 10_000
 
 
 class Store(Generic[R]):
-    def __init__(self, resource: Resource, read: Callable[[Json], R], labels: str = "") -> None:
+    def __init__(
+        self, resource: Resource, read: Callable[[Json], R], labels: str = "", *, optional: bool = False
+    ) -> None:
         self.resource = resource
         self.read = read
         self.labels = labels
+        self.optional = optional
+        """Whether Leafwise can do without it, where it may not be listed."""
         self.synced = False
+        self._newer_than_list: set[str] | None = None
         self._records: dict[Key, R] = {}
-        self._deleted: dict[str, None] = {}
+        self._deleted: dict[str, float] = {}
+        """By uid, the last version of an object that was deleted."""
         self._listeners: list[Callable[[R | None, R | None], None]] = []
 
     def __iter__(self) -> Iterator[R]:
@@ -51,16 +58,11 @@ class Store(Generic[R]):
 
     def put(self, record: R) -> None:
         old = self._records.get(record.key)
-        if record.uid in self._deleted or (old and old.version >= record.version):
+        if record.version <= self._deleted.get(record.uid, -1) or (old and old.version >= record.version):
             return
+        self._note(record)
         self._records[record.key] = record
         self._tell(old, record)
-
-    def accept(self, raw: Json) -> R:
-        """Takes in the answer to a write, so that the next decision sees it."""
-        record = self.read(raw)
-        self.put(record)
-        return record
 
     def refresh(self, record: R) -> None:
         """Like `put`, for a late answer that must not bring an object back."""
@@ -68,23 +70,44 @@ class Store(Generic[R]):
             self.put(record)
 
     def remove(self, record: Record) -> None:
+        self._note(record)
         # An object that only lost the label that is watched can come back with its uid.
-        if not self.labels:
-            self._deleted[record.uid] = None
-            if len(self._deleted) > _MOST_DELETIONS_REMEMBERED:
-                del self._deleted[next(iter(self._deleted))]
+        self._deleted[record.uid] = record.version if self.labels else math.inf
+        if len(self._deleted) > _MOST_DELETIONS_REMEMBERED:
+            del self._deleted[next(iter(self._deleted))]
         if (old := self._records.get(record.key)) and old.uid == record.uid:
             del self._records[record.key]
             self._tell(old, None)
 
+    def begin_list(self) -> None:
+        """Marks the moment before a list is asked for. The list then overrules everything known so far,
+        whatever its version, since versions go back when etcd is restored from a backup."""
+        self._newer_than_list = set()
+
     def replace(self, records: Collection[R], version: int) -> None:
         """Takes in a whole list. What is newer than the list stays."""
+        newer, self._newer_than_list = self._newer_than_list, None
+
+        def is_overruled(uid: str) -> bool:
+            return newer is not None and uid not in newer
+
         listed = {record.uid for record in records}
-        for old in [each for each in self if each.uid not in listed and each.version <= version]:
-            self.remove(old)
+        for old in [each for each in self if each.uid not in listed]:
+            if old.version <= version or is_overruled(old.uid):
+                self.remove(old)
         for record in records:
-            self.put(record)
+            known = self._records.get(record.key)
+            if not is_overruled(record.uid) or (known and not is_overruled(known.uid)):
+                self.put(record)
+            elif known is None or (known.uid, known.version) != (record.uid, record.version):
+                self._deleted.pop(record.uid, None)
+                self._records[record.key] = record
+                self._tell(known, record)
         self.synced = True
+
+    def _note(self, record: Record) -> None:
+        if self._newer_than_list is not None:
+            self._newer_than_list.add(record.uid)
 
     def _tell(self, old: R | None, new: R | None) -> None:
         for listener in self._listeners:

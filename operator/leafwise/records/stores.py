@@ -1,4 +1,4 @@
-"""Every store that decisions are made from."""
+"""A store for every kind that decisions are made from."""
 
 from collections.abc import Collection
 from functools import partial
@@ -6,38 +6,40 @@ from typing import Any
 
 from leafwise.api import names
 from leafwise.records import resources
+from leafwise.records.link_reports import LinkReport
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
-from leafwise.records.store import R, Store
+from leafwise.records.priorities import PriorityClass
+from leafwise.records.resources import Resource
+from leafwise.records.store import Store
 
 
-class Cache:
+class Stores:
     def __init__(self, accelerators: Collection[str], stuck_after: float) -> None:
-        self.stores: list[Store[Any]] = []
-        self.nodes = self.add(Store(resources.NODES, partial(NodeRecord.read, accelerators=accelerators)))
-        self.pods = self.add(
-            Store(resources.PODS, partial(Pod.read, accelerators=accelerators, stuck_after=stuck_after))
-        )
-        self.namespaces = self.add(Store(resources.NAMESPACES, Object.read))
-        self.quotas = self.add(Store(resources.QUOTAS, Object.read))
-        self.budgets = self.add(Store(resources.BUDGETS, Object.read))
-        self.jobs = self.add(Store(resources.JOBS, Object.read, names.TRAINING_JOB_LABEL))
-        self.services = self.add(Store(resources.SERVICES, Object.read, names.TRAINING_JOB_LABEL))
-        self.deployments = self.add(Store(resources.DEPLOYMENTS, Object.read, names.INFERENCE_JOB_LABEL))
-        self.placements = self.add(Store(resources.PLACEMENTS, Object.read))
-        self.fabrics = self.add(Store(resources.FABRICS, Object.read))
-        self.policies = self.add(Store(resources.POLICIES, Object.read))
-        self.training_jobs = self.add(Store(resources.TRAINING_JOBS, Object.read))
-        self.inference_jobs = self.add(Store(resources.INFERENCE_JOBS, Object.read))
+        read_pod = partial(Pod.read, accelerators=accelerators, stuck_after=stuck_after)
+        self.nodes = Store(resources.NODES, partial(NodeRecord.read, accelerators=accelerators))
+        self.pods = Store(resources.PODS, read_pod)
+        self.namespaces = Store(resources.NAMESPACES, Object.read)
+        self.quotas = Store(resources.QUOTAS, Object.read)
+        self.budgets = Store(resources.BUDGETS, Object.read)
+        self.jobs = Store(resources.JOBS, Object.read, names.TRAINING_JOB_LABEL)
+        self.services = Store(resources.SERVICES, Object.read, names.TRAINING_JOB_LABEL)
+        self.deployments = Store(resources.DEPLOYMENTS, Object.read, names.INFERENCE_JOB_LABEL)
+        self.placements = Store(resources.PLACEMENTS, Object.read)
+        self.fabrics = Store(resources.FABRICS, Object.read)
+        self.policies = Store(resources.POLICIES, Object.read)
+        self.training_jobs = Store(resources.TRAINING_JOBS, Object.read)
+        self.inference_jobs = Store(resources.INFERENCE_JOBS, Object.read)
+        self.link_reports = Store(resources.LINK_REPORTS, LinkReport.read)
+        # A role that was written for an earlier release does not grant these two.
+        self.limit_ranges = Store(resources.LIMIT_RANGES, Object.read, optional=True)
+        self.priority_classes = Store(resources.PRIORITY_CLASSES, PriorityClass.read, optional=True)
+        self.stores: list[Store[Any]] = [each for each in vars(self).values() if isinstance(each, Store)]
+        self._by_resource = {store.resource: store for store in self.stores}
 
-    def add(self, store: Store[R]) -> Store[R]:
-        self.stores.append(store)
-        return store
-
-    @property
-    def written_by_users(self) -> tuple[Store[Object], ...]:
-        return (self.fabrics, self.policies, self.training_jobs, self.inference_jobs)
+    def store_of(self, resource: Resource) -> Store[Any] | None:
+        return self._by_resource.get(resource)
 
     @property
     def synced(self) -> bool:

@@ -28,8 +28,6 @@ class ObservedWork:
     members: tuple[Member, ...]
     use: NetworkUse = COMPUTE_ONLY
     serves: bool = False
-    adopted: bool = False
-    """Of another project's kind, so it has no status to put a condition in."""
     slo: Slo | None = None
     started: float = 0
     predicted_gbps: float | None = None
@@ -60,10 +58,6 @@ class Inventory:
     @cached_property
     def wiring(self) -> Wiring:
         return Wiring(self.graphs)
-
-    @cached_property
-    def own_workloads(self) -> list[ObservedWork]:
-        return [each for each in self.workloads if not each.adopted]
 
     def node_named(self, name: str) -> str | None:
         """By name or address. One side may lack the domain, but two domains must agree."""

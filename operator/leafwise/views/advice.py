@@ -13,7 +13,6 @@ from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
-from leafwise.controllers.training.view import DEFAULT_GRACE_SECONDS
 from leafwise.fabric.hostlist import compress
 from leafwise.placement.demands import Gang, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.pending.reasons import counted, listed
@@ -24,6 +23,7 @@ from leafwise.views.edits import delete, edit, resize, resubmission
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.text import duration
 from leafwise.views.trials import Trial, must_end_first, passing_allocations
+from leafwise.workload.templates import grace_seconds
 
 _MOST_GROUPS_TO_CLEAR = 8
 _MOST_SERVICES_TRIED = 8
@@ -116,7 +116,7 @@ def _other_settings(report: Report, trial: Trial, work: WorkloadReport, gang: Ga
         how += ". It then borrows reserved or held room, and is evicted when that is needed"
         yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
     if work.job and (limit := _backfill_seconds(report, work)):
-        grace = work.job.spec["template"]["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
+        grace = grace_seconds(work.job.spec["template"])
         how = f"with spec.maxRuntimeSeconds {limit}, as it then ends before the first in line starts"
         yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
     rivals = [each.priority for each in (*report.inputs.gangs, *(r.gang for r in report.inputs.running))]

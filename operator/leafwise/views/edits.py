@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError
+from leafwise.cluster.errors import ApiError
 from leafwise.records.pods import Pod
 from leafwise.records.resources import JOBS
 from leafwise.views.report import Report, WorkloadReport, parts
@@ -26,7 +26,7 @@ def resize(report: Report, work: WorkloadReport, workers: int) -> str | None:
     if work.kind == "StatefulSet":
         return _patch(work.name, {"replicas": workers})
     with suppress(ApiError):
-        if work.kind == "Job" and (job := report.context.client.get(JOBS, work.namespace, work.title)):
+        if work.kind == "Job" and (job := report.server.get(JOBS, work.namespace, work.title)):
             spec, sizes = job["spec"], {"parallelism": workers}
             # Only an Indexed Job's completions can change, and only in step with its parallelism.
             if spec.get("completionMode") == "Indexed" and spec["completions"] == spec.get("parallelism"):

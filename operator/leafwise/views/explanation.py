@@ -28,7 +28,7 @@ def _notes(report: Report, work: WorkloadReport) -> Iterator[str]:
     has_room = bool(work.demand and not work.wait and work.demand.ref in report.plan.starts)
     yield from operator_notes(work, report.now, has_room=has_room)
     yield from gate_notes(work)
-    if work.wait and report.context.ledger.rules.spec.isolation == "Budgeted":
+    if work.wait and report.cache.rules.spec.isolation == "Budgeted":
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
     if work.name in report.plan.evictions:
         yield f"It is about to be evicted for {report.plan.evictions[work.name].for_ref}."
@@ -71,7 +71,7 @@ def _why(report: Report, work: WorkloadReport, here: Json, others: Json) -> Iter
     if work.ranks and here["leafGroups"] > 1:
         fewest = ", the fewest possible" * (here["ringCrossings"] == here["leafGroups"])
         yield f"Its ring crosses between leaf groups {here['ringCrossings']} times{fewest}."
-    if work.traffic_class in OPPOSITE and work.name not in report.context.isolation.shared:
+    if work.traffic_class in OPPOSITE and work.name not in report.isolation.shared:
         other = OPPOSITE[work.traffic_class]
         if groups := report.snapshot.groups(other, PRESENT):
             what = "inference" if other is TrafficClass.LATENCY else "bulk training"
@@ -81,6 +81,6 @@ def _why(report: Report, work: WorkloadReport, here: Json, others: Json) -> Iter
             yield f"It asks to be spread over {work.demand.min_groups} leaf groups."
         if room := report.plan.reserved_capacity.get(work.name):
             yield f"Room is reserved for {counted(room, 'more replica')}."
-    if prediction := report.context.predictions.status(work.name):
+    if prediction := report.predictions.status(work.name):
         times = f"{prediction.collective_time}, against {prediction.best_collective_time} at best"
         yield f"The traffic model predicts that a collective takes {times}."

@@ -20,13 +20,11 @@ _MOST_WAITERS_PLAYED = 5
 
 def forecast(what_if: WhatIf, before: Report) -> Json:
     """`before` is the report from before the what_if applied its manifests."""
-    after = Report(what_if.reader.view(), before.now)
+    after = Report(what_if.reader.refresh(), before.now)
     planned = list(dict.fromkeys(what_if.works))
     workloads, advised = [], 0
     for name in planned:
         work = after.works.get(name) or WorkloadReport(name=name)
-        if name in what_if.refused:
-            work.wait, work.demand = what_if.refused[name], None
         advised += work.wait is not None
         workloads.append(_outcome(after, work, advise=advised <= _MOST_ADVISED))
     return {"workloads": workloads, "effects": list(_effects(before, after, planned))}

@@ -23,7 +23,7 @@ _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", Traff
 
 
 def overview(report: Report) -> Json:
-    tolerations = tuple(Toleration(key, "Exists") for key in report.context.settings.accelerators)
+    tolerations = tuple(Toleration(key, "Exists") for key in report.cache.settings.accelerators)
     states = [state for cell in report.snapshot.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(report, state, tolerations) for state in states}
@@ -130,7 +130,7 @@ def _fabric(
         ]
         spines.append({"name": spine, "gpus": total(groups), "groups": groups})
         cabled.update(leaf for group in members[spine] for leaf in graph.group_leaves[group])
-    stored = report.context.cache.fabrics.get(("", graph.name))
+    stored = report.cache.fabrics.get(("", graph.name))
     status = stored.status if stored else {}
     degraded = status.get("degradedLinks", [])
     return {
@@ -157,7 +157,7 @@ def _leaves(
     for work, leaves in footprints.items():
         for leaf in leaves:
             users[leaf].append(work)
-        if (forecast := report.context.predictions.of(work)) and forecast.fabric == graph.name:
+        if (forecast := report.predictions.of(work)) and forecast.fabric == graph.name:
             for name, share in forecast.uplink_shares.items():
                 load[name] += share
     shared = set(report.leaves(shared_leaves(report.snapshot)))
@@ -181,7 +181,7 @@ def _problems(report: Report) -> list[Json]:
     """Of Fabrics that are not in use as they are written."""
     return [
         {"fabric": fabric.name, **brief(ready)}
-        for fabric in report.context.cache.fabrics
+        for fabric in report.cache.fabrics
         if (ready := fabric.condition("Ready")).get("status") == "False"
     ]
 
@@ -191,7 +191,7 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
     kinds = Counter(
         (resource, node.allocatable[resource])
         for node in nodes
-        for resource in report.context.settings.accelerators
+        for resource in report.cache.settings.accelerators
         if node.allocatable.get(resource)
     )
     if not kinds or report.wiring.lacks(COMPUTE_ONLY):

@@ -9,22 +9,23 @@ from typing import TypeVar
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.cluster.client import ApiError, Client
-from leafwise.cluster.membership import is_generated, membership
-from leafwise.cluster.watch import list_records
-from leafwise.controllers.context import Settings
-from leafwise.controllers.offline import explained
-from leafwise.placement.demands import PendingReason
-from leafwise.placement.pending.reasons import read_shortage
-from leafwise.records.objects import Record, work_name
+from leafwise.api.reasons import stored_reason
+from leafwise.api.ref import workload_ref
+from leafwise.api.shortfall import Shortfall
+from leafwise.cluster.errors import ApiError, explained
+from leafwise.cluster.server import ApiServer
+from leafwise.integrations.registry import ref_of
+from leafwise.placement.demands import Cause, PendingReason, Shortage, Tally
+from leafwise.records.objects import Record
 from leafwise.records.pods import Pod
 from leafwise.records.store import Store
-from leafwise.records.stores import Cache
+from leafwise.records.stores import Stores
 from leafwise.views.errors import ViewError
 from leafwise.views.lookup import find_work_or_owner
 from leafwise.views.operator_checks import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
 from leafwise.views.report import WorkloadReport
+from leafwise.workload.settings import Settings
 
 R = TypeVar("R", bound=Record)
 
@@ -35,27 +36,29 @@ _NOTE = (
 
 
 def workloads_in(
-    client: Client, namespace: str, accelerators: Collection[str] = ()
+    server: ApiServer, namespace: str, accelerators: Collection[str] = ()
 ) -> dict[str, WorkloadReport]:
-    cache, refused = Cache(accelerators, Settings.stuck_after), []
+    cache, refused = Stores(accelerators, Settings.stuck_after), []
 
     def listed(store: Store[R]) -> list[R]:
         try:
-            return list_records(client, store, namespace)[0]
+            return server.list_records(store, namespace)[0]
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
-                raise explained(store, error) from None
+                raise explained(store.resource, error) from None
             refused.append(store)
             return []
 
     pods: dict[str, list[Pod]] = defaultdict(list)
     for pod in listed(cache.pods):
-        if names.CLASS_LABEL in pod.labels or pod.conditions or is_generated(pod):
-            pods[membership(pod).ref].append(pod)
-    works = {name: WorkloadReport(name=name, pods=its) for name, its in pods.items()}
+        if names.CLASS_LABEL in pod.labels or pod.conditions:
+            pods[ref_of(pod)].append(pod)
+    works: dict[str, WorkloadReport] = {
+        name: WorkloadReport(name=name, pods=its) for name, its in pods.items()
+    }
     for store in (cache.training_jobs, cache.inference_jobs):
         for job in listed(store):
-            name = work_name(store.resource.kind, job.key)
+            name = workload_ref(store.resource.kind, *job.key)
             works[name] = WorkloadReport(name=name, job=job, pods=pods[name])
     if refused and not works:
         what = refused[-1].resource.plural
@@ -63,8 +66,10 @@ def workloads_in(
     return works
 
 
-def as_the_operator_says(client: Client, typed: str, namespace: str, accelerators: Collection[str]) -> Json:
-    return account_of(find_work_or_owner(workloads_in(client, namespace, accelerators), typed, namespace))
+def as_the_operator_says(
+    server: ApiServer, typed: str, namespace: str, accelerators: Collection[str]
+) -> Json:
+    return account_of(find_work_or_owner(workloads_in(server, namespace, accelerators), typed, namespace))
 
 
 def account_of(work: WorkloadReport) -> Json:
@@ -73,7 +78,7 @@ def account_of(work: WorkloadReport) -> Json:
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
         reason, message = admitted["reason"], admitted["message"]
         work.wait = PendingReason(
-            reason, message, status.get("queuePosition"), shortage=read_shortage(message)
+            stored_reason(reason), message, status.get("queuePosition"), shortage=_shortage(status)
         )
     bound = [pod for pod in work.pods if pod.node and pod.active]
     found: Json = summary(work) | {
@@ -91,3 +96,13 @@ def account_of(work: WorkloadReport) -> Json:
     elif found["state"] == "Idle" and bound:
         found["state"] = "Running"
     return found
+
+
+def _shortage(status: Json) -> Shortage | None:
+    if "shortfall" not in status:
+        return None
+    stored = Shortfall.model_validate(status["shortfall"])
+    causes = tuple(
+        Cause(each.nodes, each.cause, each.in_the_way, each.more_in_the_way) for each in stored.causes
+    )
+    return Shortage("", 0, stored.summary, Tally(stored.nodes, causes, ""))

@@ -1,22 +1,24 @@
 """One moment of a cluster: what runs, what waits, and the plan that the operator would make of it."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
-from leafwise.api.placement import GangState
-from leafwise.cluster.membership import membership
-from leafwise.controllers.adopted.lifecycle import member_of
-from leafwise.controllers.offline import ClusterView
+from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.controllers.offline import Reader
+from leafwise.controllers.tracked import Tracked
+from leafwise.integrations.registry import ref_of
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, PendingReason, Service
-from leafwise.placement.planner import run_cycle
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
-from leafwise.records.objects import Object, work_name
+from leafwise.records.objects import Object
+from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
 
 
@@ -37,6 +39,8 @@ class WorkloadReport:
     sharing: Json | None = None
     """Its Isolated condition, while it is on a shared leaf."""
 
+    is_what_if: bool = False
+
     @property
     def kind(self) -> str:
         return parts(self.name)[0]
@@ -54,6 +58,8 @@ class WorkloadReport:
         """How many of its pods have no node yet."""
         if isinstance(self.demand, Gang):
             return self.demand.size
+        if self.is_what_if and self.demand:
+            return self.demand.waiting
         gated = sum(pod.active and pod.gated is not None for pod in self.pods)
         unmade = self.job.spec.get("workers", 0) if self.job and self.wait else 0
         return gated or unmade
@@ -74,7 +80,7 @@ class WorkloadReport:
             return "Suspended"
         if self.wait:
             # A surplus pod waits, but not its gang.
-            return "Running" if self.wait.reason == "GangFull" and self.allocations else "Waiting"
+            return "Running" if self.wait.reason is Reason.GANG_FULL and self.allocations else "Waiting"
         if self.waiting or (self.allocations and not any(pod.node for pod in self.pods)):
             return "Starting"
         return "Running" if self.allocations else "Idle"
@@ -82,7 +88,11 @@ class WorkloadReport:
     @property
     def is_ours(self) -> bool:
         """Whether Leafwise places its pods, rather than only knowing their class."""
-        return bool(self.job) or any(pod.gated or names.NODE_STAMP in pod.annotations for pod in self.pods)
+        return (
+            bool(self.job)
+            or self.is_what_if
+            or any(pod.gated or names.NODE_STAMP in pod.annotations for pod in self.pods)
+        )
 
     @property
     def conditions(self) -> list[Json]:
@@ -109,27 +119,31 @@ def pod_conditions(pods: list[Pod]) -> list[Json]:
 
 def parts(work: str) -> tuple[str, str, str]:
     """Kind, namespace and name."""
-    kind, _, rest = work.partition(" ")
-    namespace, _, name = rest.partition("/")
-    return kind, namespace, name
+    ref = WorkloadRef.of(work)
+    return ref.kind, ref.namespace, ref.full_name
 
 
 def work_of(demand: str) -> str:
-    """During a rollout, each other template of a service is a demand of its own."""
-    return demand.partition(" (")[0]
+    """The workload of a demand. During a rollout, each other template of a service is a demand of its own."""
+    return WorkloadRef.of(demand).with_variant(0)
 
 
 class Report:
-    def __init__(self, view: ClusterView, now: float | None = None) -> None:
-        self.context = view.context
-        self.inputs = view.inputs
-        self.now = view.context.clock() if now is None else now
-        self.snapshot = view.context.ledger.cluster_state.snapshot()
+    def __init__(self, reader: Reader, now: float | None = None) -> None:
+        scheduler = reader.scheduler
+        scheduler.decide()  # It sets aside any workload that the planner fails on.
+        self.cache = reader.cache
+        self.server = reader.server
+        self.isolation = reader.isolation
+        self.predictions = scheduler.predictions
+        self.inputs = scheduler.inputs
+        self.now = reader.cache.clock() if now is None else now
+        self.snapshot = reader.cache.state.snapshot()
         self.wiring = self.snapshot.wiring
-        self.policy = view.context.ledger.rules.policy
-        self.cycle: CycleState = run_cycle(self.snapshot, self.inputs, self.policy, self.now)
+        self.policy = reader.cache.rules.policy
+        self.cycle: CycleState = scheduler.cycle
         self.plan = self.cycle.result
-        self.works = self._gather(view)
+        self.works = self._gather(scheduler.observer.tracked)
         self._leaves_of: dict[Footprint, list[Leaf]] = {}
 
     def footprint(self, allocations: list[Allocation]) -> list[Leaf]:
@@ -147,8 +161,8 @@ class Report:
     def _all_leaves(self) -> list[Leaf]:
         return self.wiring.leaves()
 
-    def _gather(self, view: ClusterView) -> dict[str, WorkloadReport]:
-        cache = self.context.cache
+    def _gather(self, tracked: Mapping[WorkloadRef, Tracked]) -> dict[str, WorkloadReport]:
+        cache = self.cache
         works: dict[str, WorkloadReport] = {}
 
         def work(name: str) -> WorkloadReport:
@@ -156,7 +170,7 @@ class Report:
 
         for store in (cache.training_jobs, cache.inference_jobs):
             for job in store:
-                work(work_name(store.resource.kind, job.key)).job = job
+                work(workload_ref(store.resource.kind, *job.key)).job = job
         allocations: dict[str, list[Allocation]] = defaultdict(list)
         for cell in self.snapshot.cells.values():
             for state in cell.nodes.values():
@@ -171,7 +185,7 @@ class Report:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in cache.pods:
             if not pod.ended:
-                pods[name := membership(pod).ref].append(pod)
+                pods[name := ref_of(pod)].append(pod)
                 if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
                     work(name)
         demands: list[Gang | Service] = [*self.inputs.services, *self.inputs.gangs]
@@ -179,19 +193,17 @@ class Report:
             each = work(work_of(demand.ref))
             if each.demand is None or (each.wait is None and demand.ref in self.plan.pending):
                 each.demand, each.wait = demand, self.plan.pending.get(demand.ref)
-        for name, wait in view.held_back.items():
-            work(name).wait = wait
+        for ref, each_tracked in tracked.items():
+            seen, asked = each_tracked.assessment.seen, each_tracked.assessment.demand
+            planned = works[ref].wait if ref in works else None
+            pending = asked.pending(planned, is_nominated=ref in self.plan.nominations)
+            if pending or seen.workload.is_what_if:
+                work(ref).wait, work(ref).is_what_if = pending, seen.workload.is_what_if
+            if ref in works and seen.placement and seen.state in ADMITTED:
+                works[ref].ranks = seen.placement.spec.nodes
         for name, each in works.items():
             each.allocations, each.pods = allocations[name], pods[name]
-            if name in self.context.isolation.shared:
-                kind, _, reason, message = self.context.isolation.verdict(name, each.allocations)
+            if name in self.isolation.shared:
+                kind, _, reason, message = self.isolation.condition(name, each.allocations)
                 each.sharing = {"type": kind, "status": "False", "reason": reason, "message": message}
-        self._add_ranks(works)
         return dict(sorted(works.items()))
-
-    def _add_ranks(self, works: dict[str, WorkloadReport]) -> None:
-        for placement in self.context.cache.placements:
-            member = member_of(placement)
-            work = works.get(member.ref if member else work_name("TrainingJob", placement.key))
-            if work and placement.spec["state"] in (GangState.RESERVED, GangState.RELEASING, GangState.BOUND):
-                work.ranks = tuple(placement.spec.get("nodes", ()))

@@ -80,7 +80,7 @@ def _as_asked(report: Report, work: WorkloadReport, gang: Gang) -> Gang:
     if work.job is None:
         return gang
     spec = TrainingJobSpec.model_validate(work.job.spec)
-    asked = full_requirements({"metadata": {}, **spec.template}, report.context.settings.accelerators)
+    asked = full_requirements({"metadata": {}, **spec.template}, report.cache.settings.accelerators)
     return replace(
         gang,
         pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.requirements.requests)),),

@@ -1,31 +1,34 @@
 """Applies manifests to a copy of the cluster in memory, or to a bare fabric."""
 
-from collections.abc import Collection
-from http import HTTPStatus
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import Any
 
+from leafwise.api import names
 from leafwise.api.base import API_VERSION, Json
 from leafwise.api.fabric import FabricSpec
+from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.names import HOSTNAME_LABEL
-from leafwise.cluster.client import APPLY, ApiError, Client
-from leafwise.cluster.membership import membership
-from leafwise.cluster.read_only import PRIORITY_CLASSES, ReadOnlyClient
-from leafwise.controllers.adopted.kinds import KINDS
+from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.cluster.errors import ApiError
+from leafwise.cluster.server import ReadOnlyServer
 from leafwise.controllers.offline import Reader
 from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
-from leafwise.placement.demands import PendingReason
-from leafwise.records.objects import timestamp, work_name
+from leafwise.integrations.base import OwnKind
+from leafwise.integrations.owned import OwnedGang, Suspendable
+from leafwise.integrations.registry import INTEGRATIONS, integration_of
+from leafwise.records.objects import Object, timestamp
 from leafwise.records.requirements import full_requirements, volume_claims
-from leafwise.records.resources import NAMESPACES, PODS, VOLUME_CLAIMS, Resource
+from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAIMS, Resource
 from leafwise.records.store import Store
 from leafwise.views.errors import ViewError
-from leafwise.views.foreseen import MAKE_PODS, Foreseen, asks_for_placement, foreseen_pods
 from leafwise.views.manifests import SPECS, Manifest
-from leafwise.workload.templates import gated_template
+from leafwise.workload.model import PodSet
+from leafwise.workload.templates import asks_for_placement, marks_of
 
+_WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind != "Gang")
 _SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota", VOLUME_CLAIMS.kind)
 _CLUSTER_SCOPED = _SETTINGS[:4]
 _NEWER_THAN_ANY = 2**62
@@ -34,16 +37,15 @@ _TRAIN_JOB = "its pods come from its runtime, which `plan` does not read. Give i
 
 
 class WhatIf:
-    def __init__(self, client: Client | None, namespace: str, accelerators: Collection[str]) -> None:
-        self._live = client is not None
-        self._client = ReadOnlyClient(client)
+    def __init__(self, server: ReadOnlyServer | None, namespace: str, accelerators: Collection[str]) -> None:
+        self._live = server is not None
+        self._server = server or ReadOnlyServer.without_cluster()
         self._namespace = namespace
         self._serial = count(1)
-        self.reader = Reader(self._client, accelerators)
-        self._cache = self.reader.context.cache
+        self.reader = Reader(self._server, accelerators)
+        self._cache = self.reader.cache
         self.works: list[str] = []
         """Those that the manifests describe."""
-        self.refused: dict[str, PendingReason] = {}
         self.warnings: list[str] = []
         self._templates: list[Json] = []
 
@@ -60,7 +62,7 @@ class WhatIf:
 
     def add_fabric(self, name: str, spec: FabricSpec, gpus: int) -> None:
         """With a Node for each host of the main kind. Only its accelerators are scarce."""
-        graph, accelerators = build_graph(name, spec), self.reader.context.settings.accelerators
+        graph, accelerators = build_graph(name, spec), self._cache.settings.accelerators
         shapes = [full_requirements({"metadata": {}, **each}, accelerators) for each in self._templates]
         asked = {resource for requirements in shapes for resource, _ in requirements.requests}
         offered = {resource: gpus if resource in accelerators else _PLENTY for resource in asked}
@@ -84,7 +86,7 @@ class WhatIf:
         kind, raw = manifest.kind, manifest.raw
         if kind in SPECS and raw["apiVersion"] != API_VERSION:
             kind = f"{kind}.{raw['apiVersion']}"
-        if kind not in (*_SETTINGS, *MAKE_PODS, "TrainingJob"):
+        if kind not in (*_SETTINGS, *_WORKLOADS):
             why = _TRAIN_JOB if kind == "TrainJob" else "`plan` does not know that kind"
             self.warnings.append(f"{manifest.place} is left out: {why}")
             return
@@ -94,9 +96,9 @@ class WhatIf:
         self._ensure_namespace(manifest)
         store = next((s for s in self._cache.stores if s.resource.kind == kind and not s.labels), None)
         if kind == "PriorityClass":
-            self._client.pretend(PRIORITY_CLASSES, raw | {"value": int(raw["value"])})
+            self._server.pretend(PRIORITY_CLASSES, raw | {"value": int(raw["value"])})
         elif kind == "Namespace" and not self._cache.namespaces.get(("", metadata["name"])):
-            self._client.pretend(NAMESPACES, raw)
+            self._server.pretend(NAMESPACES, raw)
         elif kind == VOLUME_CLAIMS.kind:
             self._ensure_claim(metadata["namespace"], metadata["name"])
         elif kind == "Fabric" and "wiring" in raw["spec"]:
@@ -104,11 +106,10 @@ class WhatIf:
         if store is not None and kind != "Pod":
             self._try_on_the_server(manifest, store.resource)
             raw = self._put(store, raw)
-        if kind == "TrainingJob":
-            self._note_template(raw["spec"]["template"], metadata["namespace"])
-            self.works.append(work_name(kind, (metadata["namespace"], metadata["name"])))
-        elif kind in MAKE_PODS:
-            self._add_pods(manifest, raw if kind == "InferenceJob" else self._identified(raw))
+        if isinstance(integration_of(kind), OwnKind):
+            self._add_own_kind(manifest, raw)
+        elif kind in _WORKLOADS:
+            self._add_workload(manifest, self._identified(raw))
 
     def _ensure_namespace(self, manifest: Manifest) -> None:
         name = manifest.raw["metadata"]["namespace"]
@@ -120,20 +121,16 @@ class WhatIf:
 
     def _try_on_the_server(self, manifest: Manifest, resource: Resource) -> None:
         """A dry run applies the CRD's rules. Whoever may not make one gets the models' checks alone."""
-        metadata = manifest.raw["metadata"]
         if self._live and manifest.kind in SPECS:
-            query = {"dryRun": "All", "fieldManager": "kubectl", "force": "true", "fieldValidation": "Strict"}
-            path = resource.path(metadata["namespace"], metadata["name"])
             try:
-                self._client.request("PATCH", path, manifest.raw, query=query, style=APPLY)
+                self._server.try_apply(resource, manifest.raw)
             except ApiError as error:
-                if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-                    raise ViewError(f"{manifest.file}: {' '.join(str(error).split())}") from None
+                raise ViewError(f"{manifest.file}: {' '.join(str(error).split())}") from None
 
     def _identified(self, raw: Json) -> Json:
-        """Later objects are younger, so that the line is in the order of the files."""
+        """Later objects are younger, so that the queue is in the order of the files."""
         serial = next(self._serial)
-        created = timestamp(self.reader.context.clock()).replace("Z", f".{min(serial, 999_999):06}Z")
+        created = timestamp(self._cache.clock()).replace("Z", f".{min(serial, 999_999):06}Z")
         fresh = {"uid": f"planned-{serial}", "resourceVersion": _NEWER_THAN_ANY + serial}
         return raw | {"metadata": raw["metadata"] | fresh | {"creationTimestamp": created, "generation": 1}}
 
@@ -143,74 +140,86 @@ class WhatIf:
         if (old := store.get((metadata.get("namespace", ""), metadata["name"]))) and hasattr(old, "status"):
             metadata |= {"uid": old.uid, "generation": old.generation + 1}
             metadata["creationTimestamp"], raw["status"] = timestamp(old.created), old.status
-        store.accept(raw)
+        store.put(store.read(raw))
         return raw
 
     def _note_template(self, template: Json, namespace: str) -> None:
         """Reading it here makes a mistake in it an error that names the manifest."""
-        full_requirements({"metadata": {}, **template}, self.reader.context.settings.accelerators)
+        full_requirements({"metadata": {}, **template}, self._cache.settings.accelerators)
         self._templates.append(template)
         for name in () if self._live else volume_claims(template["spec"]):
             self._ensure_claim(namespace, name)
 
     def _ensure_claim(self, namespace: str, name: str) -> None:
-        if not self._client.get(VOLUME_CLAIMS, namespace, name):
-            self._client.pretend(
+        if not self._server.get(VOLUME_CLAIMS, namespace, name):
+            self._server.pretend(
                 VOLUME_CLAIMS, {"metadata": {"namespace": namespace, "name": name}, "spec": {}}
             )
 
-    def _add_pods(self, manifest: Manifest, raw: Json) -> None:
-        kind, metadata = manifest.kind, raw["metadata"]
-        foreseen = foreseen_pods(raw)
-        if kind == "InferenceJob":
-            self._note_template(raw["spec"]["template"], metadata["namespace"])
-            self.works.append(work_name(kind, (metadata["namespace"], metadata["name"])))
-        elif not (foreseen := [each for each in foreseen if asks_for_placement(each.template)]):
+    def _add_workload(self, manifest: Manifest, raw: Json) -> None:
+        """A workload of another kind is planned from its templates, as its integration reads them."""
+        kind, namespace, name = manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"]
+        pod_sets = [each for each in _pod_sets(raw) if each.template and asks_for_placement(each.template)]
+        if not pod_sets:
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
-        admitted: dict[int, Json | PendingReason] = {}
-        pods = [self._pod(raw, each, number, admitted) for number, each in enumerate(foreseen)]
-        records = [self._cache.pods.read(pod) for pod in pods]
-        works = list(dict.fromkeys(membership(record).ref for record in records))
-        self.works += (work for work in works if work not in self.works)
-        if refusal := next((each for each in admitted.values() if isinstance(each, PendingReason)), None):
-            self.refused |= dict.fromkeys(works, refusal)
             return
-        if kind == "Pod":
-            existing = [pod for record in records if (pod := self._cache.pods.get(record.key))]
+        templates = [each.template or {} for each in pod_sets]
+        for template in {id(each): each for each in templates}.values():
+            self._note_template(template, namespace)
+        integration, gang = integration_of(kind), marks_of(templates[0])[0].get(names.GANG_LABEL)
+        if gang:
+            refs = [workload_ref("Gang", namespace, gang)]
+        elif isinstance(integration, OwnedGang):
+            refs = integration.gangs_of(raw)
         else:
-            mine = {*works, work_name(kind, (metadata["namespace"], metadata["name"]))}
-            existing = [pod for pod in self._cache.pods if pod.active and membership(pod).ref in mine]
-        if existing and kind not in ("Deployment", "InferenceJob"):
+            refs = [workload_ref(kind, namespace, name)]
+        self.works += (ref for ref in refs if ref not in self.works)
+        has_pods = (
+            bool(self._cache.pods.get((namespace, name))) if kind == "Pod" else any(map(self._has_pods, refs))
+        )
+        if has_pods and kind != "Deployment":
             self.warnings.append(f"{manifest.place} has pods already, and is shown as it is")
             return
-        if existing:
-            self.warnings.append(f"{manifest.place} exists: its replicas are planned, but not a rollout")
-        for pod in sorted(existing, key=lambda pod: (pod.gated is not None, pod.created))[len(records) :]:
-            self._cache.pods.remove(pod)
-        for resource in KINDS[kind].resources[:1] if kind in KINDS else ():
-            self._client.pretend(resource, raw)
-        for record in records[len(existing) :]:
-            self._cache.pods.put(record)
+        if has_pods:
+            self._warn_of_rollout(manifest, refs[0], pod_sets[0].count)
+        for resource in integration.resources[:1]:
+            self._server.pretend(resource, raw)
+        for ref in refs:
+            self.reader.scheduler.observer.expect(ref, pod_sets, Object.read(raw).created)
 
-    def _pod(
-        self, raw: Json, foreseen: Foreseen, number: int, admitted: dict[int, Json | PendingReason]
-    ) -> Json:
-        """`admitted` remembers what the API server makes of each template."""
-        template = gated_template(foreseen.template, foreseen.labels, {})
-        name = raw["metadata"]["name"] + (
-            f"-planned{number}-{foreseen.index_in_part}" if foreseen.owner else ""
-        )
-        metadata = template["metadata"] | {"namespace": raw["metadata"]["namespace"]}
-        if (key := id(foreseen.template)) not in admitted:
-            self._note_template(template, metadata["namespace"])
-            body = {"apiVersion": "v1", "kind": "Pod", "spec": template["spec"]}
-            try:
-                body["metadata"] = metadata | {"generateName": "planned-"}
-                admitted[key] = self._client.create(PODS, body, dry_run=True)["spec"]
-            except ApiError as error:
-                if not error.refused:
-                    raise
-                admitted[key] = PendingReason("PodRefused", f"The API server would refuse its pods: {error}")
-        spec = known if isinstance(known := admitted[key], dict) else template["spec"]
-        metadata |= {"name": name, "ownerReferences": [foreseen.owner] if foreseen.owner else []}
-        return self._identified({"metadata": metadata, "spec": spec})
+    def _add_own_kind(self, manifest: Manifest, raw: Json) -> None:
+        ref = workload_ref(manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"])
+        self._note_template(raw["spec"]["template"], ref.namespace)
+        self.works.append(ref)
+        if manifest.kind == "InferenceJob":
+            replicas = PodSet("", raw["spec"].get("replicas", 1), raw["spec"]["template"])
+            if self._has_pods(ref):
+                self._warn_of_rollout(manifest, ref, replicas.count)
+            self.reader.scheduler.observer.expect(ref, [replicas], Object.read(raw).created)
+
+    def _has_pods(self, ref: WorkloadRef) -> bool:
+        return any(pod.active for pod in self.reader.scheduler.observer.changes.pods_of(ref))
+
+    def _warn_of_rollout(self, manifest: Manifest, ref: WorkloadRef, replicas: int) -> None:
+        """The pods that a scale-down would remove are taken out of the copy."""
+        self.warnings.append(f"{manifest.place} exists: its replicas are planned, but not a rollout")
+        pods = [pod for pod in self.reader.scheduler.observer.changes.pods_of(ref) if pod.active]
+        for pod in sorted(pods, key=lambda pod: (pod.gated is not None, pod.created))[replicas:]:
+            self._cache.pods.remove(pod)
+
+
+def _pod_sets(raw: Json) -> Sequence[PodSet]:
+    """The pods that a manifest would make."""
+    integration, spec = integration_of(raw["kind"]), raw["spec"]
+    if raw["kind"] == "Pod":
+        return [PodSet("", 1, raw)]
+    if isinstance(integration, OwnedGang):
+        is_suspended = Suspendable(
+            integration.resources[0], Object.read(raw), integration.suspend_path
+        ).is_suspended
+        pod_sets = [] if is_suspended else integration.roster(raw, []).pod_sets
+    else:
+        pod_sets = [PodSet("", spec.get("replicas", 1), spec["template"])]
+    if sum(each.count for each in pod_sets) > MAX_REPLICAS:
+        raise ValueError(f"it has more than {MAX_REPLICAS} pods")
+    return [each for each in pod_sets if each.count > 0 and each.expected != 0]

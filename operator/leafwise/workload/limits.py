@@ -10,17 +10,20 @@ from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import amounts, pod_total
 from leafwise.records.store import Index
-from leafwise.records.stores import Cache
+from leafwise.records.stores import Stores
 
 # The Eviction API refuses a pod that two budgets cover. No budget has this name, so it allows nothing.
 _AMBIGUOUS = "more than one budget"
 
 
 class Limits:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._quotas = Index(cache.quotas, lambda quota: quota.namespace)
-        self._budgets = Index(cache.budgets, lambda budget: budget.namespace)
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self._quotas = Index(stores.quotas, lambda quota: quota.namespace)
+        self._budgets = Index(stores.budgets, lambda budget: budget.namespace)
+
+    def has_quota(self, namespace: str) -> bool:
+        return bool(self._quotas[namespace])
 
     def charges(self, namespace: str, pod_spec: Json, pods: int) -> tuple[tuple[QuotaItem, int], ...]:
         quotas = [quota for quota in self._quotas[namespace] if _in_scope(quota, pod_spec)]
@@ -34,7 +37,7 @@ class Limits:
 
     def quota_left(self) -> Counter[QuotaItem]:
         left = Counter[QuotaItem]()
-        for quota in self._cache.quotas:
+        for quota in self._stores.quotas:
             used = amounts(quota.status.get("used"))
             for resource, hard in amounts(quota.spec.get("hard")).items():
                 left[QuotaItem(_name(quota), resource)] = hard - used.get(resource, 0)
@@ -57,7 +60,7 @@ class Limits:
             _name(budget): budget.status.get("disruptionsAllowed", 0)
             if budget.status.get("observedGeneration") == budget.generation
             else 0
-            for budget in self._cache.budgets
+            for budget in self._stores.budgets
         }
 
 

@@ -1,4 +1,4 @@
-"""The PlacementPolicy, as answers to the questions that controllers have."""
+"""The PlacementPolicy, as answers to the questions that are asked of it about a workload."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,13 @@ from functools import cached_property
 from leafwise.api import names, policy
 from leafwise.api.network import Network, Role, TrafficClass
 from leafwise.api.policy import Classifier
+from leafwise.api.reasons import Reason
 from leafwise.api.selector import LabelSelector
 from leafwise.placement.demands import PendingReason, Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.pods import Pod
 from leafwise.records.stamps import parse_use
-from leafwise.records.stores import Cache
+from leafwise.records.stores import Stores
 
 _LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 _UNSTATED = Network()
@@ -19,13 +20,13 @@ _UNSTATED = Network()
 
 @dataclass(frozen=True)
 class Rules:
-    cache: Cache
+    stores: Stores
     spec: policy.PlacementPolicySpec
 
     @classmethod
-    def read(cls, cache: Cache) -> "Rules":
-        found = cache.policies.get(("", policy.NAME))
-        return cls(cache, policy.PlacementPolicySpec.model_validate(found.spec if found else {}))
+    def read(cls, stores: Stores) -> "Rules":
+        found = stores.policies.get(("", policy.NAME))
+        return cls(stores, policy.PlacementPolicySpec.model_validate(found.spec if found else {}))
 
     @cached_property
     def policy(self) -> Policy:
@@ -43,7 +44,7 @@ class Rules:
         if traffic_class is not TrafficClass.LATENCY or self._selects(selector, namespace):
             return None
         return PendingReason(
-            "NotPermitted",
+            Reason.NOT_PERMITTED,
             f"Namespace {namespace} may not fence off leaves: the PlacementPolicy's "
             "latency.namespaceSelector does not select it. Ask an administrator, or run it as light work.",
         )
@@ -55,7 +56,7 @@ class Rules:
         return None
 
     def declared(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
-        """For a pod that has no stamp. Annotations that make no sense narrow nothing."""
+        """The class and network of a pod that has no stamp. Annotations that make no sense narrow nothing."""
         if classifier := self.classifier(pod):
             traffic_class = TrafficClass(classifier.traffic_class)
         else:
@@ -75,5 +76,5 @@ class Rules:
         return NetworkUse(tuple(role for role in Role if role is Role.COMPUTE or role in stated.roles))
 
     def _selects(self, selector: LabelSelector | None, namespace: str) -> bool:
-        found = self.cache.namespaces.get(("", namespace))
+        found = self.stores.namespaces.get(("", namespace))
         return selector is None or (found is not None and selector.matches(found.labels))

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from leafwise.api import names
-from leafwise.controllers.adopted.wishes import Marks
+from leafwise.workload.annotations import Marks
 
 _PREFIX = "leafwise.dev/"
+_MOST_NAMED = 6
 _LABELS = (names.CLASS_LABEL, names.GANG_LABEL, names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL)
 _ANNOTATIONS = (
     names.ROLES_ANNOTATION,
@@ -17,6 +18,12 @@ _ANNOTATIONS = (
     names.SEGMENT_ANNOTATION,
     names.PREEMPTIBLE_ANNOTATION,
     names.COLOCATE_ANNOTATION,
+    names.SEGMENT_LEVEL_ANNOTATION,
+    names.MAX_RUNTIME_ANNOTATION,
+    names.BYTES_ANNOTATION,
+    names.COLLECTIVE_ANNOTATION,
+    names.COMPUTE_ANNOTATION,
+    names.SLO_LATENCY_ANNOTATION,
 )
 _SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(_ANNOTATIONS, "annotation")
 
@@ -32,7 +39,7 @@ def misspelt(members: Iterable[Marks]) -> str:
     }
     return " ".join(
         f"The {sort} {key} means nothing to Leafwise, and is ignored.{_guess(key)}"
-        for key, sort in sorted(unknown)
+        for key, sort in sorted(unknown)[:_MOST_NAMED]
     )
 
 

@@ -1,6 +1,7 @@
-"""What Leafwise adds to every pod template that it generates.
+"""Pod templates: what they say to Leafwise, and what Leafwise adds to those that it generates.
 
-Changing it would roll every InferenceJob's pods at their next edit, and mix two kinds of worker in a job.
+Changing what is added would roll every InferenceJob's pods at their next edit, and mix two kinds of worker in
+a job.
 """
 
 from collections.abc import Mapping
@@ -8,6 +9,9 @@ from copy import deepcopy
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.records.bounds import duration_or_forever
+
+DEFAULT_GRACE_SECONDS = 30
 
 
 def gated_template(template: Json, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Json:
@@ -31,3 +35,20 @@ def without_gate(template: Json) -> Json:
     ):
         spec["schedulingGates"] = others
     return {**template, "spec": spec}
+
+
+def asks_for_placement(template: Json) -> bool:
+    """Whether the pods of this template have our label or our gate."""
+    gates = (template.get("spec") or {}).get("schedulingGates") or ()
+    return names.CLASS_LABEL in marks_of(template)[0] or {"name": names.GATE} in gates
+
+
+def marks_of(holder: Json) -> tuple[dict[str, str], dict[str, str]]:
+    """The labels and annotations of a template, or of any object."""
+    metadata = holder.get("metadata") or {}
+    return metadata.get("labels") or {}, metadata.get("annotations") or {}
+
+
+def grace_seconds(template: Json) -> float:
+    grace = (template.get("spec") or {}).get("terminationGracePeriodSeconds")
+    return duration_or_forever(grace) if isinstance(grace, int) else DEFAULT_GRACE_SECONDS

@@ -7,7 +7,6 @@ from pydantic import ValidationError
 
 from leafwise.api.fabric import FabricSpec, Finding
 from leafwise.api.network import Role
-from leafwise.controllers.reporting import Verdict
 from leafwise.discovery import node_labels, reports
 from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.cables import CableSurvey, DiscoveryError
@@ -20,6 +19,7 @@ from leafwise.fabric.labels import label_prefix
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.objects import Object
 from leafwise.records.store import Store
+from leafwise.workload.conditions import Condition
 
 Nodes = Mapping[str, Mapping[str, str]]
 """Each Node's labels."""
@@ -30,7 +30,7 @@ class Learned:
     edition: tuple[str, int]
     """The uid and generation of the Fabric that it was learned for."""
     graph: FabricGraph | None = None
-    failure: Verdict | None = None
+    failure: Condition | None = None
     """Why the spec, or its source, gives no wiring. The graph is then the last known."""
     recalled: tuple[str, ...] = ()
     """The nodes that their source has lost."""
@@ -59,8 +59,8 @@ def learn(fabric: Object, nodes: Nodes, link_reports: Store[LinkReport], before:
     return replace(learned, graph=learned.graph.among(nodes, incumbents))
 
 
-def _not_ready(reason: str, cause: str) -> Verdict:
-    return Verdict("Ready", False, reason, f"{cause}.")
+def _not_ready(reason: str, cause: str) -> Condition:
+    return Condition("Ready", False, reason, f"{cause}.")
 
 
 def _labelled(name: str, role: Role, nodes: Nodes) -> Nodes:
@@ -118,7 +118,7 @@ def _discover(
     )
 
 
-def _from_agents(spec: FabricSpec, found: list[LinkReport]) -> tuple[CableSurvey, Verdict]:
+def _from_agents(spec: FabricSpec, found: list[LinkReport]) -> tuple[CableSurvey, Condition]:
     """With what to say if the survey is empty."""
     assert spec.discovery is not None
     patterns = (spec.discovery.agent and spec.discovery.agent.devices) or spec.rails or ()

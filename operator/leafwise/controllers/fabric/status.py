@@ -14,7 +14,6 @@ from leafwise.api.fabric import (
     Oversubscription,
 )
 from leafwise.controllers.fabric.sources import Learned
-from leafwise.controllers.reporting import Verdict
 from leafwise.fabric.audit import audit, sample
 from leafwise.fabric.capacity import oversubscription
 from leafwise.fabric.graph import FabricGraph
@@ -23,9 +22,10 @@ from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.wiring import Wiring
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.store import Store
+from leafwise.workload.conditions import Condition
 
 
-def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricStatus, Verdict]:
+def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricStatus, Condition]:
     """The part of the status that only the wiring changes."""
     findings = audit(graph, weak_links)
     ratios = tuple(
@@ -40,9 +40,11 @@ def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricSt
         oversubscription=ratios or None,
     )
     if not findings:
-        return status, Verdict("WellCabled", True, "NoFindings", "Every host is cabled like its neighbours.")
+        return status, Condition(
+            "WellCabled", True, "NoFindings", "Every host is cabled like its neighbours."
+        )
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(each.type for each in findings).items())
-    return status, Verdict("WellCabled", False, "Findings", f"{counts}. The first: {findings[0].message}.")
+    return status, Condition("WellCabled", False, "Findings", f"{counts}. The first: {findings[0].message}.")
 
 
 def with_match(status: FabricStatus, match: Match) -> FabricStatus:
@@ -58,7 +60,7 @@ def with_match(status: FabricStatus, match: Match) -> FabricStatus:
     return status.model_copy(update=update)
 
 
-def readiness(learned: Learned, match: Match, wiring: Wiring) -> Verdict:
+def readiness(learned: Learned, match: Match, wiring: Wiring) -> Condition:
     graph = learned.graph
     if failure := learned.failure:
         kept = " The last valid wiring stays in use." if graph else ""
@@ -68,16 +70,16 @@ def readiness(learned: Learned, match: Match, wiring: Wiring) -> Verdict:
     if taken := [name for name, owner in owners.items() if owner != graph.name]:
         nodes = f"{counted(len(taken), 'node')} ({listed(taken)})"
         text = f"The older {graph.role} Fabric {owners[taken[0]]} keeps {nodes}."
-        return Verdict("Ready", False, "NodeOnTwoFabrics", text)
+        return Condition("Ready", False, "NodeOnTwoFabrics", text)
     if not match.nodes:
         text = f"No Node is named like one of its hosts ({listed(match.hosts_without_node)})."
-        return Verdict("Ready", False, "NoNodeMatches", text)
+        return Condition("Ready", False, "NoNodeMatches", text)
     groups = len({each.group for each in match.nodes.values()})
     text = f"{counted(len(match.nodes), 'node')} in {counted(groups, 'leaf group')}."
-    return Verdict("Ready", True, "Wired", text + "".join(f" Discovery {note}." for note in learned.notes))
+    return Condition("Ready", True, "Wired", text + "".join(f" Discovery {note}." for note in learned.notes))
 
 
-def currency(learned: Learned, reports: Store[LinkReport], now: float) -> tuple[Verdict, float]:
+def currency(learned: Learned, reports: Store[LinkReport], now: float) -> tuple[Condition, float]:
     """The Current condition, and when time alone will next change it."""
     dark: list[str] = []
     stale, expires = [], math.inf
@@ -100,7 +102,9 @@ def currency(learned: Learned, reports: Store[LinkReport], now: float) -> tuple[
     ]
     if found:
         text = f"The last known wiring is kept for {'; '.join(part for _, part in found)}."
-        return Verdict("Current", False, found[0][0], text), expires
+        return Condition("Current", False, found[0][0], text), expires
     if learned.failure:
-        return Verdict("Current", None, learned.failure.reason, "Nothing is being discovered."), expires
-    return Verdict("Current", True, "Discovered", "Every node's wiring is as its source has it now."), expires
+        return Condition("Current", None, learned.failure.reason, "Nothing is being discovered."), expires
+    return Condition(
+        "Current", True, "Discovered", "Every node's wiring is as its source has it now."
+    ), expires

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from leafwise.api.network import TrafficClass
-from leafwise.controllers.reporting import Verdict
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.sharing import Shared, who_shares
+from leafwise.workload.conditions import Condition
 
 ISOLATED = "Isolated"
 
@@ -19,12 +19,12 @@ class Isolation:
         self.shared: dict[str, Shared] = {}
 
     def refresh(self) -> set[str]:
-        """Returns the work for which sharing has changed."""
+        """Returns the workloads for which sharing has changed."""
         snapshot = self._cluster_state.snapshot()
         before, self.shared = self.shared, snapshot.remember(who_shares, lambda: who_shares(snapshot))
         return {ref for ref, _ in before.items() ^ self.shared.items()}
 
-    def reaches(self, allocations: Sequence[Allocation]) -> dict[str, Reach]:
+    def _reaches(self, allocations: Sequence[Allocation]) -> dict[str, Reach]:
         """By node."""
         snapshot = self._cluster_state.snapshot()
         return {
@@ -34,30 +34,30 @@ class Isolation:
             for allocation in allocations
         }
 
-    def verdict(self, ref: str, allocations: Sequence[Allocation]) -> Verdict:
+    def condition(self, ref: str, allocations: Sequence[Allocation]) -> Condition:
         wiring = self._cluster_state.wiring
         if shared := self.shared.get(ref):
             leaves = wiring.leaves(shared.leaves)
             names = listed(f"{leaf.fabric}/{leaf.name}" for leaf in leaves)
             what = f"{counted(len(leaves), 'leaf', 'leaves')} ({names})"
-            return Verdict(
+            return Condition(
                 ISOLATED, False, "LeafShared", f"Shares {what} with {listed(sorted(shared.others))}."
             )
         if not allocations:
-            return Verdict(ISOLATED, None, "NotPlaced", "No pod has a node.")
+            return Condition(ISOLATED, None, "NotPlaced", "No pod has a node.")
         classed = [
             allocation for allocation in allocations if allocation.traffic_class is not TrafficClass.LIGHT
         ]
-        reaches = self.reaches(classed or allocations)
+        reaches = self._reaches(classed or allocations)
         if unknown := sorted(node for node, reach in reaches.items() if reach.gap):
             where = f"{counted(len(unknown), 'node')} {reaches[unknown[0]].gap} ({listed(unknown)})"
-            return Verdict(ISOLATED, None, "WiringUnknown", f"Runs on {where}.")
+            return Condition(ISOLATED, None, "WiringUnknown", f"Runs on {where}.")
         if not classed:
-            return Verdict(ISOLATED, True, "Light", "Light work may run beside either class.")
+            return Condition(ISOLATED, True, "Light", "Light work may run beside either class.")
         footprint = 0
         for reach in reaches.values():
             footprint |= reach.footprint
         fabrics = sorted({leaf.fabric for leaf in wiring.leaves(footprint)})
         other = "a latency" if classed[0].traffic_class is TrafficClass.BULK else "a bulk"
         on = f"fabric{'s' * (len(fabrics) > 1)} {listed(fabrics)}"
-        return Verdict(ISOLATED, True, "NoSharedLeaf", f"No leaf is shared with {other} pod, on {on}.")
+        return Condition(ISOLATED, True, "NoSharedLeaf", f"No leaf is shared with {other} pod, on {on}.")

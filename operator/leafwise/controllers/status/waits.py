@@ -1,10 +1,8 @@
-"""The wait that each workload was last told of.
+"""The pending reason that each workload was last told of.
 
 The counts in a message move with every pod in the cluster. When many jobs wait, only news is passed on, so
 that a change which helps none of them rewrites none of them.
 """
-
-from collections.abc import Collection
 
 from leafwise.placement.demands import PendingReason, SchedulingResult
 
@@ -19,18 +17,14 @@ class Waits:
     def get(self, ref: str) -> PendingReason | None:
         return self._told.get(ref)
 
-    def forget(self, ref: str) -> None:
-        self._told.pop(ref, None)
-
-    def update(self, plan: SchedulingResult, refs: Collection[str]) -> list[str]:
-        """Returns the work whose wait has changed."""
+    def update(self, plan: SchedulingResult) -> list[str]:
+        """Takes in a plan, and returns the workloads whose reason has changed."""
         before = self._told
         self._told = {}
         for ref, wait in plan.pending.items():
-            if ref in refs:
-                old = before.get(ref)
-                is_news = old is None or len(plan.pending) <= _FEW or _is_news(old, wait)
-                self._told[ref] = old if old and not is_news else wait
+            old = before.get(ref)
+            is_news = old is None or len(plan.pending) <= _FEW or _is_news(old, wait)
+            self._told[ref] = old if old and not is_news else wait
         return [ref for ref in before.keys() | self._told.keys() if before.get(ref) != self._told.get(ref)]
 
 
@@ -47,7 +41,8 @@ def _is_news(old: PendingReason, new: PendingReason) -> bool:
 
 
 def _has_moved_up(old: PendingReason, new: PendingReason) -> bool:
-    """Or else one start would rewrite every job in a long line."""
+    """Whether its position is enough better to be written. Small steps are skipped, or one start would rewrite
+    the status of every job in a long queue."""
     if old.position is None or new.position is None:
         return old.position != new.position
     return (old.position - new.position) * _EXACT_POSITIONS >= old.position

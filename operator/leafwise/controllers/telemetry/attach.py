@@ -15,18 +15,13 @@ class Observability:
     metrics_address: tuple[str, int] | None = None
 
     def attach(self, loop: Loop) -> None:
-        context, telemetry = loop.context, None
-        if self.source:
-            telemetry = Telemetry(
-                context, loop.post, loop.fabrics.set_links, self.source, self.runs_slo_queries
-            )
+        telemetry = Telemetry(loop, self.source, self.runs_slo_queries) if self.source else None
+        if telemetry:
             # First, so that its conditions are there before any status is written.
-            loop.parts.insert(0, telemetry)
+            loop.reporters.insert(0, telemetry)
         if self.metrics_address:
             host, port = self.metrics_address
-            # Looked up at each scrape, since an election is attached later.
-            metrics = Metrics(context, loop.post, lambda: loop.leads(), telemetry)
-            context.observers.append(metrics)
+            metrics = Metrics(loop, telemetry)
             try:
                 metrics.serve(host, port)
             except OSError as error:

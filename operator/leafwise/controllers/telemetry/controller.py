@@ -3,34 +3,32 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import DegradedLink
-from leafwise.cluster.watch import Post
-from leafwise.controllers.context import Context
-from leafwise.controllers.reporting import Verdict
-from leafwise.controllers.telemetry.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, unavailable
+from leafwise.api.ref import workload_ref
+from leafwise.controllers.loop import Loop
+from leafwise.controllers.telemetry.conditions import unavailable
 from leafwise.controllers.telemetry.inventory import take_inventory
-from leafwise.controllers.telemetry.poller import SICK_NODE, FabricLinks, Poll, Poller
-from leafwise.records.objects import Object, work_name
+from leafwise.controllers.telemetry.poller import FabricLinks, Poll, Poller
+from leafwise.records.objects import Object
 from leafwise.telemetry.inventory import Inventory
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.source import Source
+from leafwise.workload.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, Condition
 
 logger = logging.getLogger(__name__)
 
-SetLinks = Callable[[str, Sequence[DegradedLink], Verdict], None]
-
 
 class Telemetry:
-    def __init__(
-        self, context: Context, post: Post, set_links: SetLinks, source: Source, runs_slo_queries: bool
-    ) -> None:
-        self._context = context
-        self._post = post
-        self._set_links = set_links
+    def __init__(self, loop: Loop, source: Source, runs_slo_queries: bool) -> None:
+        self._cache = loop.cache
+        self._scheduler = loop.scheduler
+        self._post = loop.post
+        self._set_links = loop.fabrics.set_links
+        self._tell_workloads = loop.statuses.set_measured
         self._source = source
         self._poller = Poller(Prometheus(source), runs_slo_queries)
         self._poll_at = 0.0
@@ -38,17 +36,18 @@ class Telemetry:
         self._forget_at = math.inf
         self._failures = 0
         self._inventory: Inventory | None = None
-        self._remarked: set[str] = set()
         self.fabrics: dict[str, FabricLinks] = {}
         self.reachable: bool | None = None
-        context.cache.fabrics.listen(self._fabric_changed)
+        # The first plan comes before the first poll, and must not put a waiting gang on a sick node.
+        self._scheduler.degraded = None
+        self._cache.fabrics.listen(self._fabric_changed)
 
     @property
     def next_due(self) -> float:
         return min(self._poll_at, self._stale_at, self._forget_at)
 
     def report(self) -> None:
-        now = self._context.clock()
+        now = self._cache.clock()
         if self._inventory is None:
             self._keep_conditions()
             self._stale_at = now + self._patience
@@ -58,17 +57,21 @@ class Telemetry:
                 self._go_dark(f"no poll has finished for {self._patience:g} s")
         if now >= self._forget_at:
             self._forget_at = math.inf
-            self._context.ledger.set_degraded({})
-            self._tell_fabrics({name: ((), verdict) for name, (_, verdict) in self.fabrics.items()})
+            self._set_degraded({})
+            self._tell_fabrics({name: ((), condition) for name, (_, condition) in self.fabrics.items()})
         if now >= self._poll_at:
             self._poll_at = now + self._source.interval  # In case the copy fails.
-            self._inventory = take_inventory(self._context)
+            self._inventory = take_inventory(self._scheduler)
             threading.Thread(target=self._poll, args=(self._inventory, now), name="poll", daemon=True).start()
             self._poll_at = math.inf
 
     @property
     def _patience(self) -> float:
         return 3 * self._source.interval + 2 * self._source.timeout
+
+    def _set_degraded(self, causes: Mapping[str, str]) -> None:
+        self._scheduler.degraded = causes
+        self._cache.set_degraded(causes)
 
     def _poll(self, inventory: Inventory, now: float) -> None:
         try:
@@ -80,21 +83,21 @@ class Telemetry:
             self._post(partial(self._failed, "its answer could not be used, as the operator's log shows"))
 
     def _polled(self, poll: Poll) -> None:
-        context, now = self._context, self._context.clock()
+        now = self._cache.clock()
         if not self.reachable:
             logger.info("Reading Prometheus at %s", self._source.url)
         self.reachable, self._failures = True, 0
         self._poll_at, self._stale_at = now + self._source.interval, now + self._patience
         self._forget_at = math.inf
-        context.uplink_load = poll.uplink_load
-        context.ledger.set_degraded(poll.avoided)
-        self._tell_workloads(poll.remarks)
+        self._cache.uplink_load = poll.uplink_load
+        self._set_degraded(poll.avoided)
+        self._tell_workloads(poll.workloads)
         self._tell_fabrics(poll.fabrics)
 
     def _failed(self, why: str) -> None:
         """Sharing stops at the first failure, but one failure is not worth a write to every job."""
-        self._poll_at = self._context.clock() + self._source.interval
-        self._context.uplink_load = {}
+        self._poll_at = self._cache.clock() + self._source.interval
+        self._cache.uplink_load = {}
         self._failures += 1
         if self._failures > 1 or not self.reachable:
             self._go_dark(why)
@@ -103,15 +106,15 @@ class Telemetry:
         assert self._inventory
         if self.reachable is not False:
             logger.warning("Prometheus cannot be read: %s", why)
-            self._forget_at = self._context.clock() + self._source.window
+            self._forget_at = self._cache.clock() + self._source.window
         self.reachable = False
-        self._context.uplink_load = {}
+        self._cache.uplink_load = {}
         links = unavailable(LINKS_HEALTHY, why)
         self._tell_workloads(
             {
                 each.ref: (links,)
-                if each.adopted or (each.serves and not each.slo)
-                else (unavailable(SLO_MET if each.serves else DIAGNOSED, why), links)
+                if each.serves and not each.slo
+                else (unavailable(SLO_MET if each.slo else DIAGNOSED, why), links)
                 for each in self._inventory.workloads
             }
         )
@@ -122,21 +125,16 @@ class Telemetry:
         if old and not new:
             self.fabrics.pop(old.name, None)
         elif new and self._inventory is None and (found := new.condition(LINKS_HEALTHY)):
-            # The first plan comes before the first poll, and must not put a waiting gang on a sick node.
             links = tuple(map(DegradedLink.model_validate, new.status.get("degradedLinks", ())))
-            self._tell_fabrics(self.fabrics | {new.name: (links, _as_verdict(found))})
-            known = (link for links, _ in self.fabrics.values() for link in links)
-            self._context.ledger.set_degraded(
-                {link.node: SICK_NODE for link in known if link.node and link.avoided}
-            )
+            self._tell_fabrics(self.fabrics | {new.name: (links, _as_condition(found))})
 
     def _keep_conditions(self) -> None:
         """What the last operator wrote stands until the first poll, so that a restart makes none flicker."""
-        cache = self._context.cache
+        cache = self._cache
         self._tell_workloads(
             {
-                work_name(store.resource.kind, job.key): tuple(
-                    _as_verdict(found)
+                workload_ref(store.resource.kind, *job.key): tuple(
+                    _as_condition(found)
                     for kind in (DIAGNOSED, SLO_MET, LINKS_HEALTHY)
                     if (found := job.condition(kind))
                 )
@@ -145,21 +143,14 @@ class Telemetry:
             }
         )
 
-    def _tell_workloads(self, remarks: Mapping[str, tuple[Verdict, ...]]) -> None:
-        for ref in self._remarked | remarks.keys():
-            self._context.remarks.set(ref, remarks.get(ref, ()))
-        self._remarked = set(remarks)
-
     def _tell_fabrics(self, fabrics: dict[str, FabricLinks]) -> None:
-        present = {
-            name: links for name, links in fabrics.items() if self._context.cache.fabrics.get(("", name))
-        }
+        present = {name: links for name, links in fabrics.items() if self._cache.fabrics.get(("", name))}
         for name, links in present.items():
             if links != self.fabrics.get(name):
                 self._set_links(name, *links)
         self.fabrics = present
 
 
-def _as_verdict(condition: Json) -> Verdict:
+def _as_condition(condition: Json) -> Condition:
     holds = {"True": True, "False": False}.get(condition["status"])
-    return Verdict(condition["type"], holds, condition["reason"], condition.get("message", ""))
+    return Condition(condition["type"], holds, condition["reason"], condition.get("message", ""))

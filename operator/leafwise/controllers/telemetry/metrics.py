@@ -1,7 +1,7 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -10,16 +10,15 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from leafwise.api.network import TrafficClass
-from leafwise.cluster.client import ApiError
-from leafwise.cluster.watch import Post
-from leafwise.controllers.context import Context
+from leafwise.api.ref import WorkloadRef
+from leafwise.cluster.errors import ApiError
+from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.controller import Telemetry
 from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
 from leafwise.placement.snapshot.allocations import PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC
 from leafwise.placement.topology.sharing import shared_leaves
-from leafwise.records.objects import work_name
 
 _LONGEST_WAIT_SECONDS = 5
 
@@ -35,16 +34,12 @@ class _State(NamedTuple):
 
 
 class Metrics(Collector):
-    def __init__(
-        self, context: Context, post: Post, leads: Callable[[], bool], telemetry: Telemetry | None
-    ) -> None:
-        self._leads = leads
-        self._context = context
-        self._post = post
+    def __init__(self, loop: Loop, telemetry: Telemetry | None) -> None:
+        self._loop = loop
         self._telemetry = telemetry
         self._registry = registry = CollectorRegistry()
-        self._decisions = _histogram("decision_seconds", registry)
-        self._binds = _histogram("bind_seconds", registry)
+        loop.on_decided = _histogram("decision_seconds", registry).observe
+        loop.reconciler.on_bound = _histogram("bind_seconds", registry).observe
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -52,15 +47,9 @@ class Metrics(Collector):
         """Raises OSError."""
         start_http_server(port, host, self._registry)
 
-    def decided(self, seconds: float) -> None:
-        self._decisions.observe(seconds)
-
-    def bound(self, pods: int, seconds: float) -> None:
-        self._binds.observe(seconds)
-
     def collect(self) -> Iterator[GaugeMetricFamily]:
         answer = Future[_State | None]()
-        self._post(lambda: answer.set_result(self._state()))
+        self._loop.post(lambda: answer.set_result(self._state()))
         try:
             state = answer.result(_LONGEST_WAIT_SECONDS)
         except TimeoutError:
@@ -69,7 +58,7 @@ class Metrics(Collector):
             return
         yield _gauge("waiting_workloads", state.waiting)
         yield _gauge("reserved_accelerators", {(): state.reserved})
-        yield from _room(state.snapshot)
+        yield from _capacity(state.snapshot)
         yield from _wiring(state.snapshot)
         if state.reachable is not None:
             yield _gauge("prometheus_up", {(): int(state.reachable)})
@@ -78,32 +67,34 @@ class Metrics(Collector):
     def _is_deciding(self) -> bool:
         """A replica that stands by keeps no snapshot up to date, and its gauges would pass for a leader's."""
         try:
-            return self._context.cache.synced and self._leads()
+            return self._loop.cache.synced and self._loop.leads()
         except ApiError:
             return False
 
     def _state(self) -> _State | None:
-        context, telemetry = self._context, self._telemetry
+        scheduler, telemetry = self._loop.scheduler, self._telemetry
         if not self._is_deciding():
             return None
-        reasons = {ref: wait.reason for ref, wait in context.plan.pending.items()}
-        # Work that is refused before it gets to the planner shows only in its status.
-        for store in (context.cache.training_jobs, context.cache.inference_jobs):
-            for job in store:
-                admitted = job.condition("Admitted")
-                if admitted.get("status") == "False" and job.status.get("phase", "Pending") == "Pending":
-                    reasons.setdefault(work_name(store.resource.kind, job.key), admitted["reason"])
-        room = context.plan.reserved_capacity
+        result = scheduler.result
+        reasons: dict[str, str] = {ref: pending.reason for ref, pending in result.pending.items()}
+        for ref, tracked in scheduler.observer.tracked.items():
+            demand = tracked.assessment.demand
+            pending = demand.pending(result.pending.get(ref), is_nominated=ref in result.nominations)
+            if pending:
+                reasons[ref] = pending.reason
+        spare = result.reserved_capacity
         return _State(
-            context.ledger.cluster_state.snapshot(),
-            Counter((ref.partition(" ")[0], reason) for ref, reason in reasons.items()),
-            sum(room.get(each.ref, 0) * each.requirements.accelerators for each in context.inputs.services),
+            scheduler.cache.state.snapshot(),
+            Counter((WorkloadRef.of(ref).kind, str(reason)) for ref, reason in reasons.items()),
+            sum(
+                spare.get(each.ref, 0) * each.requirements.accelerators for each in scheduler.inputs.services
+            ),
             {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
             telemetry.reachable if telemetry else None,
         )
 
 
-def _room(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
+def _capacity(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
     fences = {each: snapshot.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
     fenced = dict.fromkeys(fences, 0)
     free, size, whole = 0, Counter[str](), Counter[str]()

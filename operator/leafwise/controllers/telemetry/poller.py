@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from leafwise.api.fabric import MAX_NAME_LENGTH, DegradedLink
 from leafwise.api.inference import Slo
-from leafwise.controllers.reporting import Verdict
+from leafwise.controllers.fabric.degraded import SICK_NODE, SICK_UPLINK
 from leafwise.controllers.telemetry import conditions
-from leafwise.controllers.telemetry.conditions import Remark
+from leafwise.controllers.telemetry.conditions import Finding
 from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import slo
 from leafwise.telemetry.collect import collect
@@ -22,19 +22,19 @@ from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.signals import SIGNALS, Scope
 from leafwise.telemetry.survey import Survey
 from leafwise.telemetry.uplinks import Load, group_loads, leaf_loads
+from leafwise.workload.conditions import SLO_MET, Condition
 
 logger = logging.getLogger(__name__)
 
 OWN_QUERIES_PER_POLL = 8
-SICK_NODE = "with a degraded link"
 _MOMENTS_KEPT = 70  # Seven windows, as `leafwise diagnose` compares.
 
-FabricLinks = tuple[tuple[DegradedLink, ...], Verdict]
+FabricLinks = tuple[tuple[DegradedLink, ...], Condition]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Poll:
-    remarks: Mapping[str, tuple[Verdict, ...]]
+    workloads: dict[str, tuple[Condition, ...]]
     fabrics: dict[str, FabricLinks]
     avoided: dict[str, str]
     uplink_load: dict[str, float]
@@ -63,29 +63,27 @@ class Poller:
         current, marked = by_node(faults.values()), by_node(self._degraded.marked.values())
         self._moments = {
             each.ref: self._moments.get(each.ref, deque(maxlen=_MOMENTS_KEPT))
-            for each in inventory.own_workloads
+            for each in inventory.workloads
             if each.slo
         }
         findings = {}
-        for each in inventory.own_workloads:
+        for each in inventory.workloads:
             if each.slo:
                 findings[each.ref] = self._slo_met(each, each.slo, survey, loads)
             elif not each.serves:
                 findings[each.ref] = conditions.diagnosed(diagnose(each, survey, loads, current)[0], now)
-        settled, remarks = self._steady.settle(findings), {}
+        settled = self._steady.settle(findings)
+        workloads: dict[str, tuple[Condition, ...]] = {}
         for each in inventory.workloads:
             measured = any(
                 port.carries(each.use) for node in each.nodes for port in survey.ports.get(node, ())
             )
             links = conditions.links_healthy(faults_of(each, survey, marked), measured, "Its pods stay.")
-            remarks[each.ref] = (settled[each.ref], links) if each.ref in settled else (links,)
+            workloads[each.ref] = (settled[each.ref], links) if each.ref in settled else (links,)
         return Poll(
-            remarks=remarks,
+            workloads=workloads,
             fabrics=self._fabrics(survey),
-            avoided={
-                node: SICK_NODE if fault.link.node else "under a leaf with a degraded uplink"
-                for node, fault in avoided.items()
-            },
+            avoided={node: SICK_NODE if fault.link.node else SICK_UPLINK for node, fault in avoided.items()},
             # In whole percent, so that noise is no reason to plan again.
             uplink_load={
                 group: math.ceil(load * 100) / 100 for group, load in group_loads(survey, loads).items()
@@ -94,7 +92,7 @@ class Poller:
 
     def _ask_own_queries(self, inventory: Inventory, now: float) -> None:
         """They take turns, so that no number of jobs adds to the load on Prometheus."""
-        asked = dict.fromkeys(each.slo for each in inventory.own_workloads if each.slo and each.slo.query)
+        asked = dict.fromkeys(each.slo for each in inventory.workloads if each.slo and each.slo.query)
         self._answers = {each: answer for each, answer in self._answers.items() if each in asked}
         longest_ago = sorted(asked, key=lambda each: self._answers[each][0] if each in self._answers else 0)
         for each in longest_ago[:OWN_QUERIES_PER_POLL] if self._runs_slo_queries else ():
@@ -107,7 +105,7 @@ class Poller:
 
     def _slo_met(
         self, workload: ObservedWork, goal: Slo, survey: Survey, loads: Mapping[Leaf, Load]
-    ) -> Remark:
+    ) -> Finding:
         if not goal.query:
             outcome = slo.from_histograms(workload, goal, survey.readings)
         elif goal in self._answers:
@@ -122,7 +120,7 @@ class Poller:
             moments.append(moment)
         coincides, text = slo.coincidence(moments) if outcome.met is False else (None, "")
         message = conditions.dated(f"{outcome.summary} {text}".strip(), survey.readings.at)
-        return Remark(Verdict(conditions.SLO_MET, outcome.met, outcome.reason, message), (goal, coincides))
+        return Finding(Condition(SLO_MET, outcome.met, outcome.reason, message), (goal, coincides))
 
     def _fabrics(self, survey: Survey) -> dict[str, FabricLinks]:
         measured = {port.graph.name for ports in survey.ports.values() for port in ports}
@@ -153,13 +151,9 @@ class Poller:
 
 def _wanted(inventory: Inventory) -> set[str]:
     """GPUs and histograms are the largest answers, and are asked for only when some job needs them."""
-    trains = any(not each.serves for each in inventory.own_workloads)
+    trains = any(not each.serves for each in inventory.workloads)
     unneeded = (Scope.POD,) if trains else (Scope.POD, Scope.GPU, Scope.NODE)
     wanted = {name for name, signal in SIGNALS.items() if signal.scope not in unneeded}
     return wanted.union(
-        *(
-            slo.HISTOGRAMS[each.slo.metric]
-            for each in inventory.own_workloads
-            if each.slo and not each.slo.query
-        )
+        *(slo.HISTOGRAMS[each.slo.metric] for each in inventory.workloads if each.slo and not each.slo.query)
     )

@@ -1,6 +1,5 @@
 """Why work waits: a CamelCase reason, and a count of nodes for each cause with the names in the way."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -263,20 +262,3 @@ def _cell_tally(cell: Cell, question: Probe) -> _CellTally:
             tally.full[cause] += 1
             tally.in_the_way[cause].update({allocation.ref for allocation in allocations})
     return tally
-
-
-_TALLY = re.compile(r" Of (\d+) nodes?: (.*?)\.(?= [A-Z\d]|$)")
-_CAUSE = re.compile(r"(\d+) (.*?)(?: \((.*?)(?: and (\d+) more)?\))?")
-
-
-def read_shortage(message: str) -> Shortage | None:
-    """The tally back from a message, for a reader who has nothing but an object's status."""
-    found = _TALLY.search(message)
-    parts = [_CAUSE.fullmatch(part) for part in found[2].split("; ")] if found else []
-    if not found or not all(parts):
-        return None
-    causes = tuple(
-        Cause(int(part[1]), part[2], tuple(part[3].split(", ")) if part[3] else (), int(part[4] or 0))
-        for part in filter(None, parts)
-    )
-    return Shortage("", 0, message.replace(found[0], ""), Tally(int(found[1]), causes, found[0].strip()))

@@ -11,12 +11,12 @@ from concurrent.futures import Future
 import orjson
 
 from leafwise.api.base import Json
-from leafwise.cluster.client import NO_ANSWER, ApiError, Client
-from leafwise.cluster.read_only import ReadOnlyClient
+from leafwise.cluster.errors import NO_ANSWER, ApiError
+from leafwise.cluster.server import ApiServer
 from leafwise.cluster.watch import Watch
 from leafwise.controllers.offline import Reader
 from leafwise.placement.pending.reasons import listed
-from leafwise.records.resources import FABRICS
+from leafwise.records.resources import NAMESPACES
 from leafwise.views.explanation import explanation
 from leafwise.views.overview import overview
 from leafwise.views.report import Report
@@ -37,16 +37,16 @@ def _is_no_retry(record: logging.LogRecord) -> bool:
 
 
 class Live:
-    def __init__(self, client: Client, accelerators: Collection[str]) -> None:
+    def __init__(self, server: ApiServer, accelerators: Collection[str]) -> None:
         """Raises ApiError."""
-        self._client = ReadOnlyClient(client)
-        self._reader = Reader(self._client, accelerators)
+        self._server = server.read_only()
+        self._reader = Reader(self._server, accelerators)
         self._reader.list_all()
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._questions: queue.SimpleQueue[tuple[str, Future[Json | None]]] = queue.SimpleQueue()
         self._stopped = threading.Event()
-        stores = self._reader.context.cache.stores
-        self._watches = [Watch(client, store, self._events.put) for store in stores]
+        stores = self._reader.cache.stores
+        self._watches = [server.watch(store, self._events.put) for store in stores]
         self._trouble = ""
         self._redraw()
         self._heard = self._caught_up = time.monotonic()
@@ -76,7 +76,7 @@ class Live:
         return answer.result(_LONGEST_ANSWER_SECONDS)
 
     def _redraw(self) -> None:
-        self._report = Report(self._reader.view())
+        self._report = Report(self._reader.refresh())
         self._explained: dict[str, Json] = {}
         self.document = orjson.dumps(overview(self._report))
         self._revision = hashlib.sha256(self.document).hexdigest()[:16]
@@ -128,7 +128,7 @@ class Live:
     def _find_trouble(self) -> str:
         """A quiet watch and a dead connection look alike."""
         try:
-            self._client.request("GET", FABRICS.path(), query={"labelSelector": "leafwise.dev/none"})
+            self._server.probe(NAMESPACES)
         except ApiError as error:
             return str(error).partition(": ")[0]
         deaf = [watch.store.resource.plural for watch in self._watches if not watch.healthy]

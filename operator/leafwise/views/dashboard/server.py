@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import orjson
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
-from leafwise.cluster.client import Client
+from leafwise.cluster.server import ApiServer
 from leafwise.views.dashboard.live import Live
 from leafwise.views.errors import ViewError
 
@@ -99,14 +99,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(
-    client: Client,
+    api_server: ApiServer,
     address: str,
     port: int,
     hosts: Collection[str] = (),
     accelerators: Collection[str] = DEFAULT_ACCELERATORS,
 ) -> Iterator[str]:
     """Yields the page's URL. Port 0 is any that is free. Raises ApiError or ViewError."""
-    live = Live(client, accelerators)
+    live = Live(api_server, accelerators)
     try:
         server = _Server(address, port, hosts, live)
     except OSError as error:

@@ -1,0 +1,54 @@
+"""The ways in which a request fails."""
+
+from collections.abc import Collection
+from http import HTTPStatus
+
+from leafwise.api.base import GROUP
+from leafwise.placement.demands import PendingReason
+from leafwise.records.resources import Resource
+
+NO_ANSWER = 0
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or NO_ANSWER. `causes` are the types in the Status's details."""
+
+    def __init__(self, status: int, message: str, causes: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.causes = causes
+
+    @property
+    def overtaken(self) -> bool:
+        """The object changed or went away first. A watch is about to say how."""
+        return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+
+    @property
+    def refused(self) -> bool:
+        """The server looked at the request and said no, so sending it again at once will not help.
+
+        Of the answers 429, only a disruption budget's is a refusal. The rest mean that the server is busy.
+        """
+        return "DisruptionBudget" in self.causes or self.status in (
+            HTTPStatus.BAD_REQUEST,
+            HTTPStatus.FORBIDDEN,
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            HTTPStatus.UNPROCESSABLE_ENTITY,
+        )
+
+
+class CannotMake(ApiError):
+    """An object could not be made for a workload, for a reason that its owner should be told."""
+
+    def __init__(self, pending: PendingReason) -> None:
+        super().__init__(HTTPStatus.FORBIDDEN, pending.message)
+        self.pending = pending
+
+
+def explained(resource: Resource, error: ApiError) -> ApiError:
+    """The failure to list a kind, with what to do about it."""
+    if error.status == HTTPStatus.NOT_FOUND and resource.api_version.startswith(GROUP):
+        return ApiError(error.status, f"the cluster has no {resource.kind} CRD: run `kubectl apply -f crds/`")
+    if error.status == HTTPStatus.FORBIDDEN:
+        return ApiError(error.status, f"no permission to list {resource.plural} in all namespaces: {error}")
+    return error

@@ -1,1 +1,0 @@
-"""InferenceJobs: a Deployment whose gated pods are placed one by one."""

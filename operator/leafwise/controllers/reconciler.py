@@ -1,0 +1,257 @@
+"""Steps each workload that has changed or has a decision, and hands what comes of it to the executor."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from leafwise.api.base import Json
+from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef
+from leafwise.cluster.errors import ApiError, CannotMake
+from leafwise.cluster.writes import Result, Written
+from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.events import Events
+from leafwise.controllers.tracked import Tracked, Unsaved
+from leafwise.placement.demands import PendingReason, SchedulingResult
+from leafwise.records.objects import controller_of
+from leafwise.records.patches import merge_patch
+from leafwise.records.pinning import same_leaves, ungate_patch
+from leafwise.records.placements import Placement
+from leafwise.records.resources import PLACEMENTS, PODS
+from leafwise.workload import actions
+from leafwise.workload.step import step
+from leafwise.workload.transitions import Decision, Step
+
+# How long a change of a Placement is sent again for, before it is decided afresh.
+_UNSAVED_SECONDS = 30
+# How long a gang is left alone after the Eviction API has refused, though its budget seemed to allow it.
+_SPARED_SECONDS = 15
+_REFUSED_SECONDS = 30
+
+
+class Reconciler:
+    def __init__(self, scheduler: Scheduler, executor: Executor, events: Events) -> None:
+        self._scheduler = scheduler
+        self._cache = scheduler.cache
+        self._observer = scheduler.observer
+        self._wake = scheduler.observer.changes.queue.add
+        self._executor = executor
+        self._events = events
+        self.term = 0
+        """Of the Lease, if there is one."""
+        self.on_bound: Callable[[float], object] = lambda seconds: None
+        scheduler.observer.on_saved = self._saved
+
+    def reconcile(self, observed: Iterable[WorkloadRef], *, replanned: bool) -> None:
+        """Every step is worked out before any is applied, so that all see the cluster that the plan saw."""
+        result, now = self._scheduler.result, self._cache.clock()
+        refs = dict.fromkeys(self._decided(result) if replanned else ()) | dict.fromkeys(observed)
+        steps = []
+        for tracked in filter(None, map(self._observer.tracked.get, refs)):
+            if tracked.unsaved:
+                continue
+            try:
+                steps.append((tracked, step(tracked.assessment, self._decision(tracked, result), now)))
+            except Exception as error:
+                self._observer.set_aside(tracked, "moved on", error)
+                self._wake(tracked.ref, now + 1)
+        for tracked, each in steps:
+            with self._observer.changes.queue.retrying(tracked.ref, tracked.ref, now):
+                self._apply(tracked, each)
+
+    def _decided(self, result: SchedulingResult) -> list[WorkloadRef]:
+        """In the plan's order, so that replicas are ungated first and evictions come last."""
+        unnominated = (gang.ref for gang in self._scheduler.inputs.gangs if gang.nominated)
+        refs = (*result.starts, *result.nominations, *unnominated, *result.evictions)
+        return [WorkloadRef.of(ref).with_variant(0) for ref in refs]
+
+    def _decision(self, tracked: Tracked, result: SchedulingResult) -> Decision:
+        demand, ref = tracked.assessment.demand, tracked.ref
+        if demand.services:
+            return Decision(replicas=result.starts)
+        eviction = result.evictions.get(ref)
+        if demand.gang is None:
+            return Decision(eviction=eviction)
+        nominated = result.nominations.get(ref, ())
+        if demand.unconfirmed:
+            if nominated:
+                self._scheduler.resolver.hurry(ref)
+            return Decision(eviction=eviction)
+        is_news = nominated != demand.gang.nominated
+        return Decision(result.starts.get(ref, ()), nominated if is_news else None, eviction)
+
+    def _apply(self, tracked: Tracked, result: Step) -> None:
+        self._wake(tracked.ref, result.wake_at)
+        if result.avoid:
+            self._cache.avoid(tracked.ref, result.avoid)
+        if result.discard:
+            self._discard(tracked)
+        elif result.save:
+            self._save(tracked, result)
+        else:
+            submitted = [self._act(tracked, action) for action in result.actions]
+            for event in result.events if any(submitted) else ():
+                self._events.about_workload(tracked, event)
+
+    def _save(self, tracked: Tracked, result: Step) -> None:
+        assert result.save is not None
+        workload, key = tracked.assessment.seen.workload, tracked.integration.placement_key(tracked.ref)
+        if self._executor.is_busy((PLACEMENTS, key)):
+            return  # The workload is looked at again when that write is over.
+        spec, in_store = result.save.model_copy(update={"term": self.term}), self._cache.placements.get(key)
+        stored = workload.placement.stored if workload.placement else None
+        requests: list[actions.Request] = [result.only_if] if result.only_if else []
+        if stored:
+            version = {"uid": stored.uid, "resourceVersion": str(stored.version)}
+            patch = {"metadata": version, "spec": merge_patch(stored.spec, spec.to_json())}
+            requests.append(actions.Patch(PLACEMENTS, key, patch))
+        else:
+            header: Json = {"apiVersion": PLACEMENTS.api_version, "kind": PLACEMENTS.kind}
+            body = header | {"metadata": workload.placement_metadata, "spec": spec.to_json()}
+            requests += [actions.Delete(PLACEMENTS, in_store)] if in_store else []
+            requests.append(actions.Create(PLACEMENTS, body))
+        owner = controller_of(workload.placement_metadata)
+        placement = Placement(spec, owner.uid if owner else "", stored)
+        tracked.unsaved = Unsaved(placement, in_store, result, self._cache.clock() + _UNSAVED_SECONDS)
+        self._send_placement(tracked, tracked.unsaved, actions.InOrder(tuple(requests)))
+        self._wake(tracked.ref)
+
+    def _send_placement(self, tracked: Tracked, unsaved: Unsaved | None, request: actions.Request) -> None:
+        def failed(error: ApiError) -> None:
+            if unsaved and tracked.unsaved is unsaved and error.refused:
+                self._refused(tracked, unsaved, error)
+
+        def retry() -> None:
+            is_wanted = (
+                unsaved and tracked.unsaved is unsaved and self._observer.tracked.get(tracked.ref) is tracked
+            )
+            if unsaved and is_wanted and self._cache.clock() < unsaved.expires_at:
+                self._send_placement(tracked, unsaved, request)
+                return
+            if is_wanted:
+                tracked.unsaved = None
+            self._wake(tracked.ref)
+
+        def done(results: Sequence[Result]) -> None:
+            self._accept(tracked, results)
+            # It may have been deleted again before the answer came, and then the store never shows it.
+            if unsaved and tracked.unsaved is unsaved and self._cache.placements.get(key) is None:
+                tracked.unsaved = None
+
+        key = tracked.integration.placement_key(tracked.ref)
+        self._executor.submit(
+            self._task(tracked, (PLACEMENTS, key), Lane.PLACEMENTS, request, done, failed, retry)
+        )
+
+    def _refused(self, tracked: Tracked, unsaved: Unsaved, error: ApiError) -> None:
+        now = self._cache.clock()
+        tracked.unsaved = None
+        if unsaved.step.only_if:
+            tracked.memory = replace(tracked.memory, spared_until=now + _SPARED_SECONDS)
+        else:
+            refusal = PendingReason(Reason.CREATION_REFUSED, f"Its Placement was refused: {error}")
+            tracked.memory = replace(tracked.memory, refusal=refusal, refused_until=now + _REFUSED_SECONDS)
+        self._wake(tracked.ref)
+
+    def _saved(self, tracked: Tracked, saved: Unsaved) -> None:
+        tracked.memory = replace(tracked.memory, refusal=None, refused_until=0)
+        for event in saved.step.events:
+            self._events.about_workload(tracked, event)
+        if saved.step.bound_after is not None:
+            self.on_bound(saved.step.bound_after)
+
+    def _discard(self, tracked: Tracked) -> None:
+        placement = tracked.assessment.seen.placement
+        tracked.placement = None
+        if placement and placement.stored:
+            tracked.discarded = placement.stored.uid
+            self._send_placement(tracked, None, actions.Delete(PLACEMENTS, placement.stored))
+        else:
+            self._wake(tracked.ref)
+
+    def _act(self, tracked: Tracked, action: actions.Action) -> bool:
+        """Whether it was submitted, and not already under way."""
+        if isinstance(action, actions.Ungate):
+            is_assumed = self._cache.assume(action.pod, action.allocation)
+            if is_assumed:
+                self._ungate(tracked, action)
+            self._wake(tracked.ref)
+            return is_assumed
+
+        def done(results: Sequence[Result]) -> None:
+            if lane is Lane.OWNERS and not isinstance(action, actions.DeleteLeftover):
+                tracked.memory = replace(tracked.memory, refusal=None)
+            # An evicted or deleted pod is left to the watch, or it would be seen as it was and removed again.
+            if results:
+                self._accept(tracked, results)
+
+        def failed(error: ApiError) -> None:
+            if isinstance(error, CannotMake):
+                tracked.memory = replace(tracked.memory, refusal=error.pending)
+                self._wake(tracked.ref)
+
+        key, lane = _key_and_lane(action)
+        return self._executor.submit(
+            self._task(tracked, key, lane, action, done, failed, partial(self._wake, tracked.ref))
+        )
+
+    def _ungate(self, tracked: Tracked, action: actions.Ungate) -> None:
+        """A patch that fails may still have landed, so it is sent again until the pod is seen to change."""
+        pod, allocation = action.pod, action.allocation
+        if self._cache.pods.get(pod.key) is not pod:
+            return
+        labels = {} if pod.pinnable else same_leaves(self._cache.state, allocation.node)
+        task = Task(
+            key=(actions.Ungate, pod.uid, pod.version),
+            lane=Lane.REPLICAS if tracked.assessment.seen.workload.replicas else Lane.GANGS,
+            namespace=pod.namespace,
+            request=actions.Patch(PODS, pod.key, ungate_patch(pod, allocation, labels)),
+            about=tracked.ref,
+            retry=partial(self._ungate, tracked, action),
+        )
+        self._executor.submit(task)
+
+    def _accept(self, tracked: Tracked, results: Sequence[Result]) -> None:
+        self._cache.accept(results)
+        for result in results:
+            if isinstance(result, Written):
+                self._scheduler.resolver.accept(tracked.ref, result.resource, result.raw)
+        self._wake(tracked.ref)
+
+    def _task(
+        self,
+        tracked: Tracked,
+        key: Hashable,
+        lane: Lane,
+        request: actions.Request,
+        done: Callable[[Sequence[Result]], object],
+        failed: Callable[[ApiError], object],
+        retry: Callable[[], object],
+    ) -> Task:
+        ref = tracked.ref
+        return Task(
+            key=key,
+            lane=lane,
+            namespace=ref.namespace,
+            request=request,
+            about=ref,
+            done=done,
+            failed=failed,
+            retry=retry,
+        )
+
+
+def _key_and_lane(request: actions.Request) -> tuple[Hashable, Lane]:
+    """Requests with the same key are never under way together."""
+    match request:
+        case actions.InOrder(each):
+            return _key_and_lane(each[-1])
+        case actions.Evict(pod):
+            return (actions.Evict, pod.uid), Lane.GANGS
+        case actions.Delete(resource, target) | actions.DeleteLeftover(resource, target):
+            return (actions.Delete, target.uid), Lane.GANGS if resource == PODS else Lane.OWNERS
+        case actions.Patch(resource, key):
+            return (resource, key), Lane.CHORES if resource == PODS else Lane.OWNERS
+    metadata = request.body["metadata"]
+    return (request.resource, (metadata["namespace"], metadata["name"])), Lane.OWNERS

@@ -1,0 +1,203 @@
+"""From the cache to a plan. The operator and the commands that only look both use it, and so agree."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+
+from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef
+from leafwise.controllers.cache import Cache
+from leafwise.controllers.fabric.degraded import avoided_by_status
+from leafwise.controllers.fabric.wiring import FabricWiring
+from leafwise.controllers.observer import Observer
+from leafwise.controllers.predictions import Predictions
+from leafwise.controllers.resolver import Resolver
+from leafwise.controllers.tracked import Tracked
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import (
+    Budget,
+    Gang,
+    Policy,
+    Running,
+    SchedulingInput,
+    SchedulingResult,
+    Service,
+)
+from leafwise.placement.planner import plan, run_cycle
+from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.workload.demand import Sender
+
+
+class Scheduler:
+    cycle: CycleState
+    """The last plan, with the cluster as it would leave it."""
+
+    def __init__(self, cache: Cache, resolver: Resolver) -> None:
+        self.cache = cache
+        self.resolver = resolver
+        self.observer = Observer(cache, resolver)
+        self.wiring = FabricWiring(cache)
+        self.predictions = Predictions(cache.state)
+        self.degraded: Mapping[str, str] | None = {}
+        """The nodes that telemetry keeps new pods off. None for those that the Fabrics' statuses list."""
+        self.inputs = SchedulingInput()
+        self.result = SchedulingResult()
+        """The last plan."""
+        self.repredicted: set[str] = set()
+        """The workloads whose prediction the last `gather` has changed."""
+        self._planned_on: tuple[Snapshot, SchedulingInput, Policy] | None = None
+        self.wiring.on_rewired(self.observer.changes.revisit)
+
+    @property
+    def next_due(self) -> float:
+        avoided = (until for until, _ in self.cache.avoided.values())
+        parts = (self.cache, self.resolver, self.wiring, self.observer.changes.queue)
+        return min(self.result.wake_at, *avoided, *(part.next_due for part in parts))
+
+    def observe(self) -> list[WorkloadRef]:
+        """Brings the cluster state and the planner's input up to date. Returns the workloads looked at."""
+        self.wiring.catch_up()
+        self.cache.set_degraded(avoided_by_status(self.cache) if self.degraded is None else self.degraded)
+        self.cache.catch_up()
+        self.resolver.catch_up()
+        observed = self.observer.observe_changed()
+        self.repredicted = set()
+        self._gather()
+        return observed
+
+    def decide(self) -> bool:
+        """Plans, unless nothing that a plan depends on has changed. Returns whether it did."""
+        self._stop_avoiding()
+        if self._state() == self._planned_on and self.cache.clock() < self.result.wake_at:
+            return False
+        self._planned_on = None
+        while self._planned_on is None:
+            try:
+                self.cycle = run_cycle(*self._state(), self.cache.clock())
+                self.result = self.cycle.result
+                self._planned_on = self._state()
+            except Exception as error:
+                self._set_culprit_aside(error)
+        self._stop_avoiding()
+        return True
+
+    def _state(self) -> tuple[Snapshot, SchedulingInput, Policy]:
+        return self.cache.state.snapshot(), self.inputs, self.cache.rules.policy
+
+    def _gather(self) -> None:
+        gangs: list[Gang] = []
+        running: list[Running] = []
+        senders: list[Sender] = []
+        serving: list[Tracked] = []
+        quota_left = self.cache.limits.quota_left()
+        for tracked in self.observer.tracked.values():
+            demand = tracked.assessment.demand
+            if demand.gang:
+                gangs.append(demand.gang)
+            if demand.running:
+                running.append(demand.running)
+            if demand.sender:
+                senders.append(demand.sender)
+            if demand.services:
+                serving.append(tracked)
+            if demand.unbilled:
+                quota_left.subtract(dict(demand.unbilled))
+        self.repredicted |= self.predictions.refresh(senders)
+        predicted, measured = self.predictions.uplink_load, self.cache.uplink_load
+        self.inputs = SchedulingInput(
+            gangs=gangs,
+            services=_services(serving),
+            running=running,
+            disruptions_allowed=self.cache.limits.disruptions_allowed(),
+            quota_left=quota_left,
+            budget=self._uplink_budget(),
+            uplink_load={
+                each: max(predicted.get(each, 0), measured.get(each, 0)) for each in {*predicted, *measured}
+            },
+        )
+
+    def _uplink_budget(self) -> Budget | None:
+        """What the planner needs for Budgeted isolation: the ceiling, the loads, and the traffic model."""
+        spec = self.cache.rules.spec
+        if spec.isolation != "Budgeted":
+            return None
+
+        @cache
+        def load_of(gang: Gang, nodes: tuple[str, ...]) -> Mapping[str, float]:
+            traffic = self.observer.tracked[WorkloadRef.of(gang.ref)].assessment.seen.workload.options.traffic
+            workers = [each for each in gang.allocations(nodes) if each.traffic_class is gang.traffic_class]
+            return self.predictions.load_if_placed(
+                Sender(workers[0], tuple(w.node for w in workers), traffic)
+            )
+
+        return Budget(
+            spec.uplink_ceiling_percent / 100, self.cache.uplink_load, self.predictions.uplink_load, load_of
+        )
+
+    def _set_culprit_aside(self, error: Exception) -> None:
+        """Finds by bisection the youngest workload that the planner fails on, and leaves it out."""
+        snapshot, inputs, policy = self._state()
+        demands = (*inputs.gangs, *inputs.services, *(each.gang for each in inputs.running))
+        by_age = list(
+            dict.fromkeys(_owner(each.ref) for each in sorted(demands, key=lambda each: each.created))
+        )
+
+        def fails(count: int) -> bool:
+            chosen = set(by_age[:count])
+            return _raises(lambda: plan(snapshot, _only(inputs, chosen), policy, self.cache.clock()))
+
+        count = bisect_left(range(len(by_age) + 1), True, key=fails)
+        if not 0 < count <= len(by_age):
+            raise error
+        culprit = by_age[count - 1]
+        self.observer.set_aside(self.observer.tracked[culprit], "planned", error)
+        self._gather()
+        self.inputs = _only(self.inputs, set(by_age) - {culprit})
+
+    def _stop_avoiding(self) -> None:
+        """A workload may try every node again once its time is up, or when no other is left."""
+        for ref, (until, _) in list(self.cache.avoided.items()):
+            pending = self.result.pending.get(ref)
+            if until <= self.cache.clock() or (pending and pending.reason is Reason.NEVER_FITS):
+                del self.cache.avoided[ref]
+                self.observer.changes.revisit([ref])
+
+
+def _services(serving: list[Tracked]) -> list[Service]:
+    """A classifier's reservation is for all its pods together, and is measured by its first workload's."""
+    pods = Counter[int]()
+    for tracked in serving:
+        pods[id(tracked.assessment.demand.classifier)] += len(tracked.assessment.seen.active)
+    services = []
+    for tracked in sorted(serving, key=lambda each: each.ref):
+        seen, demand = tracked.assessment.seen, tracked.assessment.demand
+        for service in demand.services:
+            if demand.classifier and id(demand.classifier) in pods:
+                others = pods.pop(id(demand.classifier)) - len(seen.active)
+                service = replace(service, reserved=max(demand.classifier.reserved_replicas - others, 0))
+            if service.waiting or service.reserved or seen.workload.subject or seen.workload.is_what_if:
+                services.append(service)
+    return services
+
+
+def _owner(ref: str) -> WorkloadRef:
+    return WorkloadRef.of(ref).with_variant(0)
+
+
+def _only(inputs: SchedulingInput, refs: set[WorkloadRef]) -> SchedulingInput:
+    return replace(
+        inputs,
+        gangs=[each for each in inputs.gangs if each.ref in refs],
+        services=[each for each in inputs.services if _owner(each.ref) in refs],
+        running=[each for each in inputs.running if each.gang.ref in refs],
+    )
+
+
+def _raises(function: Callable[[], object]) -> bool:
+    try:
+        function()
+    except Exception:
+        return True
+    return False

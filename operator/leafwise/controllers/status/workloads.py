@@ -1,0 +1,146 @@
+"""Tells each workload what has become of it: in its status, or on its pods if it is of another kind."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from leafwise.api.ref import WorkloadRef
+from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.events import Events
+from leafwise.controllers.status.isolation import Isolation
+from leafwise.controllers.status.waits import Waits
+from leafwise.controllers.status.writer import StatusWriter
+from leafwise.controllers.tracked import Tracked
+from leafwise.controllers.work_queue import WorkQueue
+from leafwise.integrations.base import OwnKind
+from leafwise.placement.demands import PendingReason
+from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.workload.conditions import Condition, Findings
+from leafwise.workload.demand import SLOW_SECONDS
+from leafwise.workload.pod_conditions import report_on_pods
+from leafwise.workload.spelling import misspelt
+from leafwise.workload.templates import marks_of
+from leafwise.workload.transitions import Event
+
+_UNKNOWN_KEY = "UnknownKey"
+
+
+class WorkloadStatuses:
+    def __init__(
+        self, scheduler: Scheduler, isolation: Isolation, writer: StatusWriter, events: Events
+    ) -> None:
+        self._scheduler = scheduler
+        self._cache = scheduler.cache
+        self._tracked = scheduler.observer.tracked
+        self._isolation = isolation
+        self._writer = writer
+        self._events = events
+        self._queue = WorkQueue[WorkloadRef]()
+        self._waits = Waits()
+        self._spare: dict[str, int] = {}
+        self._measured: dict[str, tuple[Condition, ...]] = {}
+
+    @property
+    def next_due(self) -> float:
+        return self._queue.next_due
+
+    def set_measured(self, conditions: dict[str, tuple[Condition, ...]]) -> None:
+        """Takes telemetry's conditions, by workload."""
+        self._revisit(ref for ref, _ in self._measured.items() ^ conditions.items())
+        self._measured = conditions
+
+    def take_note(self, observed: Iterable[WorkloadRef], *, replanned: bool) -> None:
+        """Queues the workloads that this pass has news for."""
+        for ref in observed:
+            self._queue.add(ref, self._when_to_tell(self._tracked[ref]))
+        self._revisit(self._scheduler.repredicted | self._isolation.refresh())
+        if replanned:
+            result = self._scheduler.result
+            self._revisit(self._waits.update(result))
+            self._revisit(ref for ref, _ in self._spare.items() ^ result.reserved_capacity.items())
+            self._spare = result.reserved_capacity
+
+    def report(self) -> None:
+        now = self._cache.clock()
+        for ref in self._queue.take(now):
+            tracked = self._tracked.get(ref)
+            if tracked and not self._is_unsettled(tracked, now):
+                with self._queue.retrying(ref, f"The status of {ref}", now):
+                    self._report(tracked, now)
+
+    def _revisit(self, refs: Iterable[str]) -> None:
+        for each in refs:
+            tracked = self._tracked.get(WorkloadRef.of(each).with_variant(0))
+            if tracked:
+                self._queue.add(tracked.ref, self._when_to_tell(tracked))
+
+    def _when_to_tell(self, tracked: Tracked) -> float:
+        """A gang that is bound within a second goes straight to Running, which saves a write. Once a status
+        says that it is starting, little can change in it."""
+        seen = tracked.assessment.seen
+        if seen.state not in STARTING:
+            return 0
+        job = seen.workload.subject.object if seen.workload.subject else None
+        knows = job and job.holds("Admitted") and job.status.get("attempt") == seen.counters.attempt
+        return self._cache.clock() + (10 if knows else 1)
+
+    def _is_unsettled(self, tracked: Tracked, now: float) -> bool:
+        """Whether what would be said is about to change. It is then observed, and so queued, again."""
+        seen, demand = tracked.assessment.seen, tracked.assessment.demand
+        is_checking = demand.unconfirmed and now < demand.unconfirmed.since + SLOW_SECONDS
+        return tracked.unsaved is not None or bool(is_checking and seen.state not in ADMITTED)
+
+    def _report(self, tracked: Tracked, now: float) -> None:
+        seen, kind = tracked.assessment.seen, tracked.integration
+        again = partial(self._queue.add, tracked.ref)
+        self._warn_of_spelling(tracked)
+        if not isinstance(kind, OwnKind):
+            patches, warnings = report_on_pods(seen, self._findings(tracked), now)
+            self._announce(tracked, warnings)
+            for patch in () if self._cache.settings.observe_only else patches:
+                self._writer.patch(patch, again)
+        elif seen.workload.subject:
+            resource, job = seen.workload.subject
+            # Otherwise the job comes round again after the write, or after the change is observed.
+            if not self._writer.is_writing(resource, job.key) and self._cache.get(resource, job.key) is job:
+                status = kind.status(tracked.assessment, self._findings(tracked), now)
+                if status:
+                    self._writer.write(resource, job, status, again)
+            if seen.placement or seen.workload.replicas:
+                self._writer.hurry(resource, job.key)  # Ahead of those that only say why a job still waits.
+
+    def _findings(self, tracked: Tracked) -> Findings:
+        seen, ref = tracked.assessment.seen, tracked.ref
+        earlier = filter(None, map(self._cache.allocation_of, seen.lingering))
+        allocations = [*tracked.assessment.demand.reserved.values(), *seen.allocations, *earlier]
+        return Findings(
+            isolated=self._isolation.condition(ref, allocations),
+            pending=self._pending(tracked),
+            measured=self._measured.get(ref, ()),
+            prediction=self._scheduler.predictions.status(ref),
+            spare_replicas=self._spare.get(ref, 0),
+        )
+
+    def _pending(self, tracked: Tracked) -> PendingReason | None:
+        demand = tracked.assessment.demand
+        refs = [demand.gang.ref] if demand.gang else [service.ref for service in demand.services]
+        planned = next(filter(None, map(self._waits.get, refs)), None)
+        return demand.pending(planned, is_nominated=tracked.ref in self._scheduler.result.nominations)
+
+    def _announce(self, tracked: Tracked, warnings: list[tuple[Condition, bool]]) -> None:
+        """Bad news becomes an Event once for each reason."""
+        announced = {key: text for key, text in tracked.announced.items() if key == _UNKNOWN_KEY}
+        for condition, is_on_pods in warnings:
+            if not is_on_pods and tracked.announced.get(condition.type) != condition.reason:
+                self._events.about_workload(tracked, Event(condition.reason, condition.message, warning=True))
+            announced[condition.type] = condition.reason
+        tracked.announced = announced
+
+    def _warn_of_spelling(self, tracked: Tracked) -> None:
+        workload = tracked.assessment.seen.workload
+        if isinstance(tracked.integration, OwnKind) and workload.subject:
+            text = misspelt([marks_of(workload.subject.object.spec["template"])])
+        else:
+            text = misspelt((pod.labels, pod.annotations) for pod in workload.pods)
+        if text and text != tracked.announced.get(_UNKNOWN_KEY):
+            tracked.announced[_UNKNOWN_KEY] = text
+            self._events.about_workload(tracked, Event(_UNKNOWN_KEY, text, warning=True))

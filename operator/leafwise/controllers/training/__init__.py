@@ -1,1 +1,0 @@
-"""TrainingJobs: an Indexed Job for each attempt, made only once the gang has its nodes."""

@@ -1,0 +1,120 @@
+"""InferenceJob: a Deployment whose gated pods are placed one by one."""
+
+from dataclasses import replace
+
+from leafwise.api import names
+from leafwise.api.base import Json, Model
+from leafwise.api.inference import InferenceJobSpec
+from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
+from leafwise.integrations import inference_manifests as manifests
+from leafwise.integrations.base import OwnKind, Source
+from leafwise.integrations.inference_status import inference_status
+from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers
+from leafwise.placement.demands import PendingReason
+from leafwise.records.objects import Object
+from leafwise.records.resources import DEPLOYMENTS, INFERENCE_JOBS
+from leafwise.workload.actions import ApplyOwned, Patch, Request
+from leafwise.workload.assessment import Assessment
+from leafwise.workload.conditions import Findings
+from leafwise.workload.demand import SLOW_SECONDS
+from leafwise.workload.expected import Expectation, expect_pod
+from leafwise.workload.lookups import pods_refused
+from leafwise.workload.model import Options, Replicas, Subject, Workload
+from leafwise.workload.templates import without_gate
+
+
+class InferenceJob(OwnKind):
+    kind = "InferenceJob"
+    resources = (INFERENCE_JOBS,)
+    label = names.INFERENCE_JOB_LABEL
+    pod_owner = "ReplicaSet"
+
+    def read(self, source: Source) -> Workload | None:
+        job = self.find(source)
+        if job is None:
+            return None
+        around, subject = source.around, Subject(INFERENCE_JOBS, job)
+        cluster = around.cluster
+        spec, template = around.memo.get(
+            (job.uid, job.generation), lambda: _parse(job, cluster.settings.webhook)
+        )
+        deployment = next(filter(job.owns, cluster.made_for(DEPLOYMENTS, source.ref)), None)
+        expected = Expectation(None, TOO_DEEP) if job.too_deep else expect_pod(around, source.ref, template)
+        # A full quota stops one more pod, and must not stop a scale-down or a rollout that frees some.
+        is_refused = expected.refusal is not None and expected.refusal.reason is not Reason.QUOTA_EXCEEDED
+        traffic_class = TrafficClass.LATENCY if spec.slo else TrafficClass.LIGHT
+        refusal = expected.refusal if is_refused else cluster.rules.forbids(job.namespace, traffic_class)
+
+        upkeep: list[Request] = list(leftovers(source, subject, DEPLOYMENTS))
+        is_outdated = not deployment or deployment.annotations.get(
+            names.DIGEST_ANNOTATION
+        ) != manifests.spec_digest(job)
+        if is_outdated and not (refusal or expected.unconfirmed):
+            body = manifests.deployment(job, spec, _as_written(job, spec, template, expected))
+            upkeep.append(ApplyOwned(DEPLOYMENTS, body, is_new=deployment is None))
+        elif deployment and deployment.spec.get("replicas") != spec.replicas:
+            scale = {"metadata": {"uid": deployment.uid}, "spec": {"replicas": spec.replicas}}
+            upkeep.append(Patch(DEPLOYMENTS, job.key, scale))
+
+        obstacle = source.memory.refusal if is_outdated else None
+        if deployment and not source.pods:
+            obstacle = obstacle or _why_no_pods(deployment)
+        replicas = Replicas(min_groups=spec.min_leaf_groups, steers_scale_down=bool(spec.slo))
+        # While a new template is refused, the Deployment goes on making pods from the last.
+        measure = (deployment.spec["template"] if deployment else None) if is_refused else template
+        if measure and not (obstacle and not source.pods):
+            counts = (manifests.surge(spec), spec.reserved_replicas) if spec.slo else (0, 0)
+            replicas = Replicas(measure, spec.replicas, *counts, replicas.min_groups, bool(spec.slo))
+        slow = expected.unconfirmed
+        is_slow = is_outdated and slow and around.now >= slow.since + SLOW_SECONDS
+        return Workload(
+            ref=source.ref,
+            created=job.created,
+            subject=subject,
+            options=Options(
+                stated_class="latency" if spec.slo else "auto",
+                network=spec.network,
+                colocate=colocate_of(spec.template),
+                slo=spec.slo,
+            ),
+            pods=source.pods,
+            replicas=replicas,
+            problem=refusal or obstacle or (slow.reason if slow and is_slow else None),
+            unconfirmed=slow if is_outdated else None,
+            is_what_if=bool(source.what_if),
+            upkeep=upkeep,
+        )
+
+    def unreadable(self, source: Source, problem: PendingReason) -> Workload:
+        job = self.find(source)
+        subject = Subject(INFERENCE_JOBS, job) if job else None
+        return replace(super().unreadable(source, problem), subject=subject, replicas=Replicas())
+
+    def status(self, assessment: Assessment, findings: Findings, now: float) -> Model | None:
+        return inference_status(assessment.seen, findings, now)
+
+
+def _parse(job: Object, has_webhook: bool) -> tuple[InferenceJobSpec, Json]:
+    """The spec, and the template to try. With a webhook the gate is left out, to see whether that adds it."""
+    spec = InferenceJobSpec.model_validate(job.spec)
+    template = manifests.replica_template(job, spec)
+    return spec, without_gate(template) if has_webhook else template
+
+
+def _as_written(job: Object, spec: InferenceJobSpec, tried: Json, expected: Expectation) -> Json:
+    """Where the webhook was seen to add the gate the Deployment goes without, so that replicas can be replaced
+    while no operator runs."""
+    gates = expected.pod.spec.get("schedulingGates", ()) if expected.pod else ()
+    return tried if {"name": names.GATE} in gates else manifests.replica_template(job, spec)
+
+
+def _why_no_pods(deployment: Object) -> PendingReason | None:
+    if deployment.holds("ReplicaFailure"):
+        return pods_refused(deployment.condition("ReplicaFailure").get("message", ""))
+    progress = deployment.condition("Progressing")
+    if progress.get("reason") == "ReplicaSetCreateError":
+        return PendingReason(
+            Reason.CREATION_REFUSED, f"Its ReplicaSet was refused: {progress.get('message')}"
+        )
+    return None

@@ -1,0 +1,98 @@
+"""An InferenceJob's status."""
+
+from leafwise.api import names
+from leafwise.api.inference import InferenceJobSpec, InferenceJobStatus
+from leafwise.api.network import TrafficClass
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import Object
+from leafwise.records.resources import DEPLOYMENTS
+from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
+from leafwise.workload.lookups import pods_refused
+from leafwise.workload.observation import Observation
+
+_STALLED_ROLLOUT = (
+    " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
+)
+
+
+def inference_status(seen: Observation, findings: Findings, now: float) -> InferenceJobStatus:
+    assert seen.workload.subject is not None
+    job, wiring, pending = seen.workload.subject.object, seen.cluster.state.wiring, findings.pending
+    spec = InferenceJobSpec.model_validate(job.spec)
+    deployment = next(filter(job.owns, seen.cluster.made_for(DEPLOYMENTS, seen.ref)), None)
+    counts = deployment.status if deployment else {}
+    allocations = seen.allocations
+    reaches = (wiring.site(node).reach(use) for node, use in {(each.node, each.use) for each in allocations})
+    groups = sorted({reach.group.partition("/")[2] for reach in reaches} - {""})
+    placed = len(allocations)
+    conditions = [
+        _admitted(spec, deployment, len(seen.active), placed, groups, pending),
+        findings.isolated,
+        _available(spec, deployment),
+        _reserved(spec, placed + findings.spare_replicas) if spec.reserved_replicas else None,
+        _spread(spec, placed, len(groups)) if spec.min_leaf_groups > 1 else None,
+        *findings.measured,
+    ]
+    is_applied = deployment is not None and not (seen.workload.upkeep or seen.workload.unconfirmed)
+    caught_up = is_applied and deployment and counts.get("observedGeneration") == deployment.generation
+    return InferenceJobStatus(
+        observed_generation=job.generation if caught_up or pending else job.status.get("observedGeneration"),
+        traffic_class=TrafficClass.LATENCY if spec.slo else TrafficClass.LIGHT,
+        replicas=counts.get("replicas", 0),
+        ready_replicas=counts.get("readyReplicas", 0),
+        updated_replicas=counts.get("updatedReplicas", 0),
+        waiting_replicas=len(seen.active) - placed,
+        shortfall=shortfall_of(pending),
+        spare_replicas=findings.spare_replicas,
+        leaf_groups=len(groups),
+        selector=f"{names.INFERENCE_JOB_LABEL}={job.name}",
+        conditions=stored_conditions(job, conditions, now),
+    )
+
+
+def _admitted(
+    spec: InferenceJobSpec,
+    deployment: Object | None,
+    pods: int,
+    placed: int,
+    groups: list[str],
+    pending: PendingReason | None,
+) -> Condition:
+    if pending:
+        surging = placed >= spec.replicas and pods > placed
+        return Condition("Admitted", False, pending.reason, pending.message + _STALLED_ROLLOUT * surging)
+    if deployment and deployment.holds("ReplicaFailure"):
+        cause = deployment.condition("ReplicaFailure").get("message", "")
+        refused = pods_refused(cause)
+        return Condition("Admitted", False, refused.reason, refused.message)
+    if placed < spec.replicas:
+        return Condition(
+            "Admitted", None, "Starting", f"{placed} of {spec.replicas} replicas have a node so far."
+        )
+    where = f" in {counted(len(groups), 'leaf group')} ({listed(groups, 6)})" if groups else ""
+    return Condition("Admitted", True, "Placed", f"{counted(placed, 'replica')}{where}.")
+
+
+def _available(spec: InferenceJobSpec, deployment: Object | None) -> Condition:
+    holds = bool(deployment and deployment.holds("Available"))
+    available = deployment.status.get("availableReplicas", 0) if deployment else 0
+    reason = "MinimumReplicasAvailable" if holds else "MinimumReplicasUnavailable"
+    return Condition("Available", holds, reason, f"{available} of {spec.replicas} replicas are available.")
+
+
+def _reserved(spec: InferenceJobSpec, capacity: int) -> Condition:
+    if capacity >= spec.reserved_replicas:
+        return Condition(
+            "Reserved", True, "RoomKept", f"There is isolated room for {spec.reserved_replicas} replicas."
+        )
+    text = f"There is isolated room for {capacity} of {spec.reserved_replicas} replicas. More is kept as jobs end."
+    return Condition("Reserved", False, "RoomShort", text)
+
+
+def _spread(spec: InferenceJobSpec, placed: int, groups: int) -> Condition:
+    wanted = min(spec.min_leaf_groups, placed)
+    text = f"The replicas are in {counted(groups, 'leaf group')}"
+    if groups >= wanted:
+        return Condition("Spread", True, "Spread", f"{text}.")
+    return Condition("Spread", False, "Degraded", f"{text} of {wanted}: no other had room when they started.")

@@ -1,0 +1,45 @@
+"""A Kubeflow MPIJob: the launcher, then the workers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from leafwise.api.base import Json
+from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.integrations.owned import OwnedGang
+from leafwise.integrations.pytorch_job import KUBEFLOW, replica_pod_sets, replica_type
+from leafwise.records.pods import Pod
+from leafwise.records.resources import Resource
+from leafwise.workload.model import Roster
+
+
+class MpiJob(OwnedGang):
+    kind = "MPIJob"
+    resources = tuple(
+        Resource(f"kubeflow.org/{version}", "MPIJob", "mpijobs") for version in ("v2beta1", "v1")
+    )
+    suspend_path = ("runPolicy", "suspend")
+
+    def ref_of(self, pod: Pod) -> WorkloadRef | None:
+        """Its launcher runs in a Job of its own."""
+        name = pod.labels.get(KUBEFLOW + "job-name")
+        if name and pod.owner and pod.owner.kind == "Job":
+            return workload_ref(self.kind, pod.namespace, name)
+        return super().ref_of(pod)
+
+    def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
+        spec = owner["spec"]
+        # The older kubeflow.org/v1 controller always makes the launcher after its workers.
+        late = spec.get("launcherCreationPolicy") == "WaitForWorkersReady" or owner["apiVersion"].endswith(
+            "/v1"
+        )
+        pod_sets = [
+            replace(each, at_once=0) if late and each.name == "launcher" else each
+            for each in replica_pod_sets(spec["mpiReplicaSpecs"])
+        ]
+        return Roster(pod_sets, _position)
+
+
+def _position(pod: Pod) -> tuple[str, int | None]:
+    """The index label starts at 0 or at 1, by the controller's version. The name always starts at 0."""
+    kind, number = replica_type(pod), pod.name.rpartition("-")[2]
+    return kind, int(number) if kind == "worker" and number.isdecimal() else 0

@@ -1,0 +1,189 @@
+"""The base of every kind whose gang is described by an owner, such as a Job or a JobSet.
+
+The owner is read when its pods change and never watched, so a CRD that is absent, or is installed later,
+needs no care. A subclass says how its pods are ranked, and where its suspend flag is.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.integrations.base import Source
+from leafwise.integrations.labelled import LabelledGang, is_aborting, of_size, with_roster
+from leafwise.placement.demands import PendingReason
+from leafwise.records.bounds import duration_or_forever
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+from leafwise.records.resources import Resource
+from leafwise.workload.actions import Patch
+from leafwise.workload.expected import BAD_INPUT
+from leafwise.workload.lookups import Answer, Found, ReadObject
+from leafwise.workload.model import Roster, Subject, Unconfirmed, Workload
+from leafwise.workload.stops import is_final
+
+_ENDED = ("Complete", "Completed", "Succeeded", "Failed")
+_POLL_SECONDS = (1, 30)
+
+
+class Suspendable(NamedTuple):
+    """An object with a suspend flag. Deleting a Job's pods counts against its backoffLimit, and suspending it
+    does not."""
+
+    resource: Resource
+    object: Object
+    path: tuple[str, ...]
+    """Of the flag, in its spec."""
+
+    @property
+    def is_suspended(self) -> bool:
+        flag: object = self.object.spec
+        for key in self.path:
+            flag = flag.get(key) if isinstance(flag, dict) else None
+        return bool(self.path and flag)
+
+    @property
+    def by_us(self) -> bool:
+        """The mark tells our suspension from its owner's, which we must never lift."""
+        return names.SUSPENDED_STAMP in self.object.annotations
+
+    @property
+    def has_ended(self) -> bool:
+        return self.object.deleting or any(map(self.object.holds, _ENDED))
+
+    def set(self, *, suspended: bool, marked: bool) -> Patch:
+        flag: object = suspended
+        for key in reversed(self.path):
+            flag = {key: flag}
+        marks = {"uid": self.object.uid, "annotations": {names.SUSPENDED_STAMP: "true" if marked else None}}
+        return Patch(self.resource, self.object.key, {"metadata": marks, "spec": flag})
+
+
+class OwnedGang(LabelledGang):
+    suspend_path: tuple[str, ...] = ()
+    """The path of its suspend flag in its spec, if it has one."""
+    suspended_through: tuple[Resource, ...] = ()
+    """Kinds that own it and would undo its suspension. They have spec.suspend, which is set instead."""
+
+    @abstractmethod
+    def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
+        """The pod sets of the owner's gang in rank order, and how to tell a pod's place among them."""
+
+    def gangs_of(self, owner: Json) -> list[WorkloadRef]:
+        """The gangs that a manifest would make."""
+        return [workload_ref(self.kind, owner["metadata"]["namespace"], owner["metadata"]["name"])]
+
+    def read_gang(self, source: Source, gang: Workload) -> Workload:
+        ref = source.ref
+        pods_now = frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods)
+        query = ReadObject(self.resources, ref.namespace, ref.name)
+        answer = source.around.lookups.ask(query, pods_now)
+        if not _is_about(answer, gang.pods):
+            return self._unread(gang, answer)
+        owner = answer.value
+        if owner is None:
+            text = (
+                f"There is no {self.resources[0].api_version} {self.kind} named {ref.name} to say how large"
+            )
+            text += f" the gang is. Pods of other kinds need the label {names.GANG_LABEL}."
+            problem = PendingReason(Reason.OWNER_MISSING, text)
+            return replace(gang, problem=problem, is_over=gang.is_over and answer.current)
+
+        gang = self._described(source, gang, owner)
+        max_age = _poll_seconds(source, gang)
+        source.around.lookups.ask(query, pods_now, max_age)
+        target = Suspendable(owner.resource, owner.object, self.suspend_path)
+        above = owner.object.owner
+        parents = tuple(each for each in self.suspended_through if above and each.kind == above.kind)
+        if not (above and parents and source.placement):
+            return _with_control(source, gang, target, answer.current)
+        parent = source.around.lookups.ask(ReadObject(parents, ref.namespace, above.name), pods_now, max_age)
+        if not parent.known:
+            return replace(gang, is_current=False, is_over=False, stop=(), counts_evictions=True)
+        if parent.value:
+            target = Suspendable(parent.value.resource, parent.value.object, ("suspend",))
+        return _with_control(source, gang, target, answer.current and parent.current)
+
+    def _unread(self, gang: Workload, answer: Answer[Found | None]) -> Workload:
+        """Until its owner has been read, the pods that exist stand for the gang, and nothing is started."""
+        waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
+        active = sum(pod.active for pod in gang.pods)
+        return replace(
+            with_roster(gang, of_size(active)) if active else gang,
+            unconfirmed=Unconfirmed(answer.failure or waiting, answer.pending_since),
+            is_over=False,
+            is_current=False,
+            stop=() if self.suspend_path else None,
+            counts_evictions=bool(self.suspend_path),
+        )
+
+    def _described(self, source: Source, gang: Workload, owner: Found) -> Workload:
+        """The gang as its owner describes it. The pods of an earlier owner of this name are left out."""
+        record = owner.object
+        earlier = (self.kind, record.name)
+        pods = [
+            p for p in gang.pods if not (p.owner and p.owner[:2] == earlier and p.owner.uid != record.uid)
+        ]
+        subject = Subject(owner.resource, record)
+        gang = replace(gang, pods=pods, subject=subject, created=record.created, digest=record.uid)
+        try:
+            gang = with_roster(gang, self.roster(owner.raw, [pod for pod in pods if not pod.terminating]))
+            deadline = duration_or_forever(record.spec.get("activeDeadlineSeconds") or math.inf)
+        except BAD_INPUT as error:
+            cause = f"lacks the field {error}" if isinstance(error, KeyError) else f"is invalid: {error}"
+            problem = PendingReason(Reason.OWNER_INVALID, f"{self.kind} {record.name} {cause}.")
+            return replace(gang, roster=None, problem=problem)
+        return replace(gang, options=replace(gang.options, owner_deadline=deadline))
+
+
+def _is_about(answer: Answer[Found | None], pods: Sequence[Pod]) -> bool:
+    """Whether the answer will do. One from before all of these pods may be about an earlier owner."""
+    if answer.current or not answer.known:
+        return answer.known
+    then = {uid for uid, _, _ in answer.version} if isinstance(answer.version, frozenset) else set()
+    active = {pod.uid for pod in pods if pod.active}
+    return not active or not active.isdisjoint(then)
+
+
+def _poll_seconds(source: Source, gang: Workload) -> float:
+    """While a pod is missing, only the owner can tell whether one is still to come. The longer its pods have
+    stood still, the less often it is asked."""
+    active = [pod for pod in gang.pods if pod.active]
+    pod_sets = gang.roster.pod_sets if gang.roster else ()
+    wanted = sum(each.count if each.expected is None else each.expected for each in pod_sets)
+    shortest, longest = _POLL_SECONDS
+    if not active:
+        return 2 * shortest if gang.placement else math.inf
+    if len(active) == wanted:
+        return math.inf
+    last_change = max([*(pod.created for pod in active), *source.memory.missing_since.values()])
+    return min(max((source.around.now - last_change) / 2, shortest), longest)
+
+
+def _with_control(source: Source, gang: Workload, target: Suspendable, is_current: bool) -> Workload:
+    """Adds how the gang is stopped and resumed, and whether its Placement is still needed."""
+    placement, aborting = source.placement, is_aborting(source)
+    wants_pods = not (target.has_ended or (target.is_suspended and not target.by_us))
+    is_stale = placement is not None and placement.spec.digest != gang.digest
+    is_idle = not (wants_pods or aborting or any(pod.active for pod in gang.pods))
+    resume = [target.set(suspended=False, marked=False)] if target.by_us and not aborting else []
+    stop = None
+    if target.path and placement and is_final(placement.spec, None):
+        # It stays suspended, as if by its owner, who alone may resume it.
+        stop = [] if target.is_suspended and not target.by_us else [target.set(suspended=True, marked=False)]
+    elif target.path:
+        stop = [] if target.is_suspended else [target.set(suspended=True, marked=True)]
+    return replace(
+        gang,
+        wants_pods=wants_pods,
+        is_over=is_stale or (is_idle and is_current and not resume),
+        is_current=is_current,
+        stop=stop,
+        counts_evictions=bool(target.path),
+        upkeep=resume,
+    )

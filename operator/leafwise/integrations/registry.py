@@ -1,0 +1,60 @@
+"""Every integration, and the way from a pod or a Placement to its workload."""
+
+from leafwise.api import names
+from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.integrations.base import Integration, OwnKind
+from leafwise.integrations.inference_job import InferenceJob
+from leafwise.integrations.job import Job
+from leafwise.integrations.job_set import JobSet
+from leafwise.integrations.leader_worker_set import LeaderWorkerSet
+from leafwise.integrations.mpi_job import MpiJob
+from leafwise.integrations.pod_group import BarePod, PodGroup
+from leafwise.integrations.pytorch_job import PyTorchJob
+from leafwise.integrations.replicas import AnyOtherKind, Deployment
+from leafwise.integrations.stateful_set import StatefulSet
+from leafwise.integrations.training_job import TrainingJob
+from leafwise.records.objects import Object
+from leafwise.records.pods import Pod
+
+INTEGRATIONS: tuple[Integration, ...] = (
+    TrainingJob(),
+    InferenceJob(),
+    PodGroup(),
+    LeaderWorkerSet(),
+    JobSet(),
+    BarePod(),
+    MpiJob(),
+    PyTorchJob(),
+    Job(),
+    StatefulSet(),
+    Deployment(),
+)
+"""The first that claims a pod has it, so a kind comes before the kinds that it is built from."""
+
+OWN_KINDS = tuple(each for each in INTEGRATIONS if isinstance(each, OwnKind))
+
+_BY_KIND = {each.kind: each for each in INTEGRATIONS}
+_ANY_OTHER = AnyOtherKind()
+
+
+def integration_of(kind: str) -> Integration:
+    return _BY_KIND.get(kind, _ANY_OTHER)
+
+
+def ref_of(pod: Pod) -> WorkloadRef:
+    for integration in INTEGRATIONS:
+        ref = integration.ref_of(pod)
+        if ref:
+            return ref
+    assert pod.owner is not None  # Otherwise it is a bare pod.
+    # Anyone can name an owner, so a pod that only says it is of a known kind stands alone.
+    if pod.owner.kind in _BY_KIND:
+        return workload_ref("Pod", pod.namespace, pod.name)
+    return workload_ref(pod.owner.kind, pod.namespace, pod.owner.name)
+
+
+def ref_of_placement(placement: Object) -> WorkloadRef:
+    words = placement.annotations.get(names.WORK_STAMP, "").split("/")
+    if len(words) == 3:
+        return workload_ref(words[0], placement.namespace, words[1], words[2])
+    return workload_ref(TrainingJob.kind, *placement.key)

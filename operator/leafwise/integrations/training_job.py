@@ -1,0 +1,264 @@
+"""TrainingJob: an Indexed Job for each attempt, made only once the gang has its nodes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from leafwise.api import names
+from leafwise.api.base import Json, Model
+from leafwise.api.placement import GangState
+from leafwise.api.reasons import Reason, StopReason
+from leafwise.api.ref import WorkloadRef
+from leafwise.api.training import GANG_FIELDS, Level, Phase, TrainingJobSpec
+from leafwise.integrations import training_manifests as manifests
+from leafwise.integrations.base import OwnKind, Source
+from leafwise.integrations.job import completion_index
+from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers
+from leafwise.integrations.training_status import training_status
+from leafwise.placement.demands import PendingReason
+from leafwise.records.objects import Key, Object, digest, owned_metadata, seconds
+from leafwise.records.placements import ADMITTED, Placement
+from leafwise.records.pods import Pod
+from leafwise.records.resources import JOBS, PLACEMENTS, SERVICES, TRAINING_JOBS
+from leafwise.workload import stops
+from leafwise.workload.actions import CreateOwned, Delete, InOrder, Request
+from leafwise.workload.assessment import Assessment
+from leafwise.workload.conditions import Findings
+from leafwise.workload.lookups import ListPods
+from leafwise.workload.model import Counters, Options, PodSet, Roster, Subject, Workload
+from leafwise.workload.stops import Stop
+from leafwise.workload.templates import grace_seconds
+
+
+class _Parsed(NamedTuple):
+    """What follows from one generation of a job's spec."""
+
+    spec: TrainingJobSpec
+    template: Json
+    options: Options
+    digest: str
+
+
+class TrainingJob(OwnKind):
+    kind = "TrainingJob"
+    resources = (TRAINING_JOBS,)
+    label = names.TRAINING_JOB_LABEL
+    pod_owner = "Job"
+
+    def placement_key(self, ref: WorkloadRef) -> Key:
+        return ref.key
+
+    def read(self, source: Source) -> Workload | None:
+        job = self.find(source)
+        if job is None:
+            return None
+        parsed = source.around.memo.get((job.uid, job.generation), lambda: _parse(job))
+        return _Reading(source, job, parsed).workload()
+
+    def unreadable(self, source: Source, problem: PendingReason) -> Workload:
+        workload, job = super().unreadable(source, problem), self.find(source)
+        if job is None:
+            return workload
+        return replace(
+            workload,
+            subject=Subject(TRAINING_JOBS, job),
+            makes_pods=True,
+            placement=_own_placement(source, job),
+            placement_metadata=owned_metadata(TRAINING_JOBS, job, job.name),
+        )
+
+    def status(self, assessment: Assessment, findings: Findings, now: float) -> Model | None:
+        return training_status(assessment, findings, now)
+
+
+def _parse(job: Object) -> _Parsed:
+    spec = TrainingJobSpec.model_validate(job.spec)
+    options = Options(
+        stated_class=spec.traffic.traffic_class.lower(),
+        network=spec.network,
+        required=spec.topology.required,
+        segment_size=spec.topology.segment_size or 1,
+        segment_level=Level(spec.topology.segment_level or Level.LEAF),
+        preemptible=spec.preemptible,
+        colocate=colocate_of(spec.template),
+        traffic=spec.traffic,
+        max_runtime_seconds=spec.max_runtime_seconds,
+        max_restarts=spec.max_restarts,
+        grace_seconds=grace_seconds(spec.template),
+    )
+    gang_digest = digest([job.spec.get(field) for field in GANG_FIELDS])
+    return _Parsed(spec, manifests.worker_template(job, spec), options, gang_digest)
+
+
+def _own_placement(source: Source, job: Object) -> Placement | None:
+    """One that an earlier job of the same name left behind does not count."""
+    return source.placement if source.placement and source.placement.owner_uid == job.uid else None
+
+
+class _Reading:
+    """One TrainingJob and all that was made for it, at one moment."""
+
+    def __init__(self, source: Source, job: Object, parsed: _Parsed) -> None:
+        self._source = source
+        self._cluster = source.around.cluster
+        self._job = job
+        self._parsed = parsed
+        self._spec = parsed.spec
+        self._placement = placement = _own_placement(source, job)
+        self._state = placement.spec.state if placement else None
+        self._batch_jobs = [each for each in self._cluster.made_for(JOBS, source.ref) if job.owns(each)]
+        self._counters = self._read_counters()
+        self._attempt = placement.spec.attempt if placement else self._counters.attempt
+        name = None if self._state is GangState.WAITING else manifests.job_name(job, self._attempt)
+        self._batch_job = next((each for each in self._batch_jobs if each.name == name), None)
+        uid = self._batch_job.uid if self._batch_job else None
+        self._pods = [pod for pod in source.pods if pod.owner and pod.owner.uid == uid]
+
+    def workload(self) -> Workload:
+        job, spec, admitted = self._job, self._spec, self._state in ADMITTED
+        has_ended = job.status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
+        subject = Subject(TRAINING_JOBS, job)
+        succeeded = self._batch_job.status.get("succeeded", 0) if self._batch_job and admitted else 0
+        succeeded = max(succeeded, sum(pod.phase == "Succeeded" for pod in self._pods) * admitted)
+        workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded)
+        earlier = [] if admitted else [pod for pod in self._source.pods if self._is_of_a_job(pod)]
+        outcome = self._outcome() if admitted else None
+        return Workload(
+            ref=self._source.ref,
+            created=job.created,
+            subject=subject,
+            options=self._parsed.options,
+            pods=[] if self._state is GangState.ENDED else self._pods,
+            roster=Roster([workers], completion_index),
+            problem=None if admitted else TOO_DEEP if job.too_deep else self._name_taken(earlier),
+            placement=self._placement,
+            placement_metadata=owned_metadata(TRAINING_JOBS, job, job.name),
+            digest=self._parsed.digest,
+            counters=self._counters,
+            queued_since=self._queued_since(),
+            has_queued="queuePosition" in job.status,
+            makes_pods=True,
+            wants_pods=not (spec.suspend or has_ended),
+            earlier_pods=earlier,
+            has_begun=self._batch_job is not None and not has_ended,
+            outcome=outcome,
+            is_over=has_ended or self._suspension_is_recorded(),
+            start=self._start() if self._state is GangState.RESERVED and not outcome else None,
+            stop=self._stop(),
+            upkeep=[*leftovers(self._source, subject, JOBS, SERVICES, PLACEMENTS), *self._upkeep()],
+        )
+
+    def _read_counters(self) -> Counters:
+        status = self._job.status
+        made = (each.name.rpartition("-")[2] for each in self._batch_jobs)
+        attempt = max([status.get("attempt", 0), *(int(number) for number in made if number.isdecimal())])
+        restarts, runtime = status.get("restarts", 0), status.get("runtimeSeconds", 0)
+        return Counters(attempt, restarts, runtime, status.get("startTime"))
+
+    def _is_of_a_job(self, pod: Pod) -> bool:
+        return pod.owner is not None and pod.owner.name.startswith(f"{self._job.name}-")
+
+    def _queued_since(self) -> float:
+        suspended = self._job.condition("Suspended")
+        if self._job.holds("Suspended"):
+            return self._source.around.now
+        return max(self._job.created, seconds(suspended["lastTransitionTime"]) if suspended else 0)
+
+    def _name_taken(self, earlier: list[Pod]) -> PendingReason | None:
+        """A Job with no owner is what `kubectl delete --cascade=orphan` and `leafwise release` leave."""
+        for name in sorted({pod.owner.name for pod in earlier if pod.owner and pod.active}):
+            found = self._cluster.get(JOBS, (self._job.namespace, name))
+            if found and found.owner is None:
+                text = f"Job {name} has no owner, and runs pods under its name. Delete that Job first."
+                return PendingReason(Reason.NAME_TAKEN, text)
+        return None
+
+    def _suspension_is_recorded(self) -> bool:
+        """A suspended job has no Placement, so its status must first carry the counters on."""
+        if not (self._spec.suspend and self._placement and self._state is GangState.WAITING):
+            return False
+        spec, status = self._placement.spec, self._job.status
+        recorded = [status.get(key) for key in ("phase", "attempt", "restarts", "runtimeSeconds")]
+        is_current = recorded == [Phase.SUSPENDED, spec.attempt, spec.restarts, spec.runtime_seconds]
+        return is_current and not self._batch_jobs
+
+    def _missing_service(self) -> list[Request]:
+        existing = self._cluster.get(SERVICES, self._job.key)
+        return (
+            []
+            if existing and self._job.owns(existing)
+            else [CreateOwned(SERVICES, manifests.service(self._job))]
+        )
+
+    def _start(self) -> Request | None:
+        if self._batch_job:
+            return None
+        accelerators = self._cluster.settings.accelerators
+        body = manifests.indexed_job(
+            self._job, self._spec, self._parsed.template, self._attempt, accelerators
+        )
+        return InOrder((*self._missing_service(), CreateOwned(JOBS, body)))
+
+    def _stop(self) -> list[Request]:
+        """The Job of a job that has failed for good stops its own pods, and stays for the failed one's log."""
+        if self._batch_job is None or self._placement is None:
+            return []
+        spec = self._placement.spec
+        keeps_job = (
+            stops.is_final(spec, self._spec.max_restarts) and spec.reason != StopReason.RUNTIME_EXCEEDED
+        )
+        return [] if keeps_job else [Delete(JOBS, self._batch_job)]
+
+    def _upkeep(self) -> list[Request]:
+        """A slow request can make a Job after its attempt has ended."""
+        if self._placement is None:
+            return []
+        stray = [Delete(JOBS, each) for each in self._batch_jobs if each is not self._batch_job]
+        return [*stray, *(self._missing_service() if self._state is GangState.BOUND else ())]
+
+    def _outcome(self) -> Stop | None:
+        assert self._placement is not None
+        batch_job, spec, bound = self._batch_job, self._spec, self._state is GangState.BOUND
+        if batch_job and batch_job.holds("Complete"):
+            who = "Its worker" if spec.workers == 1 else f"All {spec.workers} workers"
+            return Stop(StopReason.COMPLETED, f"{who} succeeded.")
+        if spec.suspend:
+            return Stop(StopReason.SUSPENDED, "It was suspended.")
+        # Once its status says Running the API server refuses edits, so a new digest is only a new default.
+        is_fixed = bound and self._job.status.get("phase") == Phase.RUNNING
+        if self._placement.spec.digest != self._parsed.digest and not is_fixed:
+            return Stop(StopReason.SPEC_CHANGED, "Its spec changed while it was starting.")
+        if batch_job is None or batch_job.deleting:
+            is_new = self._state is GangState.RESERVED and batch_job is None
+            return None if is_new else Stop(StopReason.JOB_DELETED, "Its Job was deleted.")
+        stop = self._failure(batch_job)
+        if stop and set(stop.exit_codes) & set(spec.no_retry_exit_codes):
+            return stop._replace(reason=StopReason.NO_RETRY_EXIT_CODE)
+        return stop
+
+    def _failure(self, batch_job: Object) -> Stop | None:
+        pods = self._pods
+        failed = batch_job.condition("FailureTarget") or batch_job.condition("Failed")
+        if failed and not any(pod.failure for pod in pods):
+            # The watch of Jobs can be ahead of the watch of pods, which have the cause.
+            labels = f"batch.kubernetes.io/controller-uid={batch_job.uid}"
+            listing = self._source.around.lookups.ask(ListPods(self._job.namespace, labels)).value
+            if listing is None:
+                return None
+            pods = listing
+        if failed.get("reason") == "PodFailurePolicy" and not any(pod.disruption for pod in pods):
+            return Stop(StopReason.DISRUPTED, failed["message"])
+        stop = stops.disruption(self._pods, self._cluster.state.nodes, self._nodes_in_use()) or stops.failure(
+            pods
+        )
+        is_replaced = self._state is GangState.BOUND and any(pod.gated and pod.active for pod in pods)
+        if stop is None and (failed or is_replaced):
+            return Stop(StopReason.WORKER_DELETED, "A worker's pod was deleted.")
+        return stop
+
+    def _nodes_in_use(self) -> list[str]:
+        """A rank that has finished can lose its node, and the rest run on."""
+        assert self._placement is not None
+        phases = {completion_index(pod)[1]: pod.phase for pod in sorted(self._pods, key=lambda p: p.created)}
+        unseen = "Succeeded" if self._state is GangState.BOUND else "Pending"
+        nodes = enumerate(self._placement.spec.nodes)
+        return [node for rank, node in nodes if node and phases.get(rank, unseen) != "Succeeded"]

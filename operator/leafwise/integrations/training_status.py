@@ -1,0 +1,104 @@
+"""A TrainingJob's status, worked out from its Placement and its pending reason."""
+
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState
+from leafwise.api.reasons import StopReason
+from leafwise.api.training import Phase, TrainingJobStatus
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.objects import Object, timestamp
+from leafwise.records.placements import ADMITTED, Placement
+from leafwise.workload.assessment import Assessment
+from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
+from leafwise.workload.observation import Observation
+
+
+def training_status(assessment: Assessment, findings: Findings, now: float) -> TrainingJobStatus | None:
+    """None while there is nothing new to say."""
+    seen, pending = assessment.seen, findings.pending
+    workload, placement = seen.workload, seen.placement
+    assert workload.subject is not None
+    job = workload.subject.object
+    if job.status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED):
+        return None
+    suspend = bool(job.spec.get("suspend"))
+    was_edited = workload.outcome is not None and workload.outcome.reason is StopReason.SPEC_CHANGED
+    changes: dict[str, object]
+    if placement and seen.state is GangState.ENDED:
+        changes, conditions = _ended(job, placement)
+    elif seen.is_final or was_edited:
+        return None
+    elif suspend:
+        changes = {"phase": Phase.SUSPENDED}
+        admitted = Condition("Admitted", False, "Suspended", "Set spec.suspend to false to run it.")
+        conditions = [admitted, findings.isolated]
+    elif placement and seen.state in ADMITTED:
+        changes, admitted = _admitted(seen, placement)
+        changes["prediction"] = findings.prediction
+        conditions = [admitted, findings.isolated, *findings.measured]
+    elif pending:
+        estimate = timestamp(pending.estimated_start) if pending.estimated_start else None
+        changes = {
+            "queue_position": pending.position,
+            "estimated_start_time": estimate,
+            "shortfall": shortfall_of(pending),
+        }
+        last = placement.spec.message if placement else ""
+        message = pending.message if last in pending.message else f"{pending.message} Last attempt: {last}"
+        conditions = [Condition("Admitted", False, pending.reason, message), findings.isolated]
+    else:
+        return None
+    if suspend or job.condition("Suspended"):
+        conditions.append(Condition("Suspended", suspend, "Suspended" if suspend else "Resumed"))
+    status = TrainingJobStatus(
+        phase=Phase.PENDING,
+        traffic_class=_class(assessment, job),
+        attempt=seen.counters.attempt,
+        restarts=seen.counters.restarts,
+        runtime_seconds=seen.counters.runtime_seconds,
+        conditions=stored_conditions(job, conditions, now),
+    )
+    return status.model_copy(update=changes)
+
+
+def _class(assessment: Assessment, job: Object) -> TrafficClass | None:
+    gang, placement = assessment.demand.gang, assessment.seen.placement
+    if gang:
+        return gang.traffic_class
+    return placement.spec.traffic_class if placement else job.status.get("class")
+
+
+def _ended(job: Object, placement: Placement) -> tuple[dict[str, object], list[Condition]]:
+    reason, message = placement.spec.reason, placement.spec.message
+    succeeded = reason == StopReason.COMPLETED
+    changes: dict[str, object] = {
+        "phase": Phase.SUCCEEDED if succeeded else Phase.FAILED,
+        "completion_time": placement.spec.since,
+        "start_time": job.status.get("startTime"),
+        "leaf_groups": job.status.get("leafGroups"),
+        "spines": job.status.get("spines"),
+    }
+    outcome = "Complete" if succeeded else "Failed"
+    return changes, [Condition("Admitted", True, reason, message), Condition(outcome, True, reason, message)]
+
+
+def _admitted(seen: Observation, placement: Placement) -> tuple[dict[str, object], Condition]:
+    traffic_class, use = seen.recorded_class
+    wiring = seen.cluster.state.wiring
+    reaches = [wiring.site(node).reach(use) for node in dict.fromkeys(placement.spec.nodes) if node]
+    groups = list(dict.fromkeys(reach.group.partition("/")[2] for reach in reaches if reach.group))
+    spines = len({reach.spine for reach in reaches if reach.spine})
+    changes: dict[str, object] = {"leaf_groups": len(groups), "spines": spines}
+    message = f"{counted(placement.spec.size, 'worker')} on {counted(len(reaches), 'node')}"
+    if groups:
+        message += f" in {counted(len(groups), 'leaf group')} ({listed(groups, 6)})"
+        message += f" under {counted(spines, 'spine')}"
+    if use != NetworkUse.of(seen.workload.options.network, traffic_class):
+        message += (
+            ". The PlacementPolicy does not let this namespace narrow spec.network, so every rail counts"
+        )
+    if seen.state is GangState.BOUND:
+        changes |= {"phase": Phase.RUNNING, "start_time": placement.spec.since}
+        return changes, Condition("Admitted", True, "Placed", f"{message}.")
+    last = f" Last attempt: {placement.spec.message}" if placement.spec.message else ""
+    return changes, Condition("Admitted", True, "Starting", f"{message}.{last}")

@@ -1,0 +1,18 @@
+"""The styles of patch, and the making of a merge patch."""
+
+from leafwise.api.base import Json
+
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+APPLY = "application/apply-patch+yaml"
+
+
+def merge_patch(old: Json, new: Json) -> Json:
+    """The smallest merge patch that turns one object into the other."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        before = old.get(key)
+        if value != before:
+            nested = isinstance(value, dict) and isinstance(before, dict)
+            patch[key] = merge_patch(old[key], value) if nested else value
+    return patch

@@ -1,0 +1,32 @@
+"""From a Workload to all that the planner and the state machine are given of it."""
+
+from dataclasses import dataclass, replace
+
+from leafwise.workload.demand import Demand
+from leafwise.workload.gang_demand import gang_demand
+from leafwise.workload.gang_holding import with_timers
+from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.service_demand import service_demand
+from leafwise.workload.surroundings import Surroundings
+
+
+@dataclass(frozen=True)
+class Assessment:
+    seen: Observation
+    demand: Demand
+    memory: Memory
+
+
+def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessment:
+    if seen.workload.replicas:
+        return Assessment(seen, service_demand(seen, around), memory)
+    memory = with_timers(memory, seen)
+    if seen.workload.has_queued or seen.placement:
+        memory = replace(memory, has_queued=True)
+    demand = gang_demand(seen, around, memory)
+    if not demand.unconfirmed and memory.has_queued != bool(demand.gang):
+        memory = replace(memory, has_queued=bool(demand.gang))
+    if seen.now < memory.spared_until:
+        demand.running = None
+        demand.wake(memory.spared_until)
+    return Assessment(seen, demand, memory)

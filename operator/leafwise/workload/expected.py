@@ -1,0 +1,102 @@
+"""What a pod will ask of its node, where the pod alone cannot tell: its template, and its volumes."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from leafwise.api.base import Json
+from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement, Toleration
+from leafwise.records.objects import digest
+from leafwise.records.requirements import full_requirements
+from leafwise.workload.lookups import DryRun, ExpectedPod, ReadVolume
+from leafwise.workload.model import Unconfirmed
+from leafwise.workload.surroundings import Surroundings
+
+BAD_INPUT = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What Python raises on JSON of the wrong shape, which the API server stores wherever a schema is open."""
+
+_VOLUME_SECONDS = 30
+_NO_DRY_RUN = PendingReason(
+    Reason.CHECKING, "A dry run of one pod has no answer yet. Is an admission webhook slow?"
+)
+
+
+class Expectation(NamedTuple):
+    """The best that is known of the pods of one template."""
+
+    pod: ExpectedPod | None
+    """From the last good dry run, or else from the template. None if that cannot be read."""
+    refusal: PendingReason | None = None
+    unconfirmed: Unconfirmed | None = None
+
+
+def expect_pod(
+    around: Surroundings, ref: WorkloadRef, template: Json, attempt: Hashable = None
+) -> Expectation:
+    """A change of `attempt` repeats the dry run."""
+    # The template is kept with its query, so that no other object can take its id.
+    query = around.memo.get(
+        (DryRun, id(template)), lambda: DryRun(ref.namespace, ref.name, digest(template), template)
+    )
+    answer = around.lookups.ask(query, (around.cluster.admission_version(ref.namespace), attempt))
+    unconfirmed = None
+    if not answer.current:
+        unconfirmed = Unconfirmed(answer.failure or _NO_DRY_RUN, answer.pending_since)
+    if isinstance(answer.value, ExpectedPod):
+        return Expectation(answer.value, None, unconfirmed)
+    key = (ExpectedPod, query.digest, around.cluster.admission_version(ref.namespace))
+    return Expectation(
+        around.memo.get(key, lambda: _from_template(around, template)), answer.value, unconfirmed
+    )
+
+
+def _from_template(around: Surroundings, template: Json) -> ExpectedPod | None:
+    """The template with what admission adds on most clusters: a priority, and a toleration for each extended
+    resource."""
+    try:
+        requirements = full_requirements({"metadata": {}, **template}, around.cluster.settings.accelerators)
+        tolerations = [
+            Toleration(name, "Exists", "", "NoSchedule") for name, _ in requirements.requests if "/" in name
+        ]
+        requirements = requirements._replace(tolerations=(*requirements.tolerations, *tolerations))
+        hash(requirements)
+        priority = around.cluster.priority_of(template["spec"].get("priorityClassName"))
+        return ExpectedPod(template["spec"] | {"priority": priority}, requirements)
+    except BAD_INPUT:
+        return None
+
+
+def within_reach(
+    around: Surroundings, ref: WorkloadRef, requirements: PodRequirements, volume_claims: Iterable[str]
+) -> tuple[PodRequirements, Unconfirmed | None]:
+    """The requirements, narrowed to the nodes that can reach these volumes and have not refused the pod."""
+    unconfirmed = None
+    for claim in volume_claims:
+        answer = around.lookups.ask(ReadVolume(ref.namespace, claim), max_age=_VOLUME_SECONDS)
+        requirements = _narrowed(requirements, answer.value)
+        if not answer.known:
+            waiting = PendingReason(
+                Reason.CHECKING, f"The volume of its claim {claim} has not been read yet."
+            )
+            unconfirmed = Unconfirmed(answer.failure or waiting, answer.pending_since)
+    avoided = around.cluster.avoided_by(ref)
+    if avoided:
+        elsewhere = Requirement("metadata.name", "NotIn", tuple(sorted(avoided)))
+        requirements = _narrowed(requirements, (AffinityTerm(names=(elsewhere,)),))
+    return requirements, unconfirmed
+
+
+_MOST_TERMS = 256
+
+
+def _narrowed(requirements: PodRequirements, terms: tuple[AffinityTerm, ...] | None) -> PodRequirements:
+    """Alternatives multiply with each volume, so only the first few hundred are kept."""
+    if terms is None:
+        return requirements
+    if requirements.affinity is None:
+        return requirements._replace(affinity=terms)
+    own = [term for term in requirements.affinity if any(term)]
+    both = [AffinityTerm(a.labels + b.labels, a.names + b.names) for a in own for b in terms]
+    return requirements._replace(affinity=tuple(both[: max(_MOST_TERMS, len(own))]))

@@ -1,0 +1,181 @@
+"""What a gang asks of the planner, in each state of its Placement."""
+
+from dataclasses import replace
+
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState
+from leafwise.api.reasons import Reason, stored_reason
+from leafwise.placement.demands import PendingReason
+from leafwise.placement.pending.reasons import counted
+from leafwise.placement.queue.quota import quota_shortfall
+from leafwise.records.objects import timestamp
+from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
+from leafwise.workload.gang_holding import reserve_blindly, reserve_ranks, running_gang, sender_of
+from leafwise.workload.gang_spec import GangSpec
+from leafwise.workload.model import Unplaceable
+from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.ranks import Rank
+from leafwise.workload.surroundings import Surroundings
+
+# A gang is not called incomplete until its newest pod is this old.
+_SETTLE_SECONDS = 3
+# A new gang keeps its place in the queue for this long without an answer to its look-ups.
+_STEP_ASIDE_SECONDS = 5
+
+
+def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
+    workload = seen.workload
+    demand = Demand(running=running_gang(seen), held_back=workload.problem, unconfirmed=workload.unconfirmed)
+    if workload.is_over:
+        return demand
+    has_nodes = seen.placement is not None and any(seen.placement.spec.nodes)
+    spec = GangSpec(seen, around)
+    can_rank = bool(seen.ranks) and not (workload.unconfirmed and has_nodes)
+    try:
+        if can_rank and seen.state in ADMITTED:
+            reserve_ranks(demand, seen, spec, memory)
+        if can_rank and not workload.problem:
+            _ask(demand, seen, spec, memory)
+    except Unplaceable as error:
+        demand.held_back, can_rank = error.pending, False
+    if has_nodes and not can_rank and (seen.state in STARTING or workload.unconfirmed):
+        reserve_blindly(demand, seen)
+    if seen.state in ADMITTED:
+        demand.sender = sender_of(seen, demand)
+    if seen.state not in STARTING:
+        demand.unconfirmed = spec.unconfirmed
+    if demand.unconfirmed:
+        _await_lookup(demand, seen, memory)
+    if seen.lingering:
+        demand.wake(min(pod.stuck_at for pod in seen.lingering))
+    return demand
+
+
+def classes_of_unplaced(seen: Observation, around: Surroundings) -> dict[str, TrafficClass]:
+    """By uid, what `auto` comes to for pods that started without Leafwise. Only their gang can tell."""
+    if (
+        seen.state in ADMITTED
+        or not (seen.placed and seen.needed)
+        or seen.workload.options.stated_class != "auto"
+    ):
+        return {}
+    try:
+        gang = GangSpec(seen, around).gang(seen.needed)
+    except Unplaceable:
+        return {}
+    ranked = zip(seen.needed, gang.ranks(), strict=True)
+    return {rank.pod.uid: gang.class_of(pods) for rank, pods in ranked if rank.pod and not rank.pod.gated}
+
+
+def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
+    workload, placement, state = seen.workload, seen.placement, seen.state
+    if placement and state is GangState.ENDED:
+        demand.held_back = PendingReason(stored_reason(placement.spec.reason), placement.spec.message)
+        return
+    if state in STARTING or seen.is_final or (workload.has_begun and placement is None):
+        return
+    if state is GangState.BOUND:
+        if seen.gated and not workload.makes_pods:
+            _ask_to_join(demand, seen, spec)
+        return
+    if workload.expects_pods and not workload.wants_pods:
+        return
+    if memory.refusal and seen.now < memory.refused_until:
+        demand.held_back = memory.refusal
+        demand.wake(memory.refused_until)
+    elif placement and seen.now < placement.retry_at:
+        message = f"{placement.spec.message} Next try: {timestamp(placement.retry_at)}."
+        demand.held_back = PendingReason(stored_reason(placement.spec.reason), message)
+        demand.wake(placement.retry_at)
+    elif state is not GangState.ABORTING and _can_start(seen):
+        if not seen.placed:  # Otherwise its Placement is about to say that it runs.
+            _enqueue(demand, seen, spec, seen.needed, ready=not seen.lingering)
+    else:
+        if _is_coming_back(demand, seen):
+            _enqueue(demand, seen, spec, seen.needed, ready=False)
+        if seen.gated and state is not GangState.ABORTING:
+            _await_pods(demand, seen, spec)
+
+
+def _can_start(seen: Observation) -> bool:
+    if seen.workload.expects_pods:
+        return bool(seen.needed) and all(rank.pod or rank.pod_set.template for rank in seen.needed)
+    return bool(seen.waiting) and seen.is_complete
+
+
+def _is_coming_back(demand: Demand, seen: Observation) -> bool:
+    """Whether it is between two attempts, and keeps its nodes or its place while its pods are made again."""
+    workload, placement = seen.workload, seen.placement
+    if not (placement and seen.needed and workload.wants_pods):
+        return False
+    if workload.makes_pods:
+        return True
+    if not (any(placement.spec.nodes) and workload.subject):
+        return False
+    if seen.state is GangState.ABORTING:
+        return True
+    until = placement.since + seen.cluster.settings.deadline_for(len(seen.needed))
+    if seen.now < until:
+        demand.wake(until)
+    return seen.now < until
+
+
+def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
+    """Replacements and later stages join the pods that run. With none running, the whole gang starts anew."""
+    returning = bool(seen.placed) and all(rank.recorded for rank in seen.waiting)
+    if not (seen.waiting and (seen.is_complete or returning)):
+        _await_pods(demand, seen, spec)
+    elif seen.placed:
+        _enqueue(demand, seen, spec, seen.waiting, ready=True, joining=True)
+
+
+def _enqueue(
+    demand: Demand,
+    seen: Observation,
+    spec: GangSpec,
+    ranks: list[Rank],
+    *,
+    ready: bool,
+    joining: bool = False,
+) -> None:
+    gang = spec.gang(ranks, joining=joining)
+    charges = spec.charges([rank for rank in ranks if not rank.pod])
+    demand.held_back = refusal_by_policy(seen, gang.traffic_class)
+    if demand.held_back:
+        return
+    demand.gang = replace(gang, ready=ready and not spec.unconfirmed, charges=charges)
+    demand.ranks = ranks
+
+
+def _await_pods(demand: Demand, seen: Observation, spec: GangSpec) -> None:
+    """An incomplete gang holds no capacity, so two can never hold half each."""
+    settled_at = max(pod.created for pod in seen.gated) + _SETTLE_SECONDS
+    if seen.now < settled_at:
+        demand.wake(settled_at)
+    else:
+        demand.held_back = other_gates(seen.gated) or _why_incomplete(seen, spec)
+
+
+def _why_incomplete(seen: Observation, spec: GangSpec) -> PendingReason:
+    if seen.is_complete:
+        ranks = counted(len(seen.ranks), "rank")
+        return PendingReason(Reason.GANG_FULL, f"{seen.ref} has {ranks}, and none is left for this pod.")
+    missing = [rank for rank in seen.needed if rank.pod is None]
+    present = len(seen.needed) - len(missing)
+    text = f"Only {present} of the {len(seen.needed)} pods of {seen.ref} exist. It gets no room until all do."
+    over_quota = quota_shortfall(spec.charges(missing), seen.cluster.limits.quota_left())
+    if over_quota:
+        text += f" The rest are over quota. {over_quota.message}"
+    return PendingReason(Reason.GANG_INCOMPLETE, text)
+
+
+def _await_lookup(demand: Demand, seen: Observation, memory: Memory) -> None:
+    """A gang that has queued before keeps its place however long a look-up takes. A new one steps aside."""
+    assert demand.unconfirmed is not None
+    reason, since = demand.unconfirmed
+    if demand.gang and not memory.has_queued and seen.now >= since + _STEP_ASIDE_SECONDS:
+        demand.gang, demand.held_back = None, reason
+    for moment in (since + SLOW_SECONDS, since + _STEP_ASIDE_SECONDS):
+        if seen.now < moment:
+            demand.wake(moment)

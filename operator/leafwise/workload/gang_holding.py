@@ -1,0 +1,148 @@
+"""What an admitted gang holds: the nodes that its pods are not on yet, or are coming back to."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState
+from leafwise.placement.demands import Gang, PodSet, Running
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, Allocation
+from leafwise.records.placements import STARTING
+from leafwise.workload.demand import Demand, Sender
+from leafwise.workload.gang_spec import GangSpec
+from leafwise.workload.observation import Memory, Observation
+
+_FINISHING_SECONDS = 3
+
+
+def with_timers(memory: Memory, seen: Observation) -> Memory:
+    """The memory, with a timer started for whatever has gone missing or has finished."""
+    now = seen.now
+    missing_since = {}
+    if seen.state is GangState.BOUND:
+        # The clock of a later stage runs only once the pods before it are ready.
+        starting = any(not pod.ready for pod in seen.placed)
+        missing_since = {
+            rank.number: now if rank.later and starting else memory.missing_since.get(rank.number, now)
+            for rank in seen.needed
+            if rank.recorded and not (rank.filled and seen.placed)
+        }
+    finishing = seen.placed and any(pod.phase == "Succeeded" for pod in seen.workload.pods)
+    return replace(
+        memory,
+        missing_since=missing_since,
+        empty_since=math.inf if seen.active else min(memory.empty_since, now),
+        finishing_since=min(memory.finishing_since, now) if finishing else math.inf,
+    )
+
+
+def reserve_ranks(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
+    """A starting gang holds the node of each rank until its pod is ungated. In a running one, a rank without
+    a pod keeps its node for a while."""
+    assert seen.placement is not None
+    patience = seen.cluster.settings.gang_deadline
+    if seen.state in STARTING:
+        placed = {pod.uid for pod in seen.placed}
+        ranks = [rank for rank in seen.needed if rank.recorded and not (rank.pod and rank.pod.uid in placed)]
+    else:
+        timers = memory.missing_since if seen.workload.wants_pods else {}
+        held = {rank: since for rank, since in timers.items() if seen.now < since + patience}
+        ranks = [rank for rank in seen.needed if rank.number in held]
+        demand.wake(min(held.values(), default=math.inf) + patience)
+    if ranks:
+        nodes = [rank.recorded for rank in ranks]
+        allocations = spec.gang(ranks).allocations(nodes, ends_at=seen.placement.since + seen.longest_run)
+        demand.reserved = {rank.number: each for rank, each in zip(ranks, allocations, strict=True)}
+    if seen.state is GangState.RESERVED:
+        demand.unbilled = spec.charges(seen.needed)
+    else:
+        demand.unbilled = spec.charges([rank for rank in ranks if rank.later and not rank.pod])
+    if seen.state is GangState.BOUND and seen.now < memory.finishing_since + _FINISHING_SECONDS < math.inf:
+        demand.reserved = {**_of_finished(seen), **demand.reserved}
+        demand.wake(memory.finishing_since + _FINISHING_SECONDS)
+
+
+def reserve_blindly(demand: Demand, seen: Observation) -> None:
+    """Holds the recorded nodes of a gang that cannot be ranked, so that an error gives nothing away. With no
+    pod to go by, each takes all the accelerators of its node."""
+    assert seen.placement is not None
+    occupied = Counter(allocation.node for allocation in seen.allocations)
+    example = max(
+        (pod.requirements for pod in seen.workload.pods), key=lambda r: r.accelerators, default=None
+    )
+    reserved = {}
+    for rank, node in enumerate(seen.placement.spec.nodes):
+        occupied[node] -= 1
+        if node and occupied[node] < 0:
+            reserved[rank] = _allocation(seen, node, example or _whole_node(seen, node))
+    demand.reserved = reserved
+
+
+def running_gang(seen: Observation) -> Running | None:
+    """A bound gang as it was admitted, so that no later edit of its pods can make it hard to evict."""
+    allocations = tuple(seen.allocations)
+    if not (allocations and seen.placement and seen.state is GangState.BOUND):
+        return None
+    traffic_class, use = seen.recorded_class
+    sizes = Counter(allocation.requirements for allocation in allocations)
+    gang = Gang(
+        ref=seen.ref,
+        traffic_class=traffic_class,
+        use=use,
+        priority=max(pod.priority for pod in seen.active),
+        created=seen.workload.created,
+        pod_sets=tuple(PodSet(size, requirements) for requirements, size in sizes.items()),
+        preemptible=any(allocation.kind == PREEMPTIBLE for allocation in allocations),
+    )
+    budgets = seen.cluster.limits.budgets_over(seen.ref.namespace, seen.placed)
+    return Running(gang=gang, allocations=allocations, started=seen.placement.since, budgets=budgets)
+
+
+def sender_of(seen: Observation, demand: Demand) -> Sender | None:
+    """A gang counts from its admission, so that the next in a burst already avoids its uplinks."""
+    assert seen.placement is not None
+    spec, traffic = seen.placement.spec, seen.workload.options.traffic
+    if spec.traffic_class is not TrafficClass.BULK and traffic.bytes_per_step is None:
+        return None
+    allocations = (*demand.reserved.values(), *seen.allocations)
+    workers = [each for each in allocations if each.traffic_class is spec.traffic_class]
+    if not workers:
+        return None
+    nodes = {each.node for each in workers}
+    # It is cut down to what the model reads, so that it stays equal while the pods are bound.
+    accelerators = PodRequirements((), workers[0].requirements.accelerators)
+    example = Allocation("", accelerators, seen.ref, traffic_class=spec.traffic_class, use=workers[0].use)
+    return Sender(example, tuple(node for node in spec.nodes if node in nodes), traffic)
+
+
+def _of_finished(seen: Observation) -> dict[int, Allocation]:
+    """Workers end moments apart. The next gang gets a more compact place if their nodes are freed together."""
+    done = {
+        pod.node: pod
+        for pod in seen.workload.pods
+        if pod.phase == "Succeeded" and pod.requirements.accelerators
+    }
+    return {
+        rank.number: _allocation(seen, rank.recorded, done[rank.recorded].requirements)
+        for rank in seen.ranks
+        if not rank.needed and rank.recorded in done
+    }
+
+
+def _allocation(seen: Observation, node: str, requirements: PodRequirements) -> Allocation:
+    assert seen.placement is not None
+    kind = PREEMPTIBLE if seen.workload.options.preemptible else NON_PREEMPTIBLE
+    traffic_class, use = seen.recorded_class
+    ends_at = seen.placement.since + seen.longest_run
+    return Allocation(node, requirements, seen.ref, kind, traffic_class, use, ends_at)
+
+
+def _whole_node(seen: Observation, name: str) -> PodRequirements:
+    node = seen.cluster.state.nodes.get(name)
+    allocatable = node.allocatable if node else {}
+    requests = sorted(
+        (each, allocatable[each]) for each in seen.cluster.settings.accelerators if each in allocatable
+    )
+    return PodRequirements(tuple(requests), node.accelerators if node else 0)

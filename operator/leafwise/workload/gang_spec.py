@@ -1,0 +1,225 @@
+"""A gang's ranks in the planner's terms: their requirements, their class and their quota charges."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.api.network import Role, TrafficClass
+from leafwise.api.reasons import Reason
+from leafwise.api.training import Level
+from leafwise.fabric.labels import label_prefix
+from leafwise.placement.demands import Gang, PodSet, QuotaItem, classify
+from leafwise.placement.fit.requirements import PodRequirements, Requirement
+from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.placements import ADMITTED
+from leafwise.records.pods import Pod
+from leafwise.records.requirements import volume_claims
+from leafwise.workload.demand import SLOW_SECONDS
+from leafwise.workload.expected import expect_pod, within_reach
+from leafwise.workload.lookups import ExpectedPod
+from leafwise.workload.model import Unconfirmed, Unplaceable
+from leafwise.workload.observation import Observation
+from leafwise.workload.ranks import Rank
+from leafwise.workload.surroundings import Surroundings
+
+_PREFIX = label_prefix(Role.COMPUTE)
+_LEVEL_LABELS = {
+    Level.LEAF: _PREFIX + "leaf",
+    Level.SPINE: _PREFIX + "spine",
+    Level.NVLINK_DOMAIN: names.NVLINK_LABEL,
+}
+
+
+class _Needs(NamedTuple):
+    """What one rank's pod asks for, whether or not it exists."""
+
+    requirements: PodRequirements
+    claims_devices: bool
+    volume_claims: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pod: Pod, *, own: bool) -> "_Needs":
+        claims = pod.gated.volume_claims if own and pod.gated else ()
+        return cls(pod.requirements, pod.claims_devices, claims)
+
+
+class GangSpec:
+    """Describes ranks of one gang to the planner. Its methods raise Unplaceable."""
+
+    def __init__(self, observation: Observation, around: Surroundings) -> None:
+        self._seen = observation
+        self._around = around
+        self._workload = observation.workload
+        self._expected: dict[int, ExpectedPod] = {}
+        self._missing: dict[int, _Needs] = {}
+        self.unconfirmed: Unconfirmed | None = self._workload.unconfirmed
+        """Set once anything that it has described rests on a look-up that is missing."""
+
+    def gang(self, ranks: Sequence[Rank], *, joining: bool = False) -> Gang:
+        """These ranks as one demand. When `joining`, they stay within what the running workers have."""
+        seen, options = self._seen, self._workload.options
+        joining = joining and any(rank.node for rank in self._workers)
+        pod_sets = self._pod_sets(ranks, joining)
+        traffic_class, use = self.class_and_use
+        recorded = tuple(rank.recorded for rank in ranks)
+        specs = [pod.spec for pod in self._expected.values()]
+        colocate = options.colocate and f"{seen.ref.namespace}/{options.colocate}"
+        near = seen.cluster.colocated(seen.ref.namespace, options.colocate) if colocate else ()
+        if joining:
+            colocate, near = seen.ref, tuple(rank.node for rank in self._workers if rank.node)
+        priorities = [pod.priority for pod in seen.active] or [
+            int(spec.get("priority") or 0) for spec in specs
+        ]
+        return Gang(
+            ref=seen.ref,
+            traffic_class=traffic_class,
+            use=use,
+            priority=max(priorities, default=0),
+            created=self._workload.created,
+            pod_sets=pod_sets,
+            required=None if joining else options.required,
+            segment_size=1 if joining else options.segment_size,
+            segment_level=Level.LEAF if joining else options.segment_level,
+            preemptible=options.preemptible and traffic_class is not TrafficClass.LATENCY,
+            may_preempt=all(pod.gated.may_preempt for pod in seen.active if pod.gated)
+            and all(spec.get("preemptionPolicy") != "Never" for spec in specs),
+            waiting_since=max(self._workload.queued_since, seen.placement.since if seen.placement else 0),
+            longest_run=seen.longest_run,
+            nominated=recorded if any(recorded) else (),
+            colocate=colocate,
+            near=near,
+        )
+
+    def charges(self, ranks: Sequence[Rank]) -> tuple[tuple[QuotaItem, int], ...]:
+        """What the pods of these ranks add to the namespace's ResourceQuotas."""
+        limits, namespace = self._seen.cluster.limits, self._seen.ref.namespace
+        if not limits.has_quota(namespace):
+            return ()
+        templates = {id(rank.pod_set.template): rank.pod_set.template for rank in ranks}
+        total = Counter[QuotaItem]()
+        for key, pods in Counter(id(rank.pod_set.template) for rank in ranks).items():
+            template = templates[key]
+            if template:
+                total.update(dict(limits.charges(namespace, self._expect(template).spec, pods)))
+        return tuple(total.items())
+
+    @cached_property
+    def class_and_use(self) -> tuple[TrafficClass, NetworkUse]:
+        """They are settled at admission, but light work that grows can become bulk."""
+        seen, options, rules = self._seen, self._workload.options, self._seen.cluster.rules
+        if seen.state in ADMITTED:
+            is_light = seen.recorded_class[0] is TrafficClass.LIGHT
+            if not is_light or all(rank.recorded for rank in seen.needed):
+                return seen.recorded_class
+        traffic_class = TrafficClass.LATENCY
+        if options.stated_class != "latency":
+            # Ranks that have finished count too, or the last ones would come back as light work.
+            needs = Counter(self._needs(rank) for rank in seen.ranks if rank.needed or rank.recorded)
+            traffic_class = classify(
+                [PodSet(pods, each.requirements) for each, pods in needs.items()],
+                says_bulk=options.stated_class == "bulk",
+                uses_claims=any(each.claims_devices for each in needs),
+                threshold=rules.spec.bulk_accelerators,
+            )
+        stated = NetworkUse.of(options.network, traffic_class)
+        return traffic_class, rules.use(seen.ref.namespace, traffic_class, stated)
+
+    def _pod_sets(self, ranks: Sequence[Rank], joining: bool) -> tuple[PodSet, ...]:
+        pods: list[PodSet] = []
+        for needs, run in groupby(ranks, self._needs):
+            requirements, unconfirmed = within_reach(
+                self._around, self._seen.ref, needs.requirements, needs.volume_claims
+            )
+            self.unconfirmed = self.unconfirmed or unconfirmed
+            if not self._is_worker(needs):
+                pods.append(PodSet(len(list(run)), requirements, auxiliary=True))
+            elif joining:
+                selectors = (requirements.selector + self._bounds(rank) for rank in run)
+                pods += (PodSet(1, requirements._replace(selector=each)) for each in selectors)
+            else:
+                pods.append(PodSet(len(list(run)), requirements))
+        alike = groupby(pods, lambda each: each._replace(size=0))
+        return tuple(each._replace(size=sum(pods.size for pods in run)) for each, run in alike)
+
+    def _needs(self, rank: Rank) -> _Needs:
+        if rank.pod:
+            return _Needs.of(rank.pod, own=True)
+        key = id(rank.pod_set.template)
+        if key not in self._missing:
+            self._missing[key] = self._needs_of_missing(rank.pod_set.template)
+        return self._missing[key]
+
+    def _needs_of_missing(self, template: Json | None) -> _Needs:
+        """A missing pod is like its siblings. But one that has been placed is kept without its selectors and
+        tolerations, so it will do for holding a node and not for choosing one."""
+        sibling = self._siblings.get(id(template))
+        if sibling and (sibling.gated or self._seen.state in ADMITTED or template is None):
+            return _Needs.of(sibling, own=False)
+        if template is None:
+            raise Unplaceable(Reason.GANG_INCOMPLETE, f"Some pods of {self._seen.ref} do not exist.")
+        pod = self._expect(template)
+        return _Needs(pod.requirements, bool(pod.spec.get("resourceClaims")), volume_claims(pod.spec))
+
+    @cached_property
+    def _siblings(self) -> dict[int, Pod]:
+        """A pod of each template, by the template's id: a gated one if there is any."""
+        roster = self._workload.roster
+        assert roster is not None
+        templates = {each.name: each.template for each in roster.pod_sets}
+        pods = sorted(self._workload.pods, key=lambda pod: pod.gated is not None)
+        return {id(templates.get(roster.position(pod)[0])): pod for pod in pods}
+
+    def _expect(self, template: Json) -> ExpectedPod:
+        """Another controller's template may be no valid pod until that controller has filled it in, so there
+        a dry run that is refused or slow leaves the template as it is."""
+        if id(template) in self._expected:
+            return self._expected[id(template)]
+        seen = self._seen
+        # What stopped the last attempt may be a webhook that came after the dry run.
+        aborts = seen.placement.spec.aborts if seen.placement else 0
+        pod, refusal, unconfirmed = expect_pod(self._around, seen.ref, template, aborts)
+        is_exact = self._workload.expects_pods
+        if refusal and is_exact and seen.state not in ADMITTED:
+            raise Unplaceable(refusal.reason, refusal.message)
+        if unconfirmed and (is_exact or not pod or seen.now < unconfirmed.since + SLOW_SECONDS):
+            self.unconfirmed = self.unconfirmed or unconfirmed
+        if pod is None:
+            raise Unplaceable(Reason.OWNER_INVALID, f"A pod template of {seen.ref.name} is invalid.")
+        self._expected[id(template)] = pod
+        return pod
+
+    def _is_worker(self, needs: _Needs) -> bool:
+        """Otherwise it is auxiliary, like a launcher: it has no devices, in a gang that has some."""
+        return bool(needs.requirements.accelerators or needs.claims_devices) or not self._has_devices
+
+    @cached_property
+    def _has_devices(self) -> bool:
+        all_needs = map(self._needs, self._seen.needed)
+        return any(needs.requirements.accelerators or needs.claims_devices for needs in all_needs)
+
+    @cached_property
+    def _workers(self) -> list[Rank]:
+        return [rank for rank in self._seen.ranks if self._is_worker(self._needs(rank))]
+
+    def _bounds(self, rank: Rank) -> tuple[Requirement, ...]:
+        """The labels that a joining worker must share with those that run."""
+        options, workers = self._workload.options, self._workers
+        bounds = [self._like(workers, _PREFIX + "fabric")]
+        if options.required:
+            bounds.append(self._like(workers, _LEVEL_LABELS[options.required]))
+        size = options.segment_size
+        if size > 1:
+            first = bisect_left(workers, rank.number, key=lambda each: each.number) // size * size
+            for level in dict.fromkeys((Level.LEAF, options.segment_level)):
+                bounds.append(self._like(workers[first : first + size], _LEVEL_LABELS[level]))
+        return tuple(filter(None, bounds))
+
+    def _like(self, peers: Sequence[Rank], label: str) -> Requirement | None:
+        nodes = (self._seen.cluster.state.nodes.get(rank.node) for rank in peers)
+        value = next((node.labels[label] for node in nodes if node and label in node.labels), None)
+        return Requirement(label, "In", (value,)) if value else None

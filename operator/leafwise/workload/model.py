@@ -1,0 +1,176 @@
+"""A Workload: all that the rest of Leafwise knows of a TrainingJob, a JobSet or any other kind."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from leafwise.api.base import Json
+from leafwise.api.fields import MAX_GANG_SIZE
+from leafwise.api.inference import Slo
+from leafwise.api.network import Network
+from leafwise.api.reasons import Reason, StopReason
+from leafwise.api.ref import WorkloadRef
+from leafwise.api.traffic import Traffic
+from leafwise.api.training import Level
+from leafwise.placement.demands import PendingReason
+from leafwise.records.objects import Object
+from leafwise.records.placements import Placement
+from leafwise.records.pods import Pod
+from leafwise.records.resources import Resource
+from leafwise.workload.actions import Request
+from leafwise.workload.stops import Stop
+from leafwise.workload.templates import DEFAULT_GRACE_SECONDS
+
+ALL = MAX_GANG_SIZE
+
+
+class Unplaceable(Exception):
+    """Something is wrong with a workload that only its owner can fix."""
+
+    def __init__(self, reason: Reason | StopReason, message: str) -> None:
+        super().__init__(message)
+        self.pending = PendingReason(reason, message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a workload asks for, in its spec or in the annotations of its pods."""
+
+    stated_class: str = "auto"
+    """latency, bulk or auto."""
+    network: Network = field(default_factory=Network)
+    gang_size: int | None = None
+    required: Level | None = None
+    segment_size: int = 1
+    segment_level: Level = Level.LEAF
+    preemptible: bool = False
+    colocate: str = ""
+    traffic: Traffic = field(default_factory=Traffic)
+    slo: Slo | None = None
+    max_runtime_seconds: int | None = None
+    max_restarts: int | None = None
+    """None where its own controller counts the restarts."""
+    grace_seconds: float = DEFAULT_GRACE_SECONDS
+    owner_deadline: float = math.inf
+    """Seconds after which its own controller stops it."""
+
+
+@dataclass(frozen=True)
+class PodSet:
+    """Pods of one template, with consecutive ranks."""
+
+    name: str
+    count: int
+    template: Json | None = None
+    expected: int | None = None
+    """How many of its pods should be alive now. The default is all that have not succeeded."""
+    at_once: int = ALL
+    """How many of its pods are made before any pod of the gang runs."""
+
+
+class Roster(NamedTuple):
+    """The pod sets of a gang, and the way from a pod to its rank."""
+
+    pod_sets: Sequence[PodSet]
+    """In rank order."""
+    position: Callable[[Pod], tuple[str, int | None]]
+    """A pod's set, and its index there if it has one."""
+
+
+class Replicas(NamedTuple):
+    """The counts of a service, whose pods each start by themselves."""
+
+    template: Json | None = None
+    """What the next pod is made from. Without it, the newest pod stands for the next."""
+    wanted: int = 0
+    surge: int = 0
+    reserved: int = 0
+    min_groups: int = 1
+    steers_scale_down: bool = False
+    """Whether its controller heeds pod deletion costs."""
+
+
+class Subject(NamedTuple):
+    """The object that describes a workload. It gets the workload's Events."""
+
+    resource: Resource
+    object: Object
+
+
+class Unconfirmed(NamedTuple):
+    """A look-up is missing. The workload keeps its place in the plan, but nothing is started for it."""
+
+    reason: PendingReason
+    since: float
+
+
+class Counters(NamedTuple):
+    """What a gang has been through, while it has no Placement to say so."""
+
+    attempt: int = 0
+    restarts: int = 0
+    runtime_seconds: int = 0
+    bound_since: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """One workload at one moment. It is a gang, or else a service if it has `replicas`."""
+
+    ref: WorkloadRef
+    created: float
+    subject: Subject | None = None
+    options: Options = field(default_factory=Options)
+    pods: Sequence[Pod] = ()
+    """Those of the current attempt."""
+    invalid_pods: Collection[str] = ()
+    """By uid, the replicas that must wait because of `problem`, while the others are placed."""
+    roster: Roster | None = None
+    """None where its pods cannot be ranked. `problem` or `unconfirmed` then says why."""
+    replicas: Replicas | None = None
+    problem: PendingReason | None = None
+    """Why it is not put before the planner."""
+    unconfirmed: Unconfirmed | None = None
+
+    placement: Placement | None = None
+    placement_metadata: Json = field(default_factory=dict)
+    """For creating its Placement."""
+    digest: str = ""
+    """Recorded in the Placement, to notice later that the workload was edited or replaced."""
+    counters: Counters = field(default_factory=Counters)
+    queued_since: float = 0
+    """When its wait began: its creation, its resumption or its first pod."""
+    has_queued: bool = False
+    """Whether an earlier operator gave it a place in the queue."""
+
+    makes_pods: bool = False
+    """Whether Leafwise makes its pods, once it is admitted. Otherwise they come first, and wait gated."""
+    is_what_if: bool = False
+    """It is only a manifest, so its templates stand for its pods."""
+    wants_pods: bool = True
+    """Whether missing pods are still to be expected."""
+    earlier_pods: Sequence[Pod] = ()
+    """Pods of past attempts, which must be gone before the next."""
+    has_begun: bool = False
+    """Whether an attempt is under way, whatever the Placement says."""
+    outcome: Stop | None = None
+    """How the current attempt has ended, if its owner says so."""
+    is_over: bool = False
+    """Whether its Placement is of no more use."""
+    is_current: bool = True
+    """False while its owner is being read again."""
+
+    start: Request | None = None
+    """Makes the pods of the current attempt. None when that is done, or is not Leafwise's to do."""
+    stop: Sequence[Request] | None = None
+    """What is left to do to take its pods away at no cost in retries. None if they can only be deleted."""
+    counts_evictions: bool = False
+    """Whether its controller would count an evicted pod as a failure."""
+    upkeep: Sequence[Request] = ()
+    """What its other objects need now, in whatever state the gang is."""
+
+    @property
+    def expects_pods(self) -> bool:
+        """Whether it can be placed with no pod there yet."""
+        return self.makes_pods or self.is_what_if

@@ -1,0 +1,78 @@
+"""A gang's ranks, each with its pod if it has one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from leafwise.records.pods import Pod
+from leafwise.workload.model import PodSet, Roster
+from leafwise.workload.templates import asks_for_placement
+
+
+class Rank(NamedTuple):
+    number: int
+    pod_set: PodSet
+    pod: Pod | None
+    """Neither ended nor terminating."""
+    needed: bool
+    """It has a pod, or its owner is going to make one."""
+    later: bool
+    """Its pod is made only once earlier ones run, so waiting for it would deadlock."""
+    recorded: str
+    """Its node in the Placement, if it has one."""
+
+    @property
+    def node(self) -> str:
+        """Where its pod is, or has been pinned to."""
+        return self.pod.destination if self.pod else ""
+
+    @property
+    def filled(self) -> bool:
+        """It has a pod, and no other controller gates that."""
+        return self.pod is not None and (self.pod.gated is None or self.pod.awaits_us)
+
+
+def assign_ranks(roster: Roster, pods: Sequence[Pod], recorded: Sequence[str]) -> list[Rank]:
+    """`recorded` is the node of each rank so far. A pod set that does not ask for placement has no ranks."""
+    members: dict[str, list[tuple[int | None, Pod]]] = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: (not pod.destination, pod.created, len(pod.name), pod.name)):
+        name, index = roster.position(pod)
+        members[name].append((index, pod))
+    ranks: list[Rank] = []
+    for pod_set in roster.pod_sets:
+        if members[pod_set.name] or pod_set.template is None or asks_for_placement(pod_set.template):
+            first = len(ranks)
+            nodes = list(recorded[first : first + pod_set.count])
+            nodes += [""] * (pod_set.count - len(nodes))
+            ranks += _ranks_of(pod_set, first, members[pod_set.name], nodes)
+    return ranks
+
+
+def _ranks_of(
+    pod_set: PodSet, first: int, members: list[tuple[int | None, Pod]], recorded: Sequence[str]
+) -> list[Rank]:
+    """A pod with no index, or one past the end of its set, takes a free rank: if it can, that of its node."""
+    taken: dict[int, Pod] = {}
+    floating = []
+    for index, pod in members:
+        if pod.active and index is not None and 0 <= index < pod_set.count and index not in taken:
+            taken[index] = pod
+        elif pod.active:
+            floating.append(pod)
+    succeeded = [index for index, pod in members if pod.phase == "Succeeded" and not pod.terminating]
+    done = set(succeeded)
+    free = dict.fromkeys(sorted((i for i in range(pod_set.count) if i not in taken), key=done.__contains__))
+    on_node = defaultdict(list)
+    for index in reversed(free) if floating else ():
+        on_node[recorded[index]].append(index)
+    for pod in floating[: len(free)]:
+        own = [index for index in on_node[pod.destination] if index in free] if pod.destination else []
+        index = own[-1] if own else next(iter(free))
+        taken[index] = pod
+        del free[index]
+    expected = pod_set.count - len(succeeded) if pod_set.expected is None else pod_set.expected
+    awaited = set(list(free)[: max(expected - len(taken), 0)])
+    return [
+        Rank(first + i, pod_set, taken.get(i), i in taken or i in awaited, i >= pod_set.at_once, recorded[i])
+        for i in range(pod_set.count)
+    ]

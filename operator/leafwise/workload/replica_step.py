@@ -1,0 +1,58 @@
+"""The step of a service. Its replicas need no Placement: the patch that ungates each is its record."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from leafwise.api import names
+from leafwise.placement.serving.replicas import keep_order
+from leafwise.records.pods import Pod
+from leafwise.records.resources import PODS
+from leafwise.workload.actions import Action, Patch, Ungate
+from leafwise.workload.assessment import Assessment
+from leafwise.workload.stuck_pods import replace_stuck
+from leafwise.workload.transitions import Decision, Step
+
+_LOWEST_COST = -(2**31)
+
+
+def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step:
+    seen, replicas = assessment.seen, assessment.seen.workload.replicas
+    assert replicas is not None
+    actions: list[Action] = []
+    for service, pods in assessment.demand.services.items():
+        allocations = service.allocations(decision.replicas.get(service.ref, ()))
+        actions += (
+            Ungate(pod, each._replace(ref=seen.ref)) for pod, each in zip(pods, allocations, strict=False)
+        )
+    if replicas.steers_scale_down and not actions:
+        actions += _deletion_costs(assessment)
+    replacing = replace_stuck(seen, now)
+    return replace(replacing, actions=[*actions, *replacing.actions])
+
+
+def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
+    """Makes a scale-down empty whole leaf groups: the ReplicaSet deletes the pod of lowest cost first. Costs
+    that are already in order are left alone."""
+    seen, main = assessment.seen, next(iter(assessment.demand.services), None)
+    placed = [pod for pod in seen.placed if seen.cluster.allocation_of(pod)]
+    if main is None or len(placed) < 2 or not all(pod.node for pod in placed):
+        return
+    placed.sort(key=lambda pod: (-_cost(pod, _LOWEST_COST), pod.created, pod.name))
+    ceiling = 0
+    for index in keep_order(
+        seen.cluster.state.snapshot(), replace(main, running=tuple(p.node for p in placed))
+    ):
+        pod = placed[index]
+        if _LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
+            ceiling = _cost(pod, ceiling)
+            continue
+        ceiling -= 1
+        cost = {names.DELETION_COST_ANNOTATION: str(ceiling)}
+        yield Patch(PODS, pod.key, {"metadata": {"uid": pod.uid, "annotations": cost}})
+
+
+def _cost(pod: Pod, default: int) -> int:
+    try:
+        return int(pod.annotations[names.DELETION_COST_ANNOTATION])
+    except (KeyError, ValueError):
+        return default

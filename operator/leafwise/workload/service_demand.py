@@ -1,0 +1,145 @@
+"""What a service asks of the planner: nodes for the pods that wait, and reserved capacity for more."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from leafwise.api import names
+from leafwise.api.network import TrafficClass
+from leafwise.placement.demands import Service
+from leafwise.placement.fit.requirements import PodRequirements, Toleration
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.records.pods import Pod
+from leafwise.records.requirements import full_requirements, volume_claims
+from leafwise.records.resources import PODS
+from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
+from leafwise.workload.expected import expect_pod, within_reach
+from leafwise.workload.lookups import ReadObject
+from leafwise.workload.observation import Observation
+from leafwise.workload.surroundings import Surroundings
+
+
+def service_demand(seen: Observation, around: Surroundings) -> Demand:
+    workload, replicas = seen.workload, seen.workload.replicas
+    assert replicas is not None
+    demand = Demand(held_back=workload.problem, unconfirmed=workload.unconfirmed)
+    pods = [pod for pod in seen.active if pod.uid not in workload.invalid_pods]
+    pods.sort(key=lambda pod: (pod.created, pod.name))
+    newest = max(pods, key=lambda pod: (pod.awaits_us, pod.created, pod.name), default=None)
+    if replicas.template:
+        main = _from_template(demand, seen, around, newest)
+    elif newest:
+        main = _from_pod(demand, seen, around, newest)
+    else:
+        return demand
+
+    variants: dict[Service, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        if pod.gated and pod.awaits_us and not seen.cluster.is_assumed(pod):
+            traffic_class, use = seen.cluster.rules.declared(pod)
+            requirements, unconfirmed = within_reach(
+                around, seen.ref, pod.requirements, pod.gated.volume_claims
+            )
+            demand.unconfirmed = demand.unconfirmed or unconfirmed
+            if not unconfirmed:
+                variants[
+                    replace(main, requirements=requirements, traffic_class=traffic_class, use=use)
+                ].append(pod)
+    running = tuple(each.node for each in seen.allocations if each.traffic_class is main.traffic_class)
+    waiting = variants.pop(main, [])
+    unmade = max(replicas.wanted - len(pods), 0) if workload.is_what_if else 0
+    if workload.is_what_if:
+        running = running[: replicas.wanted]
+    services = {replace(main, running=running, waiting=len(waiting) + unmade): waiting}
+    for number, (variant, waiting) in enumerate(variants.items(), 1):
+        other = replace(variant, ref=seen.ref.with_variant(number), replicas=0, surge=0, reserved=0)
+        services[replace(other, running=running, waiting=len(waiting))] = waiting
+
+    permitted = {}
+    for service, waiting in services.items():
+        refusal = None if demand.classifier else refusal_by_policy(seen, service.traffic_class)
+        if refusal is None:
+            permitted[service] = waiting
+        elif service.waiting or replicas.template:
+            demand.held_back = demand.held_back or refusal
+    demand.services = permitted
+    if not any(service.waiting for service in services):
+        demand.held_back = demand.held_back or (None if replicas.template else other_gates(seen.gated))
+    if demand.unconfirmed and seen.now < demand.unconfirmed.since + SLOW_SECONDS:
+        demand.wake(demand.unconfirmed.since + SLOW_SECONDS)
+    return demand
+
+
+def _from_template(demand: Demand, seen: Observation, around: Surroundings, newest: Pod | None) -> Service:
+    """The pods that its owner makes now. A dry run that is refused or missing does not end the reservation,
+    which is then measured by a waiting pod or by the template."""
+    options, replicas = seen.workload.options, seen.workload.replicas
+    assert replicas is not None and replicas.template is not None
+    pod, refusal, unconfirmed = expect_pod(around, seen.ref, replicas.template)
+    requirements, claims = (pod.requirements, volume_claims(pod.spec)) if pod else (PodRequirements(()), ())
+    priority = int(pod.spec.get("priority") or 0) if pod else 0
+    if (refusal or unconfirmed) and newest and newest.gated:
+        requirements, claims, priority = newest.requirements, newest.gated.volume_claims, newest.priority
+    requirements, unread = within_reach(around, seen.ref, requirements, claims)
+    demand.unconfirmed = demand.unconfirmed or unread
+    traffic_class = TrafficClass.LATENCY if options.stated_class == "latency" else TrafficClass.LIGHT
+    use = NetworkUse.of(options.network, traffic_class)
+    service = _service(seen, traffic_class, use, priority, requirements)
+    if not requirements.requests:
+        return service
+    return replace(service, replicas=replicas.wanted, surge=replicas.surge, reserved=replicas.reserved)
+
+
+def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: Pod) -> Service:
+    rules = seen.cluster.rules
+    demand.classifier = rules.classifier(newest)
+    allocation = seen.cluster.allocation_of(newest)
+    if newest.awaits_us:
+        traffic_class, use = rules.declared(newest)
+    elif allocation:
+        traffic_class, use = allocation.traffic_class, allocation.use
+    else:
+        traffic_class, use = TrafficClass.LIGHT, EVERY_FABRIC
+    requirements = newest.requirements
+    if newest.gated:
+        requirements, _ = within_reach(around, seen.ref, requirements, newest.gated.volume_claims)
+    elif demand.classifier and demand.classifier.reserved_replicas:
+        requirements = _as_submitted(seen, around, newest)
+    return _service(seen, traffic_class, use, newest.priority, requirements)
+
+
+def _service(
+    seen: Observation,
+    traffic_class: TrafficClass,
+    use: NetworkUse,
+    priority: int,
+    requirements: PodRequirements,
+) -> Service:
+    workload, colocate = seen.workload, seen.workload.options.colocate
+    assert workload.replicas is not None
+    return Service(
+        ref=seen.ref,
+        traffic_class=traffic_class,
+        use=use,
+        priority=priority,
+        created=workload.created,
+        requirements=requirements,
+        min_groups=workload.replicas.min_groups,
+        colocate=colocate and f"{seen.ref.namespace}/{colocate}",
+        near=seen.cluster.colocated(seen.ref.namespace, colocate) if colocate else (),
+    )
+
+
+def _as_submitted(seen: Observation, around: Surroundings, pod: Pod) -> PodRequirements:
+    """A bound pod is kept without its selectors and tolerations, so to measure a reservation it is read again.
+    Until then it is taken to tolerate any taint."""
+    found = around.lookups.ask(ReadObject((PODS,), pod.namespace, pod.name), pod.uid).value
+    if found is None:
+        return pod.requirements._replace(tolerations=(Toleration(operator="Exists"),))
+    requirements = full_requirements(found.raw, seen.cluster.settings.accelerators)
+    if names.NODE_STAMP not in pod.annotations:
+        return requirements
+    terms = (
+        term._replace(labels=tuple(each for each in term.labels if "leafwise.dev/" not in each.key), names=())
+        for term in requirements.affinity or ()
+    )
+    return requirements._replace(affinity=tuple(term for term in terms if term.labels) or None)

@@ -1,0 +1,265 @@
+"""The state machine of every kind of workload: `step` says what to do next, and does nothing itself.
+
+It looks only at what the cluster holds, so a new operator takes up exactly where the last one stopped.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from leafwise.api import names
+from leafwise.api.network import TrafficClass
+from leafwise.api.placement import GangState
+from leafwise.api.reasons import Reason, StopReason
+from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.pending.reasons import counted, listed
+from leafwise.records.objects import timestamp
+from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
+from leafwise.workload.actions import Ungate
+from leafwise.workload.assessment import Assessment
+from leafwise.workload.observation import Observation
+from leafwise.workload.replica_step import replica_step
+from leafwise.workload.stops import Stop
+from leafwise.workload.stuck_pods import find_stuck, replace_stuck
+from leafwise.workload.transitions import (
+    ABORTING,
+    BOUND,
+    ENDED,
+    RELEASING,
+    RESERVED,
+    WAITING,
+    Decision,
+    Event,
+    Step,
+    changed,
+)
+
+_REFUSALS = {Reason.NAME_TAKEN: StopReason.NAME_TAKEN, Reason.CREATION_REFUSED: StopReason.CREATION_REFUSED}
+
+
+def step(assessment: Assessment, decision: Decision, now: float) -> Step:
+    seen = assessment.seen
+    workload, placement = seen.workload, seen.placement
+    expires_at = _expires_at(assessment)
+    if placement and (workload.is_over or workload.replicas or now >= expires_at):
+        return Step(discard=True)
+    if workload.replicas:
+        result = replica_step(assessment, decision, now)
+    elif placement and workload.outcome and seen.state in ADMITTED:
+        result = _stop(seen, workload.outcome, now)
+    elif placement and seen.state in STARTING and seen.is_bound_whole:
+        result = _bind(seen, now)
+    elif placement and seen.state in STARTING and now >= placement.deadline:
+        # Nothing that a tenant can write, and no look-up, comes between a gang and its deadline.
+        result = abort(seen, Stop(StopReason.DEADLINE_EXCEEDED, why_late(seen)), now)
+    else:
+        result = _RULES[seen.state](assessment, decision, now)
+    if placement and placement.stored is None and not result.save:
+        return Step(save=placement.spec)  # Someone has deleted it.
+    if result.save:
+        return result
+    deadline = placement.deadline if placement and seen.state in STARTING else math.inf
+    wake_at = min(result.wake_at, deadline, expires_at)
+    return replace(result, actions=[*result.actions, *workload.upkeep], wake_at=wake_at)
+
+
+def _expires_at(assessment: Assessment) -> float:
+    """When the Placement of a gang with no pod left is given up. Its owner has until then to make new ones."""
+    seen, workload = assessment.seen, assessment.seen.workload
+    is_needed = workload.makes_pods or workload.upkeep or not workload.is_current or seen.state is ABORTING
+    if seen.placement is None or is_needed:
+        return math.inf
+    return assessment.memory.empty_since + seen.cluster.settings.gang_deadline
+
+
+def _without_placement(assessment: Assessment, decision: Decision, now: float) -> Step:
+    """A gang is on nodes with no Placement if someone deleted that, or if some of its pods started without
+    Leafwise. Whatever runs is left running, unless it is only part of a gang that Leafwise started."""
+    seen, workload = assessment.seen, assessment.seen.workload
+    stamped = any(names.NODE_STAMP in pod.annotations for pod in seen.placed)
+    if not (workload.has_begun or stamped or (seen.placed and seen.waiting)):
+        return _waiting(assessment, decision, now)
+    if not seen.ranks or workload.unconfirmed or workload.is_over:
+        return Step()
+    changes = _as_it_runs(seen) | {"state": BOUND, "since": workload.counters.bound_since or timestamp(now)}
+    allocations = seen.allocations
+    if allocations:
+        main = max(allocations, key=lambda each: each.traffic_class is not TrafficClass.LIGHT)
+        changes |= {"traffic_class": main.traffic_class, "network": main.use.as_network()}
+    if workload.makes_pods and not (stamped and all(rank.pod and rank.pod.node for rank in seen.needed)):
+        reason = {"reason": StopReason.PLACEMENT_LOST, "message": "Its Placement was deleted."}
+        changes |= reason | {"state": ABORTING, "since": timestamp(now), "nodes": ()}
+    return Step(save=changed(seen, now, **changes))
+
+
+def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
+    seen, gang = assessment.seen, assessment.demand.gang
+    if seen.placement and seen.placed:
+        return Step(save=changed(seen, now, state=BOUND))
+    if gang is None or not decision.start:
+        return _keep_nomination(assessment, decision, now)
+    attempt = seen.counters.attempt + 1
+    has_pods = any(rank.pod for rank in assessment.demand.ranks)
+    admission = {
+        "state": RELEASING if has_pods else RESERVED,
+        "attempt": attempt,
+        "digest": seen.workload.digest,
+        "deadline": timestamp(now + seen.cluster.settings.deadline_for(gang.size)),
+        "max_runtime_seconds": seen.workload.options.max_runtime_seconds,
+    }
+    who = seen.ref if has_pods else f"Attempt {attempt}"
+    where = f"{counted(len(set(decision.start)), 'node')} ({listed(dict.fromkeys(decision.start))})"
+    return Step(
+        save=changed(seen, now, **_as_decided(assessment, decision.start), **admission),
+        events=[Event("Admitted", f"{who} is {gang.traffic_class.lower()} work, and gets {where}.")],
+    )
+
+
+def _reserved(assessment: Assessment, decision: Decision, now: float) -> Step:
+    """Makes the gang's pods, and waits until every one exists."""
+    seen, refusal = assessment.seen, assessment.memory.refusal
+    if refusal and refusal.reason in _REFUSALS:
+        return abort(seen, Stop(_REFUSALS[Reason(refusal.reason)], refusal.message), now)
+    if seen.workload.start:
+        return Step(actions=[seen.workload.start])
+    if not (seen.waiting and seen.is_complete):
+        return Step()
+    return _abort_if_taken(assessment, now) or Step(save=changed(seen, now, state=RELEASING))
+
+
+def _releasing(assessment: Assessment, decision: Decision, now: float) -> Step:
+    """Ungates each pod to its recorded node, and waits until kube-scheduler has bound them all."""
+    seen, reserved = assessment.seen, assessment.demand.reserved
+    stuck, wake_at = find_stuck(seen, seen.placed, now)
+    if stuck:
+        pod, reason, cause, avoid = stuck[0]
+        return replace(abort(seen, Stop(reason, f"Pod {pod.name} cannot start: {cause}."), now), avoid=avoid)
+    is_ranked = not (seen.workload.unconfirmed or assessment.demand.held_back)
+    if not (is_ranked and seen.waiting and (seen.placed or seen.is_complete)):
+        return Step(wake_at=wake_at)
+    ends_at = now + seen.longest_run
+    ungate = [
+        Ungate(rank.pod, reserved[rank.number]._replace(ends_at=ends_at))
+        for rank in seen.waiting
+        if rank.pod and rank.number in reserved
+    ]
+    return _abort_if_taken(assessment, now) or Step(actions=ungate, wake_at=wake_at)
+
+
+def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
+    """Lets the gang run until its limit, and places the pods that join it."""
+    seen, placement = assessment.seen, assessment.seen.placement
+    assert placement is not None
+    ends_at = placement.since + seen.runtime_left
+    if now >= ends_at:
+        message = f"It ran for its maxRuntimeSeconds of {int(seen.runtime_limit)}."
+        return abort(seen, Stop(StopReason.RUNTIME_EXCEEDED, message), now)
+    if decision.eviction and seen.placed:
+        return evict(seen, decision.eviction, now)
+    if not seen.placed:
+        if seen.waiting and seen.is_complete:
+            # Its owner has replaced every pod, so all or nothing holds again. It keeps its nodes.
+            return Step(save=changed(seen, now, state=WAITING, runtime_seconds=run_time(seen, now)))
+        return Step(wake_at=ends_at)
+    gang, nodes = assessment.demand.gang, decision.start or decision.nominated
+    is_ranked = seen.needed and not seen.workload.unconfirmed
+    # A replacement with nowhere to go leaves its rank's last node on record.
+    record = _as_decided(assessment, nodes) if nodes else _as_it_runs(seen) if is_ranked else {}
+    spec = changed(seen, now, **record)
+    if spec != placement.spec:
+        return Step(save=spec)
+    result = replace_stuck(seen, now)
+    actions = list(result.actions)
+    if gang and decision.start:
+        allocations = gang.allocations(decision.start, ends_at=ends_at + seen.workload.options.grace_seconds)
+        joining = zip(assessment.demand.ranks, allocations, strict=True)
+        actions += (Ungate(rank.pod, allocation) for rank, allocation in joining if rank.pod)
+    return replace(result, actions=actions, wake_at=min(result.wake_at, ends_at))
+
+
+def _aborting(assessment: Assessment, decision: Decision, now: float) -> Step:
+    result = give_back(assessment.seen, now)
+    if result.save:
+        return result
+    nomination = _keep_nomination(assessment, decision, now)
+    return nomination if nomination.save else result
+
+
+def _ended(assessment: Assessment, decision: Decision, now: float) -> Step:
+    """An owner that cannot be suspended goes on making pods. They wait until their runtime limit is raised."""
+    seen = assessment.seen
+    is_raised = seen.gated and seen.ranks and seen.runtime_left > 0 and not seen.workload.makes_pods
+    return Step(save=changed(seen, now, state=WAITING, reason="", message="")) if is_raised else Step()
+
+
+_RULES: Mapping[GangState | None, Callable[[Assessment, Decision, float], Step]] = {
+    None: _without_placement,
+    WAITING: _waiting,
+    RESERVED: _reserved,
+    RELEASING: _releasing,
+    BOUND: _bound,
+    ABORTING: _aborting,
+    ENDED: _ended,
+}
+
+
+def _stop(seen: Observation, stop: Stop, now: float) -> Step:
+    if stop.reason is not StopReason.COMPLETED:
+        return abort(seen, stop, now)
+    changes = {"reason": stop.reason, "message": stop.message, "nodes": (), "deadline": None}
+    spec = changed(seen, now, state=ENDED, runtime_seconds=run_time(seen, now), **changes)
+    return Step(save=spec, events=[Event(stop.reason, stop.message)])
+
+
+def _bind(seen: Observation, now: float) -> Step:
+    assert seen.placement is not None
+    record = _as_it_runs(seen) if seen.ranks and not seen.workload.unconfirmed else {}
+    spec = changed(seen, now, state=BOUND, deadline=None, aborts=0, reason="", message="", **record)
+    pods = sum(map(bool, spec.nodes))
+    admitted_at = seen.placement.deadline - seen.cluster.settings.deadline_for(pods)
+    return Step(
+        save=spec,
+        events=[Event("Started", f"It is bound whole, with {counted(pods, 'worker')}.")],
+        bound_after=max(now - admitted_at, 0),
+    )
+
+
+def _keep_nomination(assessment: Assessment, decision: Decision, now: float) -> Step:
+    if assessment.demand.gang is None or decision.nominated is None:
+        return Step()
+    seen = assessment.seen
+    spec = changed(seen, now, **_as_decided(assessment, decision.nominated))
+    return Step() if seen.placement and spec == seen.placement.spec else Step(save=spec)
+
+
+def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:
+    """The last check before pods are ungated, made with the real pods and the cluster as it is now."""
+    seen, reserved = assessment.seen, assessment.demand.reserved
+    allocations = [reserved[rank.number] for rank in seen.waiting if rank.number in reserved]
+    others = seen.cluster.state.snapshot().changed(removed=reserved.values())
+    cause = obstacle(others, allocations, isolated=not seen.cluster.may_share)
+    if cause is None:
+        return None
+    return abort(
+        seen, Stop(StopReason.NODE_TAKEN, f"Its pods cannot start where they were to go: {cause}."), now
+    )
+
+
+def _as_decided(assessment: Assessment, nodes: Sequence[str]) -> dict[str, Any]:
+    """The Placement's fields once the ranks that asked have these nodes."""
+    seen, gang = assessment.seen, assessment.demand.gang
+    assert gang is not None
+    chosen = {rank.number: node for rank, node in zip(assessment.demand.ranks, nodes, strict=False)}
+    kept = _as_it_runs(seen)["nodes"] if seen.state is BOUND else ("",) * len(seen.ranks)
+    return {
+        "traffic_class": gang.traffic_class,
+        "network": gang.use.as_network(),
+        "size": len(seen.ranks),
+        "nodes": tuple(chosen.get(rank, node) for rank, node in enumerate(kept)) if nodes else (),
+    }
+
+
+def _as_it_runs(seen: Observation) -> dict[str, Any]:
+    return {"size": len(seen.ranks), "nodes": tuple(rank.node or rank.recorded for rank in seen.ranks)}

@@ -1,0 +1,62 @@
+"""Pods that were pinned and cannot start. A pod cannot be gated again, so such a one has to be replaced."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from leafwise.api import names
+from leafwise.api.reasons import StopReason
+from leafwise.placement.fit.recheck import obstacle
+from leafwise.records.pods import Pod
+from leafwise.records.resources import PODS
+from leafwise.workload.actions import Delete
+from leafwise.workload.observation import Observation
+from leafwise.workload.transitions import Event, Step
+
+# A pod that had a choice of nodes is given up on sooner, as it has tried them all.
+_IMPATIENCE_WITH_A_CHOICE = 6
+
+
+class StuckPod(NamedTuple):
+    pod: Pod
+    reason: StopReason
+    cause: str
+    avoid: frozenset[str] = frozenset()
+    """The nodes that it could choose from, all of which refused it."""
+
+
+def find_stuck(seen: Observation, pods: Iterable[Pod], now: float) -> tuple[list[StuckPod], float]:
+    """Those of these pods that are given up on, and when to look again at the rest."""
+    stuck, wake_at = [], math.inf
+    for pod in pods:
+        allocation = (
+            pod.unschedulable and names.NODE_STAMP in pod.annotations and seen.cluster.allocation_of(pod)
+        )
+        if not allocation:
+            continue
+        snapshot = seen.cluster.state.snapshot()
+        cause = obstacle(snapshot.changed(removed=[allocation]), [allocation], isolated=False)
+        patience = seen.cluster.settings.gang_deadline / (1 if pod.pinnable else _IMPATIENCE_WITH_A_CHOICE)
+        if cause:
+            stuck.append(StuckPod(pod, StopReason.NODE_TAKEN, cause))
+        elif now < pod.unschedulable_since + patience:
+            wake_at = min(wake_at, pod.unschedulable_since + patience)
+        else:
+            cell = None if pod.pinnable else snapshot.cell(pod.destination)
+            cause = f"the scheduler says {pod.unschedulable.partition(' preemption:')[0].rstrip('.')}"
+            stuck.append(
+                StuckPod(pod, StopReason.UNSCHEDULABLE, cause, frozenset(cell.nodes if cell else ()))
+            )
+    return stuck, wake_at
+
+
+def replace_stuck(seen: Observation, now: float) -> Step:
+    """Deletes each stuck pod, for its owner to make another."""
+    stuck, wake_at = find_stuck(seen, seen.placed, now)
+    messages = (f"Deleting pod {each.pod.name}, which cannot start: {each.cause}." for each in stuck)
+    return Step(
+        actions=[Delete(PODS, each.pod) for each in stuck],
+        events=[Event(StopReason.NODE_TAKEN, message, warning=True) for message in messages],
+        avoid=frozenset().union(*(each.avoid for each in stuck)),
+        wake_at=wake_at,
+    )

@@ -52,10 +52,19 @@ def demo_on(dump, home):
             demo.terminate()
 
 
+def stand_in_for_selene():
+    """The dump of a made-up fabric on which the README's job starts with 70 workers, and not with 150.
+
+    Selene's size is not enough for that, since the service closes two whole leaf groups to training. They
+    have 34 nodes on Selene, and so they do here. With 354 nodes training, 71 of these 459 are left.
+    """
+    return write_dump(rail_optimised(groups=27, nodes_per_group=17, rails=8, groups_per_spine=7))
+
+
 def test_the_readme_and_the_views_in_the_demo_on_selene(tmp_path):
-    """Without the public dump they still run, on a fabric of its size, but print other figures."""
+    """Without the public dump they still run, on a stand-in, but print other names and figures."""
     dump = tmp_path / "selene.compute.txt"
-    dump.write_text(SELENE.read_text() if SELENE.exists() else write_dump(rail_optimised(23, 20, 8, 7)))
+    dump.write_text(SELENE.read_text() if SELENE.exists() else stand_in_for_selene())
     with demo_on(dump, tmp_path) as environment:
         reader = Reader(tmp_path, environment, compares=SELENE.exists())
         # Jobs that arrive together can be seen in any order, and the pages show the file's.

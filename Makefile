@@ -8,12 +8,13 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast test-install lint generate chaos
+.PHONY: help setup demo test test-fast test-without-data test-install lint generate chaos
 
 help:
 	@echo "make demo          Run the whole product on a throw-away local control plane"
 	@echo "make test          Run every test"
 	@echo "make test-fast     Run the tests that need no control plane"
+	@echo "make test-without-data  Run the tests that use the public data as a fresh clone does, without it"
 	@echo "make test-install  Run a wheel and a git install, one with the oldest dependencies"
 	@echo "make lint          Check style, types, layers, generated files and the chart"
 	@echo "make chaos         Inject 1,000 faults under an independent auditor"
@@ -49,6 +50,10 @@ test: $(VENV)/.dev
 
 test-fast: $(VENV)/.dev
 	$(BIN)/pytest -m 'not cluster and not slow' $(PYTEST_ARGS)
+
+test-without-data: $(VENV)/.dev
+	@$(BIN)/python -m leafwise.sandbox > /dev/null
+	LEAFWISE_PUBLIC_DATA=$(VENV)/absent $(BIN)/python -m pytest -p tests.docs.fresh_clone -m public_data $(PYTEST_ARGS)
 
 test-install: $(VENV)/.dev
 	@$(BIN)/python -m leafwise.sandbox > /dev/null

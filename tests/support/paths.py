@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 CRDS = ROOT / "crds"
 CHART = ROOT / "charts" / "leafwise"
-# Public dumps, traces and manifests, which are not part of this repository. Tests skip without them.
-PUBLIC_DATA = ROOT.parent / "shared" / "data"
+# Public dumps, traces and manifests, which are not part of this repository. Tests skip without them, or use
+# a stand-in. `make test-without-data` names a folder that does not exist.
+PUBLIC_DATA = Path(os.environ.get("LEAFWISE_PUBLIC_DATA") or ROOT.parent / "shared" / "data")
 SELENE = PUBLIC_DATA / "ibnetdiscover" / "selene-compute.txt"

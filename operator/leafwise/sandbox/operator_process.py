@@ -14,8 +14,15 @@ SYNCED = "Deciding"
 
 
 class OperatorProcess:
-    def __init__(self, plane: ControlPlane, kubeconfig: Path | None = None) -> None:
-        self._plane, self._kubeconfig = plane, kubeconfig
+    """One operator, over any number of runs.
+
+    ``source`` is a folder with another version of the package, to run in place of the installed one.
+    """
+
+    def __init__(
+        self, plane: ControlPlane, kubeconfig: Path | None = None, *, source: Path | None = None
+    ) -> None:
+        self._plane, self._kubeconfig, self._source = plane, kubeconfig, source
         self._runs: list[LoggedProcess] = []
         self._flags: tuple[str, ...] = ()
         self._expected_up = False
@@ -37,6 +44,8 @@ class OperatorProcess:
         if self.running:
             raise SandboxError("The operator is already running")
         environment = {**self._plane.environment(self._kubeconfig), "PYTHONUNBUFFERED": "1"}
+        if self._source:
+            environment["PYTHONPATH"] = str(self._source)
         run = self._plane.processes.start("operator", [*LEAFWISE, "run", *flags], environment)
         self._runs.append(run)
         self._flags, self._expected_up = flags, True

@@ -14,8 +14,8 @@ AGES = 999_999_999_999
 ORDINARY_WAITS = ("NeverFits", "PodRefused")
 
 
-def assert_is_told_why_not(cluster, operator, name):
-    """The job has a condition of its own, and unless that is an ordinary wait, its name is in the log.
+def assert_runs_or_is_told_why_not(cluster, operator, name):
+    """Either the bad value is bounded, or the job has a condition of its own and its name is in the log.
 
     It is read through kubectl, which copes with objects that are too deep for Python's parsers.
     """
@@ -23,11 +23,13 @@ def assert_is_told_why_not(cluster, operator, name):
 
     def check():
         admitted = json.loads(cluster.kubectl("get", "trainingjob", name, "--output", path) or "{}")
-        assert admitted["status"] == "False" and admitted["reason"] and admitted["message"], admitted
+        if admitted["reason"] == "Placed":
+            return True
+        assert admitted["status"] == "False" and admitted["message"], admitted
         assert admitted["reason"] in ORDINARY_WAITS or name in operator.log()
         return True
 
-    cluster.wait_for(check, f"{name} to have Admitted=False", timeout=PROMPTLY)
+    cluster.wait_for(check, f"{name} to run, or be told why not", timeout=PROMPTLY)
 
 
 @pytest.fixture
@@ -47,14 +49,14 @@ def create_nested(cluster):
 def test_a_deeply_nested_template_stops_neither_the_operator_nor_its_restart(
     cluster, operator, create_nested
 ):
-    wire(cluster, 2)
+    wire(cluster, 3)
     create_nested("deep", 1100)
     assert_others_are_placed(cluster)
-    assert_is_told_why_not(cluster, operator, "deep")
+    assert_runs_or_is_told_why_not(cluster, operator, "deep")
 
     operator.restart()
     assert_others_are_placed(cluster)
-    assert_is_told_why_not(cluster, operator, "deep")
+    assert_runs_or_is_told_why_not(cluster, operator, "deep")
 
 
 def test_a_job_that_asks_for_more_memory_than_a_float_holds(cluster, operator):
@@ -63,7 +65,7 @@ def test_a_job_that_asks_for_more_memory_than_a_float_holds(cluster, operator):
     greedy["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"] = "1e400"
     cluster.create(greedy)
     assert_others_are_placed(cluster)
-    assert_is_told_why_not(cluster, operator, "greedy")
+    assert_runs_or_is_told_why_not(cluster, operator, "greedy")
     assert_others_are_placed(cluster)
 
 

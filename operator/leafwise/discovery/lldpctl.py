@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leafwise.api.base import Json
 from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.documents import check_size
 from leafwise.discovery.sources import InputFile
 
 SIGNATURE = re.compile(
@@ -133,6 +134,7 @@ def _from_json(source: InputFile) -> Capture:
 
 def _documents(source: InputFile) -> Iterator[Json]:
     """There may be a shell prompt around them."""
+    check_size(source)
     end = 0
     while start := _DOCUMENT_START.search(source.text, end):
         try:

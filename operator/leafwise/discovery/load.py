@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import FabricSpec
 from leafwise.discovery.assemble import fabric_spec
 from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.documents import load_yaml
 from leafwise.discovery.formats import FABRIC_MANIFEST, read_cables
 from leafwise.discovery.selection import select_ports
 from leafwise.discovery.sources import InputFile, read_file
@@ -43,6 +43,8 @@ def _from_manifest(source: InputFile) -> tuple[str, FabricSpec]:
     for fabric in _fabric_objects(source):
         metadata = fabric.get("metadata")
         name = metadata.get("name") if isinstance(metadata, dict) else None
+        if isinstance(name, list | dict):
+            raise DiscoveryError(f"{source.name}: metadata.name must be text")
         try:
             fabrics.append((str(name or "compute"), FabricSpec.model_validate(fabric.get("spec"))))
         except ValidationError as error:
@@ -56,9 +58,6 @@ def _from_manifest(source: InputFile) -> tuple[str, FabricSpec]:
 
 
 def _fabric_objects(source: InputFile) -> list[Json]:
-    try:
-        documents = [each for each in yaml.safe_load_all(source.text) if isinstance(each, dict)]
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise DiscoveryError(f"{source.name} is not valid YAML: {' '.join(str(error).split())}") from None
+    documents = [each for each in load_yaml(source) if isinstance(each, dict)]
     listed = [item for each in documents if isinstance(each.get("items"), list) for item in each["items"]]
     return [each for each in documents + listed if isinstance(each, dict) and each.get("kind") == "Fabric"]

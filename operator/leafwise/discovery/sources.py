@@ -1,6 +1,8 @@
-"""The one place where input is read and decoded, so that every reader sees plain text with plain newlines."""
+"""The one place where input is read, bounded and decoded.
 
-import codecs
+Every reader therefore sees plain text with plain newlines, and no more of it than fits in memory.
+"""
+
 import gzip
 import io
 import re
@@ -11,20 +13,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import chardet
+
 from leafwise.discovery.cables import DiscoveryError
 
 MAX_BYTES = 128 * 2**20
+MAX_LINES = 4_000_000
+MAX_LINE_LENGTH = 8 * 2**20
+"""Compact JSON puts a whole document on one line."""
 STANDARD_INPUT = "standard input"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZIP_MAGIC = b"PK\x03\x04"
-_BYTE_ORDER_MARKS = {  # UTF-32's marks begin like UTF-16's, so they go first.
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]*\x07)")
+# Left to choose among all code pages, a detector takes a short Western file for an Asian one.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]*\x07|[()][0-9A-B]|[=>])")
+# Joined files have one in the middle. The second form is how Windows-1252 shows it.
+_BYTE_ORDER_MARK = re.compile("\ufeff|\xef\xbb\xbf")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -60,14 +65,20 @@ def read_stream(name: str, stream: BinaryIO) -> InputFile:
         raise DiscoveryError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MiB")
     if data.startswith(_ZIP_MAGIC):
         raise DiscoveryError(f"{name} is a workbook or a zip archive: save the sheet as CSV, or unpack it")
-    text = _TERMINAL_ESCAPE.sub("", data.decode(_encoding(data), errors="replace"))
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    # A byte that cannot be decoded is spelled out, so that two names that differ in it stay different.
+    text = _TERMINAL_ESCAPE.sub("", data.decode(encoding or "utf-8", errors="backslashreplace"))
     # A node description may hold a stray byte or two, so one odd character does not make a file binary.
     head = text[:4096]
     if len(_CONTROL_CHARACTER.findall(head)) > len(head) / 50:
         raise DiscoveryError(f"{name} is binary, not text")
-    text = re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").replace("\xa0", " ")
+    _check_line_count(name, max(text.count("\n"), text.count("\r") // 2))
+    text = re.sub(r"\r+\n?", "\n", text).replace("\xa0", " ")
+    text = _BYTE_ORDER_MARK.sub("", text)
     if not text.strip():
         raise DiscoveryError(f"{name} is empty")
+    _check_line_count(name, text.count("\n"))
+    _check_line_lengths(name, text)
     return InputFile(name, text)
 
 
@@ -81,14 +92,18 @@ def _gunzip(name: str, data: bytes) -> bytes:
         raise DiscoveryError(f"{name} is a damaged gzip file: {error}") from None
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows as a zero in every other byte.
-    even, odd = data[0:200:2], data[1:200:2]
-    if all(even) and odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    if all(odd) and even.count(0) > len(even) / 2:
-        return "utf-16-be"
-    return "utf-8"
+def _check_line_count(name: str, lines: int) -> None:
+    if lines > MAX_LINES:
+        raise DiscoveryError(f"{name} has more than the limit of {MAX_LINES:,} lines")
+
+
+def _check_line_lengths(name: str, text: str) -> None:
+    start = 0
+    while len(text) - start > MAX_LINE_LENGTH:
+        newline = text.rfind("\n", start, start + MAX_LINE_LENGTH + 1)
+        if newline < 0:
+            number = text.count("\n", 0, start) + 1
+            raise DiscoveryError(
+                f"{name}: line {number} is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+            )
+        start = newline + 1

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from leafwise.api.base import API_VERSION, Json
@@ -13,6 +12,8 @@ from leafwise.api.fabric import FabricSpec
 from leafwise.api.inference import InferenceJobSpec
 from leafwise.api.policy import PlacementPolicySpec
 from leafwise.api.training import TrainingJobSpec
+from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.documents import load_yaml
 from leafwise.discovery.load import first_problem
 from leafwise.discovery.sources import InputFile
 from leafwise.views.errors import ViewError
@@ -25,7 +26,6 @@ SPECS: dict[str, type[BaseModel]] = {
     "TrainingJob": TrainingJobSpec,
 }
 _NAME = re.compile(r"[\w:][\w.:-]{0,252}", re.ASCII)
-_MOST_VALUES = 500_000
 
 
 class Manifest(NamedTuple):
@@ -43,10 +43,9 @@ class Manifest(NamedTuple):
 
 def read_manifests(source: InputFile) -> list[Manifest]:
     try:
-        documents = [each for each in yaml.safe_load_all(source.text) if each is not None]
-        documents = _as_json(documents, iter(range(_MOST_VALUES)))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ViewError(f"{source.name} is not valid YAML: {' '.join(str(error).split())}") from None
+        documents = _as_json(load_yaml(source))
+    except DiscoveryError as error:
+        raise ViewError(str(error)) from None
     found = []
     for number, document in enumerate(documents, 1):
         items = document.get("items") if isinstance(document, dict) else None
@@ -57,14 +56,12 @@ def read_manifests(source: InputFile) -> list[Manifest]:
     return found
 
 
-def _as_json(value: Any, allowance: Iterator[int]) -> Any:
-    """As kubectl would send it. The allowance stops aliases that multiply."""
-    if next(allowance, None) is None:
-        raise ValueError(f"it has more than {_MOST_VALUES} values")
+def _as_json(value: Any) -> Any:
+    """As kubectl would send it."""
     if isinstance(value, dict):
-        return {str(key): _as_json(each, allowance) for key, each in value.items() if each is not None}
+        return {str(key): _as_json(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):
-        return [_as_json(each, allowance) for each in value]
+        return [_as_json(each) for each in value]
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 

@@ -39,6 +39,8 @@ def test_a_written_dump_reads_back(groups: int, nodes: int, rails: int, per_spin
 FORMS = {
     "CRLF": DUMP.replace("\n", "\r\n"),
     "spaces": DUMP.expandtabs(),
+    "tabs lost": DUMP.replace("\t", ""),
+    "tabs and the first comment lost": DUMP.replace("\t", "").replace("# Topology file", ""),
     "indented": DUMP.replace("\n", "\n    "),
     "no last newline": DUMP.rstrip(),
     "prompts": f"[root@ufm ~]# ibnetdiscover\nibwarn: [12] mad_rpc: failed\n{DUMP}[root@ufm ~]# ",
@@ -145,3 +147,9 @@ def test_machines_that_share_a_name_are_left_out() -> None:
     found = survey(DUMP.replace("gpu-001", "ubuntu").replace("gpu-003", "ubuntu"))
     assert [entry.nodes for entry in fabric_spec(found).wiring] == ["gpu-002", "gpu-004"]
     assert "ubuntu" in found.warnings[0]
+
+
+def test_an_adapter_with_no_host_name_can_be_found_from_the_warning() -> None:
+    guid, port = re.findall(r'"H-(\w+)".*# "gpu-002 mlx5_1"\n.*"S-\w+"\[(\d+)\]', DUMP)[0]
+    (warning,) = survey(DUMP.replace("gpu-002 mlx5_1", "MT4123 ConnectX6 Mellanox Technologies")).warnings
+    assert f"0x{guid} on leaf-01-r1 port {port}" in warning

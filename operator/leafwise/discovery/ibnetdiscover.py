@@ -7,11 +7,12 @@ from leafwise.discovery.sources import InputFile
 from leafwise.discovery.subnet import Port, Record, Subnet, check_whole, headless_port, partial_line
 
 _ID = r'"([A-Z]-[0-9A-F]{1,16})"'
-_RECORD = re.compile(rf'(Switch|Ca|Rt)\s+[0-9]+\s+{_ID}(?:[^"]*"(.*)")?', re.IGNORECASE)
+# Some terminals' logs drop tabs, so no space is required between the fields.
+_RECORD = re.compile(rf'(Switch|Ca|Rt)\s*[0-9]+\s*{_ID}(?:[^"]*"(.*)")?', re.IGNORECASE)
 _PORT = re.compile(rf'\[([0-9]{{1,6}})\][^"]*{_ID}\[([0-9]{{1,6}})\]', re.IGNORECASE)
-_PORT_START = re.compile(r'\[[0-9]+\](\(|\[ext|\s+")')
+_PORT_START = re.compile(r'\[[0-9]+\](\(|\[ext|\s*")')
 _RATE = re.compile(r"\b[0-9]{1,2}x\w+", re.IGNORECASE)
-SIGNATURE = re.compile(rf"# Topology file:|\b(Switch|Ca)[ \t]+[0-9]+[ \t]+{_ID}", re.IGNORECASE)
+SIGNATURE = re.compile(rf"# Topology file:|\b(Switch|Ca)[ \t]*[0-9]+[ \t]*{_ID}", re.IGNORECASE)
 
 _END = r"(CA|SW|RT)[ \t]+[0-9]+[ \t]+([0-9]{1,6})[ \t]+0x([0-9a-f]{16})"
 _LINK = re.compile(rf"{_END}\s+(\S+)\s+(\S+)\s+-\s+{_END}\s+\(\s'(.*)'\s?\)$", re.IGNORECASE)

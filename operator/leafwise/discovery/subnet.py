@@ -4,6 +4,7 @@ A dump has a record for each switch and adapter, with a line for each cabled por
 from both ends. That is how a cut-off dump is told from a small one: some cable has lost its other end.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from leafwise.api.fabric import MAX_NAME_LENGTH, Transport
 from leafwise.discovery import infiniband
 from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.fabric.names import natural_key
+
+_GUID = re.compile(r"H-([0-9a-f]+)")
+_MOST_ADAPTERS_LISTED = 20
 
 
 class Port(NamedTuple):  # A tuple, as a large dump has some hundred thousand.
@@ -99,7 +103,7 @@ def _host_cables(
             continue
         named = infiniband.host_and_device(record.description)
         if named is None:
-            unnamed.append(record.description)
+            unnamed.append(node_id)
             continue
         host, adapter = named
         for number, port in sorted(record.ports.items()):
@@ -110,10 +114,7 @@ def _host_cables(
 
     warnings = []
     if unnamed:
-        warnings.append(
-            f"left out {len(unnamed)} adapter(s) with no host name, such as {unnamed[0][:64]!r}; "
-            "rdma-ndd on a host names its adapters"
-        )
+        warnings.append(_unnamed_warning(unnamed, records, switches))
     if shared := sorted(
         (host for host, cables in by_host.items() if _repeats_a_device(cables)), key=natural_key
     ):
@@ -124,6 +125,24 @@ def _host_cables(
         for host in shared:
             del by_host[host]
     return [cable for cables in by_host.values() for cable in cables], warnings
+
+
+def _unnamed_warning(
+    unnamed: Sequence[str], records: Mapping[str, Record], switches: Mapping[str, str]
+) -> str:
+    """The GUID and the switch port are all that can lead someone to such an adapter."""
+    places = []
+    for node_id in unnamed[:_MOST_ADAPTERS_LISTED]:
+        port = next(iter(records[node_id].ports.values()))
+        guid = _GUID.fullmatch(node_id)
+        adapter = f"0x{guid[1]}" if guid else "one"
+        places.append(f"{adapter} on {switches.get(port.peer, port.peer)} port {port.peer_port}")
+    if len(unnamed) > len(places):
+        places.append(f"and {len(unnamed) - len(places)} more")
+    return (
+        f"left out {len(unnamed)} adapter(s) with no host name, such as "
+        f"{records[unnamed[0]].description[:64]!r}: {', '.join(places)}; rdma-ndd on a host names its adapters"
+    )
 
 
 def _is_still_cabled(node_id: str, port: Port, records: Mapping[str, Record]) -> bool:

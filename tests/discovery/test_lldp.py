@@ -100,3 +100,12 @@ def test_several_hosts_that_name_themselves_in_one_file() -> None:
         for host, heard in ON_HOSTS.items()
     )
     assert "one file for each" in error_of(discover(stdin=joined))
+
+
+GUESSES = {"members repeat both neighbours"}
+
+
+@pytest.mark.parametrize("name", ONE_HOST)
+def test_a_guessed_pairing_is_called_a_guess(tmp_path: Path, name: str) -> None:
+    result = discover(*save(tmp_path, {"n": [Heard(*each) for each in ONE_HOST[name][0]]}))
+    assert ("is a guess" in result.stderr) == (name in GUESSES)

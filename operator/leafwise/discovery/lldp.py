@@ -46,6 +46,7 @@ def read(sources: Sequence[InputFile]) -> CableSurvey:
     cables += _seen_from_switches(on_switches, names, {_short(host) for host in on_hosts if on_hosts[host]})
     if silent := [host for host, links in on_hosts.items() if not links]:
         warnings.append(f"left out {len(silent)} host(s) that hear no switch, such as {silent[0]}")
+    warnings += _guess_warnings({host: captures[host] for host in on_hosts})
     nameless = [
         e for found in on_switches.values() for e in found if _is_host(e, on_switches) and not _host(e)
     ]
@@ -63,6 +64,23 @@ def host_links(host: str, neighbours: Iterable[Neighbour]) -> dict[str, Neighbou
 
     A switch port counts once, however many devices hear it: the members of a bond, the bond, its VLANs.
     """
+    return _pair_ports(host, neighbours)[0]
+
+
+def _guess_warnings(captures: Captures) -> list[str]:
+    guesses = [(host, device) for host, found in captures.items() for device in _pair_ports(host, found)[1]]
+    if not guesses:
+        return []
+    host, device = guesses[0]
+    return [
+        f"on {len(dict(guesses))} host(s) a port hears several switch ports, as {host} {device} does, so the "
+        "pairing of ports with switches is a guess; the members of a bond do this. Capture on the switches "
+        "to be sure"
+    ]
+
+
+def _pair_ports(host: str, neighbours: Iterable[Neighbour]) -> tuple[dict[str, Neighbour], list[str]]:
+    """The switch port of each device, and the devices that had more than one to choose from."""
     heard: dict[str, list[Neighbour]] = defaultdict(list)
     for each in neighbours:
         if not _is_echo(host, each):
@@ -73,13 +91,16 @@ def host_links(host: str, neighbours: Iterable[Neighbour]) -> dict[str, Neighbou
         return bool(_BOND.match(device)), "." in device, len(candidates[device]), natural_key(device)
 
     links = {}
+    guessed = []
     taken: set[tuple[str, str]] = set()
     for device in sorted(candidates, key=precedence):
         free = [each for each in candidates[device] if (_chassis(each), each.port_id) not in taken]
+        if len({(_chassis(each), each.port_id) for each in free}) > 1 and not _BOND.match(device):
+            guessed.append(device)
         for index, each in enumerate(free if _BOND.match(device) else free[:1]):
             links[f"{device}:{index + 1}" if index else device] = each
             taken.add((_chassis(each), each.port_id))
-    return links
+    return links, guessed
 
 
 def _likely_switches(heard: list[Neighbour]) -> list[Neighbour]:

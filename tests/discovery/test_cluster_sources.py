@@ -114,3 +114,15 @@ def test_the_labels_give_back_the_wiring() -> None:
     labels = {node: our_labels(graph, node) for node in graph.attachments}
     recalled = build_graph("test", with_last_known(FabricSpec(), labels))
     assert {node: our_labels(recalled, node) for node in labels} == labels
+
+
+@pytest.mark.parametrize("value", ["no-imds-data", "unknown", "not-available", "None"])
+def test_a_placeholder_is_no_switch(value: str) -> None:
+    tiers = ("local_block_id", "network_block_id", "hpc_island_id")
+    keys = [f"oci.oraclecloud.com/rdma.{tier}" for tier in tiers]
+    values = {"n1": ("a", "s", "i"), "n2": ("a", value, "i"), "n3": ("a", "s", value), "n4": (value,) * 3}
+    nodes = {node: dict(zip(keys, own, strict=True)) for node, own in values.items()}
+    hosts = from_labels(NodeLabels(preset="oci"), nodes).attachments
+    assert {node: (each.group, each.spine) for node, each in hosts.items()} == dict.fromkeys(
+        ("n1", "n2", "n3"), ("a", "s")
+    )

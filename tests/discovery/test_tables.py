@@ -26,7 +26,7 @@ ALIKE = {
     "a Markdown table": "".join(f"|{row.replace(',', '|')}|\n" for row in CABLE_LIST.split()).replace(
         "|\n", "|\n|---|:--|---:|\n", 1
     ),
-    "ports that are not cabled yet": CABLE_LIST + "n1,eth2,TBD\nn3,eth2,TBD\nn4,eth2,?\n",
+    "ports that are not cabled yet": CABLE_LIST + "n1,eth2,TBD\nn3,eth2,TBD\nn4,eth2,?\nn2,eth2,Unknown\n",
     "a row of totals": CABLE_LIST + "Total,8,4\n",
     "a short row of totals": CABLE_LIST + "Total,6\n",
     "totals in words": CABLE_LIST + "Grand total:,8 cables,4 switches\n",

@@ -3,10 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import takewhile
 
 from leafwise.api.fabric import NodeLabels, Preset
 from leafwise.discovery.cables import CableSurvey, HostCable, Uplink
-from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
+from leafwise.discovery.paths import SwitchPath, completed, is_placeholder, name_switches, uplinks
 
 Labels = Mapping[str, str]
 Keys = tuple[str, ...]
@@ -77,8 +78,10 @@ def _schemes(source: NodeLabels) -> tuple[Keys, ...]:
 
 
 def _path(schemes: tuple[Keys, ...], labels: Labels) -> SwitchPath:
-    keys = next((keys for keys in schemes if keys and labels.get(keys[0])), ())
-    return tuple(filter(None, map(labels.get, keys)))
+    """It ends at a placeholder, or the tier above that would be taken for the one that is not known."""
+    keys = next((keys for keys in schemes if keys and not is_placeholder(labels.get(keys[0], ""))), ())
+    names = filter(None, map(labels.get, keys))
+    return tuple(takewhile(lambda name: not is_placeholder(name), names))
 
 
 def _coreweave_ports(
@@ -89,9 +92,11 @@ def _coreweave_ports(
     ports = {}
     in_group: dict[SwitchPath, Counter[tuple[tuple[str, str], ...]]] = defaultdict(Counter)
     for node, labels in sorted(nodes.items()):
-        own = {
-            match[1]: leaf for key, leaf in labels.items() if leaf and (match := _COREWEAVE_PORT.match(key))
-        }
+        own = {}
+        for key, leaf in labels.items():
+            match = _COREWEAVE_PORT.match(key)
+            if match and not is_placeholder(leaf):
+                own[match[1]] = leaf
         if own:
             ports[node] = tuple(sorted(own.items()))
             in_group[paths.get(node, ())][ports[node]] += 1

@@ -12,6 +12,26 @@ from leafwise.fabric.names import label_value, label_with_digest
 SwitchPath = tuple[str, ...]
 """A switch's name, then its parent's, and so on up."""
 
+_PLACEHOLDERS = {
+    "",
+    "-",
+    "—",
+    "?",
+    "n/a",
+    "#n/a",
+    "none",
+    "null",
+    "tbd",
+    "unknown",
+    "not-available",
+    "no-imds-data",
+}
+
+
+def is_placeholder(name: str) -> bool:
+    """Whether a person or a labeller wrote this for "not known". As a switch it would join unrelated hosts."""
+    return name.lower() in _PLACEHOLDERS
+
 
 def completed(paths: set[SwitchPath]) -> dict[SwitchPath, SwitchPath]:
     """A leaf whose spine is named for only some of its hosts is still one leaf."""

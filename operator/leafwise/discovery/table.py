@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_NAME_LENGTH
 from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
-from leafwise.discovery.paths import SwitchPath, completed, name_switches, uplinks
+from leafwise.discovery.paths import SwitchPath, completed, is_placeholder, name_switches, uplinks
 from leafwise.discovery.sources import InputFile
 from leafwise.fabric.hostlist import HOST_NAME
 from leafwise.fabric.names import natural_key, without_domain
@@ -35,7 +35,6 @@ _TIERS = (
     ("spine", "spineswitch", "aggregation", "psw"),
     ("core", "coreswitch", "superspine", "dsw"),
 )
-_NO_VALUE = {"", "-", "?", "n/a", "#n/a", "none", "null", "tbd"}
 _TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|count):?( [0-9][0-9.,']*( [a-z]+)?)+", re.IGNORECASE)
 _RULE = re.compile(r"[-:=+]*")
 
@@ -179,7 +178,7 @@ def _rows(source: InputFile, columns: Columns) -> Iterator[_Row]:
             )
         host, device = cells[layout.host], "" if layout.device is None else cells[layout.device]
         named = [cells[tier] for tier in layout.switches]
-        path = () if named[0].lower() in _NO_VALUE else tuple(n for n in named if n.lower() not in _NO_VALUE)
+        path = () if is_placeholder(named[0]) else tuple(n for n in named if not is_placeholder(n))
         if max(map(len, (host, device, *path))) > MAX_NAME_LENGTH:
             raise DiscoveryError(f"{place} has a name of over {MAX_NAME_LENGTH} characters")
         if path and not HOST_NAME.fullmatch(host):

@@ -78,6 +78,9 @@ class _AnyCase(click.Choice[str]):
     multiple=True,
     help="A table's column of leaves. Repeat it for each tier above.",
 )
+@click.option(
+    "--topology", metavar="NAME", help="Which one of a Slurm topology.yaml.  [default: the cluster's default]"
+)
 @click.option("--nodes", metavar="FILE", help="Audit the hosts against the output of `kubectl get nodes`.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if the audit has a finding.")
 @click.option(
@@ -97,6 +100,7 @@ def command(
     host_column: str | None,
     device_column: str | None,
     switch_columns: tuple[str, ...],
+    topology: str | None,
     nodes: str | None,
     strict: bool,
     output: str,
@@ -117,7 +121,9 @@ def command(
     name = name or role.lower()
     try:
         columns = Columns(host_column, device_column, switch_columns)
-        survey = read_cables([read_argument(file) for file in dict.fromkeys(files or ["-"])], columns)
+        survey = read_cables(
+            [read_argument(file) for file in dict.fromkeys(files or ["-"])], columns, topology=topology
+        )
         survey = select_ports(survey, devices)
         chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}
         spec = fabric_spec(survey).model_copy(update=chosen)
@@ -127,7 +133,7 @@ def command(
         raise click.ClickException(str(error)) from None
 
     fabric = {"apiVersion": API_VERSION, "kind": "Fabric", "metadata": {"name": name}, "spec": spec.to_json()}
-    findings = audit.audit(graph, weak_links(survey))
+    findings = [*survey.findings, *audit.audit(graph, weak_links(survey))]
     warnings = [*survey.warnings, *unmatched]
     warnings += (f"{each.type}: {each.message}" for each in audit.sample(findings, _MOST_FINDINGS_SHOWN))
     if len(findings) > _MOST_FINDINGS_SHOWN:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from leafwise.api.fabric import Transport
+from leafwise.api.fabric import Finding, Transport
 
 
 class DiscoveryError(ValueError):
@@ -46,6 +46,8 @@ class CableSurvey:
     transport: Transport | None = None
     warnings: tuple[str, ...] = ()
     """What the reader left out, and why."""
+    findings: tuple[Finding, ...] = ()
+    """Mistakes that the file shows and the cables no longer do."""
 
     @property
     def host_cables(self) -> list[HostCable]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from leafwise.discovery import iblinkinfo, ibnetdiscover, lldp, lldpctl, slurm, subnet, table
+from leafwise.discovery import iblinkinfo, ibnetdiscover, lldp, lldpctl, slurm_conf, slurm_yaml, subnet, table
 from leafwise.discovery.cables import CableSurvey, DiscoveryError
 from leafwise.discovery.sources import InputFile
 from leafwise.discovery.table import Columns
@@ -17,6 +17,7 @@ _SUBNET_PARSERS = {
     iblinkinfo.SIGNATURE: iblinkinfo.parse,
 }
 _LLDP, _SLURM, _TABLE = "an LLDP capture", "a Slurm topology.conf", "a table"
+_SLURM_YAML = "a Slurm topology.yaml"
 _NEAR_MISSES = {
     FABRIC_MANIFEST: "is a Fabric already: apply it with kubectl",
     re.compile(r"LLDP neighbors:|<lldp\b"): "is LLDP in a format that is not read: use `lldpctl -f json`",
@@ -24,7 +25,9 @@ _NEAR_MISSES = {
 _ANY_COLUMNS = Columns()
 
 
-def read_cables(sources: Sequence[InputFile], columns: Columns = _ANY_COLUMNS) -> CableSurvey:
+def read_cables(
+    sources: Sequence[InputFile], columns: Columns = _ANY_COLUMNS, *, topology: str | None = None
+) -> CableSurvey:
     (kind, first), *others = {_kind(source, columns): source for source in sources}.items()
     if others:
         raise DiscoveryError(
@@ -34,7 +37,9 @@ def read_cables(sources: Sequence[InputFile], columns: Columns = _ANY_COLUMNS) -
         return subnet.survey([_parse_subnet(source) for source in sources])
     if kind == _TABLE:
         return table.read(sources, columns)
-    return lldp.read(sources) if kind == _LLDP else slurm.read(sources)
+    if kind == _SLURM_YAML:
+        return slurm_yaml.read(sources, topology)
+    return lldp.read(sources) if kind == _LLDP else slurm_conf.read(sources)
 
 
 def _parse_subnet(source: InputFile) -> subnet.Subnet:
@@ -53,7 +58,8 @@ def _kind(source: InputFile, columns: Columns) -> str:
         )
     signatures = dict.fromkeys(_SUBNET_PARSERS, _INFINIBAND) | {
         lldpctl.SIGNATURE: _LLDP,
-        slurm.SIGNATURE: _SLURM,
+        slurm_conf.SIGNATURE: _SLURM,
+        slurm_yaml.SIGNATURE: _SLURM_YAML,
     }
     for signature, kind in signatures.items():
         if signature.search(source.text):

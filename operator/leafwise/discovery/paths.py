@@ -29,7 +29,7 @@ _PLACEHOLDERS = {
 
 
 def is_placeholder(name: str) -> bool:
-    """Whether a person or a labeller wrote this for "not known". As a switch it would join unrelated hosts."""
+    """Whether this was written for "not known". As a switch it would join unrelated hosts."""
     return name.lower() in _PLACEHOLDERS
 
 

@@ -141,7 +141,8 @@ def _unnamed_warning(
         places.append(f"and {len(unnamed) - len(places)} more")
     return (
         f"left out {len(unnamed)} adapter(s) with no host name, such as "
-        f"{records[unnamed[0]].description[:64]!r}: {', '.join(places)}; rdma-ndd on a host names its adapters"
+        f"{records[unnamed[0]].description[:64]!r}: {', '.join(places)}; "
+        "rdma-ndd on a host names its adapters"
     )
 
 

@@ -14,6 +14,9 @@ SAMPLES = {
     "csv": CABLE_LIST,
     "tiers": "ip,DSW,PSW,ASW\nn1,G,P1,S1\nn2,G,P2,S1\n",
     "tree": SLURM,
+    "scontrol": "SwitchName=a Level=0 Nodes=n[1-2]\nSwitchName=s Level=1 Nodes=n[1-2] Switches=a\n",
+    "dot": 'graph G {\n"a" [function="leaf"]\n"n1":"eth0" -- "a":"swp1"\n"a":"swp2" -- "n2":"eth0";\n}\n',
+    "cables": "Device A,Port A,Device B,Port B\nn1,eth0,a,swp1\na,swp2,n2 mlx5_0,Port 1\n",
     "blocks": "BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n[3-4]\nBlockSizes=2,4\n",
     **{style: lldpctl(style, HEARD) + "\n" for style in ("json", "json0", "keyvalue")},
     "ports": "CA 2 1 0x0200000000000002 4x XDR - SW 1 1 0x0200000000000001 ( 'n1 HCA-1' - 'a' )\n"
@@ -46,7 +49,10 @@ def test_a_cut_between_a_switchs_hosts_and_its_uplinks_is_not_silent() -> None:
     assert "may be truncated" in discover(stdin="".join([*adapter, switch, host])).stderr
 
 
-@pytest.mark.parametrize("text", SAMPLES.values(), ids=SAMPLES)
+TOPOLOGY_YAML = "- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: n[1-2]\n"
+
+
+@pytest.mark.parametrize("text", [*SAMPLES.values(), TOPOLOGY_YAML], ids=[*SAMPLES, "yaml"])
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(
     st.lists(st.tuples(st.floats(0, 1), st.integers(0, 30), st.sampled_from(SCRAPS)), min_size=1, max_size=3)

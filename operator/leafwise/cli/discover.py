@@ -79,6 +79,12 @@ class _AnyCase(click.Choice[str]):
     help="A table's column of leaves. Repeat it for each tier above.",
 )
 @click.option(
+    "--hosts",
+    metavar="PATTERN",
+    multiple=True,
+    help="Which devices of a cable list or a topology.dot are hosts, as in 'gpu*'. Repeat it for several.",
+)
+@click.option(
     "--topology", metavar="NAME", help="Which one of a Slurm topology.yaml.  [default: the cluster's default]"
 )
 @click.option("--nodes", metavar="FILE", help="Audit the hosts against the output of `kubectl get nodes`.")
@@ -100,6 +106,7 @@ def command(
     host_column: str | None,
     device_column: str | None,
     switch_columns: tuple[str, ...],
+    hosts: tuple[str, ...],
     topology: str | None,
     nodes: str | None,
     strict: bool,
@@ -122,7 +129,10 @@ def command(
     try:
         columns = Columns(host_column, device_column, switch_columns)
         survey = read_cables(
-            [read_argument(file) for file in dict.fromkeys(files or ["-"])], columns, topology=topology
+            [read_argument(file) for file in dict.fromkeys(files or ["-"])],
+            columns,
+            topology=topology,
+            hosts=hosts,
         )
         survey = select_ports(survey, devices)
         chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}

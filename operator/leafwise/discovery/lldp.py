@@ -13,12 +13,11 @@ from leafwise.api.fabric import MAX_NAME_LENGTH, Transport
 from leafwise.discovery import lldpctl
 from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
 from leafwise.discovery.lldpctl import Neighbour
+from leafwise.discovery.roles import HOST_PORT, SWITCH_PORT
 from leafwise.discovery.sources import STANDARD_INPUT, InputFile
 from leafwise.fabric.hostlist import HOST_NAME
 from leafwise.fabric.names import distinct_names, natural_key, without_domain
 
-_SWITCH_PORT = re.compile(r"swp[0-9]|[a-z-]*ethernet ?[0-9]|[a-z-]+[0-9]+/[0-9]", re.IGNORECASE)
-_HOST_PORT = re.compile(r"(eth|em|ib|bond|rdma|mlx[0-9]_)[0-9]|en[opsx][0-9a-f]|p[0-9]+p[0-9]", re.IGNORECASE)
 _SWITCH_SYSTEM = re.compile(r"cumulus|sonic|arista|junos|cisco|onyx|comware|switch", re.IGNORECASE)
 _BOND = re.compile(r"bond|team")
 _FILE_TRIMMINGS = re.compile(
@@ -108,9 +107,7 @@ def _likely_switches(heard: list[Neighbour]) -> list[Neighbour]:
     heard = [each for each in heard if each.protocol == "LLDP"] or heard
     switches = [each for each in heard if not _looks_like_host(each)]
     if not switches:
-        switches = [each for each in heard if not _HOST_PORT.match(each.port_name)] or heard[
-            : len(heard) == 1
-        ]
+        switches = [each for each in heard if not HOST_PORT.match(each.port_name)] or heard[: len(heard) == 1]
     return sorted(switches, key=lambda each: (natural_key(each.name[:MAX_NAME_LENGTH]), each.port_id))
 
 
@@ -121,12 +118,10 @@ def _is_echo(host: str, each: Neighbour) -> bool:
 
 
 def _looks_like_host(each: Neighbour) -> bool:
-    if _SWITCH_PORT.match(each.port_name) or _SWITCH_SYSTEM.search(each.description):
+    if SWITCH_PORT.match(each.port_name) or _SWITCH_SYSTEM.search(each.description):
         return False
     return (
-        "station" in each.capabilities
-        or "Linux" in each.description
-        or bool(_HOST_PORT.match(each.port_name))
+        "station" in each.capabilities or "Linux" in each.description or bool(HOST_PORT.match(each.port_name))
     )
 
 
@@ -139,10 +134,10 @@ def _host(each: Neighbour) -> str:
 
 
 def _made_on_a_switch(name: str, neighbours: Sequence[Neighbour]) -> bool:
-    if any(_SWITCH_PORT.match(each.interface) for each in neighbours):
+    if any(SWITCH_PORT.match(each.interface) for each in neighbours):
         return True
     links = host_links(name, neighbours).values()
-    hosts = [each for each in links if _looks_like_host(each) and _HOST_PORT.match(each.port_name)]
+    hosts = [each for each in links if _looks_like_host(each) and HOST_PORT.match(each.port_name)]
     return len({_chassis(each) for each in hosts}) > 1 and 2 * len(hosts) >= len(links)
 
 
@@ -167,7 +162,7 @@ def _seen_from_switches(captures: Captures, names: Mapping[str, str], known: set
     trunks: dict[tuple[str, str], list[SwitchCable]] = defaultdict(list)
     ports: dict[tuple[str, str], HostCable] = {}
     for switch, neighbours in captures.items():
-        front_panel = [each for each in neighbours if _SWITCH_PORT.match(each.interface)]
+        front_panel = [each for each in neighbours if SWITCH_PORT.match(each.interface)]
         # Its other ports are for its own management.
         for each in front_panel or neighbours:
             if not _is_host(each, captures):

@@ -125,7 +125,8 @@ def _without_duplicates(leaves_of: Members) -> tuple[Members, list[Finding]]:
             usual_on[leaf] for leaf in leaves if leaf in usual_on and set(usual_on[leaf]) < set(leaves)
         ]
         if fitting:
-            kept[node] = list(max(fitting, key=len))
+            fullest = max(fitting, key=len)
+            kept[node] = list(fullest)
             message = (
                 f"{node} is under {len(leaves)} leaves ({', '.join(leaves[:8])}), where most nodes are under "
                 f"{usual_width}; it is taken to be on {', '.join(kept[node])}"

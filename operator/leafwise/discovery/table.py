@@ -1,22 +1,20 @@
 """The reader of CSV: a row for each cable, or a row for each host with the switch of each tier."""
 
-import csv
-import io
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_NAME_LENGTH
+from leafwise.discovery import delimited
 from leafwise.discovery.cables import Cable, CableSurvey, DiscoveryError, HostCable, SwitchCable
+from leafwise.discovery.delimited import Header, plain
 from leafwise.discovery.paths import SwitchPath, completed, is_placeholder, name_switches, uplinks
+from leafwise.discovery.roles import DeviceRole, name_pattern, role_by_name, role_by_port
 from leafwise.discovery.sources import InputFile
 from leafwise.fabric.hostlist import HOST_NAME
 from leafwise.fabric.names import natural_key, without_domain
 
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 50
 _HOST = ("host", "hostname", "node", "nodename", "server", "servername", "ip")
 _DEVICE = (
     "device",
@@ -35,8 +33,6 @@ _TIERS = (
     ("spine", "spineswitch", "aggregation", "psw"),
     ("core", "coreswitch", "superspine", "dsw"),
 )
-_TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|count):?( [0-9][0-9.,']*( [a-z]+)?)+", re.IGNORECASE)
-_RULE = re.compile(r"[-:=+]*")
 
 
 class Columns(NamedTuple):
@@ -49,8 +45,7 @@ class Columns(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    delimiter: str
-    heading_line: int
+    header: Header
     host: int
     device: int | None
     switches: tuple[int, ...]
@@ -67,11 +62,21 @@ def recognises(source: InputFile, columns: Columns) -> bool:
     return _find_layout(source, columns) is not None
 
 
+def missing_heading(header: Header) -> str | None:
+    """What a row of headings lacks, if it has one of the two that a table needs."""
+    has_host, has_leaf = (header.column(names) is not None for names in (_HOST, _TIERS[0]))
+    if has_host == has_leaf:
+        return None
+    if has_host:
+        return "the leaf: head it `switch` or `leaf`, or name it with --switch-column"
+    return "the host: head it `host` or `node`, or name it with --host-column"
+
+
 def read(sources: Sequence[InputFile], columns: Columns) -> CableSurvey:
     ports: dict[object, _Row] = {}
     uncabled = []
     spellings: dict[str, str] = {}
-    for row in _with_domains([row for source in sources for row in _rows(source, columns)]):
+    for row in _with_domains(_host_first([row for source in sources for row in _rows(source, columns)])):
         if not row.path:
             uncabled.append(row.place)
             continue
@@ -117,102 +122,85 @@ def _with_domains(rows: Sequence[_Row]) -> Iterator[_Row]:
         yield row._replace(host=host)
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading.casefold())
+def _host_first(rows: Sequence[_Row]) -> list[_Row]:
+    """Turns round the rows that have a switch under the hosts, and a host under the switches.
+
+    Such a row looks like an uplink, which would make the host a spine. It is told from one by the other rows,
+    which have the same two kinds of name the right way round.
+    """
+    cabled = [row for row in rows if len(row.path) == 1]
+    from_switches = {row for row in cabled if _starts_at_a_switch(row)}
+    if not from_switches:
+        return list(rows)
+    usual = {
+        (name_pattern(row.host), name_pattern(row.path[0])) for row in cabled if row not in from_switches
+    }
+    turned = {}
+    for row in (row for row in cabled if row in from_switches):
+        switch, host = row.host, row.path[0]
+        kinds = name_pattern(host), name_pattern(switch)
+        if kinds not in usual or kinds[0] == kinds[1] or role_by_name(host) is DeviceRole.SWITCH:
+            continue
+        if row.device or not HOST_NAME.fullmatch(host):
+            raise DiscoveryError(
+                f"{row.place} has the host {host} under the switches: swap its ends, or head the columns "
+                "Device A, Port A, Device B and Port B"
+            )
+        turned[row] = row._replace(host=host, path=(switch,))
+    return [turned.get(row, row) for row in rows]
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return line.split()
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return []
+def _starts_at_a_switch(row: _Row) -> bool:
+    return (role_by_name(row.host) or role_by_port(row.device)) is DeviceRole.SWITCH
 
 
 def _find_layout(source: InputFile, columns: Columns) -> _Layout | None:
-    lines = itertools.islice(io.StringIO(source.text[:1_000_000]), _MOST_TITLE_ROWS)
-    # Spaces come last: a title may read like a heading, and tabs are often turned into them.
-    for (number, line), delimiter in sorted(
-        itertools.product(enumerate(lines, start=1), _DELIMITERS + " "), key=lambda each: each[1] == " "
-    ):
-        headings = [_plain(cell) for cell in _cells(line, delimiter)]
-        host = _index(headings, [columns.host] if columns.host else _HOST)
-        tiers = [_index(headings, names) for names in [[name] for name in columns.switches] or _TIERS]
-        device = _index(headings, [columns.device] if columns.device else _DEVICE)
+    for header in delimited.possible_headers(source):
+        host = header.column([columns.host] if columns.host else _HOST)
+        tiers = [header.column(names) for names in [[name] for name in columns.switches] or _TIERS]
+        device = header.column([columns.device] if columns.device else _DEVICE)
         unfound = (columns.switches and None in tiers) or (columns.device and device is None)
         if host is None or tiers[0] is None or unfound:
             continue
         # After the switch's column, a plain "port" is the switch's.
-        if not columns.device and device is not None and headings[device] == "port" and device > tiers[0]:
+        if not columns.device and device is not None and header.names[device] == "port" and device > tiers[0]:
             device = None
         switches = tuple(tier for tier in tiers if tier is not None)
-        return _Layout(delimiter, number, host, None if device in (host, *switches) else device, switches)
+        return _Layout(header, host, None if device in (host, *switches) else device, switches)
     return None
-
-
-def _index(headings: list[str], names: Sequence[str]) -> int | None:
-    return next((headings.index(name) for name in map(_plain, names) if name in headings), None)
 
 
 def _rows(source: InputFile, columns: Columns) -> Iterator[_Row]:
     layout = _find_layout(source, columns)
     assert layout is not None
-    records = _records(source, layout)
-    _, headings = next(records)
-    _check_one_leaf_column(source, layout, headings, named=bool(columns.switches))
+    _check_one_leaf_column(source, layout, named=bool(columns.switches))
     needed = max(layout.host, layout.device or 0, *layout.switches) + 1
-    for number, cells in records:
-        place = f"{source.name}: line {number}"
-        if all(map(_RULE.fullmatch, cells)) or cells == headings or cells[0].startswith("#"):
-            continue
+    for place, cells in delimited.rows(source, layout.header):
         if len(cells) == 1 and not HOST_NAME.fullmatch(cells[0]):
             continue  # A note or a shell prompt.
-        if _is_totals(cells, layout.host):
+        if delimited.is_totals(cells, layout.host):
             yield _Row("", "", (), place)
             continue
-        misaligned = len(cells) != len(headings) if layout.delimiter == " " else any(cells[len(headings) :])
-        if len(cells) < needed or misaligned:
-            raise DiscoveryError(
-                f"{place} is truncated or damaged: it has {len(cells)} cell(s) for {len(headings)} headings"
-            )
+        delimited.check_width(place, cells, layout.header, needed)
         host, device = cells[layout.host], "" if layout.device is None else cells[layout.device]
         named = [cells[tier] for tier in layout.switches]
         path = () if is_placeholder(named[0]) else tuple(n for n in named if not is_placeholder(n))
         if max(map(len, (host, device, *path))) > MAX_NAME_LENGTH:
             raise DiscoveryError(f"{place} has a name of over {MAX_NAME_LENGTH} characters")
         if path and not HOST_NAME.fullmatch(host):
-            raise DiscoveryError(f"{place}: {host!r} under {headings[layout.host]!r} is not a host name")
-        yield _Row(host, device, path, place)
+            heading = layout.header.cells[layout.host]
+            raise DiscoveryError(f"{place}: {host!r} under {heading!r} is not a host name")
+        # With its host's name in it, a port would be named differently on every host.
+        yield _Row(host, device.removeprefix(f"{host} "), path, place)
 
 
-def _is_totals(cells: list[str], host: int) -> bool:
-    """Its word comes first, or stands under the hosts."""
-    orders = (cells, cells[host:] + cells[:host])
-    return any(_TOTALS.fullmatch(" ".join(filter(None, each))) for each in orders)
-
-
-def _check_one_leaf_column(source: InputFile, layout: _Layout, headings: list[str], *, named: bool) -> None:
+def _check_one_leaf_column(source: InputFile, layout: _Layout, *, named: bool) -> None:
     """To pass over a dual-homed host's other leaf would hide what it shares."""
-    again = re.compile(re.escape(_plain(headings[layout.switches[0]])) + ("" if named else "([0-9]|b)?"))
-    for index, heading in enumerate(headings):
-        if index not in layout.switches and again.fullmatch(_plain(heading)):
+    header = layout.header
+    again = re.compile(re.escape(header.names[layout.switches[0]]) + ("" if named else "([0-9]|b)?"))
+    for index, heading in enumerate(header.cells):
+        if index not in layout.switches and again.fullmatch(plain(heading)):
             raise DiscoveryError(
-                f"{source.name}: line {layout.heading_line} has a second column of leaves, {heading!r}: "
+                f"{source.name}: line {header.line} has a second column of leaves, {heading!r}: "
                 "give each cable a row of its own"
             )
-
-
-def _records(source: InputFile, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
-    """From the heading on."""
-    lines = itertools.islice(io.StringIO(source.text), layout.heading_line - 1, None)
-    if layout.delimiter == " ":
-        yield from enumerate((line.split() for line in lines), start=layout.heading_line)
-        return
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            yield layout.heading_line - 1 + reader.line_num, [" ".join(cell.split()) for cell in cells]
-    except csv.Error as error:
-        number = layout.heading_line - 1 + reader.line_num
-        raise DiscoveryError(f"{source.name}: line {number} is truncated or damaged: {error}") from None

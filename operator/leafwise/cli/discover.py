@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from dataclasses import replace
+from functools import partial
 
 import click
 import yaml
@@ -11,7 +13,8 @@ from leafwise.api.base import API_VERSION, Json
 from leafwise.api.fabric import Transport
 from leafwise.api.network import Role
 from leafwise.discovery.assemble import fabric_spec
-from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.cables import CableSurvey, DiscoveryError
+from leafwise.discovery.differences import compare
 from leafwise.discovery.formats import read_cables
 from leafwise.discovery.links import weak_links
 from leafwise.discovery.selection import select_ports
@@ -87,6 +90,11 @@ class _AnyCase(click.Choice[str]):
 @click.option(
     "--topology", metavar="NAME", help="Which one of a Slurm topology.yaml.  [default: the cluster's default]"
 )
+@click.option(
+    "--plan",
+    metavar="FILE",
+    help="List where the cables differ from this plan. The flags for columns, hosts and topology then describe it.",
+)
 @click.option("--nodes", metavar="FILE", help="Audit the hosts against the output of `kubectl get nodes`.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if the audit has a finding.")
 @click.option(
@@ -108,6 +116,7 @@ def command(
     switch_columns: tuple[str, ...],
     hosts: tuple[str, ...],
     topology: str | None,
+    plan: str | None,
     nodes: str | None,
     strict: bool,
     output: str,
@@ -115,26 +124,26 @@ def command(
     """Print a Fabric from what a site has, and warn of wrong cables.
 
     It reads ibnetdiscover, iblinkinfo, lldpctl (json, json0 or keyvalue, saved as HOST.json), Slurm's
-    topology.conf and CSV. Several files of one kind make one Fabric. With no FILE, or with -, it reads
-    standard input.
+    topology.conf, topology.yaml and `scontrol show topology`, Cumulus' topology.dot, and CSV, including
+    NetBox's cables and UFM's NDT. Several files of one kind make one Fabric. With no FILE, or with -, it
+    reads standard input.
 
     \b
     Examples:
       leafwise discover dump.txt | kubectl apply -f -
       leafwise discover lldp/*.json --role Storage --device ens1np0
+      leafwise discover dump.txt --plan cables.csv --strict > fabric.yaml
     """
     if not files and sys.stdin.isatty():
         raise click.UsageError("give a FILE, or pipe the output of ibnetdiscover in")
     name = name or role.lower()
     try:
         columns = Columns(host_column, device_column, switch_columns)
-        survey = read_cables(
-            [read_argument(file) for file in dict.fromkeys(files or ["-"])],
-            columns,
-            topology=topology,
-            hosts=hosts,
-        )
-        survey = select_ports(survey, devices)
+        read_described = partial(read_cables, columns=columns, topology=topology, hosts=hosts)
+        sources = [read_argument(file) for file in dict.fromkeys(files or ["-"])]
+        survey = select_ports(read_cables(sources) if plan else read_described(sources), devices)
+        if plan:
+            survey = _against_plan(survey, plan, read_described([read_argument(plan)]), devices)
         chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}
         spec = fabric_spec(survey).model_copy(update=chosen)
         graph = build_graph(name, spec)
@@ -159,6 +168,23 @@ def command(
     _print(fabric, graph, output)
     if strict and (findings or unmatched):
         raise click.ClickException(f"the audit has {len(findings) + len(unmatched)} finding(s)")
+
+
+def _against_plan(survey: CableSurvey, file: str, plan: CableSurvey, devices: tuple[str, ...]) -> CableSurvey:
+    """The survey, with its differences from the plan among its findings."""
+    if not plan.host_cables:
+        raise DiscoveryError("; ".join([f"{file}: no named host is cabled to a switch", *plan.warnings]))
+    try:
+        plan = select_ports(plan, devices)
+    except DiscoveryError:
+        # The plan has other names for the ports, or none.
+        plan = select_ports(plan)
+    findings, assumed = compare(survey, plan)
+    return replace(
+        survey,
+        warnings=(*survey.warnings, *(f"{file}: {warning}" for warning in (*plan.warnings, *assumed))),
+        findings=(*survey.findings, *plan.findings, *findings),
+    )
 
 
 def _unmatched(graph: FabricGraph, listing: InputFile) -> list[str]:

@@ -47,6 +47,11 @@ CASES = {
         CABLE_LIST + UPLINKS,
         ["NotCabled: a0 has 1 cable(s) to s; the plan has 2"],
     ),
+    "a plan with the management switch": (
+        CABLE_LIST,
+        CABLE_LIST + "".join(f"n{n},eth9,m\n" for n in "1234"),
+        [],
+    ),
     "a plan with no uplinks": (CABLE_LIST + UPLINKS, CABLE_LIST, []),
 }
 

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -93,7 +94,7 @@ class _AnyCase(click.Choice[str]):
 @click.option(
     "--plan",
     metavar="FILE",
-    help="List where the cables differ from this plan. The flags for columns, hosts and topology then describe it.",
+    help="List where the cables differ from this plan. Flags for columns, hosts and topology describe it.",
 )
 @click.option("--nodes", metavar="FILE", help="Audit the hosts against the output of `kubectl get nodes`.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if the audit has a finding.")
@@ -141,9 +142,10 @@ def command(
         columns = Columns(host_column, device_column, switch_columns)
         read_described = partial(read_cables, columns=columns, topology=topology, hosts=hosts)
         sources = [read_argument(file) for file in dict.fromkeys(files or ["-"])]
-        survey = select_ports(read_cables(sources) if plan else read_described(sources), devices)
+        survey = read_cables(sources) if plan else read_described(sources)
         if plan:
             survey = _against_plan(survey, plan, read_described([read_argument(plan)]), devices)
+        survey = select_ports(survey, devices)
         chosen = {"role": Role(role), "transport": Transport(transport) if transport else survey.transport}
         spec = fabric_spec(survey).model_copy(update=chosen)
         graph = build_graph(name, spec)
@@ -174,12 +176,13 @@ def _against_plan(survey: CableSurvey, file: str, plan: CableSurvey, devices: tu
     """The survey, with its differences from the plan among its findings."""
     if not plan.host_cables:
         raise DiscoveryError("; ".join([f"{file}: no named host is cabled to a switch", *plan.warnings]))
-    try:
-        plan = select_ports(plan, devices)
-    except DiscoveryError:
-        # The plan has other names for the ports, or none.
-        plan = select_ports(plan)
-    findings, assumed = compare(survey, plan)
+    compared = survey
+    if devices:
+        compared = select_ports(survey, devices)
+        # The plan may have other names for the ports, or none.
+        with suppress(DiscoveryError):
+            plan = select_ports(plan, devices)
+    findings, assumed = compare(compared, plan)
     return replace(
         survey,
         warnings=(*survey.warnings, *(f"{file}: {warning}" for warning in (*plan.warnings, *assumed))),

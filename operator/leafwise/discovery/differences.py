@@ -6,12 +6,14 @@ domain, ports by name where both name them alike, and switches by name or else b
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from leafwise.api.fabric import MAX_MESSAGE_LENGTH, Finding
 from leafwise.discovery.cables import CableSurvey, HostCable, SwitchCable
 from leafwise.discovery.rails import position
+from leafwise.discovery.selection import select_ports
 from leafwise.fabric.audit import port_finding
 from leafwise.fabric.names import natural_key, without_domain
 
@@ -25,6 +27,7 @@ class Differences(NamedTuple):
 
 
 def compare(found: CableSurvey, plan: CableSurvey) -> Differences:
+    found, plan = _without_other_networks(found, plan), _without_other_networks(plan, found)
     actual, listed = _by_host(found), _by_host(plan)
     host_names = _same_names(listed, actual)
     planned = {host_names.get(host, host): cables for host, cables in listed.items()}
@@ -59,6 +62,13 @@ def compare(found: CableSurvey, plan: CableSurvey) -> Differences:
     return Differences(findings, warnings)
 
 
+def _without_other_networks(survey: CableSurvey, other: CableSurvey) -> CableSurvey:
+    """A plan often has the management switch, which no dump shows. One that both sides have is compared."""
+    common = {c.switch for c in survey.host_cables} - {c.switch for c in select_ports(survey).host_cables}
+    foreign = common - _same_names(_switches(survey), _switches(other)).keys()
+    return replace(survey, cables=tuple(cable for cable in survey.cables if cable.switch not in foreign))
+
+
 def _by_host(survey: CableSurvey) -> Hosts:
     hosts: Hosts = defaultdict(list)
     for cable in survey.host_cables:
@@ -77,7 +87,7 @@ def _same_names(planned: Iterable[str], found: Iterable[str]) -> dict[str, str]:
     for side, names in enumerate((planned, found)):
         for name in names:
             short_names[without_domain(name.lower())][side].append(name)
-    same = {}
+    same: dict[str, str] = {}
     for short, (in_plan, in_fabric) in short_names.items():
         exact = {name.lower(): name for name in in_fabric}
         same |= {name: exact[name.lower()] for name in in_plan if name.lower() in exact}

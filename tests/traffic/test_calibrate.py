@@ -2,11 +2,14 @@
 
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner, Result
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
 from leafwise.api.traffic import Performance
@@ -51,6 +54,9 @@ FORMS = {
     "an old release": log("{size} {count} float sum {result} 2e-07 {result} 2e-07"),
     "unchecked": log("{size} {count} bfloat16 sum -1 {result} N/A {result} N/A"),
     "more columns": log(ROW + "  RING SIMPLE 16"),
+    "per-iteration times": log(ROW.replace("{result}   0", "{result}   0  1.50  9.25  9.25  3.10")),
+    "per-iteration, unchecked": log(ROW.replace("{result}   0", "{result} N/A  1.50  9.25  9.25  3.10")),
+    "timestamps": log(ROW + "  2026-01-02 03:04:05"),
     "debug lines": log(ROW + "\nhost:7:7 [0] NCCL INFO Channel 00/02 : 0 1"),
     "two runs": log() + log(),
     "Windows": log().replace("\n", "\r\n"),
@@ -74,6 +80,48 @@ def test_a_fabric_with_the_fit_predicts_the_log() -> None:
         )
 
 
+def measured(nodes: int, seconds: Callable[[int], float], powers: range = range(3, 34)) -> str:
+    """A log of eight ranks a node, whose times need not follow the model."""
+    rows = []
+    for size in (2**power for power in powers):
+        algbw = size / seconds(size) / 1e9
+        result = f"{seconds(size) * 1e6:.2f} {algbw:.2f} {algbw * (2 - 2 / (8 * nodes)):.2f}"
+        rows.append(ROW.format(size=size, count=size // 4, result=result))
+    return "\n".join(rows)
+
+
+def slow_in_the_middle(nodes: int, gbps: float, slowness: float) -> Callable[[int], float]:
+    """As on large gangs, where NCCL's low-latency protocols carry the middle sizes at a part of the rate."""
+    per_byte = (2 - 2 / (8 * nodes)) * 8 / (gbps * 1e9)
+    return lambda size: 80e-6 + per_byte * max(size, slowness * min(size, 2**25))
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.sampled_from([4, 16, 32, 64]), st.integers(100, 3200), st.integers(1, 12))
+def test_the_rate_is_that_of_the_largest_sizes(nodes: int, gbps: int, slowness: int) -> None:
+    result = calibrate(measured(nodes, slow_in_the_middle(nodes, gbps, slowness)), "--nodes", str(nodes))
+    assert yaml.safe_load(result.stdout)["spec"]["performance"]["nodeGbps"] == approx(gbps, rel=0.1)
+
+
+def test_one_slow_run_at_the_largest_size_does_not_set_the_rate() -> None:
+    steady = slow_in_the_middle(16, 800, 1)
+    result = calibrate(measured(16, lambda size: steady(size) * (3 if size == 2**33 else 1)), "--nodes", "16")
+    assert yaml.safe_load(result.stdout)["spec"]["performance"]["nodeGbps"] == approx(800, rel=0.1)
+
+
+WARNINGS = {
+    "the fit is poor": measured(16, slow_in_the_middle(16, 800, 8)),
+    "has not levelled off": measured(16, lambda size: 200e-6 + size / 200e9, range(3, 29)),
+}
+
+
+@pytest.mark.parametrize("words", WARNINGS)
+def test_a_doubtful_fit_comes_with_a_warning(words: str) -> None:
+    result = calibrate(WARNINGS[words], "--nodes", "16")
+    assert result.exit_code == 0 and words in result.stderr
+    assert calibrate(log()).stderr == ""
+
+
 def test_a_size_has_no_say_in_its_own_prediction() -> None:
     samples = list(read_log(log()).samples)
     before = held_out(samples, 2, 2)
@@ -91,6 +139,8 @@ BAD = {
     "line 3: the test got wrong values": (log(ROW[:-1] + "17"), []),
     "line 18: this result is cut short": (log()[:-45], []),
     "line 3: this result is cut short or garbled": (log().replace(".", ","), []),
+    "line 1: its times are the CPU's": ("#  size  count  type  redop  root  cputime  algbw\n" + log(), []),
+    "line 12: 3000 us does not agree": (log().replace(log().split("\n")[11].split()[5], "3000.00"), []),
     "runs of different sizes": (log() + log(per_node=8), []),
     "a fit needs 6 message sizes": (log(powers=range(30, 33)), []),
     "small enough": (log(powers=range(24, 33)), []),

@@ -10,7 +10,7 @@ from leafwise.api.base import Json
 from leafwise.api.traffic import Performance
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.sources import read_argument
-from leafwise.traffic.fitting import LARGE_BYTES, HeldOut, check_range, fit, held_out
+from leafwise.traffic.fitting import LARGE_BYTES, HeldOut, check_range, doubts, fit, held_out
 from leafwise.traffic.nccl_log import Log, LogError, read_log
 from leafwise.traffic.transports import BYTES_PER_GIGABIT
 
@@ -46,15 +46,16 @@ def command(file: str, nodes: int | None, output: str) -> None:
         raise click.ClickException(str(error)) from None
     try:
         log = read_log(source.text)
-        report = _report(log, _node_count(log, nodes))
+        report, warnings = _report(log, _node_count(log, nodes))
     except LogError as error:
         raise click.ClickException(f"{source.name}: {error}") from None
     if report["nodes"] == 2 and log.ranks > 2:
-        click.echo(
-            "Warning: on two nodes NCCL may run a tree, which overstates nodeGbps for larger gangs by up to "
-            f"{2 - 2 / log.ranks:.1f} times. Use three or more nodes, or NCCL_ALGO=Ring.",
-            err=True,
+        warnings.append(
+            "on two nodes NCCL may run a tree, which overstates nodeGbps for larger gangs by up to "
+            f"{2 - 2 / log.ranks:.1f} times. Use three or more nodes, or NCCL_ALGO=Ring."
         )
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)
     click.echo(json.dumps(report, indent=2) if output == "json" else _patch(report))
 
 
@@ -71,7 +72,8 @@ def _node_count(log: Log, given: int | None) -> int:
     return nodes
 
 
-def _report(log: Log, nodes: int) -> Json:
+def _report(log: Log, nodes: int) -> tuple[Json, list[str]]:
+    """What is printed, and the warnings about it."""
     check_range(log.samples)
     fitted, tests = fit(log.samples, nodes, log.ranks), held_out(log.samples, nodes, log.ranks)
     gbps, hop = (float(f"{x:.4g}") for x in (fitted.node_rate / BYTES_PER_GIGABIT, fitted.hop_seconds * 1e6))
@@ -79,7 +81,7 @@ def _report(log: Log, nodes: int) -> Json:
         performance = Performance(node_gbps=gbps, hop_microseconds=hop)
     except ValidationError:
         raise LogError(f"the fit gives {gbps:g} Gb/s and {hop:g} us a hop, which cannot be right") from None
-    return {
+    report = {
         "performance": performance.to_json(),
         "nodes": nodes,
         "ranks": log.ranks,
@@ -90,6 +92,7 @@ def _report(log: Log, nodes: int) -> Json:
             for size, measured, predicted in tests
         ],
     }
+    return report, doubts(log.samples, fitted, tests)
 
 
 def _errors(tests: list[HeldOut]) -> Json:

@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leafwise.api.traffic import Collective
+from leafwise.traffic.collectives import ring_factor
 from leafwise.traffic.nccl_log import LogError, Sample
 from leafwise.traffic.timing import Unhindered
 
 LEAST_SIZES = 6
 LARGE_BYTES = 64 * 2**20
 """From here on, a message is of the size that training sends."""
+POOR_MEDIAN_ERROR = 0.2
+POOR_LARGE_ERROR = 0.3
+"""For the worst of the large sizes."""
+MOST_EXTRAPOLATION = 1.25
+"""How far the fitted rate may be above the measured one without a warning."""
 
 
 class HeldOut(NamedTuple):
@@ -43,18 +49,28 @@ def check_range(samples: Sequence[Sample]) -> None:
     raise LogError(f"{problem}: run with -b 8 -e 8G -f 2")
 
 
-def fit(samples: Sequence[Sample], nodes: int, ranks: int) -> Unhindered:
-    """It minimises the absolute error of log time, so that every size counts alike and a spike little.
+def bandwidth_sample(samples: Sequence[Sample]) -> Sample:
+    """The largest size that runs about as fast as any of the last few: one slow run must not set the rate."""
+    largest = [sample for sample in samples if 8 * sample.size >= samples[-1].size]
+    best = max(size / seconds for size, seconds in largest)
+    return max(sample for sample in largest if sample.size / sample.seconds >= 0.97 * best)
 
-    The bytes that pass in one hop's latency set the curve's shape, and are searched for. The scale follows.
+
+def fit(samples: Sequence[Sample], nodes: int, ranks: int) -> Unhindered:
+    """The curve passes through the size that shows the bandwidth best, and the other sizes set the latency.
+
+    Most sizes are too small to show the bandwidth, and on large gangs the middle ones run far below it, so a
+    fit in which all count alike gives a fraction of the true rate. The bytes that pass in one hop's latency
+    set the curve's shape. They are chosen to minimise the absolute error of log time, in which a spike counts
+    little.
     """
+    anchor = bandwidth_sample(samples)
 
     def scaled(log_bytes_per_hop: float) -> tuple[float, Unhindered]:
         shape = Unhindered(nodes, ranks, 2**log_bytes_per_hop, 1)
-        gaps = [math.log(seconds / predict(shape, size)) for size, seconds in samples]
-        middle = statistics.median(gaps)
-        hop = math.exp(middle)
-        return sum(abs(gap - middle) for gap in gaps), Unhindered(nodes, ranks, shape.node_rate / hop, hop)
+        hop = anchor.seconds / predict(shape, anchor.size)
+        error = sum(abs(math.log(seconds / (hop * predict(shape, size)))) for size, seconds in samples)
+        return error, Unhindered(nodes, ranks, shape.node_rate / hop, hop)
 
     best = 20.0
     for step in (1, 1 / 16, 1 / 256):
@@ -69,3 +85,24 @@ def held_out(samples: Sequence[Sample], nodes: int, ranks: int) -> list[HeldOut]
         HeldOut(size, seconds, predict(fits[index % 2], size))
         for index, (size, seconds) in enumerate(samples)
     ]
+
+
+def doubts(samples: Sequence[Sample], fitted: Unhindered, tests: Sequence[HeldOut]) -> list[str]:
+    """The reasons not to trust a fit, for a person."""
+    found = []
+    median = statistics.median(test.error for test in tests)
+    worst = max((test for test in tests if test.size >= LARGE_BYTES), key=lambda test: test.error)
+    if median > POOR_MEDIAN_ERROR or worst.error > POOR_LARGE_ERROR:
+        found.append(
+            f"the fit is poor: its median error is {median:.0%}, and it is {worst.error:.0%} out at "
+            f"{worst.size / 2**20:,.0f} MiB. nodeGbps follows the largest sizes, so predictions for smaller "
+            "messages are rough."
+        )
+    size, seconds = bandwidth_sample(samples)
+    measured_rate = ring_factor(Collective.ALL_REDUCE, fitted.ranks) * size / seconds
+    if fitted.node_rate > MOST_EXTRAPOLATION * measured_rate:
+        found.append(
+            f"the rate has not levelled off by {size / 2**20:,.0f} MiB, so nodeGbps is extrapolated to "
+            f"{fitted.node_rate / measured_rate:.1f} times what was measured. Run with a larger -e."
+        )
+    return found

@@ -8,15 +8,16 @@ MAX_ROWS = 2000
 _LONGEST_LINE = 1000
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]?\d+)?"
-_RESULT = rf"\s+({_NUMBER})\s+({_NUMBER})\s+({_NUMBER})"
+_FIGURE = re.compile(_NUMBER)
 _START = r"(?<![\w.,])(\d{1,15})\s+\d+\s+(?:[a-z]*(?:int|float)\w*|half|double|char|fp?8\w+)\s"
 _ROW_START = re.compile(_START)
-# Older releases print no root column. The check between the two results is a count, an error or N/A.
+# Older releases print no root column. The check after a result is a count, an error or N/A.
 _ROW = re.compile(
     rf"{_START}\s*(?:([a-z]+)\s+)?(?:(-1|\d+)\s+(?={_NUMBER}\s+{_NUMBER}\s+\d+\.\d))?"
-    rf"({_NUMBER})\s+({_NUMBER})\s+({_NUMBER})\s+(\S+)(?:{_RESULT}\s+(\S+))?(?!\S)"
+    rf"({_NUMBER})\s+({_NUMBER})\s+({_NUMBER})\s+(\S+)(.*)"
 )
 _RANK = re.compile(r"#\s+Rank\s+(\d{1,9})\s.*?\bon\s+(\S+)\s+device\b")
+_CPU_TIME = re.compile(r"\bcputime\s+algbw\b")
 _PROGRAM = re.compile(r"Collective test starting: (\w+)")
 
 
@@ -44,11 +45,14 @@ def read_log(text: str) -> Log:
     rates: list[tuple[float, float, int]] = []
     for number, line in enumerate(text.split("\n"), start=1):
         line = line[:_LONGEST_LINE]
-        if (program := _PROGRAM.search(line)) and not program[1].startswith("all_reduce"):
+        program, rank, row = _PROGRAM.search(line), _RANK.search(line), _ROW.search(line)
+        if program and not program[1].startswith("all_reduce"):
             raise LogError(f"line {number}: this is {program[1]}; run all_reduce_perf")
-        if rank := _RANK.search(line):
+        if _CPU_TIME.search(line):
+            raise LogError(f"line {number}: its times are the CPU's, not the collective's; run without -C 1")
+        if rank:
             hosts[int(rank[1])] = rank[2]
-        elif row := _ROW.search(line):
+        elif row:
             size, seconds, algbw, busbw = _read_row(number, row)
             if size:
                 times[size] = min(seconds, times.get(size, seconds))
@@ -66,7 +70,8 @@ def read_log(text: str) -> Log:
 
 
 def _read_row(number: int, row: re.Match[str]) -> tuple[int, float, float, float]:
-    size, operation, root, time, algbw, busbw, wrong, second_time, _, _, second_wrong = row.groups()
+    size, operation, root, time, algbw, busbw, wrong, rest = row.groups()
+    second_time, second_wrong = _in_place_result(int(size), rest.split())
     if operation in (None, "none") or root not in (None, "-1"):
         raise LogError(f"line {number}: this is not an all-reduce; run all_reduce_perf")
     if any(count and count.isdecimal() and count.strip("0") for count in (wrong, second_wrong)):
@@ -74,7 +79,35 @@ def _read_row(number: int, row: re.Match[str]) -> tuple[int, float, float, float
     seconds = min(float(time), float(second_time or time)) / 1e6
     if int(size) and not 0 < seconds < 1e6:
         raise LogError(f"line {number}: {seconds * 1e6:g} is not a time in microseconds")
+    if int(size) and not _gives_rate(int(size), float(time), float(algbw)):
+        raise LogError(
+            f"line {number}: {float(time):g} us does not agree with {algbw} GB/s for {size} bytes, "
+            "so these are not the columns of all_reduce_perf"
+        )
     return int(size), seconds, float(algbw), float(busbw)
+
+
+def _in_place_result(size: int, words: list[str]) -> tuple[str, str]:
+    """The time and the check of a row's second result, or "" for both.
+
+    Options such as -I 1 put columns of their own before it, so it is known by its arithmetic, not its place.
+    """
+    for time, algbw, busbw, check in zip(words, words[1:], words[2:], words[3:], strict=False):
+        if not all(map(_FIGURE.fullmatch, (time, algbw, busbw))):
+            continue
+        if _gives_rate(size, float(time), float(algbw)) and _is_all_reduce(float(algbw), float(busbw)):
+            return time, check
+    return "", ""
+
+
+def _is_all_reduce(algbw: float, busbw: float) -> bool:
+    """Its busbw is between one and two times its algbw, give or take their rounding."""
+    return algbw - 0.011 <= busbw <= 2 * algbw + 0.021
+
+
+def _gives_rate(size: int, microseconds: float, algbw: float) -> bool:
+    """algbw is the size over the time, to two places. A long time is printed with only two digits."""
+    return microseconds > 0 and abs(size / microseconds / 1000 - algbw) <= 0.011 + 0.06 * algbw
 
 
 def _ranks_and_nodes(rates: list[tuple[float, float, int]], hosts: dict[int, str]) -> tuple[int, int | None]:
@@ -87,7 +120,7 @@ def _ranks_and_nodes(rates: list[tuple[float, float, int]], hosts: dict[int, str
     def agrees(algbw: float, busbw: float, factor: float) -> bool:
         return abs(busbw - algbw * factor) <= 0.031  # Both are rounded to two places.
 
-    if its_busbw < fastest - 0.011 or its_busbw > 2 * fastest + 0.021:
+    if not _is_all_reduce(fastest, its_busbw):
         raise LogError(
             f"line {line}: busbw is {factor:.2f} x algbw, so this is no all-reduce of 2 or more ranks"
         )

@@ -59,3 +59,44 @@ def test_a_bad_row_is_named(tmp_path, rows, message):
 def test_an_unknown_header_says_what_is_needed(tmp_path):
     with pytest.raises(SimulationError, match="sacct -aXP"):
         read(tmp_path, "JobID JobName State\n1 x COMPLETED\n")
+
+
+PUBLIC_NAMES = {
+    "Helios and Acme": (
+        "job_id,gpu_num,submit_time,start_time,end_time,duration\nj,16,5,7,99,60",
+        Job(5, 60, 16),
+    ),
+    "Tiresias": ("job_id,num_gpu,submit_time,iterations,duration\n1,16,5,9,60", Job(5, 60, 16)),
+    "Alibaba 2023": ("num_gpu,creation_time,deletion_time,scheduled_time\n16,5,67,7\n1,6,9,", Job(5, 60, 16)),
+    "Alibaba's spot jobs": ("gpu_request,worker_num,submit_time,duration\n8.0,2,5,60", Job(5, 60, 16)),
+    "shares of a GPU": ("gpu_request,worker_num,submit_time,duration\n0.5,3,5,60", Job(5, 60, 2)),
+    "a spreadsheet": ("Submit Time,Run-Time (s),GPU count\n5,60,16", Job(5, 60, 16)),
+    "an ID with a dot": ("JobID,submit,duration,gpus\nrun.1,5,60,16", Job(5, 60, 16)),
+    "a step of a job": ("JobID,submit,duration,gpus\n7,5,60,16\n7.batch,5,60,16", Job(5, 60, 16)),
+    "sacct with no Elapsed": (
+        "Submit|Start|End|ReqTRES\n2026-01-01T00:00:00|2026-01-01T00:09:00|2026-01-01T00:10:00|gres/gpu=16\n"
+        "2026-01-01T00:00:00|None|Unknown|gres/gpu=1",
+        Job(NEW_YEAR, 60, 16),
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "job"), PUBLIC_NAMES.values(), ids=PUBLIC_NAMES)
+def test_the_usual_names_of_columns(tmp_path, text, job):
+    assert read(tmp_path, text).jobs == [job]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "Jobs\nsubmit_time,duration,cards\n0,1,2",
+            r"line 2 has no column for gpus \(such as gpus, num_gpus",
+        ),
+        ("gpus,start_time\n1,2", "no column for submit .* or for duration"),
+        ("submit,start,end,gpus\n0,9,5,1", "line 2: end is '5', and must be a time after the start"),
+    ],
+)
+def test_a_refusal_names_what_is_missing(tmp_path, text, message):
+    with pytest.raises(SimulationError, match=message):
+        read(tmp_path, text)

@@ -1,30 +1,66 @@
-"""Job traces: the Philly CSV, `sacct` output, and Leafwise's own CSV. The header tells which it is."""
+"""Job traces: `sacct` output, Leafwise's own CSV and the public traces. The header tells which it is."""
 
 import csv
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from leafwise.discovery.cables import DiscoveryError
+from leafwise.discovery.delimited import plain
 from leafwise.discovery.sources import InputFile, read_file
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.workload import MOST_JOBS, Job
 
 T = TypeVar("T")
 
+# Where a header has several names for one column, the first here is taken.
 _NAMES = {
-    "submit": ("submit", "timestamp"),
-    "duration": ("duration", "elapsedraw", "elapsed"),
-    "gpus": ("gpus", "num_gpus", "alloctres", "reqtres"),
+    "submit": (
+        "submit",
+        "submit_time",
+        "submitted_time",
+        "submission_time",
+        "time_submit",
+        "arrival_time",
+        "creation_time",
+        "timestamp",
+    ),
+    "duration": (
+        "duration",
+        "elapsedraw",
+        "elapsed",
+        "run_time",
+        "duration_s",
+        "duration_seconds",
+        "run_time_s",
+    ),
+    "gpus": (
+        "gpus",
+        "num_gpus",
+        "alloctres",
+        "reqtres",
+        "gpu_num",
+        "num_gpu",
+        "gpu_count",
+        "n_gpus",
+        "gpu_request",
+    ),
+    "start": ("start", "start_time", "time_start", "scheduled_time"),
+    "end": ("end", "end_time", "time_end", "finish_time", "deletion_time"),
+    "workers": ("worker_num",),
     "preemptible": ("preemptible",),
     "collective": ("collective",),
     "id": ("jobid", "jobidraw"),
 }
 _REQUIRED = ("submit", "duration", "gpus")
+_NO_TIME = ("", "none", "unknown", "nan", "null")
 _MOST_LINES_ABOVE_HEADER = 20
+_LONGEST_HEADER = 20_000
+_A_MOMENT = "seconds, or a time such as 2026-01-31T09:00:00"
 _ELAPSED = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)")
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=(\d+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
@@ -40,7 +76,8 @@ class Trace(NamedTuple):
 class _Row(NamedTuple):
     place: str
     cells: Mapping[str, str]
-    from_slurm: bool
+    gpus_heading: str
+    """In its plain form. It tells how the GPUs are counted."""
 
     def read(self, column: str, parse: Callable[[str], T], expected: str) -> T:
         text = self.cells.get(column, "")
@@ -59,12 +96,23 @@ def read_trace(path: Path) -> Trace:
         raise SimulationError(str(error)) from None
     if source.text.count("\n") > MOST_JOBS:
         raise SimulationError(f"{source.name} has more than the limit of {MOST_JOBS:,} lines")
-    # A step such as 123.batch repeats its job.
-    listed = [_job(row) for row in _rows(source) if "." not in row.cells.get("id", "")]
+    listed = [_job(row) for row in _without_steps(_rows(source))]
     jobs = [job for job in listed if job.gpus and job.duration]
     if not jobs:
         raise SimulationError(f"{source.name} has no job that ran on a GPU")
     return Trace(jobs, len(listed) - len(jobs))
+
+
+def _without_steps(rows: Iterable[_Row]) -> Iterator[_Row]:
+    """A Slurm step such as 123.batch repeats its job. Elsewhere a dot may just be part of an ID."""
+    seen = set()
+    for row in rows:
+        job, dot, _ = row.cells.get("id", "").partition(".")
+        if not dot:
+            seen.add(job)
+        elif job in seen or "tres" in row.gpus_heading:
+            continue
+        yield row
 
 
 def _rows(source: InputFile) -> Iterator[_Row]:
@@ -79,50 +127,83 @@ def _rows(source: InputFile) -> Iterator[_Row]:
     )
     try:
         header = next(reader)
-        from_slurm = "tres" in header[columns["gpus"]].lower()
+        gpus_heading = plain(header[columns["gpus"]])
+        last_needed = max(columns[name] for name in (*_REQUIRED, "start", "end") if name in columns)
         for cells in reader:
             if not "".join(cells).strip() or cells[0].startswith("#") or cells == header:
                 continue
             place = f"{source.name}, line {above + reader.line_num}"
-            if len(cells) <= max(columns[name] for name in _REQUIRED) or any(cells[len(header) :]):
+            if len(cells) <= last_needed or any(cells[len(header) :]):
                 raise SimulationError(f"{place}: {len(cells)} fields, where the header has {len(header)}")
             yield _Row(
                 place,
                 {name: cells[at].strip() for name, at in columns.items() if at < len(cells)},
-                from_slurm,
+                gpus_heading,
             )
     except csv.Error as error:
         raise SimulationError(f"{source.name}, line {above + reader.line_num}: {error}") from None
 
 
 def _header(name: str, lines: list[str]) -> tuple[int, str, dict[str, int]]:
+    """How many lines are above it, its delimiter, and the index of each column."""
+    closest, missing = "", list(_REQUIRED)
     for index, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER)):
         for delimiter in "|,;\t":
-            cells = [cell.strip(" \"'").lower().replace(" ", "_") for cell in line.split(delimiter)]
-            columns = {
-                column: found[0]
-                for column, names in _NAMES.items()
-                if (found := [cells.index(each) for each in names if each in cells])
-            }
-            if all(column in columns for column in _REQUIRED):
+            columns = _columns([plain(cell) for cell in line[:_LONGEST_HEADER].split(delimiter)])
+            present = columns.keys() | ({"duration"} if columns.keys() >= {"start", "end"} else set())
+            lacking = [column for column in _REQUIRED if column not in present]
+            if not lacking:
                 return index, delimiter, columns
+            if len(lacking) < len(missing):
+                closest, missing = f", line {index + 1}", lacking
+    wanted = " or for ".join(f"{column} (such as {', '.join(_NAMES[column][:4])})" for column in missing)
     raise SimulationError(
-        f"{name} has no header with the columns submit, duration and gpus. For Slurm, give the output of "
+        f"{name}{closest} has no column for {wanted}. For Slurm, give the output of "
         "`sacct -aXP -o JobID,Submit,Elapsed,AllocTRES`"
     )
 
 
+def _columns(headings: list[str]) -> dict[str, int]:
+    columns = {}
+    for column, names in _NAMES.items():
+        found = [headings.index(name) for name in map(plain, names) if name in headings]
+        if found and not (column in ("start", "end") and "duration" in columns):
+            columns[column] = found[0]
+    return columns
+
+
 def _job(row: _Row) -> Job:
     return Job(
-        row.read("submit", _moment, "seconds, or a time such as 2026-01-31T09:00:00"),
-        row.read("duration", _seconds, "seconds, or [DAYS-]HH:MM:SS"),
-        row.read("gpus", _allocated_gpus if row.from_slurm else _count, "a whole number"),
+        row.read("submit", _moment, _A_MOMENT),
+        _duration(row),
+        _gpus(row),
         row.read("preemptible", lambda text: _BOOLEANS[text.lower()] if text else None, "true or false"),
         row.read("collective", lambda text: _ALL_TO_ALL[text.lower()], "AllReduce or AllToAll"),
     )
 
 
-def _number(text: str) -> float:
+def _duration(row: _Row) -> float:
+    """0 for a job that has not both started and ended."""
+    if "duration" in row.cells:
+        return row.read("duration", _seconds, "seconds, or [DAYS-]HH:MM:SS")
+    if row.cells["start"].lower() in _NO_TIME or row.cells["end"].lower() in _NO_TIME:
+        return 0
+    start = row.read("start", _moment, _A_MOMENT)
+    return row.read("end", lambda text: _number(_moment(text) - start), "a time after the start")
+
+
+def _gpus(row: _Row) -> int:
+    if "tres" in row.gpus_heading:
+        return row.read("gpus", _allocated_gpus, "a whole number")
+    if row.gpus_heading == "gpurequest" and "workers" in row.cells:
+        # Alibaba gives each worker's request, which may be a share of a GPU.
+        return math.ceil(
+            row.read("gpus", _number, "a number") * row.read("workers", _count, "a whole number")
+        )
+    return row.read("gpus", _count, "a whole number")
+
+
+def _number(text: str | float) -> float:
     number = float(text)
     if not 0 <= number < 1e12:
         raise ValueError(text)

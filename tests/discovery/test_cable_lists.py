@@ -107,6 +107,12 @@ ROLES = {
     "a switch whose ports are eth": (ENDS + "leaf1,eth1,x,eth1\n", {"x": "leaf1"}),
     "a host named after its leaf": (ENDS + "leaf1-gpu1,eth1,leaf1,swp1\n", {"leaf1-gpu1": "leaf1"}),
     "a breakout cable": (ENDS + 'p,swp1,"x,y","eth1,eth1"\n', {"x": "p", "y": "p"}),
+    "words that only look like a panel or power": (
+        "A Device,A Port,A Type,B Device,B Port\n"
+        "dispatch1,frontend,PowerEdge,leaf1,swp1\ngpu1,frontend,,leaf1,swp2\n",
+        {"dispatch1": "leaf1", "gpu1": "leaf1"},
+    ),
+    "a prompt after the graph": ("graph { x:eth0 -- p:swp1 }\nme@login:~$ ls --all", {"x": "p"}),
     "by a column": ("Device A,Role A,Device B,Role B\np,Leaf switch,x,GPU server\n", {"x": "p"}),
     "by function": ('graph { x [function="host"] p [function="leaf"] p:1 -- x:1 }', {"x": "p"}),
     "by descriptions": (
@@ -134,6 +140,12 @@ def test_where_nothing_shows_the_hosts_the_user_says() -> None:
     assert "no device matches z; the plan has p, x, y" in error_of(discover("--hosts=z", stdin=text))
     assert "guessed that 1 device(s) are each a switch: y" in discover(stdin=text.replace("x", "gpu")).stderr
     assert "--hosts is for a list of cables" in error_of(discover("--hosts=n*", stdin=CABLE_LIST))
+
+
+def test_a_host_whose_ports_are_named_like_a_switchs_is_no_spine() -> None:
+    rows = "gpu1,Ethernet1,leaf1,Ethernet1\n"
+    assert leaves_from(discover(stdin=ENDS + rows)) == {"gpu1": "leaf1"}
+    assert "gpu1" in leaves_from(discover(stdin=ENDS + rows + "x,eth0,leaf1,Ethernet2\n"))
 
 
 BAD = {

@@ -110,3 +110,13 @@ def test_a_real_swap_stays_with_its_neighbours() -> None:
     assert swapped.group == neighbour.group
     assert len(graph.groups) == 8
     assert len({each.spine for each in graph.attachments.values()}) == 1
+
+
+@pytest.mark.parametrize(
+    "listing",
+    ["node/gpu-001\n", "Our nodes\nName  Status\ngpu-001  Ready\n", "STATUS  NAME\nReady  gpu-001\n"],
+)
+def test_a_listing_of_nodes_is_read_from_its_heading_on(tmp_path: Path, listing: str) -> None:
+    (tmp_path / "nodes").write_text(listing)
+    warnings = discover("--nodes", str(tmp_path / "nodes")).stderr
+    assert warnings == "Warning: HostWithoutNode: 3 in all: gpu-[002-004]\n"

@@ -95,3 +95,12 @@ def test_ordinary_aliases_and_json_escapes_are_read() -> None:
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "labels": labels}, "again": labels}
     assert read_manifests(InputFile("f", yaml.safe_dump(pod)))[0].raw == pod
     assert read_manifests(InputFile("f", json.dumps(pod | {"note": "🚀"})))[0].kind == "Pod"
+
+
+def test_an_accent_is_the_same_composed_or_not() -> None:
+    assert leaves_from(discover(stdin="host,switch\nn1,\u00e9\nn2,e\u0301\n")) == {"n1": "é", "n2": "é"}
+
+
+def test_a_markdown_fence_is_passed_over() -> None:
+    text = "```yaml\n- topology: t\n  block:\n    blocks: [{block: a, nodes: n1}]\n```\n"
+    assert leaves_from(discover(stdin=text)) == {"n1": "a"}

@@ -195,6 +195,7 @@ def test_a_manifest_loads_like_its_source(tmp_path: Path) -> None:
     for text, message in {
         "kind: Fabric\nspec: {discovery: {agent: {}}}": "discovers it in a cluster",
         "kind: Fabric\nspec: {wiring: [{nodes: n}]}": "spec.wiring.0.leaves",
+        "kind: Fabric\nspec: {wiring: [{nodes: n, leaves: [a], rail: [x]}]}": "field spec.wiring.0.rail",
         "kind: Fabric\nspec: [": "not valid YAML",
     }.items():
         path.write_text(text)

@@ -94,6 +94,7 @@ def test_the_usual_names_of_columns(tmp_path, text, job):
             r"line 2 has no column for gpus \(such as gpus, num_gpus",
         ),
         ("gpus,start_time\n1,2", "no column for submit .* or for duration"),
+        ("submit;duration;gpus\n0;7.200;1", "line 2: duration is '7.200', which could be 7200 or 7.2"),
         ("submit,start,end,gpus\n0,9,5,1", "line 2: end is '5', and must be a time after the start"),
     ],
 )

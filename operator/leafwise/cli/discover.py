@@ -190,11 +190,23 @@ def _against_plan(survey: CableSurvey, file: str, plan: CableSurvey, devices: tu
     )
 
 
-def _unmatched(graph: FabricGraph, listing: InputFile) -> list[str]:
+def _node_names(listing: InputFile) -> list[str]:
     """The listing is kubectl's table, or what `-o name` gives."""
-    words = (line.split()[0].removeprefix("node/") for _, line in listing.lines() if line)
-    nodes = [word for word in words if word != "NAME"]
-    if odd := [node for node in nodes if not hostlist.HOST_NAME.fullmatch(node) or len(node) > 253]:
+    rows = [line.split() for _, line in listing.lines() if line]
+    column = 0
+    for index, row in enumerate(rows):
+        headings = [word.upper() for word in row]
+        if "NAME" in headings:
+            column = headings.index("NAME")
+            rows = [each for each in rows[index:] if each != row]
+            break
+    return [row[column].removeprefix("node/") for row in rows if len(row) > column]
+
+
+def _unmatched(graph: FabricGraph, listing: InputFile) -> list[str]:
+    nodes = _node_names(listing)
+    odd = [node for node in nodes if not hostlist.HOST_NAME.fullmatch(node) or len(node) > 253]
+    if odd:
         raise DiscoveryError(f"{listing.name}: {odd[0][:64]!r} is no Node; use `kubectl get nodes -o name`")
     match = match_nodes(graph.among(nodes), nodes)
     lists = {"HostWithoutNode": match.hosts_without_node, "NodeWithoutHost": match.nodes_without_host}

@@ -32,9 +32,11 @@ _SIDES = (
 )
 _DEVICE = ("device", "device name", "host", "hostname", "node", "parent")
 _PORT = ("port", "port name", "interface", "termination")
-_NOT_DATA = re.compile(r"power|console|serial|mgmt|management", re.IGNORECASE)
-_PANEL_PORT = re.compile(r"(dcim\W*)?(front|rear)", re.IGNORECASE)
-_PANEL = re.compile(r"patch|panel|^pp[-_ ]?[0-9]", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(dcim\W*)?(power|console( ?server)?) ?(port|outlet|feed)?|serial|mgmt|management", re.IGNORECASE
+)
+_PANEL_PORT = re.compile(r"(dcim\W*)?(front|rear)(port|\b|[0-9_])(?!end)", re.IGNORECASE)
+_PANEL = re.compile(r"(?<![a-z])(patch|panel)|^pp[-_ ]?[0-9]", re.IGNORECASE)
 _OUT_OF_USE = {"decommissioning", "disabled", "disconnected"}
 
 
@@ -133,7 +135,7 @@ def _links(source: InputFile, columns: Columns, left_out: LeftOut) -> Iterator[L
             continue
         delimited.check_width(place, cells, header, needed)
         types = [_cell(cells, side.port_type) for side in (layout.near, layout.far)]
-        if any(map(_NOT_DATA.search, (*types, _cell(cells, cable_type)))):
+        if any(map(_NOT_DATA.fullmatch, (*types, _cell(cells, cable_type)))):
             left_out.add("for management, power or a console", place)
         elif any(_is_panel(cells, side) for side in (layout.near, layout.far)):
             left_out.add("to a patch panel, which is not traced (export the interface connections)", place)

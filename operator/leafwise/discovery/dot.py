@@ -72,11 +72,10 @@ class _Graph:
                 self._advance()
             else:
                 links += self._statement()
-        for token in self._tokens:
-            if token.mark == "--":
-                raise DiscoveryError(
-                    f"{self._source.name}: line {token.line} has a cable after the graph's end"
-                )
+        # What follows is usually a shell prompt. Edges and another brace mean that one came too early.
+        edge = next((token for token in self._tokens if token.mark == "--"), None)
+        if edge and any(token.mark == "}" for token in self._tokens):
+            raise DiscoveryError(f"{self._source.name}: line {edge.line} has a cable after the graph's end")
         return [Link(self._with_role(near), self._with_role(far), place) for near, far, place in links]
 
     def _with_role(self, end: End) -> End:

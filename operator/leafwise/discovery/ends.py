@@ -73,13 +73,13 @@ def survey(
             raise DiscoveryError(f"no device matches {', '.join(hosts)}; the plan has {_some(ends)}")
     else:
         roles = _roles(ends, _only_near(links) if host_first else set())
+        guessed = {name: role_by_name(name) or SWITCH for name in ends if name not in roles}
+        roles |= guessed
         if links and HOST not in roles.values():
             raise DiscoveryError(
                 f"{links[0].place}: no name of a device or a port shows which of {_some(ends)} are hosts: "
                 "name them with --hosts PATTERN"
             )
-        guessed = {name: role_by_name(name) or SWITCH for name in ends if name not in roles}
-        roles |= guessed
         for role in DeviceRole:
             names = [name for name in guessed if guessed[name] is role]
             if names:
@@ -193,7 +193,7 @@ def _infer(ends: Mapping[str, list[tuple[End, End]]], roles: Roles) -> None:
             # Ports tell nothing until both roles have shown theirs.
             if len(alike) != 1 and both_known:
                 alike = {role for end, _ in ends[name] for role in by_port[name_pattern(end.port)]}
-            if len(alike) == 1:
+            if len(alike) == 1 and role_by_name(name) in (None, *alike):
                 roles[name] = next(iter(alike))
 
 

@@ -1,5 +1,6 @@
 """A Fabric from any file: a manifest, or anything that ``leafwise discover`` reads."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -46,15 +47,32 @@ def _from_manifest(source: InputFile) -> tuple[str, FabricSpec]:
         if isinstance(name, list | dict):
             raise DiscoveryError(f"{source.name}: metadata.name must be text")
         try:
-            fabrics.append((str(name or "compute"), FabricSpec.model_validate(fabric.get("spec"))))
+            spec = FabricSpec.model_validate(fabric.get("spec"))
         except ValidationError as error:
             raise DiscoveryError(f"{source.name}: {first_problem(error)}") from None
+        unknown = next(_unknown_fields(fabric["spec"], spec.model_dump(by_alias=True), "spec"), None)
+        if unknown:
+            raise DiscoveryError(f"{source.name}: unknown field {unknown[:200]}")
+        fabrics.append((str(name or "compute"), spec))
     if not fabrics:
         raise DiscoveryError(f"{source.name} has no object of kind Fabric")
     name, spec = min(fabrics, key=lambda fabric: fabric[1].role != "Compute")
     if spec.discovery:
         raise DiscoveryError(f"{source.name}: Fabric {name} has no wiring: it discovers it in a cluster")
     return name, spec
+
+
+def _unknown_fields(given: object, known: object, path: str) -> Iterator[str]:
+    """The model ignores them, so a misspelt `switches` would give a fabric with no spines."""
+    if isinstance(given, dict) and isinstance(known, dict):
+        for key, value in given.items():
+            if key in known:
+                yield from _unknown_fields(value, known[key], f"{path}.{key}")
+            else:
+                yield f"{path}.{key}"
+    elif isinstance(given, list) and isinstance(known, list | tuple):
+        for index, pair in enumerate(zip(given, known, strict=False)):
+            yield from _unknown_fields(*pair, f"{path}.{index}")
 
 
 def _fabric_objects(source: InputFile) -> list[Json]:

@@ -7,6 +7,7 @@ import gzip
 import io
 import re
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]*\x07|[()][0-9A-B]|[=>])")
 # Joined files have one in the middle. The second form is how Windows-1252 shows it.
 _BYTE_ORDER_MARK = re.compile("\ufeff|\xef\xbb\xbf")
+_MARKDOWN_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_NOT_ASCII = re.compile(r".?[^\x00-\x7f]{1,256}")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -74,7 +77,7 @@ def read_stream(name: str, stream: BinaryIO) -> InputFile:
         raise DiscoveryError(f"{name} is binary, not text")
     _check_line_count(name, max(text.count("\n"), text.count("\r") // 2))
     text = re.sub(r"\r+\n?", "\n", text).replace("\xa0", " ")
-    text = _BYTE_ORDER_MARK.sub("", text)
+    text = _composed(_MARKDOWN_FENCE.sub("", _BYTE_ORDER_MARK.sub("", text)))
     if not text.strip():
         raise DiscoveryError(f"{name} is empty")
     _check_line_count(name, text.count("\n"))
@@ -90,6 +93,13 @@ def _gunzip(name: str, data: bytes) -> bytes:
         raise DiscoveryError(f"{name} is truncated: its gzip stream ends early") from None
     except (OSError, zlib.error) as error:
         raise DiscoveryError(f"{name} is a damaged gzip file: {error}") from None
+
+
+def _composed(text: str) -> str:
+    """Unicode has two forms of an accent. It goes piece by piece, as a long run takes quadratic time."""
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 
 def _check_line_count(name: str, lines: int) -> None:

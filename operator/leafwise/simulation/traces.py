@@ -61,6 +61,7 @@ _NO_TIME = ("", "none", "unknown", "nan", "null")
 _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 20_000
 _A_MOMENT = "seconds, or a time such as 2026-01-31T09:00:00"
+_GROUPED_DIGITS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _ELAPSED = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)")
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=(\d+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
@@ -135,13 +136,22 @@ def _rows(source: InputFile) -> Iterator[_Row]:
             place = f"{source.name}, line {above + reader.line_num}"
             if len(cells) <= last_needed or any(cells[len(header) :]):
                 raise SimulationError(f"{place}: {len(cells)} fields, where the header has {len(header)}")
-            yield _Row(
-                place,
-                {name: cells[at].strip() for name, at in columns.items() if at < len(cells)},
-                gpus_heading,
-            )
+            named = {name: cells[at].strip() for name, at in columns.items() if at < len(cells)}
+            if delimiter == ";":
+                _check_no_grouped_digits(place, named)
+            yield _Row(place, named, gpus_heading)
     except csv.Error as error:
         raise SimulationError(f"{source.name}, line {above + reader.line_num}: {error}") from None
+
+
+def _check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
+    """Spreadsheets that separate cells with semicolons also put a point between the thousands."""
+    for column, text in cells.items():
+        if column != "id" and _GROUPED_DIGITS.fullmatch(text):
+            raise SimulationError(
+                f"{place}: {column} is {text!r}, which could be {text.replace('.', '')} or {float(text):g}: "
+                "save the numbers with no separator for thousands, or the file with commas between its cells"
+            )
 
 
 def _header(name: str, lines: list[str]) -> tuple[int, str, dict[str, int]]:

@@ -113,6 +113,8 @@ ROLES = {
         {"dispatch1": "leaf1", "gpu1": "leaf1"},
     ),
     "a prompt after the graph": ("graph { x:eth0 -- p:swp1 }\nme@login:~$ ls --all", {"x": "p"}),
+    "an adapter that its host never named": (ENDS + "localhost HCA-1,1,p,1\nx HCA-1,1,p,2\n", {"x": "p"}),
+    "with and without a domain": (ENDS + "x,eth0,p,swp1\nX.dc,eth1,P.dc,swp2\n", {"X.dc": "P.dc P.dc"}),
     "by a column": ("Device A,Role A,Device B,Role B\np,Leaf switch,x,GPU server\n", {"x": "p"}),
     "by function": ('graph { x [function="host"] p [function="leaf"] p:1 -- x:1 }', {"x": "p"}),
     "by descriptions": (

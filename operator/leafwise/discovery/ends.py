@@ -26,6 +26,7 @@ _SERVICE_PORT = re.compile(
     r"(mgmt|management|bmc|ipmi|idrac|ilo|oob|fxp|psu|power|pwr|outlet|console|serial|ttys)(?![a-z])",
     re.IGNORECASE,
 )
+_LOCALHOST = re.compile(r"localhost([. ]|$)", re.IGNORECASE)
 _PORT_NUMBER = re.compile(r"(?:port ?)?([0-9]{1,4})", re.IGNORECASE)
 
 
@@ -106,8 +107,7 @@ def _only_near(links: Sequence[Link]) -> set[str]:
 
 def _distinct(listed: Iterable[Link], left_out: LeftOut) -> list[Link]:
     """The data cables, each once, with one spelling for each device."""
-    links: dict[frozenset[tuple[str, str]], Link] = {}
-    spellings: dict[str, str] = {}
+    data: list[Link] = []
     for link in listed:
         if max(map(len, (*link.near[:2], *link.far[:2]))) > MAX_NAME_LENGTH:
             raise DiscoveryError(f"{link.place} has a name of over {MAX_NAME_LENGTH} characters")
@@ -116,17 +116,30 @@ def _distinct(listed: Iterable[Link], left_out: LeftOut) -> list[Link]:
             continue
         near, far = _normalised(link.near), _normalised(link.far)
         if near is None or far is None:
-            left_out.add("whose device has only a factory description", link.place)
+            left_out.add("whose device has only a factory description or `localhost` for a name", link.place)
         elif _SERVICE_PORT.match(near.port) or _SERVICE_PORT.match(far.port):
             left_out.add("for management, power or a console", link.place)
         else:
-            near, far = (
-                end._replace(device=spellings.setdefault(end.device.casefold(), end.device))
-                for end in (near, far)
-            )
-            key = frozenset((end.device, end.port.lower()) for end in (near, far))
-            links.setdefault(key, Link(near, far, link.place))
+            data.append(Link(near, far, link.place))
+    spellings = _spellings([end.device for link in data for end in (link.near, link.far)])
+    links: dict[frozenset[tuple[str, str]], Link] = {}
+    for link in data:
+        near, far = (end._replace(device=spellings[end.device]) for end in (link.near, link.far))
+        key = frozenset((end.device, end.port.lower()) for end in (near, far))
+        links.setdefault(key, Link(near, far, link.place))
     return list(links.values())
+
+
+def _spellings(names: Sequence[str]) -> dict[str, str]:
+    """The first spelling of each name, with its domain if it has just one. Two would split the device."""
+    first: dict[str, str] = {}
+    qualified: dict[str, set[str]] = defaultdict(set)
+    for name in names:
+        spelling = first.setdefault(name.casefold(), name)
+        if without_domain(name) != name:
+            qualified[without_domain(name).casefold()].add(spelling)
+    first |= {short: min(whole) for short, whole in qualified.items() if len(whole) == 1}
+    return {name: first[name.casefold()] for name in names}
 
 
 def _normalised(end: End) -> End | None:
@@ -136,7 +149,7 @@ def _normalised(end: End) -> End | None:
     """
     device, port, role = end
     name = infiniband.switch_name(device)
-    if not name or infiniband.is_aggregation_node(device):
+    if not name or infiniband.is_aggregation_node(device) or _LOCALHOST.match(device):
         return None
     if device.upper().startswith("MF") and ";" in device:
         return End(name, port, SWITCH)

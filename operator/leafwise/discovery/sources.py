@@ -77,7 +77,10 @@ def read_stream(name: str, stream: BinaryIO) -> InputFile:
         raise DiscoveryError(f"{name} is binary, not text")
     _check_line_count(name, max(text.count("\n"), text.count("\r") // 2))
     text = re.sub(r"\r+\n?", "\n", text).replace("\xa0", " ")
-    text = _composed(_MARKDOWN_FENCE.sub("", _BYTE_ORDER_MARK.sub("", text)))
+    if not text.isascii():
+        text = _composed(_BYTE_ORDER_MARK.sub("", text))
+    if "```" in text:
+        text = _MARKDOWN_FENCE.sub("", text)
     if not text.strip():
         raise DiscoveryError(f"{name} is empty")
     _check_line_count(name, text.count("\n"))
@@ -97,8 +100,6 @@ def _gunzip(name: str, data: bytes) -> bytes:
 
 def _composed(text: str) -> str:
     """Unicode has two forms of an accent. It goes piece by piece, as a long run takes quadratic time."""
-    if text.isascii():
-        return text
     return _NOT_ASCII.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 

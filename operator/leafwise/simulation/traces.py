@@ -156,7 +156,7 @@ def _check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
 
 def _header(name: str, lines: list[str]) -> tuple[int, str, dict[str, int]]:
     """How many lines are above it, its delimiter, and the index of each column."""
-    closest, missing = "", list(_REQUIRED)
+    closest, missing = " has no header, and so", list(_REQUIRED)
     for index, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER)):
         for delimiter in "|,;\t":
             columns = _columns([plain(cell) for cell in line[:_LONGEST_HEADER].split(delimiter)])
@@ -165,10 +165,10 @@ def _header(name: str, lines: list[str]) -> tuple[int, str, dict[str, int]]:
             if not lacking:
                 return index, delimiter, columns
             if len(lacking) < len(missing):
-                closest, missing = f", line {index + 1}", lacking
+                closest, missing = f", line {index + 1} has", lacking
     wanted = " or for ".join(f"{column} (such as {', '.join(_NAMES[column][:4])})" for column in missing)
     raise SimulationError(
-        f"{name}{closest} has no column for {wanted}. For Slurm, give the output of "
+        f"{name}{closest} no column for {wanted}. For Slurm, give the output of "
         "`sacct -aXP -o JobID,Submit,Elapsed,AllocTRES`"
     )
 

@@ -43,13 +43,11 @@ def busy_cluster():
     cluster.apply([job("InferenceJob", f"chat-{n}", 4, **serving) for n in range(4)])
     cluster.apply([job("TrainingJob", f"job-{n}", 8, workers=size) for n, size in enumerate(sizes)])
     cluster.add_fabric("compute", rail_optimised(250, 20, 8, 10), 8)
-    first = Report(cluster.reader.view())
-    cache, cluster_state = first.context.cache, first.context.ledger.cluster_state
-    for pod in list(cache.pods):
-        cache.pods.remove(pod)
+    first = Report(cluster.reader.refresh())
+    cache, cluster_state = first.cache, first.cache.state
     for name, nodes in first.plan.starts.items():
         work = first.works[name]
-        cluster_state.set_allocations(name, work.demand.allocations(nodes))
+        cluster_state.set_allocations(("started", name), work.demand.allocations(nodes))
         (cache.training_jobs if work.kind == "TrainingJob" else cache.inference_jobs).remove(work.job)
     return cluster.reader
 
@@ -116,9 +114,9 @@ def browse(report, document, folder):
 
 def main():
     reader = busy_cluster()
-    reader.view()
+    reader.refresh()
     with timed("the plan and the overview"):
-        report = Report(reader.view())
+        report = Report(reader.refresh())
         document = orjson.dumps(overview(report))
     waiting = sorted(
         (work for work in report.works.values() if work.wait), key=lambda work: work.demand.queue_order

@@ -3,16 +3,16 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from leafwise.cluster.membership import membership
-from leafwise.controllers.adopted.kinds import KINDS, forms_gang, of_size
-from leafwise.controllers.adopted.lifecycle import placement_key
-from leafwise.controllers.adopted.lineup import line_up
-from leafwise.controllers.adopted.wishes import Unplaceable, read_wishes
 
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.network import Role
 from leafwise.api.training import Level
+from leafwise.integrations.labelled import LabelledGang, of_size
+from leafwise.integrations.registry import integration_of, ref_of
 from leafwise.records.pods import Pod
+from leafwise.workload.annotations import read_options
+from leafwise.workload.model import Unplaceable
+from leafwise.workload.ranks import assign_ranks
 from tests.adopted.builders import (
     CLASS,
     job,
@@ -47,11 +47,11 @@ def of_job_set(name, part, number, index, **fields):
     return record(name, labels, **fields)
 
 
-def drawn(seats):
+def drawn(ranks):
     """A pod's name, `?` for one that is awaited, `>` for one that comes later, `-` for no pod at all."""
     return " ".join(
-        seat.pod.name if seat.pod else "-" if not seat.needed else ">" if seat.later else "?"
-        for seat in seats
+        rank.pod.name if rank.pod else "-" if not rank.needed else ">" if rank.later else "?"
+        for rank in ranks
     )
 
 
@@ -76,18 +76,23 @@ def drawn(seats):
         ({CLASS: "latency"}, ("StatefulSet", "db"), "StatefulSet ns/db", False),
         ({"pod-template-hash": "5d"}, ("ReplicaSet", "chat-5d"), "Deployment ns/chat", False),
         ({"leafwise.dev/training-job": "own"}, ("Job", "own-1"), "TrainingJob ns/own", False),
+        ({}, ("TrainingJob", "own"), "Pod ns/p", True),
         ({"leafwise.dev/training-job": "own"}, None, "Pod ns/p", True),
     ],
 )
 def test_membership(labels, owner, work, is_gang):
     pod = record("p", labels, owner)
-    member = membership(pod)
-    assert (member.ref, forms_gang(member.kind, pod)) == (work, is_gang)
+    ref = ref_of(pod)
+    kind = integration_of(ref.kind)
+    assert (ref, isinstance(kind, LabelledGang) and kind.forms_gang(pod.labels)) == (work, is_gang)
 
 
 def test_gang_names_that_differ_have_placements_that_differ():
     gangs = ("a-b", "a_b", "A.b", "a.b")
-    names = {placement_key(membership(record("p", {"leafwise.dev/gang": gang})))[1] for gang in gangs}
+    names = {
+        integration_of("Gang").placement_key(ref_of(record("p", {"leafwise.dev/gang": gang})))[1]
+        for gang in gangs
+    }
     assert len(names) == len(gangs)
     assert all(name.startswith("gang.a-b") for name in names)
 
@@ -115,7 +120,7 @@ def mpi_worker(number, label):
 A, B = replicated_job("a", 1, PODS), replicated_job("b", 2, PODS)
 TORCH = workload("PyTorchJob", "torch", pytorchReplicaSpecs=replica_specs(Worker=(2, PODS), Master=(1, PODS)))
 LEADER = record("leader", {LWS + "worker-index": "0"})
-LINE_UPS = {
+RANKINGS = {
     "a Job, by index": (job("j", 3), [indexed("x", 2), indexed("y", 0)], "y ? x"),
     "a Job with no indexes": (job("j", 2), [record("x")], "x ?"),
     "a finished rank is not awaited": (
@@ -184,19 +189,21 @@ LINE_UPS = {
 }
 
 
-@pytest.mark.parametrize(("owner", "pods", "expected"), LINE_UPS.values(), ids=LINE_UPS)
-def test_line_up(owner, pods, expected):
-    assert drawn(line_up(KINDS[owner["kind"]].roster(owner, pods), pods, ())) == expected
+@pytest.mark.parametrize(("owner", "pods", "expected"), RANKINGS.values(), ids=RANKINGS)
+def test_assign_ranks(owner, pods, expected):
+    assert drawn(assign_ranks(integration_of(owner["kind"]).roster(owner, pods), pods, ())) == expected
 
 
 def test_a_vast_job_set_is_not_spelt_out():
-    roster = KINDS["JobSet"].roster(job_set(A | {"replicas": 2**31 - 1}, B | {"replicas": 2**31 - 1}), [])
-    assert len(roster.parts) == MAX_GANG_SIZE + 1
+    roster = integration_of("JobSet").roster(
+        job_set(A | {"replicas": 2**31 - 1}, B | {"replicas": 2**31 - 1}), []
+    )
+    assert len(roster.pod_sets) == MAX_GANG_SIZE + 1
 
 
 def test_a_pod_with_no_index_keeps_the_rank_of_its_node():
     pods = [record("new"), record("old", node="n3")]
-    assert drawn(line_up(of_size(3), pods, ("n1", "n2", "n3"))) == "new ? old"
+    assert drawn(assign_ranks(of_size(3), pods, ("n1", "n2", "n3"))) == "new ? old"
 
 
 @settings(derandomize=True, deadline=None)
@@ -204,28 +211,28 @@ def test_a_pod_with_no_index_keeps_the_rank_of_its_node():
     st.integers(1, 5),
     st.lists(st.tuples(st.integers(-1, 6), st.sampled_from(["Pending", "Failed", "Succeeded"])), max_size=8),
 )
-def test_live_pods_get_one_seat_each_while_there_are_any(size, members):
+def test_live_pods_get_one_rank_each_while_there_are_any(size, members):
     pods = [indexed(f"p{number}", index, phase=phase) for number, (index, phase) in enumerate(members)]
-    seats = line_up(of_size(size), pods, ())
-    seated = [seat.pod.name for seat in seats if seat.pod]
+    ranks = assign_ranks(of_size(size), pods, ())
+    ranked = [rank.pod.name for rank in ranks if rank.pod]
     live = {pod.name for pod in pods if pod.active}
-    assert [seat.rank for seat in seats] == list(range(size))
-    assert set(seated) <= live
-    assert len(set(seated)) == len(seated) == min(size, len(live))
+    assert [rank.number for rank in ranks] == list(range(size))
+    assert set(ranked) <= live
+    assert len(set(ranked)) == len(ranked) == min(size, len(live))
 
 
 def marks(stated="auto", **notes):
     return {CLASS: stated}, {f"leafwise.dev/{key.replace('_', '-')}": text for key, text in notes.items()}
 
 
-def test_wishes_are_pooled():
+def test_options_are_pooled():
     first = marks(gang_size=" 4", required_topology="spine", network_roles="Compute, storage")
-    wishes = read_wishes(
+    options = read_options(
         [first, marks("bulk", gang_size="4", rails="1,0", segment_size="2", preemptible="True")]
     )
-    assert (wishes.stated_class, wishes.gang_size, wishes.required) == ("bulk", 4, Level.SPINE)
-    assert (wishes.segment_size, wishes.preemptible) == (2, True)
-    assert (wishes.network.roles, wishes.network.rails) == ((Role.COMPUTE, Role.STORAGE), (0, 1))
+    assert (options.stated_class, options.gang_size, options.required) == ("bulk", 4, Level.SPINE)
+    assert (options.segment_size, options.preemptible) == (2, True)
+    assert (options.network.roles, options.network.rails) == ((Role.COMPUTE, Role.STORAGE), (0, 1))
 
 
 @pytest.mark.parametrize(
@@ -243,12 +250,24 @@ def test_wishes_are_pooled():
         ([marks(rails="999")], "InvalidAnnotation", "rail numbers"),
         ([marks(network_roles="0")], "InvalidAnnotation", "Compute"),
         ([marks(network_roles="Storage", rails="0")], "InvalidAnnotation", "needs the role Compute"),
+        ([marks(segment_level="NVLinkDomain")], "InvalidAnnotation", "needs leafwise.dev/segment-size"),
+        ([marks(segment_size="2", segment_level="Spine")], "InvalidAnnotation", "Leaf or NVLinkDomain"),
+        ([marks(max_runtime_seconds="9" * 12)], "InvalidAnnotation", "a number from 1 to 2147483647"),
+        *(
+            ([marks(bytes_per_step=text)], "InvalidAnnotation", "28Gi")
+            for text in ("0", "1e900000", "NaN", "x")
+        ),
+        ([marks(collective="ring")], "InvalidAnnotation", "AllReduce or AllGather"),
+        *(
+            ([marks(slo_latency=text)], "InvalidAnnotation", "200ms")
+            for text in ("200", "0s", "9" * 400 + "h")
+        ),
         ([marks(preemptible="yes")], "InvalidAnnotation", "true or false"),
     ],
 )
-def test_wishes_that_make_no_sense(members, reason, words):
+def test_options_that_make_no_sense(members, reason, words):
     with pytest.raises(Unplaceable) as refusal:
-        read_wishes(members)
-    assert refusal.value.wait.reason == reason
-    assert words in refusal.value.wait.message
-    assert len(refusal.value.wait.message) < 200
+        read_options(members)
+    assert refusal.value.pending.reason == reason
+    assert words in refusal.value.pending.message
+    assert len(refusal.value.pending.message) < 200

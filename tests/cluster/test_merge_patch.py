@@ -1,6 +1,6 @@
 import pytest
 
-from leafwise.cluster.client import merge_patch
+from leafwise.records.patches import merge_patch
 
 
 @pytest.mark.parametrize(

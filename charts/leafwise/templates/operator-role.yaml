@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch, patch]
-  # patch: pin and release. create: only as a dry run, to see what admission adds to a template.
+  # patch: pin and ungate. create: only as a dry run, to see what admission adds to a template.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete, create]
@@ -21,10 +21,17 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, resourcequotas]
     verbs: [list, watch]
+  # A changed LimitRange outdates a dry run, and a PriorityClass stands in for one that has no answer yet.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  # The condition that says why an adopted pod waits.
+  # The condition that says why a labelled pod waits.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -32,7 +39,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
-  # get: the size of an adopted gang. patch: suspending it for a moment takes its pods back at no cost in retries.
+  # get: the size of a labelled gang. patch: suspending it for a moment takes its pods back at no cost in retries.
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
     verbs: [get, patch]

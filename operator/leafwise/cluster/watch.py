@@ -113,7 +113,7 @@ class Watch(Generic[R]):
         self._was_cut_off, self._failed_at = True, time.monotonic()
 
     def _has_gone_back(self) -> bool:
-        """After etcd is restored from a backup, a watch from a version that is now in the future is silent."""
+        """Whether etcd was restored from a backup. A watch from a version in the future hears nothing."""
         page = self._client.request("GET", self.store.resource.path(), query={"limit": "1"})
         return int(page["metadata"]["resourceVersion"]) < int(self._version or 0)
 

@@ -73,7 +73,7 @@ class Leadership:
         logger.info("Leading, in term %d", term.number)
 
     def _touch(self, pod: Pod) -> list[Result]:
-        """The patch that ungates a pod names its version, so after this one of the last leader's cannot land."""
+        """Changes a gated pod's version, so that no patch that the last leader prepared for it can land."""
         body = {"metadata": {"annotations": {names.TERM_STAMP: str(self._loop.reconciler.term)}}}
         try:
             return self._server.perform(Patch(PODS, pod.key, body))

@@ -21,7 +21,7 @@ from leafwise.records.placements import Placement
 from leafwise.records.resources import PLACEMENTS, PODS
 from leafwise.workload import actions
 from leafwise.workload.step import step
-from leafwise.workload.transitions import Decision, Step
+from leafwise.workload.transitions import Step
 
 # How long a change of a Placement is sent again for, before it is decided afresh.
 _UNSAVED_SECONDS = 30
@@ -52,7 +52,7 @@ class Reconciler:
             if tracked.unsaved:
                 continue
             try:
-                steps.append((tracked, step(tracked.assessment, self._decision(tracked, result), now)))
+                steps.append((tracked, step(tracked.assessment, self._scheduler.decision_for(tracked), now)))
             except Exception as error:
                 self._observer.set_aside(tracked, "moved on", error)
                 self._wake(tracked.ref, now + 1)
@@ -65,21 +65,6 @@ class Reconciler:
         unnominated = (gang.ref for gang in self._scheduler.inputs.gangs if gang.nominated)
         refs = (*result.starts, *result.nominations, *unnominated, *result.evictions)
         return [WorkloadRef.of(ref).with_variant(0) for ref in refs]
-
-    def _decision(self, tracked: Tracked, result: SchedulingResult) -> Decision:
-        demand, ref = tracked.assessment.demand, tracked.ref
-        if demand.services:
-            return Decision(replicas=result.starts)
-        eviction = result.evictions.get(ref)
-        if demand.gang is None:
-            return Decision(eviction=eviction)
-        nominated = result.nominations.get(ref, ())
-        if demand.unconfirmed:
-            if nominated:
-                self._scheduler.resolver.hurry(ref)
-            return Decision(eviction=eviction)
-        is_news = nominated != demand.gang.nominated
-        return Decision(result.starts.get(ref, ()), nominated if is_news else None, eviction)
 
     def _apply(self, tracked: Tracked, result: Step) -> None:
         self._wake(tracked.ref, result.wake_at)

@@ -60,6 +60,7 @@ class Resolver:
         post: Post,
         clock: Callable[[], float],
         reread_seconds: float = REREAD_SECONDS,
+        make_pool: Callable[[str, int, int], FairPool] = FairPool,
     ) -> None:
         """`look_up` blocks, and is called on other threads."""
         self._look_up = look_up
@@ -67,7 +68,7 @@ class Resolver:
         self._clock = clock
         self._reread_seconds = reread_seconds
         # Dry runs wait for other people's webhooks, so they have threads of their own.
-        self._dry_runs, self._reads = FairPool("dry-run", 8, 32), FairPool("read", 8, 16)
+        self._dry_runs, self._reads = make_pool("dry-run", 8, 32), make_pool("read", 8, 16)
         self._entries: dict[Hashable, _Entry] = {}
         self._asked: dict[WorkloadRef, set[_Entry]] = defaultdict(set)
         self._due = WorkQueue[Hashable]()
@@ -86,7 +87,7 @@ class Resolver:
         self.keep(ref, set())
 
     def hurry(self, ref: WorkloadRef) -> None:
-        """Moves a workload's look-ups ahead of the others of its namespace, as it could start but for them."""
+        """Moves a workload's look-ups to the front, because it could start but for them."""
         for entry in self._asked.get(ref, ()):
             if entry.under_way:
                 self._pool(entry).hurry(entry.query.namespace, entry)

@@ -28,6 +28,7 @@ from leafwise.placement.demands import (
 from leafwise.placement.planner import plan, run_cycle
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.workload.demand import Sender
+from leafwise.workload.transitions import Decision
 
 
 class Scheduler:
@@ -81,7 +82,21 @@ class Scheduler:
             except Exception as error:
                 self._set_culprit_aside(error)
         self._stop_avoiding()
+        for ref in self.result.nominations:
+            self.resolver.hurry(WorkloadRef.of(ref))
         return True
+
+    def decision_for(self, tracked: Tracked) -> Decision:
+        """What the last plan says of a workload. Nothing is started or recorded on an unconfirmed demand."""
+        demand, ref, result = tracked.assessment.demand, tracked.ref, self.result
+        if demand.services:
+            return Decision(replicas=result.starts)
+        eviction = result.evictions.get(ref)
+        if demand.gang is None or demand.unconfirmed:
+            return Decision(eviction=eviction)
+        nominated = result.nominations.get(ref, ())
+        is_news = nominated != demand.gang.nominated
+        return Decision(result.starts.get(ref, ()), nominated if is_news else None, eviction)
 
     def _state(self) -> tuple[Snapshot, SchedulingInput, Policy]:
         return self.cache.state.snapshot(), self.inputs, self.cache.rules.policy

@@ -103,8 +103,8 @@ def _parse(job: Object, has_webhook: bool) -> tuple[InferenceJobSpec, Json]:
 
 
 def _as_written(job: Object, spec: InferenceJobSpec, tried: Json, expected: Expectation) -> Json:
-    """Where the webhook was seen to add the gate the Deployment goes without, so that replicas can be replaced
-    while no operator runs."""
+    """The Deployment's template. Where the webhook was seen to add the gate it goes without, so that replicas
+    can be replaced while no operator runs."""
     gates = expected.pod.spec.get("schedulingGates", ()) if expected.pod else ()
     return tried if {"name": names.GATE} in gates else manifests.replica_template(job, spec)
 

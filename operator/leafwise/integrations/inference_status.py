@@ -86,7 +86,8 @@ def _reserved(spec: InferenceJobSpec, capacity: int) -> Condition:
         return Condition(
             "Reserved", True, "RoomKept", f"There is isolated room for {spec.reserved_replicas} replicas."
         )
-    text = f"There is isolated room for {capacity} of {spec.reserved_replicas} replicas. More is kept as jobs end."
+    text = f"There is isolated room for {capacity} of {spec.reserved_replicas} replicas."
+    text += " More is kept as jobs end."
     return Condition("Reserved", False, "RoomShort", text)
 
 

@@ -199,7 +199,7 @@ class _Reading:
         return InOrder((*self._missing_service(), CreateOwned(JOBS, body)))
 
     def _stop(self) -> list[Request]:
-        """The Job of a job that has failed for good stops its own pods, and stays for the failed one's log."""
+        """Deletes the Job. After a final failure that stops its own pods, and stays for their logs."""
         if self._batch_job is None or self._placement is None:
             return []
         spec = self._placement.spec

@@ -31,7 +31,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @lru_cache(maxsize=4096)
 def amount(resource: str, quantity: str | int | float) -> int:
-    """Millicores for CPU and whole units for the rest, rounded up. Raises ValueError for what is no quantity."""
+    """Millicores for CPU and whole units for the rest, rounded up. Raises ValueError."""
     is_cpu = resource.rpartition(".")[2] == "cpu"
     try:
         value: Decimal = parse_quantity(str(quantity))

@@ -118,7 +118,7 @@ def sender_of(seen: Observation, demand: Demand) -> Sender | None:
 
 
 def _of_finished(seen: Observation) -> dict[int, Allocation]:
-    """Workers end moments apart. The next gang gets a more compact place if their nodes are freed together."""
+    """The nodes of workers that have just ended. Freed together, they give the next gang a tighter place."""
     done = {
         pod.node: pod
         for pod in seen.workload.pods

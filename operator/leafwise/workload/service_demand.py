@@ -130,8 +130,8 @@ def _service(
 
 
 def _as_submitted(seen: Observation, around: Surroundings, pod: Pod) -> PodRequirements:
-    """A bound pod is kept without its selectors and tolerations, so to measure a reservation it is read again.
-    Until then it is taken to tolerate any taint."""
+    """A bound pod's whole requirements, to measure a reservation by. The cache keeps it without selectors and
+    tolerations, so it is read again, and until then is taken to tolerate any taint."""
     found = around.lookups.ask(ReadObject((PODS,), pod.namespace, pod.name), pod.uid).value
     if found is None:
         return pod.requirements._replace(tolerations=(Toleration(operator="Exists"),))

@@ -10,7 +10,7 @@ from leafwise.workload.annotations import Marks
 _PREFIX = "leafwise.dev/"
 _MOST_NAMED = 6
 _LABELS = (names.CLASS_LABEL, names.GANG_LABEL, names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL)
-_ANNOTATIONS = (
+ANNOTATIONS = (
     names.ROLES_ANNOTATION,
     names.RAILS_ANNOTATION,
     names.GANG_SIZE_ANNOTATION,
@@ -25,7 +25,7 @@ _ANNOTATIONS = (
     names.COMPUTE_ANNOTATION,
     names.SLO_LATENCY_ANNOTATION,
 )
-_SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(_ANNOTATIONS, "annotation")
+_SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(ANNOTATIONS, "annotation")
 
 
 def misspelt(members: Iterable[Marks]) -> str:

@@ -66,7 +66,7 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
 
 
 def _expires_at(assessment: Assessment) -> float:
-    """When the Placement of a gang with no pod left is given up. Its owner has until then to make new ones."""
+    """When the Placement of a gang with no pod left is given up. Until then new ones may come."""
     seen, workload = assessment.seen, assessment.seen.workload
     is_needed = workload.makes_pods or workload.upkeep or not workload.is_current or seen.state is ABORTING
     if seen.placement is None or is_needed:
@@ -188,7 +188,7 @@ def _aborting(assessment: Assessment, decision: Decision, now: float) -> Step:
 
 
 def _ended(assessment: Assessment, decision: Decision, now: float) -> Step:
-    """An owner that cannot be suspended goes on making pods. They wait until their runtime limit is raised."""
+    """An owner that cannot be suspended makes new pods, which wait until the runtime limit is raised."""
     seen = assessment.seen
     is_raised = seen.gated and seen.ranks and seen.runtime_left > 0 and not seen.workload.makes_pods
     return Step(save=changed(seen, now, state=WAITING, reason="", message="")) if is_raised else Step()

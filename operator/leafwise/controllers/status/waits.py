@@ -41,8 +41,8 @@ def _is_news(old: PendingReason, new: PendingReason) -> bool:
 
 
 def _has_moved_up(old: PendingReason, new: PendingReason) -> bool:
-    """Whether its position is enough better to be written. Small steps are skipped, or one start would rewrite
-    the status of every job in a long queue."""
+    """Whether its position is enough better to be written. Small steps are skipped, or one start would
+    rewrite the status of every job in a long queue."""
     if old.position is None or new.position is None:
         return old.position != new.position
     return (old.position - new.position) * _EXACT_POSITIONS >= old.position

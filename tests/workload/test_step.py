@@ -1,0 +1,330 @@
+"""One table of steps, run against every integration on a virtual clock."""
+
+from typing import NamedTuple
+
+import pytest
+
+from leafwise.api.ref import WorkloadRef
+from leafwise.integrations.registry import INTEGRATIONS
+from leafwise.records.objects import timestamp
+from tests.support.jobs import policy
+from tests.workload.kinds import GANGS, SERVICES
+from tests.workload.stage import NAMESPACE, START, Stage, described
+
+RIVAL = "TrainingJob other/rival"
+STOP = "the kind's own way of stopping"
+
+
+class Row(NamedTuple):
+    name: str
+    state: str | None
+    pods: str
+    """A letter for each rank, as for `Stage.pods`."""
+    then: str
+    """The step, as `described` gives it."""
+    after: float = 0
+    spec: dict = {}  # noqa: RUF012
+    """More fields of the Placement."""
+    limit: int | None = None
+    event: str = ""
+    """What else has happened, as the name of a function below."""
+
+
+def node_taken(stage):
+    stage.stranger("a1")
+
+
+def node_cordoned(stage):
+    stage.put_node("a1", unschedulable=True)
+
+
+def restart_into_errors(stage):
+    stage.restart()
+    stage.lookups = "fail"
+
+
+def bad_annotation(stage):
+    stage.pods("rp", {"leafwise.dev/gang-size": "many", "leafwise.dev/rails": "?"})
+
+
+def placement_deleted(stage):
+    stage.settle()
+    stage.cache.placements.remove(next(iter(stage.cache.placements)))
+
+
+def placement_deleted_while_down(stage):
+    placement_deleted(stage)
+    stage.restart()
+
+
+def outranked(stage):
+    stage.put(policy(preemption="LowerPriority"), namespace="")
+    stage.rival(priority=100)
+
+
+PREEMPTED = {"reason": "Preempted", "nodes": []}
+LATE = {"reason": "DeadlineExceeded", "aborts": 1}
+ROWS = [
+    Row("each pod goes to its rank's node", "Releasing", "gg", "ungate a1, ungate a2"),
+    Row("a new operator finishes ungating", "Releasing", "rg", "ungate a2"),
+    Row("pinned pods are waited for", "Releasing", "pp", "", after=59),
+    Row("a taken node stops the ungating", "Releasing", "gg", "Aborting NodeTaken", event="node_taken"),
+    Row("a pod is not left pinned in vain", "Releasing", "uu", "Aborting NodeTaken", event="node_cordoned"),
+    Row("bound whole", "Releasing", "rr", "Bound"),
+    Row("bound whole while no operator ran", "Releasing", "rr", "Bound", after=600),
+    Row("and its owner cannot be read", "Releasing", "rr", "Bound", after=600, event="restart_into_errors"),
+    Row("the deadline", "Releasing", "pp", "Aborting DeadlineExceeded", after=60),
+    Row("half bound at the deadline", "Releasing", "rp", "Aborting DeadlineExceeded", after=60),
+    Row("with a pod missing", "Releasing", "r-", "Aborting DeadlineExceeded", after=60),
+    Row(
+        "no error hides the deadline",
+        "Releasing",
+        "rp",
+        "Aborting DeadlineExceeded",
+        60,
+        event="restart_into_errors",
+    ),
+    Row("nor does a tenant", "Releasing", "rp", "Aborting DeadlineExceeded", 60, event="bad_annotation"),
+    Row("a deleted Placement keeps its deadline", "Releasing", "pp", "Releasing", event="placement_deleted"),
+    Row("a running gang is left alone", "Bound", "rr", "", after=10**6),
+    Row("also through errors", "Bound", "rr", "", event="restart_into_errors"),
+    Row("and without its Placement", "Bound", "rr", "Bound", event="placement_deleted_while_down"),
+    Row("within its runtime limit", "Bound", "rr", "", after=99, limit=100),
+    Row("at its runtime limit", "Bound", "rr", "Aborting RuntimeExceeded", after=100, limit=100),
+    Row("earlier attempts count", "Bound", "rr", "Aborting RuntimeExceeded", 40, {"runtimeSeconds": 60}, 100),
+    Row(
+        "an edit does not raise it",
+        "Bound",
+        "rr",
+        "Aborting RuntimeExceeded",
+        50,
+        {"maxRuntimeSeconds": 50},
+        100,
+    ),
+    Row("preemption", "Bound", "rr", "Aborting Preempted", event="outranked"),
+    Row("an abort takes the pods away", "Aborting", "pp", STOP, spec=LATE),
+    Row("an eviction too", "Aborting", "rr", STOP, after=10, spec=PREEMPTED, event="outranked"),
+]
+
+
+def staged(kind, row):
+    stage = Stage(kind)
+    stage.submit(limit=row.limit)
+    stage.pods(row.pods)
+    stage.placement(row.state, **row.spec)
+    stage.now += row.after
+    if row.event:
+        globals()[row.event](stage)
+    return stage
+
+
+def fits(kind, row):
+    """A gang of one pod cannot be half anything."""
+    return kind.size > 1 or len(set(row.pods)) == 1
+
+
+every_gang = pytest.mark.parametrize("kind", GANGS.values(), ids=GANGS)
+owned = {name: kind for name, kind in GANGS.items() if kind.owners(2, {"spec": {}})}
+every_gang_with_an_owner = pytest.mark.parametrize("kind", owned.values(), ids=owned)
+suspendable = {name: kind for name, kind in GANGS.items() if kind.stops_by.startswith("suspend")}
+every_suspendable = pytest.mark.parametrize("kind", suspendable.values(), ids=suspendable)
+every_service = pytest.mark.parametrize("kind", SERVICES.values(), ids=SERVICES)
+
+
+def test_every_integration_is_in_the_table():
+    tested = {WorkloadRef.of(kind.ref).kind for kind in (*GANGS.values(), *SERVICES.values())}
+    assert {each.kind for each in INTEGRATIONS} <= tested
+
+
+@pytest.mark.parametrize(
+    ("kind", "row"),
+    [
+        pytest.param(kind, row, id=f"{name}: {row.name}")
+        for name, kind in GANGS.items()
+        for row in ROWS
+        if fits(kind, row)
+    ],
+)
+def test_step(kind, row):
+    expected = kind.stops_by if row.then == STOP else row.then
+    assert described(staged(kind, row).step()) == (expected if kind.size > 1 else expected.partition(",")[0])
+
+
+def submitted(kind, **fields):
+    stage = Stage(kind)
+    stage.submit(**fields)
+    if not kind.ref.startswith("TrainingJob"):
+        stage.pods("gg")
+    return stage
+
+
+@every_gang
+def test_a_decision_is_stored_before_anything_follows_from_it(kind):
+    stage = submitted(kind, limit=100)
+    result = stage.step()
+    assert result.save.state == ("Reserved" if kind.ref.startswith("TrainingJob") else "Releasing")
+    assert (result.save.nodes, result.save.attempt, result.actions) == (stage.nodes, 1, ())
+    assert (result.save.deadline, result.save.max_runtime_seconds) == (timestamp(START + 60), 100)
+
+
+@every_gang
+def test_a_gang_that_does_not_fit_whole_gets_nothing(kind):
+    stage = submitted(kind)
+    stage.stranger("a1")
+    assert described(stage.step()) == ""
+    assert stage.scheduler.result.pending[kind.ref].reason == "InsufficientCapacity"
+
+
+def test_a_training_job_gets_its_pods_once_admitted_and_they_are_ungated_together():
+    stage = submitted(GANGS["TrainingJob"])
+    stage.placement("Reserved")
+    assert described(stage.step()) == "make Service, make Job"
+    stage.pods("g-")
+    assert described(stage.step()) == ""
+    stage.pods("gg")
+    assert described(stage.step()) == "Releasing"
+
+
+@every_gang
+def test_an_eviction_is_tried_first_and_only_as_a_dry_run_where_it_would_cost_a_retry(kind):
+    result = staged(kind, Row("", "Bound", "rr", "", event="outranked")).step()
+    assert (result.only_if.dry_run, result.save.nodes) == (kind.stops_by.startswith("suspend"), ())
+
+
+@every_suspendable
+def test_a_slow_controller_never_has_its_evicted_pods_deleted(kind):
+    stage = staged(kind, Row("", "Aborting", "rr", "", after=3600, spec=PREEMPTED))
+    stage.submit(suspended_by_us=True)
+    stage.restart()
+    assert described(stage.step()) == ""
+
+
+@every_suspendable
+def test_an_owner_is_resumed_only_when_its_pods_are_gone(kind):
+    stage = staged(kind, Row("", "Aborting", "tt", "", spec=PREEMPTED))
+    stage.submit(suspended_by_us=True)
+    stage.restart()
+    assert described(stage.step()) == ""
+    stage.pods("--")
+    assert described(stage.step()) == "Waiting Preempted"
+    stage.placement("Waiting", **PREEMPTED)
+    stage.now += 3600
+    assert described(stage.step()) == kind.stops_by.replace("suspend", "resume")
+
+
+@every_gang
+def test_a_gang_past_its_runtime_limit_ends_for_good(kind):
+    stage = staged(kind, Row("", "Aborting", "rr", "", spec={"reason": "RuntimeExceeded"}, limit=1))
+    assert described(stage.step()) == kind.stops_by.replace("suspend", "halt")
+    if kind.stops_by == "delete Pod":
+        stage.pods("--")
+        assert described(stage.step()) == "Ended RuntimeExceeded"
+
+
+@every_gang_with_an_owner
+@pytest.mark.parametrize("event", ["", "restart_into_errors"])
+@pytest.mark.parametrize(("state", "pods"), [("Releasing", "gg"), ("Aborting", "tt"), ("Waiting", "--")])
+def test_a_gang_that_is_starting_or_restarting_keeps_its_nodes(kind, state, pods, event):
+    stage = staged(kind, Row("", state, "gg", "", spec=LATE))
+    stage.pods("--")
+    stage.pods(pods)
+    if event:
+        restart_into_errors(stage)
+    stage.rival()
+    stage.settle()
+    result = stage.scheduler.result
+    assert RIVAL in result.pending and RIVAL not in result.nominations
+
+
+@every_gang_with_an_owner
+def test_a_gang_that_keeps_failing_to_bind_backs_off(kind):
+    stage = submitted(kind)
+    stage.placement("Waiting", reason="DeadlineExceeded", aborts=3)
+    stage.now += 9
+    assert described(stage.step()) == ""
+    stage.now += 1
+    assert stage.step().save.attempt == 2
+
+
+@every_gang_with_an_owner
+def test_the_head_of_the_queue_keeps_its_hold_through_errors(kind):
+    stage = submitted(kind)
+    stage.put(policy(holdAfterSeconds=0), namespace="")
+    stage.stranger("a1")
+    stage.placement("Waiting", nodes=[])
+    stage.rival()
+    restart_into_errors(stage)
+    for stage.now in (START + 2, START + 600):
+        assert described(stage.step(RIVAL)) == ""
+        assert stage.scheduler.result.pending[RIVAL].reason == "NodesHeld"
+
+
+@every_gang_with_an_owner
+def test_a_new_gang_whose_look_ups_fail_steps_aside(kind):
+    stage = submitted(kind)
+    stage.lookups = "fail"
+    stage.rival()
+    assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "")
+    stage.now += 5
+    assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "Reserved")
+    assert "etcd is busy" in stage.scheduler.observer.tracked[kind.ref].assessment.demand.held_back.message
+
+
+@pytest.mark.parametrize("name", ["TrainingJob", "StatefulSet"])
+def test_pods_that_are_still_to_be_made_must_fit_the_quota(name):
+    kind = GANGS[name]
+    in_order = kind._replace(owners=lambda *given: [_in_order(each) for each in kind.owners(*given)])
+    stage = submitted(in_order)
+    if name == "StatefulSet":
+        stage.pods("g-")
+    hard = {"requests.nvidia.com/gpu": 12}
+    used = {"requests.nvidia.com/gpu": 8 * len(stage.cache.pods)}
+    stage.put(
+        {
+            "kind": "ResourceQuota",
+            "metadata": {"name": "gpus"},
+            "spec": {"hard": hard},
+            "status": {"used": used},
+        }
+    )
+    assert described(stage.step()) == ""
+    assert f"ResourceQuota {NAMESPACE}/gpus" in stage.scheduler.result.pending[kind.ref].message
+
+
+def _in_order(owner):
+    owner["spec"].pop("podManagementPolicy", None)
+    return owner
+
+
+@every_service
+@pytest.mark.parametrize(
+    ("pods", "event", "then"),
+    [
+        ("gg", "", "ungate a1, ungate a2"),
+        ("rg", "", "ungate a2"),
+        ("gg", "node_taken", "ungate a2"),
+        ("gg", "restart_into_errors", "ungate a1, ungate a2"),
+        ("u-", "node_cordoned", "delete Pod"),
+    ],
+)
+def test_replica_step(kind, pods, event, then):
+    stage = Stage(kind, stated="latency")
+    stage.submit()
+    stage.deployment()
+    stage.pods(pods)
+    if event:
+        globals()[event](stage)
+    assert described(stage.step()) == then
+
+
+@pytest.mark.parametrize("trouble", ["fail", "exceeded quota: gpus"])
+def test_a_service_keeps_its_reservation_without_a_dry_run(trouble):
+    stage = Stage(SERVICES["InferenceJob"], stated="latency")
+    stage.submit()
+    stage.deployment()
+    stage.pods("r-")
+    stage.lookups, stage.dry_run_refusal = trouble, trouble
+    stage.rival()
+    for stage.now in (START, START + 600):
+        assert described(stage.step(RIVAL)) == ""
+        assert stage.scheduler.result.pending[RIVAL].reason == "RoomReserved"

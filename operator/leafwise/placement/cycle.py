@@ -1,4 +1,4 @@
-"""A plan in the making: the decisions so far, and the cluster as they would leave it."""
+"""The state of one scheduling cycle: the decisions so far, and the cluster as they would leave it."""
 
 import math
 from collections import Counter
@@ -26,6 +26,8 @@ from leafwise.placement.topology.nearness import NOWHERE, Near
 
 
 class CycleState:
+    """What the steps of a scheduling cycle share. Each adds to `result` and updates `snapshot`."""
+
     def __init__(
         self, snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, explain: bool
     ) -> None:
@@ -41,6 +43,7 @@ class CycleState:
 
     @property
     def snapshot(self) -> Snapshot:
+        """The cluster with every decision of this cycle applied."""
         if self._unapplied:
             self.snapshot = self._snapshot.changed(
                 allocation for allocations in self._unapplied for allocation in allocations()
@@ -52,7 +55,7 @@ class CycleState:
         self._snapshot, self._unapplied = snapshot, ()
 
     def fork(self) -> "CycleState":
-        """A copy to try something on, which can then be adopted or dropped."""
+        """A copy of this state for a trial placement, which can then be adopted or dropped."""
         trial = copy(self)
         trial.snapshot = self.snapshot
         trial.result = SchedulingResult(**{name: copy(part) for name, part in vars(self.result).items()})
@@ -65,6 +68,7 @@ class CycleState:
         self.disruptions_allowed = trial.disruptions_allowed
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
+        """The filter for a demand's pods, with the policy's closed leaves and leaf group limit applied."""
         wired = _needs_wiring(demand)
         node_filter = NodeFilter(requirements, demand.traffic_class, demand.use, mask, wired, self._closed)
         limit = self.max_serving_groups(demand)
@@ -73,6 +77,7 @@ class CycleState:
         return node_filter
 
     def near(self, demand: Demand) -> Near:
+        """Where the pods with the same `colocate` key are, including those placed in this cycle."""
         if not (demand.colocate or demand.near):
             return NOWHERE
         nodes = set(demand.near)
@@ -87,6 +92,7 @@ class CycleState:
         return self.policy.max_serving_groups if demand.traffic_class is TrafficClass.LATENCY else None
 
     def lacks_fabric(self, demand: Demand) -> bool:
+        """Whether the demand needs a Fabric or rail that the cluster lacks. It records the pending reason."""
         lack = _needs_wiring(demand) and self._snapshot.wiring.lacks(demand.use)
         if lack:
             self.result.pending[demand.ref] = PendingReason(
@@ -95,10 +101,14 @@ class CycleState:
         return bool(lack)
 
     def allocate(self, allocations: Callable[[], Iterable[Allocation]]) -> None:
-        """They are made when somebody next looks, and after a plan's last decision nobody may."""
+        """Adds allocations to the snapshot lazily, when it is next read.
+
+        After the cycle's last decision it may never be read, which saves the work.
+        """
         self._unapplied += (allocations,)
 
     def evictable(self, wanted: Callable[[Running], bool]) -> list[Running]:
+        """The running gangs that match `wanted`, are not yet evicted, and are within disruption budgets."""
         return [
             each
             for each in self.inputs.running
@@ -108,6 +118,7 @@ class CycleState:
         ]
 
     def evict(self, victims: Iterable[Running], eviction: Eviction) -> None:
+        """Records the evictions, charges their disruption budgets, and marks their pods as terminating."""
         for victim in victims:
             self.result.evictions[victim.gang.ref] = eviction
             self.disruptions_allowed.subtract(dict(victim.budgets))
@@ -117,6 +128,7 @@ class CycleState:
             self.snapshot = self.snapshot.changed(terminating, victim.allocations)
 
     def ends(self) -> dict[str, float]:
+        """The latest end time of each running gang, by workload. Infinity if it has no runtime limit."""
         return {
             each.gang.ref: max((allocation.ends_at for allocation in each.allocations), default=math.inf)
             for each in self.inputs.running
@@ -124,5 +136,5 @@ class CycleState:
 
 
 def _needs_wiring(demand: Demand) -> bool:
-    shaped = isinstance(demand, Gang) and (demand.required is not None or demand.segment_size > 1)
-    return shaped or needs_wiring(demand.traffic_class, demand.use)
+    has_topology_rule = isinstance(demand, Gang) and (demand.required is not None or demand.segment_size > 1)
+    return has_topology_rule or needs_wiring(demand.traffic_class, demand.use)

@@ -1,4 +1,4 @@
-"""What is asked of the planner, and what it answers."""
+"""The planner's input and result types."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,36 +15,40 @@ from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 
 
 class QuotaItem(NamedTuple):
+    """One resource of one ResourceQuota."""
+
     quota: str
     """NAMESPACE/NAME of a ResourceQuota."""
     resource: str
 
 
 class PodSet(NamedTuple):
-    """Alike pods with consecutive ranks."""
+    """Identical pods with consecutive ranks."""
 
     size: int
     requirements: PodRequirements
     auxiliary: bool = False
-    """It takes no part in the gang's traffic, like a launcher: it is light, and may run on any node."""
+    """Whether the pods are outside the gang's traffic, like a launcher. They are Light, on any node."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Demand:
+    """A workload as the planner sees it: the fields that gangs and services share."""
+
     ref: str
-    """Unique, and as a person would name it: `TrainingJob team/pretrain`."""
+    """The workload's unique, readable name: `TrainingJob team/pretrain`."""
     traffic_class: TrafficClass
     use: NetworkUse = EVERY_FABRIC
     priority: int = 0
     created: float = 0
     colocate: str = ""
-    """Work with the same key stays close, where that costs it no compactness."""
+    """Workloads with the same key are placed close together, where that costs no compactness."""
     near: tuple[str, ...] = ()
-    """The nodes of pods with that key that run already."""
+    """The nodes of the running pods that have the same `colocate` key."""
 
     @cached_property
     def queue_order(self) -> tuple[int, float, str]:
-        """Its place in line: priority, then age."""
+        """The sort key of the queue: highest priority first, then oldest."""
         return (-self.priority, self.created, self.ref)
 
 
@@ -62,10 +66,11 @@ class Gang(Demand):
     longest_run: float = math.inf
     """Seconds from its start until its pods are sure to be gone."""
     nominated: tuple[str, ...] = ()
-    """By rank, the nodes that it had or was promised. It keeps them as long as it can start soon."""
+    """The nodes it last ran on or was nominated for, by rank. It keeps them while it can start soon."""
     ready: bool = True
     """False while pods of its last attempt are still there."""
     charges: tuple[tuple[QuotaItem, int], ...] = ()
+    """What its pods would take of each ResourceQuota."""
 
     @cached_property
     def size(self) -> int:
@@ -73,24 +78,26 @@ class Gang(Demand):
 
     @cached_property
     def main(self) -> PodSet:
-        """The pods that decide where the gang goes."""
+        """The pod set that decides the placement: the non-auxiliary one with the most accelerators."""
         return max(
             self.pod_sets, key=lambda pods: (not pods.auxiliary, pods.size * pods.requirements.accelerators)
         )
 
     @property
     def kind(self) -> Kinds:
+        """The kind of allocation that its pods have while they run."""
         if self.traffic_class is TrafficClass.LATENCY:
             return SERVICE
         return PREEMPTIBLE if self.preemptible else NON_PREEMPTIBLE
 
     def ranks(self) -> Iterator[PodSet]:
+        """The pod set of each rank, in rank order."""
         return (pods for pods in self.pod_sets for _ in range(pods.size))
 
     def allocations(
         self, nodes: Sequence[str], kind: Kinds = 0, ends_at: float = math.inf
     ) -> list[Allocation]:
-        """A rank whose node is "" claims nothing."""
+        """One allocation for each rank on its node in `nodes`. A rank whose node is "" gets none."""
         kind = kind or self.kind
         return [
             Allocation(node, pods.requirements, self.ref, kind, self.class_of(pods), self.use, ends_at)
@@ -104,7 +111,7 @@ class Gang(Demand):
 
 @dataclass(frozen=True, kw_only=True)
 class Service(Demand):
-    """Alike replicas, each of which can start by itself."""
+    """Identical replicas, each of which can start by itself."""
 
     requirements: PodRequirements
     waiting: int = 0
@@ -114,6 +121,7 @@ class Service(Demand):
     surge: int = 0
     """How many more pods a rollout may need."""
     reserved: int = 0
+    """How many replicas to reserve capacity for, including those that run."""
     min_groups: int = 1
 
     def allocations(self, nodes: Sequence[str], kind: Kinds = SERVICE) -> list[Allocation]:
@@ -129,7 +137,7 @@ class Running:
 
     gang: Gang
     allocations: tuple[Allocation, ...]
-    """Exactly those that the snapshot has for its pods."""
+    """Exactly the allocations that the snapshot has for its pods."""
     started: float
     budgets: tuple[tuple[str, int], ...] = ()
     """How many of its pods each PodDisruptionBudget covers."""
@@ -141,19 +149,19 @@ class Running:
 
 @dataclass(frozen=True)
 class Budget:
-    """For Budgeted isolation. Loads are by `Reach.group`, as shares of its uplinks' capacity."""
+    """The input of Budgeted isolation. Loads are by `Reach.group`, as shares of its uplinks' capacity."""
 
     ceiling: float
     measured: Mapping[str, float]
-    """Only what is fresh. An idle group is there with 0."""
+    """The fresh measurements only. An idle group is present with 0."""
     predicted: Mapping[str, float]
     load_of: Callable[[Gang, tuple[str, ...]], Mapping[str, float]] = field(compare=False)
-    """What a gang would add on these nodes."""
+    """The load that a gang would add if it ran on these nodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SchedulingInput:
-    """Everything that waits or runs, apart from what the Occupancy knows."""
+    """The pending and running workloads, and the other inputs of a cycle that are not in the Snapshot."""
 
     gangs: Sequence[Gang] = ()
     services: Sequence[Service] = ()
@@ -167,16 +175,19 @@ class SchedulingInput:
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
+    """The cluster-wide settings that the planner obeys."""
+
     may_share: bool = False
     preempts: bool = False
     hold_after: float = 600
+    """Seconds that the head of the queue must have waited before nodes are held for it."""
     closed_leaves: frozenset[str] = frozenset()
     max_serving_groups: int | None = None
     headroom_percent: int = 5
 
 
 class Cause(NamedTuple):
-    """What rules some nodes out."""
+    """One reason that nodes are ruled out for a pod, and how many they are."""
 
     nodes: int
     text: str
@@ -186,24 +197,24 @@ class Cause(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Every node that is ruled out, under the first cause that does so."""
+    """The ruled-out nodes counted by cause. Each node counts once, under the first cause that applies."""
 
     nodes: int
     causes: tuple[Cause, ...]
     text: str
     in_the_way: frozenset[str] = frozenset()
-    """Named or not."""
+    """Every blocking workload or closed leaf, including those that the text does not name."""
 
 
 class MoreNodes(NamedTuple):
-    """The nodes that would end a wait if they were added."""
+    """The nodes that would let a pending workload start if they were added to the cluster."""
 
     number: int
     like: str
-    """A node of the right kind."""
+    """The name of an existing node of the right kind."""
     instance_type: str = ""
     level: Level | None = None
-    """What they must share, if anything."""
+    """The topology level that they must share, if any."""
     domains: tuple[str, ...] = ()
     """The leaf groups, spines or NVLink domains to add them to. "" stands for any one."""
     away_from: TrafficClass | None = None
@@ -211,7 +222,7 @@ class MoreNodes(NamedTuple):
 
 
 class Shortage(NamedTuple):
-    """The parts of the message of work that waits for room."""
+    """The parts of the pending message of a workload that lacks capacity."""
 
     need: str
     capacity: int
@@ -224,7 +235,7 @@ class Shortage(NamedTuple):
 
 @dataclass(frozen=True)
 class PendingReason:
-    """Why a workload waits. A gang that is backing off gives the reason that its last attempt stopped."""
+    """Why a workload is pending. A gang in backoff gives the stop reason of its last attempt."""
 
     reason: Reason | StopReason
     message: str
@@ -234,32 +245,39 @@ class PendingReason:
 
 
 class Eviction(NamedTuple):
+    """Why a running gang is evicted, and for which workload."""
+
     reason: StopReason
     for_ref: str
 
 
 @dataclass(kw_only=True)
 class SchedulingResult:
+    """The decisions of one scheduling cycle. Every mapping is keyed by workload reference."""
+
     starts: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By work: a gang's node for each rank, or a node for each of a service's replicas that can start."""
+    """A gang's node for each rank, or a node for each of a service's replicas that can start."""
     pending: dict[str, PendingReason] = field(default_factory=dict)
     nominations: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Nodes promised to gangs that can start once pods have left. Hand them back as `Gang.kept`."""
+    """The nodes of gangs that wait for pods to terminate. Pass them to the next cycle as `Gang.nominated`."""
     evictions: dict[str, Eviction] = field(default_factory=dict)
     reserved_capacity: dict[str, int] = field(default_factory=dict)
-    """By service: for how many more replicas there is room that only borrowers can be in."""
+    """How many more replicas of a service have capacity that is free or used only by preemptible jobs."""
     wake_at: float = math.inf
-    """When the answer could change by time alone."""
+    """When to plan again even if no event arrives, since time alone could change the result."""
 
     def has_news_for(self, gang: Gang) -> bool:
-        """It starts, or other nodes are kept for it."""
+        """Whether the gang starts, or its nominated nodes change."""
         return gang.ref in self.starts or gang.nominated != self.nominations.get(gang.ref, ())
 
 
 def classify(
     pod_sets: Sequence[PodSet], *, says_bulk: bool, uses_claims: bool, threshold: int
 ) -> TrafficClass:
-    """The class of a gang that does not serve. `uses_claims` is about DRA, which hides the count."""
+    """The traffic class, Bulk or Light, of a gang that does not serve inference.
+
+    `uses_claims` means that its pods have DRA ResourceClaims, which hide the accelerator count.
+    """
     accelerators = sum(pods.size * pods.requirements.accelerators for pods in pod_sets)
     several = sum(pods.size for pods in pod_sets) >= 2
     is_bulk = says_bulk or (several and (uses_claims or accelerators >= threshold))

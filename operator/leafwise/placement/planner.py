@@ -1,4 +1,4 @@
-"""One pass over everything that waits."""
+"""The planner's entry point: one scheduling cycle over all pending workloads."""
 
 from functools import partial
 
@@ -17,14 +17,18 @@ from leafwise.placement.topology.group_limit import within_group_limit
 def plan(
     snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
 ) -> SchedulingResult:
-    """Without `explain`, the decisions are the same but most waits are left out, which is much quicker."""
+    """Decides which workloads start, which are evicted, and why the others stay pending.
+
+    Without `explain` the decisions are the same, but most pending reasons are left out, which is much
+    quicker.
+    """
     return run_cycle(snapshot, inputs, policy, now, explain=explain).result
 
 
 def run_cycle(
     snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
 ) -> CycleState:
-    """The plan together with the cluster as it would leave it, reserved and held room included."""
+    """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
     demands: list[Gang | Service] = [*inputs.services, *inputs.gangs]
     demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.queue_order))
     serving = [
@@ -37,7 +41,7 @@ def run_cycle(
         returned = _serve_and_return(admission, serving, returning)
         if len(returned) == len(returning):
             break
-        # Nodes were kept for a gang that cannot have them, and inference has the first call on those.
+        # A gang cannot use its nominated nodes. Plan again without it, so that inference gets them first.
         returning = returned
 
     settled = {each.ref for each in (*serving, *returned)}
@@ -57,7 +61,7 @@ def run_cycle(
 
 
 def _serve_and_return(admission: Admission, serving: list[Service], returning: list[Gang]) -> list[Gang]:
-    """Plans inference around the kept nodes, and says which gangs can go back to theirs."""
+    """Plans inference around the nominated nodes, and returns the gangs that can go back to theirs."""
 
     def nominate(preemptible: bool) -> None:
         for gang in returning:
@@ -66,6 +70,6 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
 
     nominate(preemptible=False)
     plan_latency_services(admission.cycle, serving)
-    # A borrower displaces reserved room no more while it is away than while it runs.
+    # These come after inference: a preemptible gang displaces no reservation, whether nominated or running.
     nominate(preemptible=True)
     return [gang for gang in returning if admission.return_to_nodes(gang)]

@@ -1,4 +1,4 @@
-"""The cheapest subset that is enough: of gangs to evict, or of leaves to share."""
+"""A search for the cheapest sufficient subset, used for gangs to evict and for leaves to share."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
@@ -17,8 +17,11 @@ def cheapest_subset(
     cost: Callable[[Sequence[T]], Any],
     allowed: Callable[[Sequence[T]], bool] = lambda subset: True,
 ) -> list[T] | None:
-    """`orders` lists the same candidates in one or more promising orders. Adding a candidate must never make
-    a subset less than `enough`, nor cheaper. No member of the result is needless."""
+    """The cheapest subset found that is `enough` and `allowed`, or None. It has no needless member.
+
+    `orders` lists the same candidates in one or more promising orders. Adding a candidate must never make a
+    sufficient subset insufficient, nor make it cheaper.
+    """
     first, *others = orders
     if not first or not enough(first):
         return None
@@ -45,7 +48,10 @@ def _allowed_together(order: Sequence[T], allowed: Callable[[Sequence[T]], bool]
 
 
 def _needed(given: list[T], pool: list[T], enough: Callable[[Sequence[T]], bool]) -> list[T]:
-    """The members of `pool`, earliest preferred, that `given` needs. Found by halving (QuickXplain)."""
+    """A minimal part of `pool` that makes `given` enough.
+
+    It prefers early members, and is found by halving (QuickXplain).
+    """
     if given and enough(given):
         return []
     if len(pool) == 1:

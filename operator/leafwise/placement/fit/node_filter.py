@@ -1,4 +1,4 @@
-"""Which cells a pod may use: the one place where isolation is enforced."""
+"""The filter that selects the cells a pod may use. It is the one place where isolation is enforced."""
 
 from collections.abc import Sequence
 from functools import lru_cache, reduce
@@ -16,29 +16,35 @@ ALL_LEAVES: Footprint = -1
 
 
 class NodeFilter(NamedTuple):
+    """Everything that decides which nodes a pod may use. It is hashable, so results are cached by it."""
+
     requirements: PodRequirements
     traffic_class: TrafficClass
     use: NetworkUse
     mask: AllocationMask
     wired: bool
-    """Only nodes whose cabling is known will do."""
+    """Whether only nodes with known cabling may be used."""
     closed: Footprint = 0
+    """Leaves that it must not use, such as those that the policy closes."""
     shareable: Footprint = 0
-    """Leaves of the other class that it may use all the same."""
+    """Leaves that it may use even though the opposite traffic class is on them."""
     only_groups: frozenset[str] | None = None
 
     def fence(self, snapshot: Snapshot) -> Footprint:
-        """The leaves that the other class keeps it from."""
+        """The leaves that it may not use because the opposite traffic class is on them."""
         other = OPPOSITE.get(self.traffic_class)
         return snapshot.fence(other, reduce(or_, self.mask)) & ~self.shareable if other else 0
 
     def once_gone(self, kinds: Kinds) -> "NodeFilter":
+        """The same filter, ignoring allocations of these kinds as if they had ended."""
         return _once_gone(self, kinds)
 
     def offers(self, snapshot: Snapshot) -> Sequence[Offer]:
+        """The capacity of each cell that passes the filter and has any."""
         return self._survey(snapshot)[0]
 
     def capacity(self, snapshot: Snapshot) -> int:
+        """How many such pods fit in the whole cluster, ignoring topology rules."""
         return self._survey(snapshot)[1]
 
     def _survey(self, snapshot: Snapshot) -> tuple[list[Offer], int]:
@@ -65,4 +71,5 @@ def _once_gone(node_filter: NodeFilter, kinds: Kinds) -> NodeFilter:
 
 
 def needs_wiring(traffic_class: TrafficClass, use: NetworkUse) -> bool:
+    """Whether such pods may run only on nodes with known cabling."""
     return traffic_class is not TrafficClass.LIGHT or use != EVERY_FABRIC

@@ -1,4 +1,4 @@
-"""The last look before pods are released, which cannot be undone."""
+"""The final check of a placement before its pods are ungated, which cannot be undone."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from leafwise.placement.snapshot.snapshot import Snapshot
 
 
 def obstacle(snapshot: Snapshot, allocations: Sequence[Allocation], *, isolated: bool) -> str | None:
-    """What stops these claims, which the occupancy must not hold yet, from starting now."""
+    """Why these allocations cannot start now, or None. The snapshot must not contain them yet."""
     for allocation, pods in Counter(allocations).items():
         state = snapshot.state(allocation.node)
         if state is None:

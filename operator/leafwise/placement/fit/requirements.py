@@ -11,7 +11,7 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 class Taint(NamedTuple):
-    """Only NoSchedule and NoExecute taints are kept."""
+    """A node taint that keeps pods off: only NoSchedule and NoExecute taints are recorded."""
 
     key: str
     value: str = ""
@@ -33,6 +33,8 @@ class Toleration(NamedTuple):
 
 
 class Requirement(NamedTuple):
+    """One expression of a node selector, like a Kubernetes NodeSelectorRequirement."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -74,6 +76,8 @@ class HostPort(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
+    """The parts of a Kubernetes Node that the planner reads."""
+
     name: str
     allocatable: Mapping[str, int]
     accelerators: int = 0
@@ -95,7 +99,7 @@ class PodRequirements(NamedTuple):
     affinity: tuple[AffinityTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
     one_per_node: bool = False
-    """It shares a node with no pod of the same shape."""
+    """Whether it must not share a node with a pod that has equal requirements."""
 
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")

@@ -1,4 +1,4 @@
-"""Causes of a wait that no count of nodes shows."""
+"""Hints for pending messages: causes that a count of nodes does not show."""
 
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
@@ -13,6 +13,9 @@ from leafwise.placement.topology.gangs import fits
 def with_hints(
     cycle: CycleState, gang: Gang, node_filter: NodeFilter, pending: PendingReason
 ) -> PendingReason:
+    """The pending reason, with a sentence added if a rollout's surge or a PodDisruptionBudget blocks the
+    gang.
+    """
     for hint in filter(None, (_surge(cycle, pending), _budgets(cycle, gang, node_filter))):
         pending = hinted(pending, hint)
     return pending

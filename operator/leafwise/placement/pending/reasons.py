@@ -1,4 +1,4 @@
-"""Why work waits: a CamelCase reason, and a count of nodes for each cause with the names in the way."""
+"""Pending reasons: a CamelCase reason, and a message that counts nodes by cause and names the blockers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -38,7 +38,7 @@ _MOST_MESSAGE_BYTES = 900
 _MOST_CAUSES = 6
 _MOST_NAMED = 3
 _NOT_FOR_WANT_OF_NODES = (Reason.NODES_HELD, Reason.LEAF_GROUP_LIMIT, Reason.LEAVES_CLOSED)
-_PROMISED = {
+_SET_ASIDE = {
     RESERVED: "reserved for inference",
     NOMINATED: "kept for work that is about to start",
     HELD: "held for the first in line",
@@ -56,7 +56,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def clipped(text: str, ending: str = "") -> str:
-    """The ending is kept, where it leaves half of the message to the text."""
+    """`text` and `ending`, cut to the message size limit. The ending is kept, up to half of that limit."""
     ending = _cut(ending, _MOST_MESSAGE_BYTES // 2)
     return _cut(text, _MOST_MESSAGE_BYTES - len(ending.encode())) + ending
 
@@ -67,8 +67,9 @@ def _cut(text: str, most: int) -> str:
 
 
 def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> PendingReason:
+    """The pending reason of a gang that does not fit, with the nodes that would start it."""
     reason = _reason(node_filter, lambda changed: fits(snapshot, gang, changed))
-    # Unlike pods have no one kind of node that is sure to do.
+    # With several pod sets, no one kind of node is sure to help.
     nodes = nodes_for_gang(snapshot, node_filter, layout_of(gang)) if len(gang.pod_sets) == 1 else None
     remedy = _remedy(reason, nodes, "it")
     if reason is Reason.NEVER_FITS:
@@ -107,6 +108,7 @@ def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> P
 def why_replicas_wait(
     snapshot: Snapshot, service: Service, node_filter: NodeFilter, count: int
 ) -> PendingReason:
+    """The pending reason of a service with `count` replicas that do not fit."""
     reason = _reason(node_filter, lambda changed: changed.capacity(snapshot) > 0)
     nodes = nodes_for_replicas(snapshot, node_filter, count)
     remedy = _remedy(reason, nodes, "them" if count > 1 else "it")
@@ -120,7 +122,7 @@ def why_replicas_wait(
 
 
 def hinted(pending: PendingReason, hint: str) -> PendingReason:
-    """With one more sentence at its end."""
+    """The pending reason with `hint` appended to its message."""
     shortage = pending.shortage and pending.shortage._replace(
         summary=f"{pending.shortage.summary} {hint}", hint=pending.shortage.hint + hint
     )
@@ -128,7 +130,7 @@ def hinted(pending: PendingReason, hint: str) -> PendingReason:
 
 
 def why_not_yet(snapshot: Snapshot, demand: Demand, nodes: Iterable[str], what: str) -> PendingReason:
-    """For work whose nodes are chosen, and which only waits for terminating pods on them or their leaves."""
+    """The pending reason of a nominated workload, which waits for terminating pods on its nodes or leaves."""
     terminating, leaves = set(), 0
     for state in filter(None, map(snapshot.state, set(nodes))):
         terminating |= {allocation.ref for allocation in state.allocations if allocation.kind & TERMINATING}
@@ -146,8 +148,12 @@ def _remedy(reason: Reason, nodes: MoreNodes | None, whom: str) -> str:
     return f" {in_words(nodes)} would start {whom}." if nodes and reason not in _NOT_FOR_WANT_OF_NODES else ""
 
 
-def _too_large(snapshot: Snapshot, shapes: Iterable[PodRequirements]) -> str:
-    return next((f" {text}" for requirements in shapes if (text := oversize(snapshot, requirements))), "")
+def _too_large(snapshot: Snapshot, asked: Iterable[PodRequirements]) -> str:
+    for requirements in asked:
+        text = oversize(snapshot, requirements)
+        if text:
+            return f" {text}"
+    return ""
 
 
 def _topology_rule(gang: Gang) -> str:
@@ -158,7 +164,7 @@ def _topology_rule(gang: Gang) -> str:
 
 
 def _reason(node_filter: NodeFilter, would_fit: Callable[[NodeFilter], bool]) -> Reason:
-    """The reason is the smallest thing that would have to be different."""
+    """The reason that names the smallest change that would let the pods fit."""
     unrestricted = node_filter._replace(closed=0, only_groups=None)
     if not would_fit(unrestricted._replace(mask=EMPTY_CLUSTER)):
         return Reason.NEVER_FITS
@@ -223,6 +229,7 @@ def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
 
 
 def _barred(snapshot: Snapshot, cell: Cell, node_filter: NodeFilter) -> tuple[str, set[str]] | None:
+    """Why cabling, isolation or the policy rules out a whole cell, with the names in the way, or None."""
     reach = cell.reach(node_filter.use)
     if node_filter.wired and reach.gap:
         return reach.gap, set()
@@ -257,8 +264,8 @@ def _cell_tally(cell: Cell, question: Probe) -> _CellTally:
         shortages = (state.shortage(question.requirements, kinds) for kinds in question.mask)
         if shortage := next(filter(None, shortages), None):
             cause, allocations = shortage
-            if promised := [allocation for allocation in allocations if allocation.kind in _PROMISED]:
-                cause, allocations = _PROMISED[promised[0].kind], promised
+            if set_aside := [allocation for allocation in allocations if allocation.kind in _SET_ASIDE]:
+                cause, allocations = _SET_ASIDE[set_aside[0].kind], set_aside
             tally.full[cause] += 1
             tally.in_the_way[cause].update({allocation.ref for allocation in allocations})
     return tally

@@ -1,4 +1,7 @@
-"""How many more nodes would end a wait, and where. A gated pod wakes no autoscaler, so a person is told."""
+"""How many more nodes would start a pending workload, and where.
+
+A gated pod does not trigger a cluster autoscaler, so the pending message tells a person instead.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,13 +23,13 @@ _CLASS_NAMES = {TrafficClass.LATENCY: "inference", TrafficClass.BULK: "bulk trai
 _MOST_PLACES_NAMED = 3
 
 
-class _Roomiest(NamedTuple):
+class _BestDomain(NamedTuple):
     """The domain that comes nearest to holding a layout."""
 
     pods: int = 0
-    """In whole segments."""
+    """How many pods it holds, in whole segments."""
     spare: tuple[tuple[int, str], ...] = ()
-    """The room that is left over in each leaf group or NVLink domain, with its name, largest first."""
+    """The capacity left over in each leaf group or NVLink domain, with its name, largest first."""
     name: str = ""
 
 
@@ -35,10 +38,10 @@ def nodes_for_replicas(snapshot: Snapshot, node_filter: NodeFilter, count: int) 
 
 
 def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> MoreNodes | None:
-    """The nodes that would start it, or None if no node of the cluster would take such a pod."""
+    """The nodes to add so that the gang starts, or None if no node of the cluster would take such a pod."""
     any_size = layout._replace(size=0)
     best = snapshot.remember(
-        (_roomiest, any_size, node_filter), lambda: _roomiest(snapshot, node_filter, any_size)
+        (_best_domain, any_size, node_filter), lambda: _best_domain(snapshot, node_filter, any_size)
     )
     missing = layout.size - best.pods
     if layout.segment_size == 1:
@@ -89,8 +92,8 @@ def _quantity(resource: str, amount: int) -> str:
     return str(amount)
 
 
-def _roomiest(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> _Roomiest:
-    def measure(domain: str, offers: list[Offer]) -> _Roomiest:
+def _best_domain(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> _BestDomain:
+    def measure(domain: str, offers: list[Offer]) -> _BestDomain:
         pods, spare = 0, []
         groups = split(offers, lambda offer: offer.reach.group).values()
         for part in (part for group in groups for part in split(group, layout.bin).values()):
@@ -98,17 +101,19 @@ def _roomiest(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) -> _R
             pods += capacity - capacity % layout.segment_size
             name = layout.bin(part[0]) or part[0].reach.group.partition("/")[2]
             spare.append((capacity % layout.segment_size, name))
-        return _Roomiest(pods, tuple(sorted(spare, key=lambda each: -each[0])), domain.partition("/")[2])
+        return _BestDomain(pods, tuple(sorted(spare, key=lambda each: -each[0])), domain.partition("/")[2])
 
     domains = split(node_filter.offers(snapshot), layout.domain)
     measured = (measure(domain, offers) for domain, offers in domains.items())
     return max(
-        measured, key=lambda each: (each.pods, [capacity for capacity, _ in each.spare]), default=_Roomiest()
+        measured,
+        key=lambda each: (each.pods, [capacity for capacity, _ in each.spare]),
+        default=_BestDomain(),
     )
 
 
 def in_words(more: MoreNodes) -> str:
-    """Such as "2 more nodes like gpu-01"."""
+    """The nodes to add as a phrase, such as "2 more nodes like gpu-01"."""
     words = [f"{more.number} more node{'s' * (more.number > 1)}"]
     words.append(f"of type {more.instance_type}" if more.instance_type else f"like {more.like}")
     if more.level:
@@ -136,8 +141,10 @@ def _more_nodes(
     *,
     names_leaves: bool = False,
 ) -> MoreNodes | None:
-    """Each gap is a number of pods that need capacity in one place."""
-    each_takes, node = snapshot.remember((_model, node_filter), lambda: _model(snapshot, node_filter))
+    """The nodes that fill `gaps`, each of which is a number of pods that need capacity in one place."""
+    each_takes, node = snapshot.remember(
+        (_model_node, node_filter), lambda: _model_node(snapshot, node_filter)
+    )
     count = sum(-(-pods // each_takes) for pods in gaps) if each_takes else 0
     if node is None or count <= 0:
         return None
@@ -147,12 +154,12 @@ def _more_nodes(
     return MoreNodes(count, node.name, instance_type, level, tuple(domains), away_from)
 
 
-def _model(snapshot: Snapshot, node_filter: NodeFilter) -> tuple[int, Node | None]:
-    """The kind of node to ask for, and how many pods one takes."""
+def _model_node(snapshot: Snapshot, node_filter: NodeFilter) -> tuple[int, Node | None]:
+    """How many pods a suitable empty node takes, and one such node to name as an example."""
     offers = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None).offers(snapshot)
     if not offers:
         return 0, None
-    roomiest = max(offers, key=lambda offer: offer.total)
-    each_takes = roomiest.slots[-1][0]
-    name = next(node for capacity, node in roomiest.slots if capacity == each_takes)
-    return each_takes, snapshot.cells[roomiest.key].nodes[name].node
+    largest = max(offers, key=lambda offer: offer.total)
+    each_takes = largest.slots[-1][0]
+    name = next(node for capacity, node in largest.slots if capacity == each_takes)
+    return each_takes, snapshot.cells[largest.key].nodes[name].node

@@ -1,4 +1,4 @@
-"""Which running gangs to evict: whole ones, within their disruption budgets, and none in vain."""
+"""Victim selection: whole gangs only, within their disruption budgets, and no more than are needed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +11,12 @@ Cost = Callable[[Sequence[Running]], tuple[float, ...]]
 
 
 def fewest_and_youngest(victims: Sequence[Running]) -> tuple[float, ...]:
+    """An eviction cost that prefers fewer gangs, then fewer accelerators, then later starts."""
     return (len(victims), sum(each.accelerators for each in victims), -sum(each.started for each in victims))
 
 
 def lowest_and_smallest(victims: Sequence[Running]) -> tuple[float, ...]:
+    """An eviction cost that prefers lower priority, then fewer accelerators, fewer gangs, later starts."""
     count, accelerators, age = fewest_and_youngest(victims)
     return (max(each.gang.priority for each in victims), accelerators, count, age)
 
@@ -28,6 +30,7 @@ def without_gangs(snapshot: Snapshot, gangs: Sequence[Running]) -> Snapshot:
 
 
 def within_budgets(victims: Sequence[Running], allowed: Mapping[str, int]) -> bool:
+    """Whether the PodDisruptionBudgets allow all of these gangs to be evicted together."""
     spent = Counter[str]()
     for victim in victims:
         spent.update(dict(victim.budgets))
@@ -41,7 +44,8 @@ def choose_victims(
     cost: Cost,
     allowed: Mapping[str, int],
 ) -> list[Running] | None:
-    # Most of a long line asks about the same candidates, and for most of it even all of them are too few.
+    """The cheapest set of candidates found whose eviction makes the snapshot `enough`, or None."""
+    # Cached, since most gangs in a long queue have the same candidates, and evicting them all is too little.
     everyone = ("without", *(each.gang.ref for each in candidates))
     if not enough(snapshot.remember(everyone, lambda: without_gangs(snapshot, candidates))):
         return None
@@ -56,7 +60,7 @@ def choose_victims(
 
 
 def _group_by_group(snapshot: Snapshot, candidates: Sequence[Running], cost: Cost) -> list[Running]:
-    """Isolation and topology need whole leaf groups cleared, so this order takes the cheapest group first."""
+    """The candidates by leaf group, cheapest first, as isolation and topology need whole groups freed."""
     on_group = defaultdict(list)
     for each in candidates:
         for group in sorted(

@@ -48,6 +48,7 @@ class Admission:
         return not self.is_blocked(gang) and self.start_or_nominate(gang, self.node_filter(gang))
 
     def node_filter(self, gang: Gang, nominated: Nodes = ()) -> NodeFilter:
+        """The filter for the gang's main pods, given the hold and the limit on serving leaf groups."""
         cycle = self.cycle
         node_filter = cycle.node_filter(gang, gang.main.requirements, self.hold.mask_for(gang))
         limit = cycle.max_serving_groups(gang)
@@ -69,6 +70,10 @@ class Admission:
         return self.cycle.lacks_fabric(gang)
 
     def start_or_nominate(self, gang: Gang, node_filter: NodeFilter) -> bool:
+        """Starts the gang, or nominates nodes that terminating pods will free.
+
+        False if it fits neither way.
+        """
         nodes = self._place_or_share(gang, node_filter)
         if nodes:
             self._start(gang, nodes)
@@ -82,6 +87,7 @@ class Admission:
         return self._place_or_share(gang, node_filter.once_gone(TERMINATING)._replace(shareable=0))
 
     def nominate(self, gang: Gang, nodes: Nodes) -> None:
+        """Sets these nodes and its quota aside for a gang that cannot start yet."""
         cycle = self.cycle
         cycle.result.nominations[gang.ref] = nodes
         cycle.allocate(partial(gang.allocations, nodes, NOMINATED))

@@ -20,7 +20,7 @@ from leafwise.placement.snapshot.snapshot import Snapshot
 
 
 class Hold:
-    """The hold of one scheduling cycle. It is not stored: every cycle works it out again."""
+    """The hold of one scheduling cycle. It is not stored: every cycle computes it again."""
 
     def __init__(self, cycle: CycleState) -> None:
         self._cycle = cycle
@@ -29,7 +29,10 @@ class Hold:
         """When the head of the queue can start. None while nothing is held."""
 
     def mask_for(self, gang: Gang) -> AllocationMask:
-        """A gang may backfill held nodes if it is preemptible, or is sure to end in time."""
+        """The gang's allocation mask.
+
+        It may backfill held nodes if it is preemptible or sure to end in time.
+        """
         if gang.preemptible:
             return FOR_PREEMPTIBLE
         if self.ends is None or self._cycle.now + gang.longest_run <= self.ends < math.inf:
@@ -58,7 +61,7 @@ class Hold:
         """The cluster once the backfilled jobs have given way.
 
         A preemptible gang that is still starting cannot be evicted yet, but will be. Counting on its end
-        would put off the holder's start, and so let in long jobs that then make that true.
+        would delay the head's estimated start, and so admit long jobs that then really delay it.
         """
         cycle = self._cycle
         still_there = [each for each in self._backfilled if each.gang.ref not in cycle.result.evictions]

@@ -26,10 +26,14 @@ class Queue:
         self._waiting: list[Gang] = []
         """In queue order, the gangs that could fit one day and have no nodes yet."""
         self._has_preempted = False
-        """Choosing victims is slow, so one gang does it in a cycle. Its evictions bring on the next."""
+        """Whether a gang has preempted in this cycle.
+
+        Choosing victims is slow, so only one does, and its evictions trigger the next cycle.
+        """
         self._most_capacity: dict[object, int] = {}
 
     def consider(self, gang: Gang) -> None:
+        """Starts the gang, preempts for it, or leaves it pending. Call it in queue order."""
         cycle, admission = self._cycle, self._admission
         if self._is_hopeless(gang) or admission.is_blocked(gang):
             return
@@ -62,7 +66,7 @@ class Queue:
             cycle.result.wake_at = holds_from
 
     def estimate_starts(self) -> None:
-        """Runs the head of the queue forward in time, until a job without a runtime limit is in the way."""
+        """Estimates start times for the first gangs, until a job without a runtime limit is in the way."""
         cycle, hold = self._cycle, self._admission.hold
         if not self._waiting or all(end == math.inf for end in cycle.ends().values()):
             return
@@ -93,8 +97,10 @@ class Queue:
         return snapshot.remember(question, lambda: why_gang_waits(snapshot, gang, node_filter))
 
     def _is_hopeless(self, gang: Gang) -> bool:
-        """Whether it is larger than the capacity that an earlier gang like it found, as most in a long queue
-        are."""
+        """Whether the gang can be skipped, as it exceeds the capacity that an equivalent gang found.
+
+        Most gangs in a long queue do.
+        """
         if not self._can_only_backfill(gang):
             return False
         return gang.main.size > self._most_capacity.get(_equivalence_class(gang), math.inf)
@@ -105,6 +111,13 @@ class Queue:
 
 
 def _equivalence_class(gang: Gang) -> object:
-    """All that decides which nodes its main pods may use."""
-    shaped = gang.required is not None or gang.segment_size > 1
-    return (gang.main.requirements, gang.traffic_class, gang.use, gang.preemptible, gang.longest_run, shaped)
+    """A key that is equal for gangs whose main pods may use the same nodes."""
+    has_topology_rule = gang.required is not None or gang.segment_size > 1
+    return (
+        gang.main.requirements,
+        gang.traffic_class,
+        gang.use,
+        gang.preemptible,
+        gang.longest_run,
+        has_topology_rule,
+    )

@@ -9,8 +9,10 @@ from leafwise.placement.demands import PendingReason, QuotaItem
 def quota_shortfall(
     charges: Iterable[tuple[QuotaItem, int]], quota_left: Mapping[QuotaItem, int]
 ) -> PendingReason | None:
-    """The first quota that cannot take these charges. The API server checks one pod at a time, which would
-    let a gang start in part."""
+    """The pending reason for the first quota that these charges exceed, or None.
+
+    The API server checks one pod at a time, which would let a gang start in part.
+    """
     for item, amount in charges:
         left = max(quota_left.get(item, 0), 0)
         if amount > left:

@@ -1,7 +1,7 @@
-"""Where and when waiting work could start soonest, as running jobs end.
+"""Start estimates: where and when a pending workload could start soonest, as running jobs end.
 
 A job without a runtime limit ends at infinity. Among such jobs, less in the way counts as sooner. Since the
-chosen nodes take no new work, the best choice only gets better, and so the wait comes to an end.
+chosen nodes take no new workloads, the best choice only improves, and so the workload starts eventually.
 """
 
 import math
@@ -21,15 +21,20 @@ from leafwise.placement.topology.gangs import Nodes, layout_of, place_gang
 
 
 class Slot(NamedTuple):
+    """Capacity for one pod on a node, and when it becomes free."""
+
     free_at: float
     """0 when it is free now."""
     in_the_way: int
+    """The pods that must end first, plus their accelerators."""
     node: str
 
 
 class Outlook(NamedTuple):
+    """The nodes on which a gang could start soonest, and when."""
+
     nodes: Nodes
-    """Not in rank order."""
+    """A node for each pod, not in rank order."""
     start: float
 
 
@@ -40,7 +45,7 @@ def _slots(snapshot: Snapshot, offer: Offer, eventual: NodeFilter) -> list[Slot]
         slots = [Slot(0, 0, name)] * state.slots(eventual.requirements, mask)
         in_the_way = 0
         for allocation in sorted(
-            (c for c in allocations if c.kind & PASSING), key=lambda allocation: allocation.ends_at
+            (each for each in allocations if each.kind & PASSING), key=lambda allocation: allocation.ends_at
         ):
             allocations.remove(allocation)
             in_the_way += 1 + allocation.requirements.accelerators
@@ -58,7 +63,7 @@ def _slots(snapshot: Snapshot, offer: Offer, eventual: NodeFilter) -> list[Slot]
 
 
 def soonest_for_gang(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Outlook | None:
-    """None when it would not fit even after every job has ended."""
+    """The gang's earliest start and its nodes. None if it would not fit even after every job has ended."""
     eventual = node_filter.once_gone(PASSING)
     layout = layout_of(gang)
     best: tuple[float, int, list[Slot]] | None = None
@@ -88,13 +93,14 @@ def soonest_for_gang(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) ->
 
 def _all_gone_at(snapshot: Snapshot, nodes: Nodes) -> float:
     states = filter(None, map(snapshot.state, set(nodes)))
-    return max((c.ends_at for state in states for c in state.allocations if c.kind & PASSING), default=0)
+    allocations = (allocation for state in states for allocation in state.allocations)
+    return max((allocation.ends_at for allocation in allocations if allocation.kind & PASSING), default=0)
 
 
 def delay_for_replicas(
     snapshot: Snapshot, eventual: NodeFilter, ends: Mapping[str, float]
 ) -> dict[str, tuple[float, int]]:
-    """For each leaf group: when it can take a replica, and how much is in the way. `ends` is by work."""
+    """For each leaf group, when it can take a replica and how much is in the way. `ends` is by workload."""
     bulk = defaultdict(set)
     for reach, ref in snapshot.users(TrafficClass.BULK, NON_PREEMPTIBLE):
         bulk[reach.footprint].add(ref)

@@ -1,4 +1,4 @@
-"""Nodes for replicas, packed so that inference fences off as few leaves as it can, and given back so."""
+"""Packs replicas so that inference fences off few leaves, and orders scale-down so that it frees them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from leafwise.placement.topology.nearness import NOWHERE, Near
 
 @dataclass(slots=True)
 class _Pool:
-    """The room on one set of leaves."""
+    """The free capacity on one set of leaves."""
 
     reach: Reach
     offers: list[Offer]
@@ -34,6 +34,8 @@ class _Pool:
 
 
 class _Packer:
+    """Tracks the free capacity and the serving leaves while one service's replicas are placed."""
+
     def __init__(
         self, snapshot: Snapshot, node_filter: NodeFilter, beside: Sequence[str], idle: Mapping[str, float]
     ) -> None:
@@ -53,7 +55,11 @@ class _Packer:
         self.own = snapshot.wiring.count_by_group(beside, node_filter.use)
 
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
-        """Leaves that serve already are free. A new group should be the smallest that holds the rest."""
+        """A pool's sort key, lowest first.
+
+        Leaves that already serve cost nothing, and a new group should be the smallest that holds the
+        remaining replicas.
+        """
         reach = pool.reach
         capacity = self.capacity_in[reach.group]
         size = (0, reach.spill, capacity) if capacity >= expected else (1, reach.spill, -capacity)
@@ -100,11 +106,11 @@ def place_replicas(
     near: Near = NOWHERE,
     idle: Mapping[str, float] | None = None,
 ) -> list[str]:
-    """Nodes for as many of `count` as fit.
+    """Nodes for as many of `count` replicas as fit.
 
     `beside` are the nodes of the service's other replicas, and `expected` is how many it may come to in all.
     `delay` tells for each group how soon it will be free, where that is what matters most.
-    `idle` is how much of each group's room nobody is in: a new group is the least idle one.
+    `idle` is how much of each group's capacity no pod uses: a new group is the least idle one.
     """
     if count <= 0 or not node_filter.capacity(snapshot):
         return []

@@ -1,9 +1,9 @@
-"""Replicas, and the room that is kept for more of them.
+"""Plans services: starts their replicas, and reserves capacity for more of them.
 
-The room is not stored. Every plan lays it out afresh before any job is considered, and firm work is placed
-only outside it, so the last layout always remains possible. That lets the room follow the serving leaves as
-they grow and shrink and move onto groups that only borrowers occupy, and leaves nothing to leak or to
-recover after a crash.
+Reservations are not stored. Every cycle lays them out afresh before any job is considered, and
+non-preemptible jobs are placed only outside them, so the last layout always remains possible. That lets a
+reservation follow the serving leaves as they grow and shrink, and move onto groups that only preemptible jobs
+occupy. It also leaves nothing to leak or to recover after a crash.
 """
 
 import math
@@ -47,16 +47,16 @@ from leafwise.placement.topology.budget import affordable_leaves
 
 @dataclass
 class _Growth:
-    """One service's way through a plan."""
+    """The progress of one service in a cycle: its replicas started, nominated and reserved for."""
 
     cycle: CycleState
     service: Service
     nodes: list[str] = field(init=False)
-    """Of its replicas, and of the room laid out for it so far."""
+    """The nodes of its replicas, and of the capacity set aside for it so far."""
     unserved: int = field(init=False)
-    """Waiting replicas that have neither a node nor room yet."""
+    """Pending replicas that have neither a node nor capacity set aside yet."""
     awaited: int = 0
-    """How much of its room is still in the hands of firm jobs."""
+    """How many of `nodes` are still occupied by non-preemptible jobs."""
 
     def __post_init__(self) -> None:
         self.nodes = list(self.service.running)
@@ -111,11 +111,14 @@ class _Growth:
             self.take(nodes, SERVICE)
 
     def clear(self, count: int) -> int:
-        """Keeps room that is free or about to be, and evicts borrowers for the rest. Returns how much."""
+        """Nominates nodes for up to `count` replicas, and returns for how many.
+
+        It takes capacity that is free or about to be, and evicts preemptible jobs for the rest.
+        """
         cycle, soon = self.cycle, self.node_filter(IGNORING_HOLDS).once_gone(TERMINATING)
         nodes = self.find(soon, count)
-        if len(nodes) < count and (borrowers := cycle.evictable(lambda each: each.gang.preemptible)):
-            reachable = len(self.find(soon, count, without_gangs(cycle.snapshot, borrowers)))
+        if len(nodes) < count and (preemptible := cycle.evictable(lambda each: each.gang.preemptible)):
+            reachable = len(self.find(soon, count, without_gangs(cycle.snapshot, preemptible)))
 
             def enough(snapshot: Snapshot) -> bool:
                 return (
@@ -124,7 +127,7 @@ class _Growth:
                 )
 
             victims = reachable > len(nodes) and choose_victims(
-                cycle.snapshot, borrowers, enough, fewest_and_youngest, cycle.disruptions_allowed
+                cycle.snapshot, preemptible, enough, fewest_and_youngest, cycle.disruptions_allowed
             )
             if victims:
                 cycle.evict(victims, Eviction(StopReason.ROOM_RECLAIMED, self.service.ref))
@@ -133,7 +136,7 @@ class _Growth:
         return len(nodes)
 
     def await_jobs(self, count: int, kind: Kinds) -> None:
-        """Keeps new work off the leaves that running jobs will give up soonest."""
+        """Sets aside the capacity that running jobs free soonest, to keep new workloads off its leaves."""
         eventual = self.node_filter(FOR_RESERVATIONS).once_gone(PASSING)
         if count > 0 and eventual.capacity(self.cycle.snapshot):
             delay = delay_for_replicas(self.cycle.snapshot, eventual, self.cycle.ends())
@@ -142,6 +145,7 @@ class _Growth:
             self.awaited += len(nodes)
 
     def provide_for_waiting(self, goal: int) -> None:
+        """Finds capacity for replicas that could not start: by eviction, by sharing leaves, or by waiting."""
         cycle, ref = self.cycle, self.service.ref
         if min(self.unserved, goal - len(self.nodes)) <= 0:
             return
@@ -170,10 +174,13 @@ class _Growth:
             plan.pending[ref] = why_replicas_wait(snapshot, self.service, node_filter, waiting)
 
     def idle_capacity(self) -> dict[str, float] | None:
-        """By group. Room that lies under borrowers costs firm jobs nothing, so it goes there first, unless
-        a disruption budget would stop it from being reclaimed."""
+        """The unused capacity of each leaf group, so that the reservation can go to the least idle one.
+
+        Reserving capacity that preemptible jobs use costs non-preemptible jobs nothing, so that comes first,
+        unless a disruption budget would stop it from being reclaimed.
+        """
         cycle = self.cycle
-        # Under a limit on groups, the room decides where others may serve, and so it must stay put.
+        # Under a limit on groups, the reservation decides where others may serve, so it must not move.
         if not cycle.snapshot.has(PREEMPTIBLE) or cycle.max_serving_groups(self.service) is not None:
             return None
         idle: dict[str, float] = defaultdict(float)
@@ -190,6 +197,7 @@ class _Growth:
         return idle
 
     def reserve(self, goal: int, headroom: int = 0) -> None:
+        """Reserves capacity up to `goal` replicas. Preemptible jobs are kept out of `headroom` of them."""
         if self.unserved or goal <= len(self.nodes):
             return
         before = len(self.nodes)
@@ -205,7 +213,11 @@ class _Growth:
 
 
 def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> None:
-    """Reservations come first, so that no service can grow into another's; then replicas; then surges."""
+    """Starts the replicas of inference services, and reserves their capacity.
+
+    Reservations come first, so that no service can grow into another's; then further replicas; then rollout
+    surges.
+    """
     services = [service for service in services if not cycle.lacks_fabric(service)]
     trial = cycle.fork()
     growths = _honour_reservations(trial, [services])
@@ -229,7 +241,7 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
 
 
 def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]]) -> list[_Growth]:
-    """Within a round, replicas that wait come before room for those that may."""
+    """Gives each service its reserved capacity. Within a round, pending replicas come before future ones."""
     everyone = []
     for services in rounds:
         growths = [_Growth(cycle, service) for service in services]
@@ -247,6 +259,7 @@ def _size(service: Service) -> tuple[int, Requests]:
 
 
 def plan_light_service(cycle: CycleState, service: Service) -> None:
+    """Starts the pending replicas of a Light service, which reserves nothing and evicts nobody."""
     if service.waiting and not cycle.lacks_fabric(service):
         growth = _Growth(cycle, service)
         growth.start(growth.node_filter(FOR_NON_PREEMPTIBLE), growth.wanted)

@@ -1,7 +1,8 @@
-"""A claim is what one pod, real or foreseen, takes of its node and its leaves.
+"""Allocations: what one pod, existing or planned, takes of its node and its leaves.
 
-Its tenure says for how long, and a view says which tenures an asker must respect. Reserved room, borrowing,
-holds and "will it fit once those have gone?" are all that one mechanism.
+An allocation's kind says how long it lasts, and an allocation mask says which kinds a pod being placed must
+respect. That one mechanism gives reservations, their use by preemptible jobs, holds, and the check "will it
+fit once those pods are gone?".
 """
 
 import math
@@ -12,24 +13,24 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 
-# Tenures are plain bits, because enum.Flag is slow on the hottest path.
+# Allocation kinds are plain bits, because enum.Flag is slow on the hottest path.
 Kinds = int
 SERVICE = 1  # runs with no end in sight, like a server
-NON_PREEMPTIBLE = 2  # a job, which will end
+NON_PREEMPTIBLE = 2  # a job that will end, and cannot be evicted for a reservation
 PREEMPTIBLE = 4  # a preemptible job
-TERMINATING = 8  # terminating
-RESERVED = 16  # room for inference, which preemptible work may borrow
-NOMINATED = 32  # promised to work that is about to start
-HELD = 64  # gathered for the first gang in line
-OWN = 128  # pods of the gang that is being placed, which count under every view
+TERMINATING = 8  # a pod that is being deleted or evicted
+RESERVED = 16  # capacity reserved for inference, which preemptible jobs may use meanwhile
+NOMINATED = 32  # set aside for a workload that is about to start
+HELD = 64  # held for the gang at the head of the queue
+OWN = 128  # pods of the gang that is being placed, which count under every mask
 
 STAYING = SERVICE | NON_PREEMPTIBLE | PREEMPTIBLE
 PRESENT = STAYING | TERMINATING
 PASSING = NON_PREEMPTIBLE | PREEMPTIBLE | TERMINATING
 SERVING = SERVICE | RESERVED | NOMINATED
 
-# A pod fits under a view when it fits beside each of its sets of tenures. A borrower and the room that it
-# borrows never stand in one set, since they never need the node at the same time.
+# A mask is a tuple of sets of kinds, and a pod must fit beside the allocations of each set. Preemptible jobs
+# and reservations are never in the same set, since they never need the node at the same time.
 AllocationMask = tuple[Kinds, ...]
 EMPTY_CLUSTER: AllocationMask = (0,)
 AS_IT_IS: AllocationMask = (PRESENT,)
@@ -41,16 +42,21 @@ FOR_NON_PREEMPTIBLE: AllocationMask = (*FOR_PREEMPTIBLE, FOR_RESERVATIONS[0] | H
 
 @cache
 def without(mask: AllocationMask, kinds: Kinds) -> AllocationMask:
-    """The view once claims of these tenures have gone. A set that another contains adds nothing."""
+    """The mask that ignores allocations of these kinds.
+
+    Sets contained in another are dropped as redundant.
+    """
     sets = dict.fromkeys(each & ~kinds for each in mask)
     return tuple(each for each in sets if not any(each != other and each & other == each for other in sets))
 
 
 class Allocation(NamedTuple):
+    """The resources and leaves that one pod, existing or planned, takes on one node."""
+
     node: str
     requirements: PodRequirements
     ref: str
-    """Whose it is, as a person would name it: `TrainingJob team/pretrain`."""
+    """The readable name of the workload that owns it: `TrainingJob team/pretrain`."""
     kind: Kinds = NON_PREEMPTIBLE
     traffic_class: TrafficClass = TrafficClass.LIGHT
     use: NetworkUse = EVERY_FABRIC

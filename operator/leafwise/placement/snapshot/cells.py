@@ -1,8 +1,8 @@
-"""Nodes with their claims, in cells of nodes that are cabled alike.
+"""Nodes with their allocations, grouped into cells of identically cabled nodes.
 
-Both are immutable and remember what they were asked, so a decision looks again only at the few cells that
-changed since the last one. They also remember what they were last changed into, because one plan after
-another reserves and holds the same nodes.
+Node states and cells are immutable and cache their query results, so a decision recomputes only the few cells
+that changed since the last one. They also cache the variants last derived from them, because successive
+cycles reserve and hold the same nodes.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +22,7 @@ _MOST_VARIANTS = 8
 
 
 def _note(memory: dict[Any, Any], question: object, answer: T, most: int) -> T:
+    """Stores a result in a cache, which is emptied first if it has `most` entries."""
     if len(memory) >= most:
         memory.clear()
     memory[question] = answer
@@ -29,6 +30,8 @@ def _note(memory: dict[Any, Any], question: object, answer: T, most: int) -> T:
 
 
 class NodeState:
+    """One node and its allocations. Immutable, apart from its caches."""
+
     __slots__ = ("_free", "_variants", "allocations", "answers", "kinds", "node", "spare")
 
     def __init__(self, node: Node, allocations: tuple[Allocation, ...] = ()) -> None:
@@ -39,7 +42,7 @@ class NodeState:
         self.answers: dict[object, Any] = {}
         self.kinds = 0
         self.spare = node.accelerators
-        """Accelerators that no claim of any tenure has."""
+        """Accelerators that no allocation of any kind takes."""
         for allocation in allocations:
             self.kinds |= allocation.kind
             self.spare -= allocation.requirements.accelerators
@@ -49,16 +52,18 @@ class NodeState:
         return known or _note(self._variants, allocations, NodeState(self.node, allocations), _MOST_VARIANTS)
 
     def note(self, question: object, answer: T) -> T:
+        """Caches a query result on this node, and returns it."""
         return _note(self.answers, question, answer, _MOST_REMEMBERED)
 
     def capacity(self, probe: "Probe") -> tuple[int, str]:
-        """How many such pods it would take, and its name."""
+        """How many of the probe's pods the node would take, and the node's name."""
         slots = self.slots(probe.requirements, probe.mask)
         return self.note(
             probe, (slots if slots and not refusal(self.node, probe.requirements) else 0, self.node.name)
         )
 
     def free(self, kinds: Kinds) -> Mapping[str, int]:
+        """The allocatable resources that are left after the allocations of these kinds."""
         kinds = (kinds | OWN) & self.kinds
         known = self._free.get(kinds) if kinds else self.node.allocatable
         if known is not None:
@@ -71,12 +76,12 @@ class NodeState:
         return free
 
     def slots(self, requirements: PodRequirements, mask: AllocationMask) -> int:
-        """How many such pods there is room for. It does not ask whether the node would take them."""
+        """How many such pods fit in the free resources. Selectors, taints and readiness are not checked."""
         exclusive = requirements.ports or requirements.one_per_node
         slots = 1 if exclusive else 1 << 20
         checked = None
         for kinds in mask:
-            # On most nodes, all of a view's sets come to the same claims.
+            # On most nodes, all of a mask's sets select the same allocations.
             here = (kinds | OWN) & self.kinds
             if here == checked:
                 continue
@@ -92,7 +97,7 @@ class NodeState:
         return slots
 
     def rivals(self, requirements: PodRequirements, kinds: Kinds) -> list[Allocation]:
-        """The claims that such a pod cannot stand beside, however much room there is."""
+        """The allocations that exclude such a pod whatever is free: by host port or one pod per node."""
         return [
             allocation
             for allocation in self.allocations
@@ -104,7 +109,7 @@ class NodeState:
         ]
 
     def shortage(self, requirements: PodRequirements, kinds: Kinds) -> tuple[str, list[Allocation]] | None:
-        """Why there is no room, worded to follow a count of nodes, and who has it."""
+        """Why the pod does not fit, worded to follow a count of nodes, and the allocations in its way."""
         free = self.free(kinds)
         short = [name for name, amount in requirements.requests if amount and free.get(name, 0) < amount]
         if not short:
@@ -114,14 +119,16 @@ class NodeState:
         # Accelerators are named before CPU and memory.
         resource = max(short, key=lambda name: "/" in name)
         holders = [
-            c for c in self.allocations if c.kind & kinds and dict(c.requirements.requests).get(resource)
+            allocation
+            for allocation in self.allocations
+            if allocation.kind & kinds and dict(allocation.requirements.requests).get(resource)
         ]
         return f"short of {resource}", holders
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Probe:
-    """One question to a cell. It hashes by identity, which is what makes the remembered answers cheap."""
+    """A capacity query to a cell. It hashes by identity, so cache lookups are cheap: get one from `probe`."""
 
     requirements: PodRequirements
     use: NetworkUse
@@ -133,16 +140,19 @@ probe = lru_cache(maxsize=4096)(Probe)
 
 @lru_cache(maxsize=4096)
 def _narrowed(question: Probe, kinds: Kinds) -> Probe:
-    """Among claims of only these tenures, many views come to the same one, and so share an answer."""
+    """The probe with its mask reduced to these kinds.
+
+    Many masks reduce to one, and so share a cached result.
+    """
     mask = without(question.mask, ~kinds)
     return question if mask == question.mask else probe(question.requirements, question.use, mask)
 
 
 class Offer(NamedTuple):
-    """The room that one cell has for one shape of pod.
+    """The capacity that one cell has for pods with the same requirements.
 
-    It does not point back at the cell, which remembers it: every replaced cell would then be left to the
-    garbage collector, whose full passes take many times as long as a decision.
+    It has no reference to the cell that caches it. That cycle would leave every replaced cell to the garbage
+    collector, whose full passes take many times as long as a decision.
     """
 
     key: "CellKey"
@@ -150,16 +160,20 @@ class Offer(NamedTuple):
     reach: Reach
     total: int
     slots: tuple[tuple[int, str], ...]
-    """(room, node) for each node with room, tightest first."""
+    """(pods that fit, node) for each node with capacity, tightest first."""
 
 
 class CellKey(NamedTuple):
+    """What the nodes of a cell share: cabling, NVLink domain, and whether they have accelerators."""
+
     site: Site
     nvlink: str
     accelerated: bool
 
 
 class Cell:
+    """The nodes with the same CellKey, which topology and isolation treat alike."""
+
     __slots__ = ("_variants", "answers", "key", "kinds", "nodes")
 
     def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
@@ -172,6 +186,7 @@ class Cell:
         self._variants: dict[object, Cell] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
+        """The cached result for `question`, computed by `answer` if there is none."""
         if question not in self.answers:
             return _note(self.answers, question, answer(), _MOST_REMEMBERED)
         known: T = self.answers[question]
@@ -207,6 +222,7 @@ class Cell:
         return reach
 
     def changed(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
+        """A cell like this one, with these allocations added and removed."""
         change = (tuple(added), tuple(removed))
         known = self._variants.get(change)
         return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)

@@ -1,4 +1,4 @@
-"""The index that is kept up as events arrive, and hands out an Occupancy to decide on."""
+"""The mutable index of nodes and allocations, from which immutable snapshots are taken."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -12,6 +12,11 @@ from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
 
 class ClusterState:
+    """Nodes, cabling and allocations, updated as events arrive.
+
+    A new snapshot rebuilds only changed cells.
+    """
+
     def __init__(self, wiring: Wiring | None = None, nodes: Iterable[Node] = ()) -> None:
         self.wiring = wiring or Wiring()
         self._nodes = {node.name: node for node in nodes}
@@ -24,7 +29,7 @@ class ClusterState:
         self._reaches: dict[NetworkUse, list[Reach]] = {}
         self._edits: dict[CellKey, dict[str, NodeState]] = defaultdict(dict)
         self._idle: dict[str, NodeState] = {}
-        """A node that empties gets its old state back, with all that was asked of it."""
+        """The state of each node when empty. A node that empties reuses it, with its cached results."""
         self._may_have_moved = set(self._nodes)
         self._snapshot: Snapshot | None = None
 
@@ -54,7 +59,7 @@ class ClusterState:
         return self._allocations.get(holder, ())
 
     def set_allocations(self, holder: Hashable, allocations: Iterable[Allocation]) -> None:
-        """Replaces the claims of one holder, such as a pod or a gang's reservation."""
+        """Replaces the allocations of one holder, such as a pod or a gang's reservation."""
         new, old = tuple(allocations), self.allocations(holder)
         if new == old:
             return
@@ -74,7 +79,7 @@ class ClusterState:
             del self._allocations[holder]
 
     def snapshot(self) -> Snapshot:
-        """The same object until something changes, so `is` tells whether anything did."""
+        """The current snapshot. It is the same object until something changes, so `is` detects a change."""
         if self._snapshot is None:
             self._refresh_cells()
             self._shared_fences = self._fences.copy()

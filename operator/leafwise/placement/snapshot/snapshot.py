@@ -1,6 +1,6 @@
 """The cluster at one moment, as an immutable value.
 
-Asking "what if?" makes a new Occupancy that shares every untouched cell with the old one.
+A trial change makes a new Snapshot that shares every untouched cell with the old one.
 """
 
 from collections import defaultdict
@@ -19,7 +19,11 @@ T = TypeVar("T")
 
 
 class Fence(dict[tuple[Reach, str], int]):
-    """How many claims each piece of work has on each set of leaves. Occupancies share it until it changes."""
+    """The leaves that one traffic class occupies, which isolation closes to the opposite class.
+
+    It counts the allocations that each workload has on each set of leaves. Snapshots share it until it
+    changes.
+    """
 
     @cached_property
     def leaves(self) -> Footprint:
@@ -30,7 +34,7 @@ Fences = dict[tuple[TrafficClass, Kinds], Fence]
 
 
 def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allocation, step: int) -> None:
-    """A Fence that is in `shared` too is copied before it is changed."""
+    """Adds `step` to an allocation's count in its Fence. A Fence that is also in `shared` is copied first."""
     if allocation.traffic_class is TrafficClass.LIGHT:
         return
     which = (allocation.traffic_class, allocation.kind)
@@ -45,6 +49,8 @@ def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allo
 
 
 class Snapshot:
+    """An immutable copy of the nodes, by cell, and of the leaves that each traffic class occupies."""
+
     __slots__ = ("_answers", "_cell_of", "_fences", "_reaches", "cells", "wiring")
 
     def __init__(
@@ -55,7 +61,7 @@ class Snapshot:
         fences: Fences,
         reaches: dict[NetworkUse, list[Reach]],
     ) -> None:
-        """`reaches` is a memory that all occupancies with the same cell keys share."""
+        """`reaches` is a cache that all snapshots with the same cell keys share."""
         self._reaches = reaches
         self.wiring = wiring
         self.cells = cells
@@ -64,6 +70,7 @@ class Snapshot:
         self._answers: dict[object, Any] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
+        """The cached result for `question`, computed by `answer` if there is none."""
         known: T | None = self._answers.get(question)
         if known is None:
             known = self._answers[question] = answer()
@@ -83,13 +90,13 @@ class Snapshot:
         return zip(self.cells.values(), self._reaches[use], strict=True)
 
     def users(self, traffic_class: TrafficClass, kinds: Kinds) -> Iterator[tuple[Reach, str]]:
-        """Each place where work of this class is, with the work's name."""
+        """Each (reach, workload) pair that has allocations of this class and these kinds."""
         for (each_class, kind), counts in self._fences.items():
             if each_class is traffic_class and kind & kinds:
                 yield from counts
 
     def fence(self, traffic_class: TrafficClass, kinds: Kinds) -> Footprint:
-        """The leaves that work of this class is on."""
+        """The leaves that have allocations of this class and these kinds."""
         leaves = 0
         for (each_class, kind), counts in self._fences.items():
             if kind & kinds and each_class is traffic_class:
@@ -97,20 +104,23 @@ class Snapshot:
         return leaves
 
     def groups(self, traffic_class: TrafficClass, kinds: Kinds) -> frozenset[str]:
-        """The leaf groups that work of this class is on."""
+        """The leaf groups that have allocations of this class and these kinds."""
         return frozenset(reach.group for reach, _ in self.users(traffic_class, kinds) if reach.group)
 
     def has(self, kinds: Kinds) -> bool:
-        """Whether any such claim takes room or, even from a node that is gone, fences leaves."""
+        """Whether an allocation of these kinds takes capacity or, even on a deleted node, fences leaves."""
 
         def present() -> Kinds:
             fencing = [kind for (_, kind), counts in self._fences.items() if counts]
             return reduce(or_, [cell.kinds for cell in self.cells.values()] + fencing, 0)
 
-        return bool(self.remember("tenures", present) & kinds)
+        return bool(self.remember("kinds", present) & kinds)
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
-        """A claim on a node that is gone still fences that node's leaves: its pod may still be sending."""
+        """A new snapshot with these allocations added and removed.
+
+        An allocation on a deleted node still fences that node's leaves, since its pod may still be sending.
+        """
         fences, cell_of = self._fences.copy(), self._cell_of.get
         by_cell: dict[CellKey, tuple[list[Allocation], list[Allocation]]] = defaultdict(lambda: ([], []))
         for side, step, allocations in ((0, 1, added), (1, -1, removed)):

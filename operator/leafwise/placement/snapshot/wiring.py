@@ -22,7 +22,10 @@ class Leaf(NamedTuple):
 
 
 class NetworkUse(NamedTuple):
-    """No roles means every fabric that the node is on; no rails means every rail of the Compute fabric."""
+    """The fabrics and rails that a workload sends on.
+
+    No roles means every fabric that the node is on; no rails means every rail of the Compute fabric.
+    """
 
     roles: tuple[Role, ...] = ()
     rails: tuple[int, ...] = ()
@@ -42,7 +45,10 @@ COMPUTE_ONLY = NetworkUse((Role.COMPUTE,))
 
 
 class Reach(NamedTuple):
-    """What one use of the network amounts to at one site. Spine and group are written FABRIC/NAME."""
+    """The leaves, leaf group and spine that a NetworkUse touches from one Site.
+
+    Spine and group are written FABRIC/NAME.
+    """
 
     footprint: Footprint
     fabric: str
@@ -51,14 +57,14 @@ class Reach(NamedTuple):
     gap: str | None
     """Why the footprint cannot be trusted, worded to follow a count of nodes."""
     spill: int = 0
-    """How many cables of other groups' nodes end on these leaves, which takes a miscabled node."""
+    """How many cables from nodes of other groups end on these leaves. It is 0 unless a node is miscabled."""
 
 
 Ports = dict[Role, tuple[FabricGraph, Attachment]]
 
 
 class Site:
-    """Nodes that are cabled alike on every fabric share one Site, which compares by identity."""
+    """The cabling of a node on every fabric. Identically cabled nodes share one, compared by identity."""
 
     __slots__ = ("_reaches", "_wiring", "off_compute", "order", "ports")
 
@@ -72,10 +78,10 @@ class Site:
     def reach(self, use: NetworkUse) -> Reach:
         reach = self._reaches.get(use)
         if reach is None:
-            reach = self._reaches[use] = self._work_out(use)
+            reach = self._reaches[use] = self._compute_reach(use)
         return reach
 
-    def _work_out(self, use: NetworkUse) -> Reach:
+    def _compute_reach(self, use: NetworkUse) -> Reach:
         needed = (*use.roles, Role.COMPUTE) if use.rails else use.roles
         gap = next((f"not on a {role} fabric" for role in needed if role not in self.ports), None)
         used = [self.ports[role] for role in use.roles or Role if role in self.ports]
@@ -130,6 +136,7 @@ class Wiring:
         return Counter(map(known.__getitem__, nodes))
 
     def strays(self, leaf: Leaf, group: str) -> int:
+        """How many cables on this leaf come from nodes outside the group."""
         groups = self._groups_on[leaf]
         return groups.total() - groups[group]
 
@@ -158,7 +165,7 @@ class Wiring:
         return [self._leaves[found.start()] for found in re.finditer("1", bits)]
 
     def lacks(self, use: NetworkUse) -> str | None:
-        """What the cluster would need before anything can use the network in this way."""
+        """The Fabric or rail that the cluster lacks for this use, as part of a message, or None."""
         if not self.graphs:
             return "the cluster has no Fabric: apply the output of `leafwise discover`"
         for role in use.roles:

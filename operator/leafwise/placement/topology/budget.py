@@ -1,7 +1,7 @@
 """Budgeted isolation: the classes share a leaf only while its uplinks stay under a ceiling.
 
-A group's load is the larger of what is measured and what is predicted, plus what this plan adds. A group with
-no fresh measurement is never shared.
+A group's load is the larger of what is measured and what is predicted, plus what this cycle adds. A group
+with no fresh measurement is never shared.
 """
 
 from collections import Counter
@@ -18,6 +18,7 @@ from leafwise.placement.topology.sharing import least_sharing
 
 
 def affordable_leaves(cycle: CycleState, newcomer: Mapping[str, float] | None = None) -> Footprint:
+    """The leaves whose uplinks stay under the ceiling, with the `newcomer` load by group added."""
     budget, wiring = cycle.inputs.budget, cycle.snapshot.wiring
     if budget is None or not budget.measured:
         return 0
@@ -35,14 +36,18 @@ def affordable_leaves(cycle: CycleState, newcomer: Mapping[str, float] | None = 
                 under |= leaves
             else:
                 over |= leaves
-    # A stray cable puts one leaf in two groups, and then both must have room.
+    # A stray cable puts one leaf in two groups, and then both must be under the ceiling.
     return under & ~over
 
 
 def place_within_budget(
     cycle: CycleState, gang: Gang, node_filter: NodeFilter, place: Callable[[NodeFilter], Nodes | None]
 ) -> Nodes | None:
-    """What a gang sends depends on where it goes, so leaves are given up until the rest can afford it."""
+    """Nodes for a gang on shared leaves whose uplinks stay under the ceiling, or None.
+
+    A gang's load depends on its placement, so overloaded leaves are dropped and it is placed again until none
+    is.
+    """
     budget, snapshot = cycle.inputs.budget, cycle.snapshot
     if budget is None:
         return None
@@ -70,7 +75,10 @@ def place_within_budget(
 
 
 def explain_budget(cycle: CycleState) -> None:
-    """Adds why sharing was no way out. It has no measured number, which would change at every poll."""
+    """Adds to each isolation conflict why leaves could not be shared.
+
+    It quotes no measurement, which would change the message at every poll.
+    """
     if (budget := cycle.inputs.budget) is None:
         return
     if budget.measured:

@@ -1,4 +1,4 @@
-"""The most compact nodes for alike pods, out of the room that they are offered.
+"""Chooses the most compact nodes for identical pods, out of the capacity on offer.
 
 Best is the fewest leaf groups, then the fewest spines, then the fewest NVLink domains, then the choice that
 leaves the largest groups and spines whole, then the least loaded uplinks. Ranks run in the order spine, leaf
@@ -24,6 +24,8 @@ _group_name: Callable[[Offer], str] = attrgetter("reach.group")
 
 
 class Layout(NamedTuple):
+    """A number of pods and the topology rules for placing them."""
+
     size: int
     required: Level | None = None
     segment_size: int = 1
@@ -39,7 +41,10 @@ class Layout(NamedTuple):
         return self.size % self.segment_size
 
     def domain(self, offer: Offer) -> str | None:
-        """What the whole gang must stay within. Two fabrics of one role are not cabled to each other."""
+        """The offer's topology domain, which the whole gang must stay within. None if it has none.
+
+        Without a required level it is the fabric, since two fabrics of one role are not cabled to each other.
+        """
         match self.required:
             case Level.LEAF:
                 return offer.reach.group
@@ -50,7 +55,7 @@ class Layout(NamedTuple):
         return offer.reach.fabric
 
     def bin(self, offer: Offer) -> str | None:
-        """What, inside a leaf group, one segment must stay within."""
+        """The part of a leaf group that one segment must stay within: an NVLink domain, or "" for all."""
         return offer.key.nvlink or None if self.segment_level is Level.NVLINK_DOMAIN else ""
 
 
@@ -72,15 +77,15 @@ class _Group:
 
 
 class Cost(NamedTuple):
-    """The lowest is best."""
+    """The score of a choice of leaf groups, compared field by field. The lowest is best."""
 
     groups: int
     spines: int
     nvlink_domains: int
-    """Counted only where one leaf group holds the whole gang."""
+    """How many the gang spans. Counted only where one leaf group holds the whole gang."""
     group_sizes: list[int]
     uplink_load: float
-    room_under_spines: int
+    capacity_under_spines: int
     names: list[str]
 
 
@@ -97,6 +102,7 @@ class Choice(NamedTuple):
 
 
 def split(offers: Iterable[Offer], key: Callable[[Offer], str | None]) -> dict[str, list[Offer]]:
+    """Groups the offers by `key`, dropping those for which it is None."""
     parts = defaultdict(list)
     for offer in offers:
         if (name := key(offer)) is not None:
@@ -143,8 +149,11 @@ def _groups(offers: list[Offer], layout: Layout, load: Load = NO_LOAD) -> list[_
 
 
 def _choose_with_short_segment(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choice]:
-    """The odd pods of one bin can count as a segment. Under each spine, they help the most in the largest
-    group that has them."""
+    """Like `_choose`, for a gang whose last segment is short.
+
+    The capacity left over in one bin can hold that segment. Under each spine, it helps the most in the
+    largest group that has enough.
+    """
     grown = {group.name: each for group in groups if (each := _with_odd_pods(group, layout))}
     alone = [each for group in groups if (each := grown.get(group.name, group)).segments >= layout.segments]
     if alone:
@@ -165,6 +174,7 @@ def _choose_with_short_segment(domain: str, groups: list[_Group], layout: Layout
 
 
 def _with_odd_pods(group: _Group, layout: Layout) -> _Group | None:
+    """The group with one more segment, if a bin's leftover capacity holds the short one. Otherwise None."""
     odd = [each for each in group.bins if each.pods % layout.segment_size >= layout.short_segment]
     if not odd:
         return None
@@ -210,14 +220,14 @@ def _choose(domain: str, groups: list[_Group], layout: Layout) -> Iterator[Choic
 
 
 def _nvlink_domains(group: _Group, layout: Layout) -> int:
-    """How many the gang would span. Nodes in none count as one, so that they are not put at a loss."""
+    """How many NVLink domains the gang would span. Nodes in none count as one, so as not to penalise them."""
     if len(group.bins) > 1:
         return fewest([each.segments for each in group.bins], layout.segments) or 1
     offers = group.bins[0].offers
     if len(offers) == 1:
         return 1
-    rooms = [sum(map(_total, members)) for members in split(offers, _nvlink).values()]
-    return fewest(rooms, layout.size) or 1
+    capacities = [sum(map(_total, members)) for members in split(offers, _nvlink).values()]
+    return fewest(capacities, layout.size) or 1
 
 
 def _nvlink(offer: Offer) -> str:
@@ -225,6 +235,7 @@ def _nvlink(offer: Offer) -> str:
 
 
 def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
+    """The node of each rank, for a choice of leaf groups."""
     filled = [
         (group, group.bins[index], segments)
         for group, share in sorted(choice.shares, key=lambda pair: (pair[0].spine, pair[0].name))

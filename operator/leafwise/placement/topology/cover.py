@@ -15,8 +15,11 @@ def fewest(sizes: Sequence[int], needed: int) -> int | None:
 
 
 def tightest(sizes: Sequence[int], needed: int) -> dict[int, int]:
-    """How much to put in which bin, by index: the fewest bins, and of those the choice that leaves the
-    largest ones alone. What is left over stays together in one bin. Ties go to the lower index."""
+    """Spreads `needed` over the fewest bins, and returns each bin's share by index.
+
+    Of such choices it takes the one that leaves the largest bins alone. Spare capacity stays together in one
+    bin. Ties go to the lower index.
+    """
     if len(sizes) == 1 and sizes[0] >= needed:
         return {0: needed}
     count = fewest(sizes, needed)
@@ -69,10 +72,12 @@ def fewest_parents(parents: Sequence[Sequence[int]], bins: int, needed: int) -> 
 def _fewer_parents(
     parents: Sequence[Sequence[int]], bins: int, needed: int, than: int
 ) -> tuple[int, ...] | None:
-    """Exact, by dynamic programming over how many parents and bins are taken.
+    """A smallest set of fewer than `than` parents under which `bins` bins hold `needed`, or None.
 
-    Any choice holds less than the largest bins do, by what it leaves out above the smallest of those and
-    what it takes below it. That loss cannot exceed what the largest have to spare, which keeps states few.
+    It is exact, by dynamic programming over how many parents and bins are taken.
+
+    Any choice holds less than the largest bins do, by what it leaves out above the smallest of those and what
+    it takes below it. That loss cannot exceed what the largest have to spare, which keeps states few.
     """
     largest = sorted(chain.from_iterable(parents))[-bins:]
     smallest, spare = largest[0], sum(largest) - needed
@@ -83,9 +88,9 @@ def _fewer_parents(
         options.append([(more, most - gain) for more, gain in enumerate(gains) if most - gain <= spare])
     order = sorted(range(len(parents)), key=lambda index: -options[index][-1][0])
     states: dict[tuple[int, int], tuple[int, tuple[int, ...]]] = {(0, 0): (0, ())}
-    for queue_order, index in enumerate(order, 1):
+    for position, index in enumerate(order, 1):
         # The most bins that so many of the parents still to come could add.
-        to_come = [0, *accumulate([*(options[later][-1][0] for later in order[queue_order:]), *[0] * than])]
+        to_come = [0, *accumulate([*(options[later][-1][0] for later in order[position:]), *[0] * than])]
         before, states = states, {}
         for (used, taken), (lost, subset) in before.items():
             # It takes none of this parent's bins, or enough that the parents still to come can add the rest.

@@ -1,4 +1,4 @@
-"""Nodes for a whole gang, or none."""
+"""All-or-nothing placement: a node for every pod of a gang."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -39,7 +39,10 @@ def place_gang(
     prefer: Sequence[Filter] = (),
     load: Load = NO_LOAD,
 ) -> Nodes | None:
-    """`access` is that of the gang's main pods. `prefer` settles ties between equally compact choices."""
+    """The node of each rank, or None if the gang does not fit.
+
+    `node_filter` is that of the gang's main pods. `prefer` settles ties between equally compact choices.
+    """
     if len(gang.pod_sets) > 1:
         return _place_unlike(snapshot, gang, node_filter, prefer, load)
     if node_filter.capacity(snapshot) < gang.size:
@@ -102,7 +105,7 @@ def _place_one(tiers: Iterable[Sequence[Offer]], layout: Layout) -> list[str] | 
 
 
 def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
-    """A gang that may use nodes of unknown cabling can mix them with those of one fabric."""
+    """Places pods on nodes of unknown cabling together with those of one fabric, if the gang may use both."""
     fabrics = split(offers, lambda offer: offer.reach.fabric)
     unknown = fabrics.pop("", None)
     if not unknown or layout.required:
@@ -117,7 +120,10 @@ def _scatter(offers: Sequence[Offer], layout: Layout) -> list[str] | None:
 def _place_unlike(
     snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, prefer: Sequence[Filter], load: Load
 ) -> Nodes | None:
-    """Unlike pods are a packing problem with no quick exact answer, so a few promising orders are tried."""
+    """Places a gang with several pod sets.
+
+    That packing problem has no quick exact answer, so a few promising orders are tried.
+    """
     node_filters = [filter_for(pods, node_filter) for pods in gang.pod_sets]
     if any(
         each.capacity(snapshot) < pods.size for each, pods in zip(node_filters, gang.pod_sets, strict=True)
@@ -128,7 +134,7 @@ def _place_unlike(
     largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].requirements.accelerators)
     for region in _regions(node_filter.offers(snapshot), layout_of(gang), prefer, load):
         for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
-            if nodes := _place_in_turn(
+            if nodes := _place_in_order(
                 snapshot, gang, [(index, node_filters[index]) for index in order], region
             ):
                 return nodes
@@ -136,6 +142,7 @@ def _place_unlike(
 
 
 def filter_for(pods: PodSet, main: NodeFilter) -> NodeFilter:
+    """The node filter of one pod set, derived from that of the gang's main pods."""
     if pods.auxiliary:
         return main._replace(
             requirements=pods.requirements, traffic_class=TrafficClass.LIGHT, use=EVERY_FABRIC, wired=False
@@ -146,13 +153,16 @@ def filter_for(pods: PodSet, main: NodeFilter) -> NodeFilter:
 def _regions(
     offers: Sequence[Offer], layout: Layout, prefer: Sequence[Filter], load: Load
 ) -> Iterator[Filter]:
-    """First the groups that would do if all pods were like the main ones, then each whole domain."""
+    """The parts of the cluster to try, in order.
+
+    First come the leaf groups that would do if all pods were like the main ones, then each whole domain.
+    """
 
     def within(key: Callable[[Offer], str | None], names: set[str]) -> Filter:
         return lambda offer: key(offer) in names
 
-    wished = [choice for wanted in prefer for choice in choices(filter(wanted, offers), layout, load)[:1]]
-    for choice in sorted(wished + choices(offers, layout, load)[:_MOST_REGIONS_TRIED], key=_looseness):
+    preferred = [choice for wanted in prefer for choice in choices(filter(wanted, offers), layout, load)[:1]]
+    for choice in sorted(preferred + choices(offers, layout, load)[:_MOST_REGIONS_TRIED], key=_looseness):
         groups = within(lambda offer: offer.reach.group, {group.name for group, _ in choice.shares})
         yield _both(groups, within(layout.domain, {choice.domain}))
     for domain in split(offers, layout.domain):
@@ -163,12 +173,12 @@ def _both(first: Filter, second: Filter) -> Filter:
     return lambda offer: first(offer) and second(offer)
 
 
-def _place_in_turn(
-    snapshot: Snapshot, gang: Gang, turns: list[tuple[int, NodeFilter]], region: Filter
+def _place_in_order(
+    snapshot: Snapshot, gang: Gang, ordered: list[tuple[int, NodeFilter]], region: Filter
 ) -> Nodes | None:
     placed: dict[int, list[str]] = {}
     groups: set[str] = set()
-    for index, node_filter in turns:
+    for index, node_filter in ordered:
         pods = gang.pod_sets[index]
         offers = [offer for offer in node_filter.offers(snapshot) if pods.auxiliary or region(offer)]
         segment = 1 if pods.auxiliary else min(gang.segment_size, pods.size)

@@ -16,13 +16,17 @@ from leafwise.placement.topology.gangs import Nodes, fits, layout_of
 
 
 def groups_to_serve_on(
-    snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, wish: Nodes, limit: int, may_share: bool
+    snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, preferred: Nodes, limit: int, may_share: bool
 ) -> frozenset[str]:
-    """Those of the nodes in `wish` if they keep to the limit, or else the roomiest that will do soonest."""
+    """The leaf groups that the gang may use: those that serve already, and more up to `limit`.
+
+    It adds the groups of the `preferred` nodes if they keep to the limit, or else those with the most
+    capacity among the groups that can take the gang soonest.
+    """
     serving = snapshot.groups(TrafficClass.LATENCY, SERVING)
-    wished = serving | _groups_of(snapshot, gang, wish)
-    if wish and len(wished) <= limit:
-        return wished
+    needed = serving | _groups_of(snapshot, gang, preferred)
+    if preferred and len(needed) <= limit:
+        return needed
     loosest = node_filter._replace(shareable=ALL_LEAVES) if may_share else node_filter
     for outlook in dict.fromkeys(
         (node_filter, loosest, loosest.once_gone(TERMINATING), loosest.once_gone(PASSING | HELD))
@@ -39,17 +43,17 @@ def groups_to_serve_on(
 
 
 def within_group_limit(snapshot: Snapshot, gangs: list[Gang], limit: int | None) -> list[Gang]:
-    """The gangs that may go back to their kept nodes: the limit may have been lowered since."""
+    """The gangs whose nominated nodes keep to the leaf group limit, which may have been lowered since."""
     if limit is None:
         return gangs
     serving = snapshot.groups(TrafficClass.LATENCY, SERVING)
     allowed = []
     for gang in gangs:
         if gang.traffic_class is TrafficClass.LATENCY:
-            wished = serving | _groups_of(snapshot, gang, gang.nominated)
-            if len(wished) > max(limit, len(serving)):
+            needed = serving | _groups_of(snapshot, gang, gang.nominated)
+            if len(needed) > max(limit, len(serving)):
                 continue
-            serving = wished
+            serving = needed
         allowed.append(gang)
     return allowed
 

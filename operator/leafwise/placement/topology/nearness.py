@@ -1,4 +1,4 @@
-"""Keeping work close to the rest of what shares its `colocate` key."""
+"""Topological distance between workloads that share a `colocate` key."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
 
 class Near(NamedTuple):
+    """The leaf groups and spines that a workload should be placed close to."""
+
     groups: frozenset[str] = frozenset()
     spines: frozenset[str] = frozenset()
 

@@ -9,8 +9,11 @@ from leafwise.placement.topology.nearness import Near
 
 
 def preferences(snapshot: Snapshot, gang: Gang, near: Near) -> list[Filter]:
-    """Filters to try in order. Light work fills the leaves that bulk work cannot use, and no gang borrows
-    reserved capacity without need."""
+    """Filters for the gang's preferred nodes, to try in order.
+
+    Light workloads fill the leaves that Bulk ones cannot use, and no gang uses reserved capacity without
+    need.
+    """
     serving = snapshot.fence(TrafficClass.LATENCY, PRESENT)
     reserved = snapshot.fence(TrafficClass.LATENCY, RESERVED) if gang.preemptible else 0
     filters: list[Filter] = []

@@ -12,8 +12,11 @@ from leafwise.placement.topology.gangs import Nodes, filter_for, layout_of
 
 
 def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
-    """Every rank keeps its node or moves within its leaf group, so the ring stays as compact and as ordered
-    as it was. None when that cannot be done."""
+    """The gang's nominated nodes, with a substitute for each that is lost. None if that cannot be done.
+
+    Every rank keeps its node or moves within its leaf group, so the ring stays as compact and as ordered as
+    it was.
+    """
     if len(gang.nominated) != gang.size:
         return None
     layout = layout_of(gang)
@@ -55,7 +58,7 @@ def _take(capacity: Counter[str], node: str) -> bool:
 
 
 def _nvlink_domains(offers: dict[str, Offer], nodes: list[str], rank: int, layout: Layout) -> set[str]:
-    """Those of the rank's segment, or without segments of the ranks on either side."""
+    """The NVLink domains of the rank's segment or, without segments, of the ranks on either side."""
     first = rank - rank % layout.segment_size
     peers = (
         nodes[first : first + layout.segment_size]
@@ -66,7 +69,7 @@ def _nvlink_domains(offers: dict[str, Offer], nodes: list[str], rank: int, layou
 
 
 def _keeps_layout(offers: list[Offer], layout: Layout) -> bool:
-    """The fabric may have been recabled since."""
+    """Whether the nodes still meet the gang's topology rules. The fabric may have been recabled since."""
     domains = {layout.domain(offer) for offer in offers}
     if None in domains or len(domains - {""}) > 1:
         return False

@@ -1,4 +1,4 @@
-"""Leaves that carry both classes: choosing as few as possible, and reporting whoever is on one."""
+"""Leaves that carry both Bulk and Latency traffic: choosing as few as possible, and reporting their users."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ from leafwise.placement.topology.gangs import fits
 
 
 class Shared(NamedTuple):
+    """A workload's shared leaves, and the workloads of the opposite class on them."""
+
     leaves: Footprint
     others: frozenset[str]
 
@@ -26,7 +28,7 @@ def shared_leaves(snapshot: Snapshot) -> Footprint:
 
 
 def who_shares(snapshot: Snapshot) -> dict[str, Shared]:
-    """By work, for all work that is on a shared leaf, whoever caused it."""
+    """Every workload that is on a shared leaf, whichever of them caused the sharing."""
     shared = shared_leaves(snapshot)
     if not shared:
         return {}
@@ -43,7 +45,10 @@ def who_shares(snapshot: Snapshot) -> dict[str, Shared]:
 
 
 def least_sharing(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> NodeFilter | None:
-    """An access that fits the gang with the fewest more shared leaves. Unknown cabling is the last resort."""
+    """A node filter that fits the gang with the fewest newly shared leaves, or None.
+
+    Nodes of unknown cabling are the last resort.
+    """
     anywhere = node_filter._replace(shareable=ALL_LEAVES)
     if not fits(snapshot, gang, anywhere):
         unwired = anywhere._replace(wired=False)
@@ -67,6 +72,6 @@ def least_sharing(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> No
     for offer in anywhere.offers(snapshot):
         if offer.reach.footprint & fence:
             capacity_behind[offer.reach.footprint & fence] += offer.total
-    roomiest_first = [leaves for leaves, _ in capacity_behind.most_common()]
-    chosen = cheapest_subset([roomiest_first], lambda each: fits(snapshot, gang, sharing(each)), cost)
+    largest_first = [leaves for leaves, _ in capacity_behind.most_common()]
+    chosen = cheapest_subset([largest_first], lambda each: fits(snapshot, gang, sharing(each)), cost)
     return sharing(chosen) if chosen else anywhere

@@ -46,9 +46,9 @@ def busy_cluster():
     first = Report(cluster.reader.refresh())
     cache, cluster_state = first.cache, first.cache.state
     for name, nodes in first.plan.starts.items():
-        work = first.works[name]
-        cluster_state.set_allocations(("started", name), work.demand.allocations(nodes))
-        (cache.training_jobs if work.kind == "TrainingJob" else cache.inference_jobs).remove(work.job)
+        workload = first.workloads[name]
+        cluster_state.set_allocations(("started", name), workload.demand.allocations(nodes))
+        (cache.training_jobs if workload.kind == "TrainingJob" else cache.inference_jobs).remove(workload.job)
     return cluster.reader
 
 
@@ -65,7 +65,7 @@ def browse(report, document, folder):
     def answer(route):
         url = urlsplit(route.request.url)
         if url.path == "/api/explain":
-            route.fulfill(json=explanation(report, report.works[parse_qs(url.query)["workload"][0]]))
+            route.fulfill(json=explanation(report, report.workloads[parse_qs(url.query)["workload"][0]]))
         elif url.path.startswith("/api/"):
             route.fulfill(json=pulse if url.path == "/api/pulse" else document)
         else:
@@ -119,12 +119,15 @@ def main():
         report = Report(reader.refresh())
         document = orjson.dumps(overview(report))
     waiting = sorted(
-        (work for work in report.works.values() if work.wait), key=lambda work: work.demand.queue_order
+        (workload for workload in report.workloads.values() if workload.pending),
+        key=lambda workload: workload.demand.queue_order,
     )
-    print(f"{len(report.works)} workloads, of which {len(waiting)} wait; {len(document) // 1000} kB of JSON")
-    for place, work in (("first", waiting[0]), ("last", waiting[-1])):
+    print(
+        f"{len(report.workloads)} workloads, of which {len(waiting)} wait; {len(document) // 1000} kB of JSON"
+    )
+    for place, workload in (("first", waiting[0]), ("last", waiting[-1])):
         with timed(f"explaining the {place} in line"):
-            explanation(report, work)
+            explanation(report, workload)
     browse(report, orjson.loads(document), sys.argv[1] if sys.argv[1:] else None)
 
 

@@ -31,7 +31,7 @@ def test_durations_turn_to_hours_at_one_hour(minutes, text):
 
 
 @pytest.mark.parametrize(
-    ("conditions", "age", "has_room", "words"),
+    ("conditions", "age", "has_capacity", "words"),
     [
         ([], 1, True, "in the 1 s since it was made. If that lasts, check"),
         ([], 30, False, "in the 30 s since it was made. Check"),
@@ -39,11 +39,15 @@ def test_durations_turn_to_hours_at_one_hour(minutes, text):
         ([{"type": "Admitted"}], 30, False, None),
     ],
 )
-def test_the_operator_is_doubted_when_it_is_silent_or_leaves_room_unused(conditions, age, has_room, words):
+def test_the_operator_is_doubted_when_it_is_silent_or_leaves_room_unused(
+    conditions, age, has_capacity, words
+):
     work = WorkloadReport(
         name="TrainingJob a/b", job=SimpleNamespace(created=0, status={"conditions": conditions})
     )
-    assert [words in note for note in operator_notes(work, age, has_room=has_room)] == [True] * bool(words)
+    assert [words in note for note in operator_notes(work, age, has_capacity=has_capacity)] == [True] * bool(
+        words
+    )
 
 
 def test_a_gangs_condition_is_read_from_its_first_pod_that_complains():

@@ -26,7 +26,7 @@ def command(
     from leafwise.controllers.offline import read_cluster
     from leafwise.views.explain_text import explain_lines
     from leafwise.views.explanation import explanation
-    from leafwise.views.lookup import find_work_or_owner
+    from leafwise.views.lookup import find_workload_or_owner
     from leafwise.views.overview import summary
     from leafwise.views.own_namespace import account_of, as_the_operator_says, workloads_in
     from leafwise.views.report import Report
@@ -45,7 +45,7 @@ def command(
                 found = waiting_list(map(account_of, workloads_in(server, own, accelerators).values()), own)
         else:
             if job:
-                found = explanation(report, find_work_or_owner(report.works, job, own))
+                found = explanation(report, find_workload_or_owner(report.workloads, job, own))
             else:
-                found = waiting_list(map(summary, report.works.values()), namespace)
+                found = waiting_list(map(summary, report.workloads.values()), namespace)
     show(found, output, explain_lines if job else waiting_lines)

@@ -75,7 +75,7 @@ def command(
             what_if.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
         for warning in what_if.warnings:
             click.echo(f"Warning: {warning}", err=True)
-        if not what_if.works and len(what_if.warnings) >= len(manifests):
+        if not what_if.workloads and len(what_if.warnings) >= len(manifests):
             raise ViewError("there is nothing to plan: give a workload, a PlacementPolicy or a Fabric")
         found = forecast(what_if, before)
     show(found, output, plan_lines)

@@ -1,1 +1,4 @@
-"""What people see of the fabric and the queue. It asks the planner, and changes nothing in the cluster."""
+"""What the CLI and the dashboard show of the fabric and the queue.
+
+It runs the planner, and writes nothing.
+"""

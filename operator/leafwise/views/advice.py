@@ -1,5 +1,7 @@
-"""The smallest changes that would start waiting work. Each is offered only if the planner, given the change
-and the rest of the line, starts it."""
+"""Advice for `explain`: the smallest changes that would start a pending workload.
+
+A change is offered only if the planner starts the workload when given that change and the rest of the queue.
+"""
 
 import math
 from bisect import bisect_left
@@ -30,33 +32,42 @@ _MOST_SERVICES_TRIED = 8
 
 
 class Advice(NamedTuple):
+    """One change that would start a pending workload, and the command that makes it, if there is one."""
+
     change: str
-    """In CamelCase."""
+    """The kind of change, in CamelCase."""
     text: str
     command: str | None = None
     workloads: tuple[str, ...] = ()
-    """Others whom it concerns."""
+    """The other workloads that the change concerns."""
 
 
-def advise(report: Report, work: WorkloadReport) -> list[Advice]:
-    if work.demand is None or work.demand.ref in report.plan.nominations:
+def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
+    """Every change found that would start the workload. Empty if it already has nominated nodes."""
+    if workload.demand is None or workload.demand.ref in report.plan.nominations:
         return []
-    trial, found = Trial.of(report, work.demand), list[Advice]()
-    if isinstance(work.demand, Gang):
-        found += _fewer_workers(report, trial, work, work.demand)
-        found += _other_settings(report, trial, work, work.demand)
-    found += _ends(report, work.demand)
-    if work.demand.traffic_class is TrafficClass.BULK:
+    trial, found = Trial.of(report, workload.demand), list[Advice]()
+    if isinstance(workload.demand, Gang):
+        found += _fewer_workers(report, trial, workload, workload.demand)
+        found += _other_settings(report, trial, workload, workload.demand)
+    found += _ends(report, workload.demand)
+    if workload.demand.traffic_class is TrafficClass.BULK:
         found += _moves(report, trial)
-    return [*found, *_less_room(trial), *_policies(trial), *_quotas(trial), *_repairs(report, trial)]
+    return [
+        *found,
+        *_smaller_reservation(trial),
+        *_policies(trial),
+        *_quotas(trial),
+        *_repairs(report, trial),
+    ]
 
 
-def _evicting(made: SchedulingResult, work: str) -> str:
-    victims = [victim for victim, eviction in made.evictions.items() if eviction.for_ref == work]
+def _evicting(result: SchedulingResult, workload: str) -> str:
+    victims = [victim for victim, eviction in result.evictions.items() if eviction.for_ref == workload]
     return f" That evicts {listed(victims)}." if victims else ""
 
 
-def _fewer_workers(report: Report, trial: Trial, work: WorkloadReport, gang: Gang) -> Iterator[Advice]:
+def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
     main, step = gang.main, gang.segment_size
 
     def sized(workers: int) -> Trial:
@@ -66,24 +77,29 @@ def _fewer_workers(report: Report, trial: Trial, work: WorkloadReport, gang: Gan
 
     sizes = range(step, main.size, step)
     too_large = bisect_left(sizes, True, key=lambda workers: not sized(workers).success())
-    if too_large and (made := sized(workers := sizes[too_large - 1]).success()):
+    if not too_large:
+        return
+    workers = sizes[too_large - 1]
+    result = sized(workers).success()
+    if result:
         text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
-        yield Advice("FewerWorkers", text + _evicting(made, gang.ref), resize(report, work, workers))
+        yield Advice("FewerWorkers", text + _evicting(result, gang.ref), resize(report, workload, workers))
 
 
-def _other_settings(report: Report, trial: Trial, work: WorkloadReport, gang: Gang) -> Iterator[Advice]:
+def _other_settings(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
     def offer(change: str, how: str, spec: Json, **changes: Any) -> list[Advice]:
-        if not (made := trial.asking(replace(gang, **changes)).success()):
+        result = trial.asking(replace(gang, **changes)).success()
+        if not result:
             return []
-        nodes = made.starts.get(gang.ref) or made.nominations[gang.ref]
+        nodes = result.starts.get(gang.ref) or result.nominations[gang.ref]
         groups = counted(len(report.wiring.count_by_group(nodes, gang.use)), "leaf group")
-        text = f"It fits now, in {groups}, {how}.{_evicting(made, gang.ref)}"
-        if spec and not work.job:
-            text += f" {resubmission(work)}"
-        return [Advice(change, text, edit(work.name, spec) if spec else None)]
+        text = f"It fits now, in {groups}, {how}.{_evicting(result, gang.ref)}"
+        if spec and not workload.job:
+            text += f" {resubmission(workload)}"
+        return [Advice(change, text, edit(workload.name, spec) if spec else None)]
 
     def setting(field: str, annotation: str, value: str = "") -> str:
-        if work.job:
+        if workload.job:
             return f"spec.{field} {value}".strip()
         return f"the annotation {annotation}" + f': "{value}"' * bool(value)
 
@@ -115,8 +131,8 @@ def _other_settings(report: Report, trial: Trial, work: WorkloadReport, gang: Ga
         how = f"with {setting('preemptible', names.PREEMPTIBLE_ANNOTATION, 'true')}"
         how += ". It then borrows reserved or held room, and is evicted when that is needed"
         yield from offer("Preemptible", how, {"preemptible": True}, preemptible=True)
-    if work.job and (limit := _backfill_seconds(report, work)):
-        grace = grace_seconds(work.job.spec["template"])
+    if workload.job and (limit := _backfill_seconds(report, workload)):
+        grace = grace_seconds(workload.job.spec["template"])
         how = f"with spec.maxRuntimeSeconds {limit}, as it then ends before the first in line starts"
         yield from offer("RuntimeLimit", how, {"maxRuntimeSeconds": limit}, longest_run=limit + grace)
     rivals = [each.priority for each in (*report.inputs.gangs, *(r.gang for r in report.inputs.running))]
@@ -126,43 +142,54 @@ def _other_settings(report: Report, trial: Trial, work: WorkloadReport, gang: Ga
             break
 
 
-def _backfill_seconds(report: Report, work: WorkloadReport) -> int:
-    """Whole minutes, with two or more to spare for reading the advice."""
-    first = next((wait for wait in report.plan.pending.values() if wait.position == 1), None)
-    if not (work.wait and work.wait.reason is Reason.NODES_HELD and first and first.estimated_start):
+def _backfill_seconds(report: Report, workload: WorkloadReport) -> int:
+    """A runtime limit that would let the job backfill held nodes, or 0. It is in whole minutes, with two or
+    more to spare for reading the advice.
+    """
+    first = next((pending for pending in report.plan.pending.values() if pending.position == 1), None)
+    if not (
+        workload.pending and workload.pending.reason is Reason.NODES_HELD and first and first.estimated_start
+    ):
         return 0
     return max(int((first.estimated_start - report.now) // 60) - 3, 0) * 60
 
 
 def _ends(report: Report, demand: Gang | Service) -> Iterator[Advice]:
-    if not (works := must_end_first(report, demand)):
+    workloads = must_end_first(report, demand)
+    if not workloads:
         return
     allocations = passing_allocations(report)
-    text = f"It fits when {listed(works, 4)} end{'s' * (len(works) == 1)}"
-    if ahead := [work for work in works if work not in allocations]:
-        which = listed(ahead) if ahead != works else "they" if len(works) > 1 else "that job"
+    text = f"It fits when {listed(workloads, 4)} end{'s' * (len(workloads) == 1)}"
+    if ahead := [workload for workload in workloads if workload not in allocations]:
+        which = listed(ahead) if ahead != workloads else "they" if len(workloads) > 1 else "that job"
         text += f"; {which} must start first"
-    elif (last := max(allocation.ends_at for work in works for allocation in allocations[work])) < math.inf:
-        text += f", in {duration(last - report.now)} at the latest ({timestamp(last)})"
-    yield Advice("WaitForEnd", f"{text}.", workloads=tuple(works))
+    else:
+        last = max(allocation.ends_at for workload in workloads for allocation in allocations[workload])
+        if last < math.inf:
+            text += f", in {duration(last - report.now)} at the latest ({timestamp(last)})"
+    yield Advice("WaitForEnd", f"{text}.", workloads=tuple(workloads))
 
 
 def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
-    """Plays what a person would do: close a group's leaves, delete its replicas, and open it again."""
+    """Advice to move replicas off some leaf groups.
+
+    It simulates what a person would do: close the groups' leaves, delete the replicas there, and open the
+    leaves again.
+    """
     services = {
         each.ref: each for each in report.inputs.services if each.traffic_class is TrafficClass.LATENCY
     }
-    standing = [
+    replicas = [
         (report.wiring.site(allocation.node).reach(trial.demand.use), allocation)
-        for work in services.keys() & report.works.keys()
-        for allocation in report.works[work].allocations
-        if allocation.kind == SERVICE and report.works[work].is_ours
+        for workload in services.keys() & report.workloads.keys()
+        for allocation in report.workloads[workload].allocations
+        if allocation.kind == SERVICE and report.workloads[workload].is_ours
     ]
-    counts = Counter(reach.group for reach, _ in standing if reach.group)
+    counts = Counter(reach.group for reach, _ in replicas if reach.group)
     emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]
     for groups in [[each] for each in emptiest] + [emptiest[:n] for n in range(2, len(emptiest) + 1)]:
-        moving = [allocation for reach, allocation in standing if reach.group in groups]
-        leaves = {leaf.name for r, _ in standing if r.group in groups for leaf in report.leaves(r.footprint)}
+        moving = [allocation for reach, allocation in replicas if reach.group in groups]
+        leaves = {leaf.name for r, _ in replicas if r.group in groups for leaf in report.leaves(r.footprint)}
         evicted = []
         for service in services.values():
             gone = Counter(allocation.node for allocation in moving if allocation.ref == service.ref)
@@ -188,7 +215,7 @@ def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
                 cleared = [group.partition("/")[2] for group in groups]
                 owners = tuple(sorted({allocation.ref for allocation in moving}))
                 hosts = {allocation.node for allocation in moving}
-                pods = (pod for owner in owners for pod in report.works[owner].pods if pod.active)
+                pods = (pod for owner in owners for pod in report.workloads[owner].pods if pod.active)
                 text = (
                     f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
                     f"{counted(len(cleared), 'leaf group')} ({listed(cleared)}); they fit elsewhere. "
@@ -201,7 +228,7 @@ def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
                 return
 
 
-def _less_room(trial: Trial) -> Iterator[Advice]:
+def _smaller_reservation(trial: Trial) -> Iterator[Advice]:
     others = [each for each in trial.inputs.services if each.reserved and each.ref != trial.demand.ref]
     for service in sorted(others, key=lambda each: -each.reserved)[:_MOST_SERVICES_TRIED]:
 
@@ -234,9 +261,9 @@ def _policies(trial: Trial) -> Iterator[Advice]:
     ]
     for change, what, fields in options:
         changed = replace(policy, **fields)
-        if changed != policy and (made := replace(trial, policy=changed).success()):
+        if changed != policy and (result := replace(trial, policy=changed).success()):
             yield Advice(
-                change, f"It fits now if the PlacementPolicy {what}.{_evicting(made, trial.demand.ref)}"
+                change, f"It fits now if the PlacementPolicy {what}.{_evicting(result, trial.demand.ref)}"
             )
 
 
@@ -263,9 +290,9 @@ def _repairs(report: Report, trial: Trial) -> Iterator[Advice]:
     for node in map(cluster_state.nodes.__getitem__, out):
         taints = tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/"))
         cluster_state.set_node(replace(node, cordoned=False, ready=True, avoided="", taints=taints))
-    if made := replace(trial, snapshot=cluster_state.snapshot()).success():
-        used = {*made.starts.get(trial.demand.ref, ()), *made.nominations.get(trial.demand.ref, ())}
-        # Where it uses none of them, it is others who would move there and leave it room.
+    if result := replace(trial, snapshot=cluster_state.snapshot()).success():
+        used = {*result.starts.get(trial.demand.ref, ()), *result.nominations.get(trial.demand.ref, ())}
+        # If it uses none of them, other workloads would move there and free capacity for it.
         back = [name for name in out if name in used] or out
         text = f"It fits when the nodes that are cordoned, not ready or degraded are back ({listed(back)})."
         yield Advice("NodesBack", text)

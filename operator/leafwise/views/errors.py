@@ -1,2 +1,2 @@
 class ViewError(Exception):
-    """Its message is one line for a person, and says what to do."""
+    """An error to show to the user. Its message is one line, and says what to do."""

@@ -1,4 +1,4 @@
-"""An explanation as text."""
+"""Renders the document from `explanation` as the text that `leafwise explain` prints."""
 
 import re
 from collections.abc import Iterator
@@ -34,8 +34,12 @@ def explain_lines(found: Json) -> Iterator[str]:
             for text in placement["why"]:
                 yield from wrapped(text, "  - ")
     told = ("Admitted",) if wait or placement else ()
-    conditions = [c for c in found["conditions"] if c["message"] and c["type"] not in told]
-    if conditions := [each for each in conditions if each["reason"] != "NotPlaced"]:
+    conditions = [
+        each
+        for each in found["conditions"]
+        if each["message"] and each["type"] not in told and each["reason"] != "NotPlaced"
+    ]
+    if conditions:
         yield ""
         for each in conditions:
             yield from wrapped(f"{each['type']} is {each['status']}: {each['message']}", rest="  ")
@@ -69,7 +73,7 @@ def advice_lines(advice: list[Json], indent: str = "") -> Iterator[str]:
 
 
 def _command(command: str, indent: str) -> Iterator[str]:
-    """Broken so that it can still be pasted. Within the quoted JSON, a line needs no backslash."""
+    """Wraps a shell command so that it can still be pasted. Within quoted JSON, a line needs no backslash."""
     line, is_quoted = indent, False
     for word in re.findall(r"[^ ,]+[ ,]?", command):
         if line.strip() and len(line) + len(word) > WIDTH - 1:
@@ -87,5 +91,6 @@ def placement_lines(where: Json, indent: str = "") -> Iterator[str]:
         yield from wrapped(
             f"{group['name'] or 'on no Fabric'}: {group['nodes']}", f"{indent}{group['pods']:>6}  "
         )
-    if (more := len(where["groups"]) - _MOST_GROUPS_LISTED) > 0:
+    more = len(where["groups"]) - _MOST_GROUPS_LISTED
+    if more > 0:
         yield f"{indent}        and {counted(more, 'more group')}"

@@ -1,4 +1,4 @@
-"""Where rehearsed manifests would land, and what that does to everyone else."""
+"""The document behind `plan`: where what-if manifests would be placed, and the effects on other workloads."""
 
 from collections.abc import Iterator
 
@@ -15,25 +15,28 @@ from leafwise.views.trials import must_end_first
 from leafwise.views.what_if import WhatIf
 
 _MOST_ADVISED = 5
-_MOST_WAITERS_PLAYED = 5
+_MOST_WAITERS_SIMULATED = 5
 
 
 def forecast(what_if: WhatIf, before: Report) -> Json:
-    """`before` is the report from before the what_if applied its manifests."""
+    """The outcome of each planned workload, and the effects on others.
+
+    `before` is the report from before the what-if applied its manifests.
+    """
     after = Report(what_if.reader.refresh(), before.now)
-    planned = list(dict.fromkeys(what_if.works))
+    planned = list(dict.fromkeys(what_if.workloads))
     workloads, advised = [], 0
     for name in planned:
-        work = after.works.get(name) or WorkloadReport(name=name)
-        advised += work.wait is not None
-        workloads.append(_outcome(after, work, advise=advised <= _MOST_ADVISED))
+        workload = after.workloads.get(name) or WorkloadReport(name=name)
+        advised += workload.pending is not None
+        workloads.append(_outcome(after, workload, advise=advised <= _MOST_ADVISED))
     return {"workloads": workloads, "effects": list(_effects(before, after, planned))}
 
 
-def _outcome(report: Report, work: WorkloadReport, *, advise: bool) -> Json:
-    told = explanation(report, work, with_advice=advise)
+def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
+    told = explanation(report, workload, with_advice=advise)
     found = {key: told[key] for key in ("name", "class", "wait", "advice")}
-    demand, plan = work.demand, report.plan
+    demand, plan = workload.demand, report.plan
     nodes = demand and (plan.starts.get(demand.ref) or plan.nominations.get(demand.ref))
     if demand and nodes:
         is_gang = isinstance(demand, Gang)
@@ -41,53 +44,60 @@ def _outcome(report: Report, work: WorkloadReport, *, advise: bool) -> Json:
             report, workers(demand, nodes) if isinstance(demand, Gang) else nodes, demand.use
         )
         found["nodes"] = list(nodes)
-        outcome = "Starts" if not work.wait else "StartsOnceCleared" if is_gang else "StartsInPart"
+        outcome = "Starts" if not workload.pending else "StartsOnceCleared" if is_gang else "StartsInPart"
     else:
-        outcome = "Waits" if work.wait else work.state
-    return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(work.name, 0)}
+        outcome = "Waits" if workload.pending else workload.state
+    return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(workload.name, 0)}
 
 
 def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json]:
-    def effect(kind: str, work: str, text: str) -> Json:
-        return {"effect": kind, "workload": work, "message": f"{work} {text}."}
+    def effect(kind: str, workload: str, text: str) -> Json:
+        return {"effect": kind, "workload": workload, "message": f"{workload} {text}."}
 
-    for work, eviction in after.plan.evictions.items():
-        if work not in before.plan.evictions:
-            yield effect("Evicted", work, f"is evicted for {eviction.for_ref} ({eviction.reason})")
+    for workload, eviction in after.plan.evictions.items():
+        if workload not in before.plan.evictions:
+            yield effect("Evicted", workload, f"is evicted for {eviction.for_ref} ({eviction.reason})")
     shared_before = who_shares(before.cycle.snapshot)
-    for work, shared in sorted(who_shares(after.cycle.snapshot).items()):
-        if others := shared.others - (shared_before[work].others if work in shared_before else set()):
-            yield effect("SharesLeaves", work, f"shares leaves with {listed(sorted(others))}")
-    for work, room in before.plan.reserved_capacity.items():
-        if work not in planned and (left := after.plan.reserved_capacity.get(work, 0)) < room:
+    for workload, shared in sorted(who_shares(after.cycle.snapshot).items()):
+        if others := shared.others - (shared_before[workload].others if workload in shared_before else set()):
+            yield effect("SharesLeaves", workload, f"shares leaves with {listed(sorted(others))}")
+    for workload, reserved in before.plan.reserved_capacity.items():
+        left = after.plan.reserved_capacity.get(workload, 0)
+        if workload not in planned and left < reserved:
             yield effect(
-                "LessRoom", work, f"has room reserved for {counted(left, 'more replica')}, not {room}"
+                "LessRoom", workload, f"has room reserved for {counted(left, 'more replica')}, not {reserved}"
             )
     waiters = [
-        each for each in before.works.values() if each.demand and each.waiting and each.name not in planned
+        each
+        for each in before.workloads.values()
+        if each.demand and each.waiting and each.name not in planned
     ]
-    waiters.sort(key=lambda each: (each.wait.position or float("inf")) if each.wait else 0)
+    waiters.sort(key=lambda each: (each.pending.position or float("inf")) if each.pending else 0)
     for index, old in enumerate(waiters):
-        new = after.works[old.name]
-        if old.wait and not new.wait:
+        new = after.workloads[old.name]
+        if old.pending and not new.pending:
             yield effect("Starts", old.name, "starts")
-        elif text := _delay(after, old, new, planned if index < _MOST_WAITERS_PLAYED else []):
+        elif text := _delay(after, old, new, planned if index < _MOST_WAITERS_SIMULATED else []):
             yield effect("Delayed", old.name, text)
 
 
 def _delay(after: Report, old: WorkloadReport, new: WorkloadReport, suspects: list[str]) -> str:
-    if not new.wait:
+    """How a pending workload is delayed, or "". `suspects` are the new workloads that it may wait for."""
+    if not new.pending:
         return ""
-    if not old.wait:
-        return f"would have started, and waits ({new.wait.reason})"
-    was, now = old.wait, new.wait
+    if not old.pending:
+        return f"would have started, and waits ({new.pending.reason})"
+    was, now = old.pending, new.pending
     if was.position and not now.position:
         return f"no longer fits even when every job has ended ({now.reason})"
     if was.position and now.position and now.position > was.position:
         return f"falls from number {was.position} in line to {now.position}"
     if was.estimated_start and now.estimated_start and now.estimated_start > was.estimated_start:
         return f"starts up to {duration(now.estimated_start - was.estimated_start)} later"
-    if suspects and new.demand and (ours := [w for w in must_end_first(after, new.demand) if w in suspects]):
+    if not (suspects and new.demand):
+        return ""
+    ours = [workload for workload in must_end_first(after, new.demand) if workload in suspects]
+    if ours:
         lost = f", and no longer starts by {timestamp(was.estimated_start)}" if was.estimated_start else ""
         return f"must also wait for {listed(ours)} to end{lost * (not now.estimated_start)}"
     return ""

@@ -1,4 +1,4 @@
-"""The objects in the files that `plan` is given, checked as far as they can be without a cluster."""
+"""Reads the manifest files given to `plan`, and validates them as far as is possible without a cluster."""
 
 import re
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ _NAME = re.compile(r"[\w:][\w.:-]{0,252}", re.ASCII)
 
 
 class Manifest(NamedTuple):
+    """One Kubernetes object, and the file that it came from."""
+
     file: str
     raw: Json
 
@@ -38,6 +40,7 @@ class Manifest(NamedTuple):
 
     @property
     def place(self) -> str:
+        """Its file, kind and name, to start a message with."""
         return f"{self.file}: {self.kind} {self.raw['metadata']['name']}"
 
 
@@ -57,7 +60,7 @@ def read_manifests(source: InputFile) -> list[Manifest]:
 
 
 def _as_json(value: Any) -> Any:
-    """As kubectl would send it."""
+    """The YAML value as the JSON that kubectl would send."""
     if isinstance(value, dict):
         return {str(key): _as_json(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):
@@ -90,7 +93,7 @@ def _checked(file: str, number: int, raw: object) -> Manifest:
 
 
 def _misspelling(error: ValidationError) -> str:
-    """A required field that is missing may be there under a wrong name."""
+    """A message if a missing required field seems to be present under a misspelt name, or ""."""
     first = error.errors()[0]
     if first["type"] != "missing" or not isinstance(first["input"], dict):
         return ""
@@ -100,7 +103,7 @@ def _misspelling(error: ValidationError) -> str:
 
 
 def _mistakes(model: object, given: object, path: str) -> Iterator[str]:
-    """The models forgive these, and the API server would not."""
+    """Unknown fields and quoted numbers, which the pydantic models accept but the API server would reject."""
     if isinstance(model, int) and isinstance(given, str):
         yield f"{path} is text: leave out its quotes"
     elif isinstance(model, tuple) and isinstance(given, list):

@@ -1,4 +1,7 @@
-"""An overview as text. Past a dozen leaf groups, two stand on a line, so that 25 still fit one screen."""
+"""Renders an overview as the text that `leafwise map` prints.
+
+More than a dozen leaf groups are laid out in two columns, so that 25 still fit on one screen.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -40,15 +43,15 @@ def map_lines(found: Json) -> Iterator[str]:
         yield from wrapped(f"On no Fabric: {counted(len(unwired), 'GPU node')} ({listed(unwired)}).")
     yield from wrapped(f"GPUs: {_uses(found['gpus']) or 'none'}.")
     if gang := found["largestGang"]:
-        borrowing = f", {gang['ifPreemptible']} if preemptible" * (gang["ifPreemptible"] > gang["workers"])
+        or_more = f", {gang['ifPreemptible']} if preemptible" * (gang["ifPreemptible"] > gang["workers"])
         yield from wrapped(
             f"Largest gang now: {counted(gang['workers'], 'worker')} of {gang['gpusPerWorker']} GPUs"
-            f" ({gang['underOneSpine']} under one spine, {gang['inOneLeafGroup']} in one group{borrowing}).",
+            f" ({gang['underOneSpine']} under one spine, {gang['inOneLeafGroup']} in one group{or_more}).",
             rest="  ",
         )
-    if waiting := [work for work in found["workloads"] if work["wait"]]:
-        waiting.sort(key=lambda work: work["wait"]["position"] or float("inf"))
-        names = listed(work["name"].partition(" ")[2] for work in waiting)
+    if waiting := [workload for workload in found["workloads"] if workload["wait"]]:
+        waiting.sort(key=lambda workload: workload["wait"]["position"] or float("inf"))
+        names = listed(workload["name"].partition(" ")[2] for workload in waiting)
         yield from wrapped(f"Waiting: {names}. See `leafwise explain`.", rest="  ")
 
 
@@ -118,7 +121,7 @@ def _label(name: str, marks: dict[str, str], width: int) -> str:
 
 
 def _bar(gpus: Json, width: int) -> str:
-    """Each use that is there at all gets a character."""
+    """A bar chart of GPUs by use, in which every use that is present gets at least one character."""
     present = {use: gpus[use] for use in _SYMBOLS if gpus.get(use)}
     widths = dict.fromkeys(present, 1)
     for _ in range(min(width, sum(present.values())) - len(present)):
@@ -127,8 +130,12 @@ def _bar(gpus: Json, width: int) -> str:
 
 
 def _narrowed(found: Json, focus: Json) -> Iterator[str]:
-    work = next((each for each in found["workloads"] if each["name"] == focus["name"]), None)
-    title = f"{work['name']} is {work['state']}" if work else f"{focus['kind'].capitalize()} {focus['name']}"
+    workload = next((each for each in found["workloads"] if each["name"] == focus["name"]), None)
+    title = (
+        f"{workload['name']} is {workload['state']}"
+        if workload
+        else f"{focus['kind'].capitalize()} {focus['name']}"
+    )
     if not found["fabrics"] and not found["unwiredNodes"]:
         yield from wrapped(f"{title}, and has no node on a Fabric. `leafwise explain` says more.")
         return
@@ -160,7 +167,7 @@ def _leaves(fabric: Json, group: Json, focus: Json) -> Iterator[str]:
 
 
 def _nodes(nodes: list[Json], usual: list[str]) -> Iterator[str]:
-    """Nodes that are alike stand on one line."""
+    """The lines that list nodes. Nodes that would read the same share a line."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node in nodes:
         notes = [", ".join(node["workloads"]), node["trouble"]]

@@ -1,11 +1,11 @@
-"""The part of an overview that is about one workload, leaf group, leaf or node."""
+"""Filters an overview down to one workload, leaf group, leaf or node."""
 
 from collections.abc import Callable, Iterator
 
 from leafwise.api.base import Json
 from leafwise.fabric.names import label_value
 from leafwise.views.errors import ViewError
-from leafwise.views.lookup import did_you_mean, find_work, matching
+from leafwise.views.lookup import did_you_mean, find_workload, matching
 from leafwise.views.overview import total
 from leafwise.views.report import parts
 
@@ -25,24 +25,27 @@ def on_fabric(whole: Json, name: str) -> Json:
 
 
 def narrowed(whole: Json, typed: str, namespace: str) -> Json:
-    """A bare name is tried as a workload, a node, a leaf group and a leaf, in that order."""
+    """The part of the overview about `typed`.
+
+    A bare name is tried as a workload, a node, a leaf group and a leaf, in that order.
+    """
     kind, _, name = typed.partition("/")
     kinds, name = ((kind,), name) if kind in _PLACES and name else (_PLACES, typed)
-    works = [work["name"] for work in whole["workloads"]]
+    workloads = [workload["name"] for workload in whole["workloads"]]
     places = _places(whole)
-    if name != typed or not matching(works, typed, namespace):
+    if name != typed or not matching(workloads, typed, namespace):
         for kind in kinds:
             if name in places[kind]:
                 return _only(whole, kind, places[kind][name])
-        if name != typed or not ("/" in typed or matching(works, typed, None)):
-            known = [each for kind in kinds for each in places[kind]] + [parts(w)[2] for w in works]
+        if name != typed or not ("/" in typed or matching(workloads, typed, None)):
+            known = [each for kind in kinds for each in places[kind]] + [parts(w)[2] for w in workloads]
             what = kind if name != typed else f"workload of namespace {namespace}, node, leaf group or leaf"
             raise ViewError(f"no {what} is named {name}{did_you_mean(name, known) or ': see `leafwise map`'}")
-    return _only(whole, "workload", find_work(works, typed, namespace))
+    return _only(whole, "workload", find_workload(workloads, typed, namespace))
 
 
 def _places(whole: Json) -> dict[str, dict[str, str]]:
-    """By kind, from each spelling to the name."""
+    """For nodes, groups and leaves, a map from each accepted spelling to the name."""
     groups = [group for fabric in whole["fabrics"] for group in groups_of(fabric)]
     nodes = [node["name"] for node in (*whole["unwiredNodes"], *(n for g in groups for n in g["nodes"]))]
     leaves = [leaf["name"] for fabric in whole["fabrics"] for leaf in fabric["leaves"]]
@@ -65,13 +68,13 @@ def _only(whole: Json, kind: str, name: str) -> Json:
     unwired = [node for node in whole["unwiredNodes"] if wanted({}, node)]
     on_fabrics = (node for fabric in fabrics for group in groups_of(fabric) for node in group["nodes"])
     nodes = {node["name"]: node for node in (*on_fabrics, *unwired)}.values()
-    works = {name}.union(*(node["workloads"] + node["reservedFor"] for node in nodes))
+    workloads = {name}.union(*(node["workloads"] + node["reservedFor"] for node in nodes))
     return whole | {
         "narrowedTo": {"kind": kind, "name": name},
         "gpus": total(nodes),
         "fabrics": fabrics,
         "unwiredNodes": unwired,
-        "workloads": [work for work in whole["workloads"] if work["name"] in works],
+        "workloads": [workload for workload in whole["workloads"] if workload["name"] in workloads],
     }
 
 

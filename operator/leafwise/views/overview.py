@@ -16,7 +16,7 @@ from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf
 from leafwise.placement.topology.gangs import most_that_fit
 from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.records.objects import timestamp
-from leafwise.views.report import Report, WorkloadReport, brief, work_of
+from leafwise.views.report import Report, WorkloadReport, brief, workload_of
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
@@ -34,7 +34,7 @@ def overview(report: Report) -> Json:
     unwired = [
         s.node.name for s in states if s.node.accelerators and not report.wiring.site(s.node.name).ports
     ]
-    footprints = {name: report.footprint(work.allocations) for name, work in report.works.items()}
+    footprints = {name: report.footprint(workload.allocations) for name, workload in report.workloads.items()}
     graphs = sorted(report.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
     return {
         "gpus": total(nodes.values()),
@@ -42,45 +42,51 @@ def overview(report: Report) -> Json:
         "fabrics": [_fabric(report, graph, nodes, footprints) for graph in graphs],
         "problems": _problems(report),
         "unwiredNodes": [nodes[name] for name in unwired],
-        "workloads": [summary(work) for work in report.works.values()],
+        "workloads": [summary(workload) for workload in report.workloads.values()],
     }
 
 
 def total(parts: Iterable[Json]) -> dict[str, int]:
+    """The sum of the parts' GPU counts, by use."""
     counts = Counter[str]()
     for part in parts:
         counts.update(part["gpus"])
     return {use: counts[use] for use in USES}
 
 
-def summary(work: WorkloadReport) -> Json:
+def summary(workload: WorkloadReport) -> Json:
+    """The JSON entry for one workload, shared by `map`, `explain` and the dashboard."""
     return {
-        "name": work.name,
-        "state": work.state,
-        "class": work.traffic_class,
-        "pods": len(work.allocations),
-        "waitingPods": work.waiting,
-        "gpus": sum(allocation.requirements.accelerators for allocation in work.allocations),
-        "ranks": list(work.ranks),
-        "wait": work.wait and _wait(work.wait),
-        "conditions": work.conditions,
+        "name": workload.name,
+        "state": workload.state,
+        "class": workload.traffic_class,
+        "pods": len(workload.allocations),
+        "waitingPods": workload.waiting,
+        "gpus": sum(allocation.requirements.accelerators for allocation in workload.allocations),
+        "ranks": list(workload.ranks),
+        "wait": workload.pending and _pending(workload.pending),
+        "conditions": workload.conditions,
     }
 
 
-def _wait(wait: PendingReason) -> Json:
+def _pending(pending: PendingReason) -> Json:
     found: Json = {
-        "reason": wait.reason,
-        "message": wait.message,
-        "position": wait.position,
-        "estimatedStartTime": wait.estimated_start and timestamp(wait.estimated_start),
+        "reason": pending.reason,
+        "message": pending.message,
+        "position": pending.position,
+        "estimatedStartTime": pending.estimated_start and timestamp(pending.estimated_start),
     }
-    if not (wait.shortage and wait.shortage.tally.causes):
-        return found | {"summary": wait.message, "causes": []}
+    if not (pending.shortage and pending.shortage.tally.causes):
+        return found | {"summary": pending.message, "causes": []}
     causes = [
         {"nodes": each.nodes, "cause": each.text, "inTheWay": list(each.named), "moreInTheWay": each.unnamed}
-        for each in wait.shortage.tally.causes
+        for each in pending.shortage.tally.causes
     ]
-    return found | {"summary": wait.shortage.summary, "nodes": wait.shortage.tally.nodes, "causes": causes}
+    return found | {
+        "summary": pending.shortage.summary,
+        "nodes": pending.shortage.tally.nodes,
+        "causes": causes,
+    }
 
 
 def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
@@ -92,19 +98,21 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     left = max(node.accelerators - used, 0)
     planned = (report.cycle.snapshot.state(node.name) or state).allocations
     trouble = refusal(node, PodRequirements((), tolerations=tolerations))
-    promised = min(sum(allocation.requirements.accelerators for allocation in planned) - used, left)
-    serving = sum(c.requirements.accelerators for c in planned if c.traffic_class is TrafficClass.LATENCY)
-    gpus["reserved"] = min(serving - gpus["serving"], promised)
-    gpus["held"] = promised - gpus["reserved"]
-    gpus["unavailable" if trouble else "free"] = left - promised
+    set_aside = min(sum(allocation.requirements.accelerators for allocation in planned) - used, left)
+    serving = sum(
+        each.requirements.accelerators for each in planned if each.traffic_class is TrafficClass.LATENCY
+    )
+    gpus["reserved"] = min(serving - gpus["serving"], set_aside)
+    gpus["held"] = set_aside - gpus["reserved"]
+    gpus["unavailable" if trouble else "free"] = left - set_aside
     present = {allocation.ref for allocation in state.allocations if allocation.kind & PRESENT}
     return {
         "name": node.name,
         "gpus": dict(+gpus),
         "trouble": trouble,
-        "workloads": sorted(present & report.works.keys()),
+        "workloads": sorted(present & report.workloads.keys()),
         "reservedFor": sorted(
-            {work_of(c.ref) for c in planned if not c.kind & PRESENT or c.ref not in present}
+            {workload_of(each.ref) for each in planned if not each.kind & PRESENT or each.ref not in present}
         ),
     }
 
@@ -154,10 +162,10 @@ def _leaves(
 ) -> list[Json]:
     users: dict[Leaf, list[str]] = defaultdict(list)
     load: dict[str, float] = defaultdict(float)
-    for work, leaves in footprints.items():
+    for workload, leaves in footprints.items():
         for leaf in leaves:
-            users[leaf].append(work)
-        if (forecast := report.predictions.of(work)) and forecast.fabric == graph.name:
+            users[leaf].append(workload)
+        if (forecast := report.predictions.of(workload)) and forecast.fabric == graph.name:
             for name, share in forecast.uplink_shares.items():
                 load[name] += share
     shared = set(report.leaves(shared_leaves(report.snapshot)))
@@ -178,7 +186,7 @@ def _leaves(
 
 
 def _problems(report: Report) -> list[Json]:
-    """Of Fabrics that are not in use as they are written."""
+    """The Ready condition of each Fabric that is not in use as it is written."""
     return [
         {"fabric": fabric.name, **brief(ready)}
         for fabric in report.cache.fabrics
@@ -187,7 +195,10 @@ def _problems(report: Report) -> list[Json]:
 
 
 def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
-    """Of bulk workers that each take all accelerators of the commonest kind of node, and share no leaf."""
+    """The largest Bulk gang that could start now without sharing a leaf.
+
+    Each of its workers takes all accelerators of the commonest kind of node.
+    """
     kinds = Counter(
         (resource, node.allocatable[resource])
         for node in nodes
@@ -199,12 +210,12 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
     (resource, count), _ = kinds.most_common(1)[0]
     pods = PodSet(1, PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations))
 
-    def most(required: Level | None = None, *, borrows: bool = False) -> int:
+    def most(required: Level | None = None, *, preemptible: bool = False) -> int:
         gang = Gang(
             ref="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
         )
         node_filter = report.cycle.node_filter(
-            gang, pods.requirements, FOR_PREEMPTIBLE if borrows else FOR_NON_PREEMPTIBLE
+            gang, pods.requirements, FOR_PREEMPTIBLE if preemptible else FOR_NON_PREEMPTIBLE
         )
         return most_that_fit(report.cycle.snapshot, gang, node_filter)
 
@@ -213,5 +224,5 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
         "workers": most(),
         "underOneSpine": most(Level.SPINE),
         "inOneLeafGroup": most(Level.LEAF),
-        "ifPreemptible": most(borrows=True),
+        "ifPreemptible": most(preemptible=True),
     }

@@ -1,4 +1,4 @@
-"""An explanation for someone who may read only their own namespace: what the operator has written there."""
+"""`explain` for a user who may read only their own namespace. It reports the status the operator wrote."""
 
 import re
 import time
@@ -21,7 +21,7 @@ from leafwise.records.pods import Pod
 from leafwise.records.store import Store
 from leafwise.records.stores import Stores
 from leafwise.views.errors import ViewError
-from leafwise.views.lookup import find_work_or_owner
+from leafwise.views.lookup import find_workload_or_owner
 from leafwise.views.operator_checks import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
 from leafwise.views.report import WorkloadReport
@@ -38,6 +38,7 @@ _NOTE = (
 def workloads_in(
     server: ApiServer, namespace: str, accelerators: Collection[str] = ()
 ) -> dict[str, WorkloadReport]:
+    """The workloads of one namespace, from whichever of its pods and jobs the user may list."""
     cache, refused = Stores(accelerators, Settings.stuck_after), []
 
     def listed(store: Store[R]) -> list[R]:
@@ -53,44 +54,46 @@ def workloads_in(
     for pod in listed(cache.pods):
         if names.CLASS_LABEL in pod.labels or pod.conditions:
             pods[ref_of(pod)].append(pod)
-    works: dict[str, WorkloadReport] = {
+    workloads: dict[str, WorkloadReport] = {
         name: WorkloadReport(name=name, pods=its) for name, its in pods.items()
     }
     for store in (cache.training_jobs, cache.inference_jobs):
         for job in listed(store):
             name = workload_ref(store.resource.kind, *job.key)
-            works[name] = WorkloadReport(name=name, job=job, pods=pods[name])
-    if refused and not works:
+            workloads[name] = WorkloadReport(name=name, job=job, pods=pods[name])
+    if refused and not workloads:
         what = refused[-1].resource.plural
         raise ViewError(f"no permission to list {what} in namespace {namespace}: name your own with -n")
-    return works
+    return workloads
 
 
 def as_the_operator_says(
     server: ApiServer, typed: str, namespace: str, accelerators: Collection[str]
 ) -> Json:
-    return account_of(find_work_or_owner(workloads_in(server, namespace, accelerators), typed, namespace))
+    """The explanation of the workload named `typed`, from its stored status alone."""
+    return account_of(find_workload_or_owner(workloads_in(server, namespace, accelerators), typed, namespace))
 
 
-def account_of(work: WorkloadReport) -> Json:
-    status = work.job.status if work.job else {}
-    admitted = next((each for each in work.conditions if each["type"] == "Admitted"), None)
+def account_of(workload: WorkloadReport) -> Json:
+    """An explanation built from the workload's status and conditions, without running the planner."""
+    status = workload.job.status if workload.job else {}
+    admitted = next((each for each in workload.conditions if each["type"] == "Admitted"), None)
     if admitted and admitted["status"] == "False" and admitted["reason"] != "Suspended":
         reason, message = admitted["reason"], admitted["message"]
-        work.wait = PendingReason(
+        workload.pending = PendingReason(
             stored_reason(reason), message, status.get("queuePosition"), shortage=_shortage(status)
         )
-    bound = [pod for pod in work.pods if pod.node and pod.active]
-    found: Json = summary(work) | {
+    bound = [pod for pod in workload.pods if pod.node and pod.active]
+    found: Json = summary(workload) | {
         "class": status.get("class"),
-        "notes": [*operator_notes(work, time.time()), *gate_notes(work), _NOTE],
-        "unattended": unattended_since(work) is not None,
+        "notes": [*operator_notes(workload, time.time()), *gate_notes(workload), _NOTE],
+        "unattended": unattended_since(workload) is not None,
         "fromStatus": True,
         "advice": [],
         "pods": len(bound),
     }
     found["gpus"] = sum(pod.requirements.accelerators for pod in bound)
-    if work.wait:
+    if workload.pending:
         found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
         found["wait"]["summary"] = re.sub(r" now(?=[.,])", " then", found["wait"]["summary"])
     elif found["state"] == "Idle" and bound:

@@ -1,4 +1,4 @@
-"""A forecast as text."""
+"""Renders a forecast as the text that `leafwise plan` prints."""
 
 from collections.abc import Iterator
 
@@ -18,18 +18,20 @@ _VERBS = {
 
 
 def plan_lines(found: Json) -> Iterator[str]:
-    for work in found["workloads"]:
-        wait, kind = work["wait"], f" ({work['class'].lower()})" if work["class"] else ""
-        verb = _VERBS.get(work["outcome"], f"would be {work['outcome']}")
-        yield from wrapped(f"{work['name']}{kind} {verb}{': ' + wait['reason'] if wait else ''}", rest="  ")
-        if "placement" in work:
-            yield from placement_lines(work["placement"], "  ")
-        if work["reservedReplicas"]:
-            yield f"  Room is reserved for {counted(work['reservedReplicas'], 'more replica')}."
+    for workload in found["workloads"]:
+        wait, kind = workload["wait"], f" ({workload['class'].lower()})" if workload["class"] else ""
+        verb = _VERBS.get(workload["outcome"], f"would be {workload['outcome']}")
+        yield from wrapped(
+            f"{workload['name']}{kind} {verb}{': ' + wait['reason'] if wait else ''}", rest="  "
+        )
+        if "placement" in workload:
+            yield from placement_lines(workload["placement"], "  ")
+        if workload["reservedReplicas"]:
+            yield f"  Room is reserved for {counted(workload['reservedReplicas'], 'more replica')}."
         if wait:
             yield from wait_lines(wait, "  ")
         # There is no object to patch yet.
-        yield from advice_lines([each | {"command": None} for each in work["advice"]], "  ")
+        yield from advice_lines([each | {"command": None} for each in workload["advice"]], "  ")
         yield ""
     yield "Effects:" if found["effects"] else "Nobody else is delayed or evicted."
     for effect in found["effects"]:

@@ -1,4 +1,4 @@
-"""One moment of a cluster: what runs, what waits, and the plan that the operator would make of it."""
+"""A cluster at one moment: what runs, what is pending, and what the operator would decide."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class WorkloadReport:
     pods: list[Pod] = field(default_factory=list)
     allocations: list[Allocation] = field(default_factory=list)
     demand: Gang | Service | None = None
-    wait: PendingReason | None = None
+    pending: PendingReason | None = None
     ranks: tuple[str, ...] = ()
     """The node of each rank of an admitted gang."""
     sharing: Json | None = None
@@ -61,7 +61,7 @@ class WorkloadReport:
         if self.is_what_if and self.demand:
             return self.demand.waiting
         gated = sum(pod.active and pod.gated is not None for pod in self.pods)
-        unmade = self.job.spec.get("workers", 0) if self.job and self.wait else 0
+        unmade = self.job.spec.get("workers", 0) if self.job and self.pending else 0
         return gated or unmade
 
     @property
@@ -78,9 +78,9 @@ class WorkloadReport:
             return phase
         if self.job and self.job.spec.get("suspend"):
             return "Suspended"
-        if self.wait:
+        if self.pending:
             # A surplus pod waits, but not its gang.
-            return "Running" if self.wait.reason is Reason.GANG_FULL and self.allocations else "Waiting"
+            return "Running" if self.pending.reason is Reason.GANG_FULL and self.allocations else "Waiting"
         if self.waiting or (self.allocations and not any(pod.node for pod in self.pods)):
             return "Starting"
         return "Running" if self.allocations else "Idle"
@@ -96,7 +96,7 @@ class WorkloadReport:
 
     @property
     def conditions(self) -> list[Json]:
-        """As the operator wrote them. It writes none on pods that a policy has classified."""
+        """Its conditions as the operator wrote them. It writes none on pods that a policy has classified."""
         if self.job:
             return [brief(each) for each in self.job.status.get("conditions", ())]
         written = pod_conditions(self.pods)
@@ -106,29 +106,40 @@ class WorkloadReport:
 
 
 def brief(condition: Json) -> Json:
+    """A condition reduced to its type, status, reason and message."""
     return {key: condition.get(key, "") for key in ("type", "status", "reason", "message")}
 
 
 def pod_conditions(pods: list[Pod]) -> list[Json]:
-    """One of each type. A pod that has something to complain of speaks for all: the first by name, since
-    the operator keeps the wording current only on the first few."""
+    """One condition of each type for a workload's pods.
+
+    A False one wins, from the first such pod by name, since the operator keeps the wording current only on
+    the first few.
+    """
     pods = sorted(pods, key=lambda pod: (not pod.active, pod.name), reverse=True)
     found = sorted((each for pod in pods for each in pod.conditions), key=lambda each: each.status == "False")
-    return list({c.type: c._asdict() | {"type": c.type.rpartition("/")[2]} for c in found}.values())
+    return list(
+        {each.type: each._asdict() | {"type": each.type.rpartition("/")[2]} for each in found}.values()
+    )
 
 
-def parts(work: str) -> tuple[str, str, str]:
-    """Kind, namespace and name."""
-    ref = WorkloadRef.of(work)
+def parts(workload: str) -> tuple[str, str, str]:
+    """The kind, namespace and name in a workload reference."""
+    ref = WorkloadRef.of(workload)
     return ref.kind, ref.namespace, ref.full_name
 
 
-def work_of(demand: str) -> str:
+def workload_of(demand: str) -> str:
     """The workload of a demand. During a rollout, each other template of a service is a demand of its own."""
     return WorkloadRef.of(demand).with_variant(0)
 
 
 class Report:
+    """The snapshot, one scheduling cycle's result, and a WorkloadReport for each workload.
+
+    All views read it.
+    """
+
     def __init__(self, reader: Reader, now: float | None = None) -> None:
         scheduler = reader.scheduler
         scheduler.decide()  # It sets aside any workload that the planner fails on.
@@ -143,10 +154,11 @@ class Report:
         self.policy = reader.cache.rules.policy
         self.cycle: CycleState = scheduler.cycle
         self.plan = self.cycle.result
-        self.works = self._gather(scheduler.observer.tracked)
+        self.workloads = self._gather(scheduler.observer.tracked)
         self._leaves_of: dict[Footprint, list[Leaf]] = {}
 
     def footprint(self, allocations: list[Allocation]) -> list[Leaf]:
+        """The leaves that these allocations touch."""
         site = self.wiring.site
         parts = {site(allocation.node).reach(allocation.use).footprint for allocation in allocations}
         return sorted({leaf for part in parts for leaf in self.leaves(part)})
@@ -163,14 +175,14 @@ class Report:
 
     def _gather(self, tracked: Mapping[WorkloadRef, Tracked]) -> dict[str, WorkloadReport]:
         cache = self.cache
-        works: dict[str, WorkloadReport] = {}
+        workloads: dict[str, WorkloadReport] = {}
 
-        def work(name: str) -> WorkloadReport:
-            return works.get(name) or works.setdefault(name, WorkloadReport(name=name))
+        def workload(name: str) -> WorkloadReport:
+            return workloads.get(name) or workloads.setdefault(name, WorkloadReport(name=name))
 
         for store in (cache.training_jobs, cache.inference_jobs):
             for job in store:
-                work(workload_ref(store.resource.kind, *job.key)).job = job
+                workload(workload_ref(store.resource.kind, *job.key)).job = job
         allocations: dict[str, list[Allocation]] = defaultdict(list)
         for cell in self.snapshot.cells.values():
             for state in cell.nodes.values():
@@ -181,29 +193,29 @@ class Report:
             if any(
                 each.requirements.accelerators or each.traffic_class is not TrafficClass.LIGHT for each in its
             ):
-                work(name)
+                workload(name)
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in cache.pods:
             if not pod.ended:
                 pods[name := ref_of(pod)].append(pod)
                 if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
-                    work(name)
+                    workload(name)
         demands: list[Gang | Service] = [*self.inputs.services, *self.inputs.gangs]
         for demand in demands:
-            each = work(work_of(demand.ref))
-            if each.demand is None or (each.wait is None and demand.ref in self.plan.pending):
-                each.demand, each.wait = demand, self.plan.pending.get(demand.ref)
+            each = workload(workload_of(demand.ref))
+            if each.demand is None or (each.pending is None and demand.ref in self.plan.pending):
+                each.demand, each.pending = demand, self.plan.pending.get(demand.ref)
         for ref, each_tracked in tracked.items():
             seen, asked = each_tracked.assessment.seen, each_tracked.assessment.demand
-            planned = works[ref].wait if ref in works else None
+            planned = workloads[ref].pending if ref in workloads else None
             pending = asked.pending(planned, is_nominated=ref in self.plan.nominations)
             if pending or seen.workload.is_what_if:
-                work(ref).wait, work(ref).is_what_if = pending, seen.workload.is_what_if
-            if ref in works and seen.placement and seen.state in ADMITTED:
-                works[ref].ranks = seen.placement.spec.nodes
-        for name, each in works.items():
+                workload(ref).pending, workload(ref).is_what_if = pending, seen.workload.is_what_if
+            if ref in workloads and seen.placement and seen.state in ADMITTED:
+                workloads[ref].ranks = seen.placement.spec.nodes
+        for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
             if name in self.isolation.shared:
                 kind, _, reason, message = self.isolation.condition(name, each.allocations)
                 each.sharing = {"type": kind, "status": "False", "reason": reason, "message": message}
-        return dict(sorted(works.items()))
+        return dict(sorted(workloads.items()))

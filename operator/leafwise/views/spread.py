@@ -1,4 +1,4 @@
-"""Where a set of pods lies on the fabric, and how that compares with the best."""
+"""How a set of pods is spread over the fabric, and how that compares with the best placement."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ from leafwise.views.report import Report, WorkloadReport
 
 
 def spread(report: Report, nodes: Sequence[str], use: NetworkUse) -> Json:
-    """`nodes` has one entry for each pod, in rank order where they have ranks."""
+    """The pods' leaf groups, spines and ring crossings.
+
+    `nodes` has one entry for each pod, in rank order where they have ranks.
+    """
     reaches = [report.wiring.site(node).reach(use) for node in nodes]
     members: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node, reach in zip(nodes, reaches, strict=True):
@@ -42,12 +45,12 @@ def spread(report: Report, nodes: Sequence[str], use: NetworkUse) -> Json:
     }
 
 
-def alternatives(report: Report, work: WorkloadReport) -> Json:
-    """For a running gang: its spread on an empty cluster, and if it gave its nodes back and began again."""
-    running = next((each for each in report.inputs.running if each.gang.ref == work.name), None)
+def alternatives(report: Report, workload: WorkloadReport) -> Json:
+    """The spread that a running gang would have on an empty cluster, and if it were restarted now."""
+    running = next((each for each in report.inputs.running if each.gang.ref == workload.name), None)
     if running is None:
         return {}
-    gang = _as_asked(report, work, running.gang)
+    gang = _as_asked(report, workload, running.gang)
     node_filter = report.cycle.node_filter(
         gang, gang.main.requirements, FOR_PREEMPTIBLE if gang.preemptible else FOR_NON_PREEMPTIBLE
     )
@@ -56,8 +59,8 @@ def alternatives(report: Report, work: WorkloadReport) -> Json:
     )
     # A bound pod is cached without its selectors, so only our own kind is known well enough to place again.
     left = (
-        report.cycle.snapshot.changed(removed=work.allocations)
-        if work.job and not report.plan.evictions
+        report.cycle.snapshot.changed(removed=workload.allocations)
+        if workload.job and not report.plan.evictions
         else None
     )
     again = left and place_gang(left, gang, node_filter)
@@ -66,20 +69,23 @@ def alternatives(report: Report, work: WorkloadReport) -> Json:
 
 
 def workers(gang: Gang, nodes: Sequence[str]) -> list[str]:
+    """The nodes of the gang's ranks that are not auxiliary."""
     return [node for pods, node in zip(gang.ranks(), nodes, strict=True) if not pods.auxiliary]
 
 
-def use_of(work: WorkloadReport) -> NetworkUse:
+def use_of(workload: WorkloadReport) -> NetworkUse:
     classed = (
-        allocation for allocation in work.allocations if allocation.traffic_class is not TrafficClass.LIGHT
+        allocation
+        for allocation in workload.allocations
+        if allocation.traffic_class is not TrafficClass.LIGHT
     )
-    return next(classed, work.allocations[0]).use
+    return next(classed, workload.allocations[0]).use
 
 
-def _as_asked(report: Report, work: WorkloadReport, gang: Gang) -> Gang:
-    if work.job is None:
+def _as_asked(report: Report, workload: WorkloadReport, gang: Gang) -> Gang:
+    if workload.job is None:
         return gang
-    spec = TrainingJobSpec.model_validate(work.job.spec)
+    spec = TrainingJobSpec.model_validate(workload.job.spec)
     asked = full_requirements({"metadata": {}, **spec.template}, report.cache.settings.accelerators)
     return replace(
         gang,

@@ -1,4 +1,4 @@
-"""Asks the planner "what if?" about one waiting workload, with everyone else in line as they are."""
+"""What-if runs of the planner for one pending workload, with the rest of the queue unchanged."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _MOST_PLANS_IN_A_SEARCH = 150
 
 @dataclass(frozen=True)
 class Trial:
+    """The planner's input, to be varied, and the demand whose start is being tested."""
+
     snapshot: Snapshot
     inputs: SchedulingInput
     policy: Policy
@@ -27,7 +29,7 @@ class Trial:
         return cls(report.snapshot, report.inputs, report.policy, report.now, demand)
 
     def asking(self, demand: Gang | Service) -> "Trial":
-        """With this in the place of the demand of its name."""
+        """A trial in which `demand` replaces the demand with the same reference."""
         if isinstance(demand, Gang):
             gangs = [demand if each.ref == demand.ref else each for each in self.inputs.gangs]
             inputs = replace(self.inputs, gangs=gangs)
@@ -36,12 +38,12 @@ class Trial:
             inputs = replace(self.inputs, services=services)
         return replace(self, inputs=inputs, demand=demand if demand.ref == self.demand.ref else self.demand)
 
-    def after(self, works: Collection[str], allocations: Collection[Allocation]) -> "Trial":
-        """Once these have ended, and given back these claims."""
+    def after(self, workloads: Collection[str], allocations: Collection[Allocation]) -> "Trial":
+        """A trial in which these workloads have ended and these allocations are freed."""
         inputs = replace(
             self.inputs,
-            gangs=[each for each in self.inputs.gangs if each.ref not in works],
-            running=[each for each in self.inputs.running if each.gang.ref not in works],
+            gangs=[each for each in self.inputs.gangs if each.ref not in workloads],
+            running=[each for each in self.inputs.running if each.gang.ref not in workloads],
         )
         return replace(self, inputs=inputs, snapshot=self.snapshot.changed(removed=allocations))
 
@@ -49,11 +51,11 @@ class Trial:
         return plan(self.snapshot, self.inputs, self.policy, self.now, explain=False)
 
     def success(self) -> SchedulingResult | None:
-        """The plan, if it starts all the waiting pods, or keeps nodes for them that are being cleared."""
-        made, work = self.plan(), self.demand.ref
+        """The result, if it starts all of the demand's pending pods or nominates nodes for the gang."""
+        result, workload = self.plan(), self.demand.ref
         if isinstance(self.demand, Gang):
-            return made if work in made.starts or work in made.nominations else None
-        return made if len(made.starts.get(work, ())) >= self.demand.waiting else None
+            return result if workload in result.starts or workload in result.nominations else None
+        return result if len(result.starts.get(workload, ())) >= self.demand.waiting else None
 
 
 def _starting_allocations(report: Report) -> dict[str, list[Allocation]]:
@@ -65,7 +67,7 @@ def _starting_allocations(report: Report) -> dict[str, list[Allocation]]:
 
 
 def passing_allocations(report: Report) -> dict[str, list[Allocation]]:
-    """By work, the claims that will end by themselves, with those of the gangs that start in this plan."""
+    """By workload, the allocations that will end by themselves, including those of gangs that start now."""
     allocations = _starting_allocations(report)
     for cell in report.snapshot.cells.values():
         for state in cell.nodes.values():
@@ -76,16 +78,19 @@ def passing_allocations(report: Report) -> dict[str, list[Allocation]]:
 
 
 def must_end_first(report: Report, demand: Gang | Service) -> list[str]:
-    """A smallest set of jobs, running or ahead in line, whose end would start it. Empty if there is none."""
+    """A smallest set of jobs, running or ahead in the queue, whose end would start the demand.
+
+    Empty if there is none.
+    """
     allocations, starting = passing_allocations(report), _starting_allocations(report)
-    # What starts now will be on its nodes by the time that anything ends, whatever its place in line.
+    # What starts now will be on its nodes by the time that anything ends, whatever its queue position.
     started = report.snapshot.changed(allocation for its in starting.values() for allocation in its)
     trial = replace(Trial.of(report, demand).after(starting, ()), snapshot=started)
     allocations.pop(demand.ref, None)
-    ends = {work: max(allocation.ends_at for allocation in its) for work, its in allocations.items()}
+    ends = {workload: max(allocation.ends_at for allocation in its) for workload, its in allocations.items()}
     gpus = {
-        work: sum(allocation.requirements.accelerators for allocation in its)
-        for work, its in allocations.items()
+        workload: sum(allocation.requirements.accelerators for allocation in its)
+        for workload, its in allocations.items()
     }
     others = [
         each.ref
@@ -94,23 +99,26 @@ def must_end_first(report: Report, demand: Gang | Service) -> list[str]:
     ]
     plans = 0
 
-    def enough(works: Collection[str]) -> bool:
-        """Past the limit it says no, which leaves a set that is sufficient if not the smallest."""
+    def enough(workloads: Collection[str]) -> bool:
+        """Whether their end starts it.
+
+        False past the search limit, which leaves a set that is sufficient, if not the smallest.
+        """
         nonlocal plans
         plans += 1
-        freed = [allocation for work in works for allocation in allocations.get(work, ())]
-        return plans <= _MOST_PLANS_IN_A_SEARCH and bool(trial.after(set(works), freed).success())
+        freed = [allocation for workload in workloads for allocation in allocations.get(workload, ())]
+        return plans <= _MOST_PLANS_IN_A_SEARCH and bool(trial.after(set(workloads), freed).success())
 
-    def cost(works: Collection[str]) -> tuple[int, float, int, int]:
-        unstarted = sum(work not in allocations for work in works)
-        last = max(ends.get(work, float("inf")) for work in works)
-        return (unstarted, last, len(works), sum(gpus.get(work, 0) for work in works))
+    def cost(workloads: Collection[str]) -> tuple[int, float, int, int]:
+        unstarted = sum(workload not in allocations for workload in workloads)
+        last = max(ends.get(workload, float("inf")) for workload in workloads)
+        return (unstarted, last, len(workloads), sum(gpus.get(workload, 0) for workload in workloads))
 
-    def place(work: str) -> tuple[str, str]:
-        reach = report.wiring.site(allocations[work][0].node).reach(demand.use)
+    def place(workload: str) -> tuple[str, str]:
+        reach = report.wiring.site(allocations[workload][0].node).reach(demand.use)
         return reach.spine, reach.group
 
-    soonest = sorted(allocations, key=lambda work: (ends[work], -gpus[work], work))
+    soonest = sorted(allocations, key=lambda workload: (ends[workload], -gpus[workload], workload))
     everyone = soonest + others
     if not everyone or not enough(everyone):
         return []

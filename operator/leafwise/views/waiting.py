@@ -1,4 +1,4 @@
-"""The list of what waits, in the order of the line."""
+"""The list of pending workloads, in queue order."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from leafwise.views.text import wrapped
 
 
 def waiting_list(summaries: Iterable[Json], namespace: str | None) -> Json:
-    """A namespace of None is any."""
+    """The summaries of the pending workloads in a namespace, or in all if it is None."""
     waiting = [each for each in summaries if each["wait"] and namespace in (None, parts(each["name"])[1])]
     waiting.sort(key=lambda each: each["wait"]["position"] or math.inf)
     return {"namespace": namespace, "waiting": waiting}

@@ -37,6 +37,8 @@ _TRAIN_JOB = "its pods come from its runtime, which `plan` does not read. Give i
 
 
 class WhatIf:
+    """An in-memory copy of a cluster to which manifests are applied. The real cluster is never changed."""
+
     def __init__(self, server: ReadOnlyServer | None, namespace: str, accelerators: Collection[str]) -> None:
         self._live = server is not None
         self._server = server or ReadOnlyServer.without_cluster()
@@ -44,8 +46,8 @@ class WhatIf:
         self._serial = count(1)
         self.reader = Reader(self._server, accelerators)
         self._cache = self.reader.cache
-        self.works: list[str] = []
-        """Those that the manifests describe."""
+        self.workloads: list[str] = []
+        """The workloads that the manifests describe."""
         self.warnings: list[str] = []
         self._templates: list[Json] = []
 
@@ -61,14 +63,21 @@ class WhatIf:
                 raise ViewError(f"{manifest.place} cannot be read: {error}") from None
 
     def add_fabric(self, name: str, spec: FabricSpec, gpus: int) -> None:
-        """With a Node for each host of the main kind. Only its accelerators are scarce."""
+        """Adds a Fabric, and a Node for each host of its main kind.
+
+        Only the nodes' accelerators are scarce.
+        """
         graph, accelerators = build_graph(name, spec), self._cache.settings.accelerators
-        shapes = [full_requirements({"metadata": {}, **each}, accelerators) for each in self._templates]
-        asked = {resource for requirements in shapes for resource, _ in requirements.requests}
+        pod_requirements = [
+            full_requirements({"metadata": {}, **each}, accelerators) for each in self._templates
+        ]
+        asked = {resource for requirements in pod_requirements for resource, _ in requirements.requests}
         offered = {resource: gpus if resource in accelerators else _PLENTY for resource in asked}
         if not asked.intersection(accelerators):
             offered[next(iter(accelerators))] = gpus
-        wanted = {each.key: each.values[0] for requirements in shapes for each in requirements.selector}
+        wanted = {
+            each.key: each.values[0] for requirements in pod_requirements for each in requirements.selector
+        }
         wanted = {k: v for k, v in wanted.items() if "leafwise.dev/" not in k and k != HOSTNAME_LABEL}
         if wanted:
             labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
@@ -120,7 +129,10 @@ class WhatIf:
             self._put(self._cache.namespaces, {"metadata": {"name": name, "labels": labels}})
 
     def _try_on_the_server(self, manifest: Manifest, resource: Resource) -> None:
-        """A dry run applies the CRD's rules. Whoever may not make one gets the models' checks alone."""
+        """Checks the CRD's rules with a server-side dry run.
+
+        A user who may not make one gets only the models' checks.
+        """
         if self._live and manifest.kind in SPECS:
             try:
                 self._server.try_apply(resource, manifest.raw)
@@ -128,7 +140,10 @@ class WhatIf:
                 raise ViewError(f"{manifest.file}: {' '.join(str(error).split())}") from None
 
     def _identified(self, raw: Json) -> Json:
-        """Later objects are younger, so that the queue is in the order of the files."""
+        """Adds server-set metadata.
+
+        Later objects are younger, so that the queue is in the order of the files.
+        """
         serial = next(self._serial)
         created = timestamp(self._cache.clock()).replace("Z", f".{min(serial, 999_999):06}Z")
         fresh = {"uid": f"planned-{serial}", "resourceVersion": _NEWER_THAN_ANY + serial}
@@ -144,7 +159,10 @@ class WhatIf:
         return raw
 
     def _note_template(self, template: Json, namespace: str) -> None:
-        """Reading it here makes a mistake in it an error that names the manifest."""
+        """Records a pod template.
+
+        It is parsed here, so that a mistake in it is an error naming the manifest.
+        """
         full_requirements({"metadata": {}, **template}, self._cache.settings.accelerators)
         self._templates.append(template)
         for name in () if self._live else volume_claims(template["spec"]):
@@ -173,7 +191,7 @@ class WhatIf:
             refs = integration.gangs_of(raw)
         else:
             refs = [workload_ref(kind, namespace, name)]
-        self.works += (ref for ref in refs if ref not in self.works)
+        self.workloads += (ref for ref in refs if ref not in self.workloads)
         has_pods = (
             bool(self._cache.pods.get((namespace, name))) if kind == "Pod" else any(map(self._has_pods, refs))
         )
@@ -190,7 +208,7 @@ class WhatIf:
     def _add_own_kind(self, manifest: Manifest, raw: Json) -> None:
         ref = workload_ref(manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"])
         self._note_template(raw["spec"]["template"], ref.namespace)
-        self.works.append(ref)
+        self.workloads.append(ref)
         if manifest.kind == "InferenceJob":
             replicas = PodSet("", raw["spec"].get("replicas", 1), raw["spec"]["template"])
             if self._has_pods(ref):
@@ -201,7 +219,9 @@ class WhatIf:
         return any(pod.active for pod in self.reader.scheduler.observer.changes.pods_of(ref))
 
     def _warn_of_rollout(self, manifest: Manifest, ref: WorkloadRef, replicas: int) -> None:
-        """The pods that a scale-down would remove are taken out of the copy."""
+        """Warns that a rollout is not planned, and drops from the copy the pods that a scale-down would
+        remove.
+        """
         self.warnings.append(f"{manifest.place} exists: its replicas are planned, but not a rollout")
         pods = [pod for pod in self.reader.scheduler.observer.changes.pods_of(ref) if pod.active]
         for pod in sorted(pods, key=lambda pod: (pod.gated is not None, pod.created))[replicas:]:

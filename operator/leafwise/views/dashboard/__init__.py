@@ -1,1 +1,1 @@
-"""The live, read-only page."""
+"""The dashboard: a live, read-only web page of the fabric and the queue."""

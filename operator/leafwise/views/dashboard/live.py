@@ -32,13 +32,15 @@ _LONGEST_ANSWER_SECONDS = 60
 
 
 def _is_no_retry(record: logging.LogRecord) -> bool:
-    """Each watch warns of each try that fails. The probe says it once for all."""
+    """A log filter that drops each watch's warning about a failed retry. The probe warns once for all."""
     return record.levelno != logging.WARNING
 
 
 class Live:
+    """Watches the cluster, rebuilds the overview as it changes, and answers requests for explanations."""
+
     def __init__(self, server: ApiServer, accelerators: Collection[str]) -> None:
-        """Raises ApiError."""
+        """Lists the cluster and builds the first overview. Raises ApiError."""
         self._server = server.read_only()
         self._reader = Reader(self._server, accelerators)
         self._reader.list_all()
@@ -65,14 +67,17 @@ class Live:
         _WATCH_LOGGER.removeFilter(_is_no_retry)
 
     def pulse(self) -> Json:
-        """What the page asks every second. The age is the server's, since the browser's clock may differ."""
+        """The overview's revision, age and any connection trouble, which the page polls every second.
+
+        The age is computed here, since the browser's clock may differ.
+        """
         age = time.monotonic() - min(self._heard, self._caught_up)
         return {"revision": self._revision, "ageSeconds": round(age, 1), "trouble": self._trouble}
 
-    def explain(self, work: str) -> Json | None:
-        """Raises TimeoutError."""
+    def explain(self, workload: str) -> Json | None:
+        """A workload's explanation from the thread that owns the caches, or None. Raises TimeoutError."""
         answer = Future[Json | None]()
-        self._questions.put((work, answer))
+        self._questions.put((workload, answer))
         return answer.result(_LONGEST_ANSWER_SECONDS)
 
     def _redraw(self) -> None:
@@ -106,8 +111,8 @@ class Live:
             except queue.Empty:
                 return
             try:
-                if name not in self._explained and (work := self._report.works.get(name)):
-                    self._explained[name] = explanation(self._report, work)
+                if name not in self._explained and (workload := self._report.workloads.get(name)):
+                    self._explained[name] = explanation(self._report, workload)
                 answer.set_result(self._explained.get(name))
             except Exception as error:
                 answer.set_exception(error)
@@ -126,7 +131,7 @@ class Live:
                 logger.warning("The cluster is back.")
 
     def _find_trouble(self) -> str:
-        """A quiet watch and a dead connection look alike."""
+        """What is wrong with the connection, or "". It probes, as a quiet watch looks like a dead one."""
         try:
             self._server.probe(NAMESPACES)
         except ApiError as error:

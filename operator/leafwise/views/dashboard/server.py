@@ -1,4 +1,7 @@
-"""Serves the page and its three answers. It has no login, so it refuses requests made for other hosts."""
+"""The dashboard's HTTP server: static files and three JSON endpoints.
+
+It has no login, so it refuses requests made for other hosts.
+"""
 
 import ipaddress
 import socket
@@ -43,7 +46,10 @@ class _Server(ThreadingHTTPServer):
         super().__init__((address, port), _Handler)
 
     def is_named(self, header: str) -> bool:
-        """Another site can point a name of its own at this machine, but never an address."""
+        """Whether the Host header is an allowed name or an IP address.
+
+        Another site can point a name of its own at this machine (DNS rebinding), but never an address.
+        """
         try:
             host = urlsplit(f"//{header}").hostname or ""
             return host in self.hosts or bool(ipaddress.ip_address(host))
@@ -70,9 +76,9 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
 
-    def _explain(self, work: str) -> None:
+    def _explain(self, workload: str) -> None:
         try:
-            found = self.server.live.explain(work)
+            found = self.server.live.explain(workload)
         except TimeoutError:
             self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The placement code is busy. Try again.")
             return
@@ -94,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """Each open page asks once a second, which would bury the warnings."""
+        """Logs nothing: each open page polls once a second, which would bury the warnings."""
 
 
 @contextmanager
@@ -105,7 +111,7 @@ def serving(
     hosts: Collection[str] = (),
     accelerators: Collection[str] = DEFAULT_ACCELERATORS,
 ) -> Iterator[str]:
-    """Yields the page's URL. Port 0 is any that is free. Raises ApiError or ViewError."""
+    """Runs the dashboard and yields its URL. Port 0 is any that is free. Raises ApiError or ViewError."""
     live = Live(api_server, accelerators)
     try:
         server = _Server(address, port, hosts, live)

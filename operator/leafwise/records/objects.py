@@ -1,4 +1,4 @@
-"""What every record has, and a record that keeps a whole object."""
+"""The base of all cached records, a generic record for whole objects, and helpers for object metadata."""
 
 import hashlib
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class OwnerReference(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
+    """The identity and resourceVersion of a cached Kubernetes object."""
+
     namespace: str
     name: str
     uid: str
@@ -34,7 +36,7 @@ class Record:
 
 
 def identity(raw: Json) -> Json:
-    """The arguments that every Record takes."""
+    """The constructor arguments that every Record takes, from an object's metadata."""
     metadata = raw["metadata"]
     return {
         "namespace": metadata.get("namespace", ""),
@@ -64,7 +66,7 @@ class Object(Record):
     spec: Json
     status: Json
     too_deep: bool = False
-    """Its spec was nested deeper than the limit, and has been cut off there."""
+    """Whether its spec was nested deeper than the limit, and has been cut off there."""
 
     @classmethod
     def read(cls, raw: Json) -> Self:
@@ -89,10 +91,11 @@ class Object(Record):
         return other.owner is not None and other.owner.uid == self.uid
 
     def condition(self, kind: str) -> Json:
-        """Empty when there is none."""
+        """The status condition of this type, or an empty dict."""
         return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
 
     def holds(self, kind: str) -> bool:
+        """Whether the status condition of this type is True."""
         return self.condition(kind).get("status") == "True"
 
 
@@ -101,6 +104,7 @@ def reference(resource: Resource, record: Record) -> Json:
 
 
 def owned_metadata(resource: Resource, owner: Record, name: str) -> Json:
+    """The metadata of a new object in the owner's namespace, with `owner` as its controller."""
     controller = {**reference(resource, owner), "controller": True, "blockOwnerDeletion": True}
     return {"namespace": owner.namespace, "name": name, "ownerReferences": [controller]}
 
@@ -111,7 +115,10 @@ def digest(value: object) -> str:
 
 
 def seconds(timestamp: str) -> float:
-    """A long grace period can put a pod's deletion in a year of five digits, which counts as the last."""
+    """Parses a timestamp to seconds since the epoch.
+
+    A five-digit year, which a long grace period can give a pod's deletion, counts as LAST_MOMENT.
+    """
     year = timestamp.partition("-")[0]
     if len(year) > 4 and year.isdecimal():
         return LAST_MOMENT

@@ -1,4 +1,4 @@
-"""The one patch that sends a gated pod to its node.
+"""The single patch that ungates a pod and pins it to its node.
 
 The API server lets a gated pod's node affinity be narrowed only by appending to each of its terms. Pinning
 by `matchFields` is several times quicker for kube-scheduler than by the hostname label.
@@ -19,11 +19,14 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def ungate_patch(pod: Pod, allocation: Allocation, alike: Mapping[str, str | None]) -> Json:
-    """A merge patch, which costs the API server less than a strategic one. It names the pod's version, so it
-    cannot drop a gate that it has not seen.
+    """The patch that removes Leafwise's gate, pins the pod to its node, and stamps the allocation on it.
 
-    A pod with constraints that placement does not model only prefers its node, and is bound to the labels
-    `alike` (None: absent), which give the same footprint."""
+    It is a merge patch, which costs the API server less than a strategic one. It names the pod's
+    resourceVersion, so it cannot drop a gate that it has not seen.
+
+    A pod with constraints that placement does not model only prefers its node. It requires the labels `alike`
+    (None: absent), which select nodes on the same leaves.
+    """
     assert pod.gated is not None
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}

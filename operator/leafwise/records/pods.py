@@ -30,10 +30,12 @@ _NODE_FAULTS = (
 
 
 class Failure(NamedTuple):
+    """Why a pod failed."""
+
     exit_codes: tuple[int, ...]
     message: str
     rejected: bool
-    """The node turned the pod away through no fault of the pod's."""
+    """Whether the node rejected or stopped the pod through no fault of the pod's."""
 
 
 class Gated(NamedTuple):
@@ -54,19 +56,22 @@ class PodCondition(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pod(Record):
+    """The cached record of a Kubernetes Pod."""
+
     labels: dict[str, str]
     annotations: dict[str, str]
-    """Only those that concern Leafwise."""
+    """Only the annotations that concern Leafwise."""
     owner: OwnerReference | None
     created: float
     requirements: PodRequirements
     pinnable: bool
-    """Its requirements hold everything that kube-scheduler will ask of its node."""
+    """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
     claims_devices: bool
     priority: int
     endless: bool
+    """Whether its restartPolicy is Always, so that it never ends by itself."""
     node: str
-    """Empty until it is bound."""
+    """Its spec.nodeName, which is empty until it is bound."""
     nominated: str
     other_scheduler: str
     """Its schedulerName, unless that is the default."""
@@ -74,16 +79,19 @@ class Pod(Record):
     phase: str
     ready: bool
     grace_ends: float | None
-    """Set once it is terminating."""
+    """Its deletionTimestamp, which is set once it is terminating."""
     stuck_at: float
-    """When it is given up on, if it is still terminating."""
+    """When it counts as stuck and is no longer waited for, if it is still terminating."""
     disruption: str
     unschedulable: str
     unschedulable_since: float
-    """When this was read. The condition's own time is that of the gate, which may be long ago."""
+    """When it was read as Unschedulable.
+
+    The condition's own time is that of the gate, which may be long ago.
+    """
     failure: Failure | None
     conditions: tuple[PodCondition, ...]
-    """Only our own."""
+    """Only the conditions that Leafwise writes."""
 
     @classmethod
     def read(cls, raw: Json, accelerators: Collection[str], stuck_after: float) -> Self:
@@ -143,12 +151,15 @@ class Pod(Record):
 
     @property
     def awaits_us(self) -> bool:
-        """Ours is its last gate. Until then another controller may still change what it asks for."""
+        """Whether Leafwise's gate is its only one left.
+
+        Until then another controller may still change what it asks for.
+        """
         return self.active and self.gated is not None and self.gated.gates == (names.GATE,)
 
     @property
     def asks_for_placement(self) -> bool:
-        """It has our label or our gate, or Leafwise has placed it."""
+        """Whether it has Leafwise's class label or gate, or Leafwise has placed it."""
         gated = self.gated is not None and names.GATE in self.gated.gates
         return gated or names.CLASS_LABEL in self.labels or names.NODE_STAMP in self.annotations
 
@@ -159,7 +170,9 @@ class Pod(Record):
 
 
 def is_routine(old: Pod | None, new: Pod | None) -> bool:
-    """Whether the change is good news that can wait: a healthy pod was made, ungated or bound, or came up."""
+    """Whether handling a change can wait, as it only says that a healthy pod was created, ungated or bound,
+    or came up.
+    """
     if new is None or not new.active or new.unschedulable or new.disruption:
         return False
     if old is None:
@@ -177,7 +190,8 @@ def _concerns_us(annotation: str) -> bool:
 
 
 def _gated(spec: Json) -> Gated | None:
-    if not (gates := spec.get("schedulingGates")):
+    gates = spec.get("schedulingGates")
+    if not gates:
         return None
     affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     may_preempt = spec.get("preemptionPolicy") != "Never"

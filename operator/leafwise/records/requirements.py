@@ -31,7 +31,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @lru_cache(maxsize=4096)
 def amount(resource: str, quantity: str | int | float) -> int:
-    """Millicores for CPU and whole units for the rest, rounded up. Raises ValueError."""
+    """Parses a quantity, rounded up: millicores for CPU, whole units for the rest. Raises ValueError."""
     is_cpu = resource.rpartition(".")[2] == "cpu"
     try:
         value: Decimal = parse_quantity(str(quantity))
@@ -74,7 +74,10 @@ def pod_total(
 
 
 def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
-    """Only what the pod takes from others, which is all that matters once it has its node."""
+    """The pod's resources and host ports, without its node constraints.
+
+    Only these matter once it is bound.
+    """
     spec, status = pod["spec"], pod.get("status") or {}
     trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
     essentials = {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec}
@@ -91,7 +94,7 @@ def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequir
 
 @lru_cache(maxsize=4096)
 def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> PodRequirements:
-    """Thousands of pods are alike in this, and each is seen several times."""
+    """The cached part of `occupied_requirements`, as thousands of pods are alike and are read repeatedly."""
     spec, granted = orjson.loads(essentials)
     requests = pod_total(spec, granted=granted) + Counter(pods=1)
     count = sum(value for resource, value in requests.items() if resource in accelerators)
@@ -102,6 +105,7 @@ def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str,
 
 
 def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
+    """Everything that the pod asks of a node, including its selector, affinity and tolerations."""
     spec = pod["spec"]
     terms = required_terms(spec)
     requirements = occupied_requirements(pod, accelerators)._replace(
@@ -116,6 +120,7 @@ def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequiremen
 
 
 def required_terms(spec: Json) -> list[Json] | None:
+    """The terms of the pod's required node affinity, or None if it has none."""
     required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
     return None if required is None else required.get("nodeSelectorTerms") or []
 
@@ -139,7 +144,7 @@ def has_unmodelled_constraints(spec: Json) -> bool:
 
 @lru_cache(maxsize=8192)
 def _shared(requirements: PodRequirements) -> PodRequirements:
-    """Equal requirements become one object, as thousands of pods have the same."""
+    """Interns equal requirements as one object, as thousands of pods have the same."""
     return requirements
 
 

@@ -1,6 +1,6 @@
-"""An allocation written on its pod as annotations, and read back.
+"""Stamps: the annotations that record a pod's allocation on the pod itself.
 
-The stamp is the whole record of a single replica's decision, and lets a gang's pod keep its class after its
+They are the only record of a single replica's placement, and let a gang's pod keep its class after its
 Placement has gone.
 """
 
@@ -17,6 +17,7 @@ from leafwise.records.pods import Pod
 
 
 def stamps(allocation: Allocation) -> dict[str, str]:
+    """The annotations that record this allocation."""
     marks = {
         names.CLASS_STAMP: allocation.traffic_class.value,
         names.NETWORK_STAMP: ",".join([*allocation.use.roles, *map(str, allocation.use.rails)]),
@@ -31,7 +32,7 @@ def stamps(allocation: Allocation) -> dict[str, str]:
 
 
 def stamped_allocation(pod: Pod) -> Allocation | None:
-    """None for a pod that Leafwise did not place, or whose stamps make no sense."""
+    """The allocation in a pod's stamps. None if Leafwise did not place it, or its stamps are invalid."""
     marks = pod.annotations
     try:
         traffic_class = TrafficClass(marks[names.CLASS_STAMP])
@@ -48,7 +49,7 @@ def stamped_allocation(pod: Pod) -> Allocation | None:
 
 
 def parse_use(text: str) -> NetworkUse:
-    """Roles and rail numbers, separated by commas. Raises ValueError for anything else."""
+    """Parses roles and rail numbers, separated by commas. Raises ValueError for anything else."""
     words = re.findall(r"[^,\s]+", text)
     roles = {Role(word.capitalize()) for word in words if not word.isdecimal()}
     rails = {int(word) for word in words if word.isdecimal()}

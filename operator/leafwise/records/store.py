@@ -1,7 +1,7 @@
-"""The newest known record of each object of one kind. Only the loop's thread touches it.
+"""A cache of the newest known record of each object of one kind. Only the loop's thread touches it.
 
-News comes from watches, lists and the answers to our own writes, in any order. Versions and the uids of
-deleted objects keep an old report from undoing a newer one.
+Updates come from watches, lists and the responses to our own writes, in any order. Resource versions and the
+uids of deleted objects keep a stale update from undoing a newer one.
 """
 
 import math
@@ -19,6 +19,8 @@ _MOST_DELETIONS_REMEMBERED = 10_000
 
 
 class Store(Generic[R]):
+    """The records of one resource by namespace and name, like an informer's store, with change listeners."""
+
     def __init__(
         self, resource: Resource, read: Callable[[Json], R], labels: str = "", *, optional: bool = False
     ) -> None:
@@ -26,7 +28,7 @@ class Store(Generic[R]):
         self.read = read
         self.labels = labels
         self.optional = optional
-        """Whether Leafwise can do without it, where it may not be listed."""
+        """Whether Leafwise can run without this resource if it is not allowed to list it."""
         self.synced = False
         self._newer_than_list: set[str] | None = None
         self._records: dict[Key, R] = {}
@@ -44,11 +46,11 @@ class Store(Generic[R]):
         return self._records.get(key)
 
     def listen(self, listener: Callable[[R | None, R | None], None]) -> None:
-        """It is called with the old and the new record; one of them may be None."""
+        """Calls `listener` on every change, with the old and the new record. One of them may be None."""
         self._listeners.append(listener)
 
     def on_change(self, listener: Callable[[R], object]) -> None:
-        """It is called with each record that comes or goes."""
+        """Calls `listener` with each record that is added or dropped, so with both on an update."""
 
         def both(old: R | None, new: R | None) -> None:
             for record in filter(None, (old, new)):
@@ -57,6 +59,7 @@ class Store(Generic[R]):
         self.listen(both)
 
     def put(self, record: R) -> None:
+        """Stores a record, unless a version at least as new, or its deletion, is already known."""
         old = self._records.get(record.key)
         if record.version <= self._deleted.get(record.uid, -1) or (old and old.version >= record.version):
             return
@@ -65,7 +68,7 @@ class Store(Generic[R]):
         self._tell(old, record)
 
     def refresh(self, record: R) -> None:
-        """Like `put`, for a late answer that must not bring an object back."""
+        """Like `put`, but only for an object still cached, so that a late response cannot bring one back."""
         if (old := self._records.get(record.key)) and old.uid == record.uid:
             self.put(record)
 
@@ -80,12 +83,15 @@ class Store(Generic[R]):
             self._tell(old, None)
 
     def begin_list(self) -> None:
-        """Marks the moment before a list is asked for. The list then overrules everything known so far,
-        whatever its version, since versions go back when etcd is restored from a backup."""
+        """Marks the moment before a list request.
+
+        The list then overrules everything known so far, whatever its version, since versions go back when
+        etcd is restored from a backup.
+        """
         self._newer_than_list = set()
 
     def replace(self, records: Collection[R], version: int) -> None:
-        """Takes in a whole list. What is newer than the list stays."""
+        """Replaces the contents with the result of a list. Records that are newer than the list stay."""
         newer, self._newer_than_list = self._newer_than_list, None
 
         def is_overruled(uid: str) -> bool:

@@ -1,1 +1,1 @@
-"""Replays jobs and a serving demand on a fabric, under the operator's planner and its peers' rules."""
+"""The simulator: replays jobs and inference demand on a fabric, under Leafwise's planner or a baseline."""

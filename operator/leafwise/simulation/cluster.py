@@ -10,6 +10,7 @@ NodeSet = int
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
+    """The node numbers in a set, lowest first."""
     while nodes:
         lowest = nodes & -nodes
         yield lowest.bit_length() - 1

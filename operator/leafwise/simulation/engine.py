@@ -1,4 +1,4 @@
-"""The clock. It tells a policy what happens, checks and carries out what that decides, and keeps score."""
+"""The discrete-event loop: it feeds events to a scheduler, checks and applies its decisions, and measures."""
 
 import heapq
 import math
@@ -18,18 +18,18 @@ BULK_ACCELERATORS = 16
 
 @dataclass(slots=True)
 class JobHistory:
-    """One job's way through a simulation."""
+    """The state and the history of one job in a simulation."""
 
     job: Job
     task: Task
     remaining: float
-    """Of its duration, as of `since`."""
+    """The seconds of its duration that were left at `since`."""
     since: float = 0
     pace: float = 0
-    """0 unless it runs."""
+    """Seconds of its duration completed per simulated second. 0 unless it runs."""
     nodes: Sequence[int] = ()
     due: int = -1
-    """The one event in the heap that still counts for it."""
+    """The serial number of its current event in the heap. Its other events are stale."""
     ran: float = 0
     finished: float | None = None
     evictions: int = 0
@@ -38,7 +38,7 @@ class JobHistory:
 
 @dataclass
 class Outcome:
-    """Sums are over the measured time."""
+    """The raw results of one simulation. The sums leave out the warm-up."""
 
     records: list[JobHistory] = field(default_factory=list)
     busy_gpu_seconds: float = 0
@@ -48,6 +48,8 @@ class Outcome:
 
 
 class Engine:
+    """Runs one workload under one scheduler, in simulated time."""
+
     def __init__(self, cluster: Cluster, workload: Workload, scheduler: Scheduler, pace: Pace) -> None:
         self._cluster, self._workload, self._scheduler, self._pace = cluster, workload, scheduler, pace
         self._outcome = Outcome()
@@ -62,7 +64,7 @@ class Engine:
         self._exposed = 0
 
     def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
-        """`progress` is called once for each period of the serving demand."""
+        """Runs to the workload's end. `progress` is called once for each period of the serving demand."""
         jobs, replicas, records = self._workload.jobs, self._workload.replicas, self._outcome.records
         period, wake_at = 0, math.inf
         while True:
@@ -122,7 +124,7 @@ class Engine:
             self._take(record.nodes, -record.task.kind.gpus)
             if record.task.kind.bulk:
                 self._bulk &= ~node_set(record.nodes)
-            self._scheduler.release(record.task)
+            self._scheduler.free(record.task)
             if was_evicted:
                 self._scheduler.submit(record.task)
             else:
@@ -130,14 +132,18 @@ class Engine:
         return ended
 
     def _decide(self) -> float:
-        """Like the operator, it asks again at once after evicting."""
+        """Applies the scheduler's decisions, and returns when to ask again.
+
+        Like the operator, it asks again at once after an eviction.
+        """
         decision = self._scheduler.decide(self._now)
         self._carry_out(decision)
         while decision.evictions:
             decision = self._scheduler.decide(self._now)
             self._carry_out(decision)
         for number, pace in self._pace.changes().items():
-            if (record := self._outcome.records[number]).pace not in (0, pace):
+            record = self._outcome.records[number]
+            if record.pace not in (0, pace):
                 self._set_pace(record, pace)
         self._exposed = (self._serving & self._cluster.around(self._bulk)).bit_count()
         return decision.wake_at

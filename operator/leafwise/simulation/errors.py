@@ -2,4 +2,4 @@
 
 
 class SimulationError(ValueError):
-    """The message names the place and the cause, for a person."""
+    """Invalid input to a simulation. The message names the place and the cause, for the user."""

@@ -19,6 +19,8 @@ _BYTES_PER_STEP = 8 * 2**30
 
 
 class Pace:
+    """Tracks the running jobs' traffic and their pace: seconds of duration completed per simulated second."""
+
     def __init__(self, cluster: Cluster, transport: Transport | None, oversubscription: float | None) -> None:
         self._cluster = cluster
         self._as_given = TrafficModel(cluster.graph)
@@ -26,8 +28,8 @@ class Pace:
         self._network = Contention(self._model, shared_nodes=False)
         self._slowed: Mapping[str, float] = {}
         self._load: Mapping[str, float] | None = None
-        self._step = cache(self._work_out_step)
-        self._route = lru_cache(maxsize=4096)(self._work_out_route)
+        self._step = cache(self._compute_step)
+        self._route = lru_cache(maxsize=4096)(self._compute_route)
         # Nodes that are cabled alike load the same links, so most routes have been worked out before.
         alike: dict[tuple[str, ...], list[str]] = {}
         self._alike = [alike.setdefault(cluster.graph.attachments[name].leaves, []) for name in cluster.names]
@@ -35,15 +37,15 @@ class Pace:
             peers.append(name)
 
     def start(self, job: int, nodes: Sequence[int], all_to_all: bool) -> float:
-        """Its pace if nothing else slows it: seconds of its duration for each second."""
+        """Adds a job's traffic, and returns its pace if no other job slows it."""
         if len(nodes) == 1:
             return 1
         seen: dict[str, int] = {}
         stand_ins = []
         for node in nodes:
             peers = self._alike[node]
-            seen[peers[0]] = turn = seen.get(peers[0], -1) + 1
-            stand_ins.append(peers[turn])
+            seen[peers[0]] = index = seen.get(peers[0], -1) + 1
+            stand_ins.append(peers[index])
         traffic = self._route(tuple(stand_ins), all_to_all)
         if traffic.uplink_bytes:
             self._network.add(str(job), traffic)
@@ -72,7 +74,7 @@ class Pace:
             self._load = self._network.uplink_load()
         return self._load
 
-    def _work_out_step(self, size: int, all_to_all: bool) -> TrainingStep:
+    def _compute_step(self, size: int, all_to_all: bool) -> TrainingStep:
         def step(compute_seconds: float) -> TrainingStep:
             return TrainingStep(
                 bytes_per_step=_BYTES_PER_STEP,
@@ -84,7 +86,7 @@ class Pace:
         best = self._as_given.route(self._cluster.names[:size], step(0)).best_seconds
         return step(best / COLLECTIVE_SHARE - best)
 
-    def _work_out_route(self, nodes: tuple[str, ...], all_to_all: bool) -> JobTraffic:
+    def _compute_route(self, nodes: tuple[str, ...], all_to_all: bool) -> JobTraffic:
         return self._model.route(nodes, self._step(len(nodes), all_to_all))
 
 

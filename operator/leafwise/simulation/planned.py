@@ -1,4 +1,4 @@
-"""Leafwise as a policy: the operator's own planner, fed and obeyed as the operator does."""
+"""Leafwise as a simulated scheduler: the real planner, called and obeyed as the operator does."""
 
 import math
 from collections import Counter
@@ -37,6 +37,8 @@ def _requirements(gpus: int) -> PodRequirements:
 
 
 class Planned:
+    """The Scheduler that asks `planner.plan`."""
+
     def __init__(
         self, cluster: Cluster, policy: Policy, reserved: int, uplink_load: Callable[[], Mapping[str, float]]
     ) -> None:
@@ -52,11 +54,11 @@ class Planned:
         )
         self._waiting = Waiting()
         self._gangs: dict[Task, Gang] = {}
-        self._keeping: list[Task] = []
+        self._nominated: list[Task] = []
         self._running: dict[str, Running] = {}
         self._tasks: dict[str, Task] = {}
         self._due = math.inf
-        """When the next plan could decide anything."""
+        """The earliest time at which planning again could decide anything."""
 
     def submit(self, task: Task) -> None:
         kind = task.kind
@@ -71,11 +73,11 @@ class Planned:
             waiting_since=task.waiting_since,
         )
         self._tasks[str(task.number)] = task
-        if kind not in self._waiting.by_kind or self._keeping:
+        if kind not in self._waiting.by_kind or self._nominated:
             self._due = 0
         self._waiting.add(task)
 
-    def release(self, task: Task) -> None:
+    def free(self, task: Task) -> None:
         ref = str(task.number)
         self._cluster_state.set_allocations(ref, ())
         self._running.pop(ref, None)
@@ -97,7 +99,10 @@ class Planned:
         return [self._cluster.index[node] for node in stopped]
 
     def decide(self, now: float) -> Decision:
-        """No plan is made for a job that ends with nothing waiting, or that joins others of its kind."""
+        """Plans, if that could change anything.
+
+        It cannot when a job ends with nothing pending, or queues behind others of its kind.
+        """
         if now < self._due:
             return Decision(wake_at=self._due)
         decided = self._plan(now)
@@ -105,11 +110,11 @@ class Planned:
         return self._carry_out(decided, now)
 
     def _plan(self, now: float) -> SchedulingResult:
-        """Only the head of each kind is put forward, and more of a kind whose head all found nodes."""
+        """Plans only the first few tasks of each kind, and again with more if those all got nodes."""
         depth = Counter[TaskKind](dict.fromkeys(self._waiting.by_kind, _FIRST_DEPTH))
         while True:
             heads = {kind: tasks[: depth[kind]] for kind, tasks in self._waiting.by_kind.items()}
-            asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._keeping])
+            asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._nominated])
             inputs = SchedulingInput(
                 gangs=[self._gangs[task] for task in asked],
                 services=[self._service] if self._service.reserved else [],
@@ -129,12 +134,12 @@ class Planned:
 
     def _carry_out(self, decided: SchedulingResult, now: float) -> Decision:
         decision, index = Decision(wake_at=decided.wake_at), self._cluster.index
-        keeping = [self._tasks[ref] for ref in decided.nominations]
-        for task in (*self._keeping, *keeping):
+        nominated = [self._tasks[ref] for ref in decided.nominations]
+        for task in (*self._nominated, *nominated):
             self._gangs[task] = replace(
                 self._gangs[task], nominated=decided.nominations.get(str(task.number), ())
             )
-        self._keeping = keeping
+        self._nominated = nominated
         for ref, nodes in decided.starts.items():
             if ref == _SERVICE:
                 self._start_replicas(nodes)

@@ -1,4 +1,4 @@
-"""A report as a picture. It needs the `plot` extra."""
+"""Draws a simulation report as bar charts. It needs the `plot` extra."""
 
 from pathlib import Path
 

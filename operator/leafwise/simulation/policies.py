@@ -1,4 +1,4 @@
-"""The policies by name, and one run of one of them."""
+"""The scheduling policies that can be simulated, by name, and the function that runs one."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -32,7 +32,7 @@ NAMES = (LEAFWISE, *_PEERS, *_UNSERVED_BY_SPLIT)
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """What a workload is replayed on."""
+    """The cluster, placement policy and fabric overrides that a workload is replayed on."""
 
     cluster: Cluster
     policy: Policy = field(default_factory=Policy)
@@ -47,6 +47,7 @@ def replay(
     seed: int,
     progress: Callable[[], object] = lambda: None,
 ) -> Outcome:
+    """Simulates the workload under the policy called `name`, which is one of NAMES."""
     cluster = setting.cluster
     pace = Pace(cluster, setting.transport, setting.oversubscription)
     scheduler: Scheduler
@@ -61,7 +62,10 @@ def replay(
 
 
 def best_split(cluster: Cluster, workload: Workload, unserved: float) -> NodeSet:
-    """Of every size that whole leaf groups add up to, the smallest that leaves at most this much unserved.
+    """The inference nodes of the best static split.
+
+    It is the smallest set of whole leaf groups that leaves at most the share `unserved` of replica time
+    unserved.
 
     What a split leaves unserved follows from the demand alone, so only the winner has to be simulated.
     """

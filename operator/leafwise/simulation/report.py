@@ -1,4 +1,4 @@
-"""Scores over seeds, as JSON and as a table."""
+"""The simulation report: scores averaged over seeds, as JSON and as a table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean

@@ -1,6 +1,6 @@
 """How the peers choose whole nodes for a gang: Kueue 0.19, Slurm 26.05, Volcano 1.15 and kube-scheduler.
 
-A rule is given free nodes that are enough, and returns those that it takes, in rank order.
+A rule is given enough free nodes for the gang, and returns those that it takes, in rank order.
 """
 
 from collections.abc import Callable, Sequence
@@ -53,7 +53,7 @@ def volcano(cluster: Cluster, free: NodeSet, size: int, chance: Random) -> list[
 
 
 def kube_scheduler(_: Cluster, free: NodeSet, size: int, chance: Random) -> list[int]:
-    """Empty nodes all score alike, and it breaks ties at random."""
+    """Random nodes: empty nodes all score alike, and kube-scheduler breaks ties at random."""
     return chance.sample(list(members(free)), size)
 
 

@@ -1,4 +1,7 @@
-"""What stands between the engine and a policy. A policy sees a Task, which has no duration."""
+"""The interface between the engine and a scheduler.
+
+A scheduler sees a Task, which hides the job's duration.
+"""
 
 import math
 from bisect import insort
@@ -9,17 +12,22 @@ from typing import NamedTuple, Protocol
 
 
 class TaskKind(NamedTuple):
-    """Tasks of one kind fit in the same places, so when one cannot start no later one can."""
+    """A task's size and class.
+
+    Tasks of one kind fit in the same places, so when one cannot start, no later one can.
+    """
 
     pods: int
     gpus: int
-    """Of each pod."""
+    """The GPUs of each pod."""
     preemptible: bool
     bulk: bool
 
 
 @dataclass(eq=False, slots=True)
 class Task:
+    """A job as a scheduler sees it."""
+
     number: int
     """Its place in the order of submission."""
     kind: TaskKind
@@ -28,8 +36,10 @@ class Task:
 
 @dataclass(slots=True)
 class Decision:
+    """What a scheduler wants done now, and when to ask it again."""
+
     starts: list[tuple[Task, Sequence[int]]] = field(default_factory=list)
-    """With nodes in rank order."""
+    """The tasks that start, each with its nodes in rank order."""
     evictions: list[Task] = field(default_factory=list)
     replicas: list[int] = field(default_factory=list)
     """The nodes of replicas that start."""
@@ -37,22 +47,22 @@ class Decision:
 
 
 class Scheduler(Protocol):
-    """It takes its own decisions as carried out."""
+    """A simulated scheduler. It may assume that every decision it returns is carried out."""
 
     def submit(self, task: Task) -> None:
-        """A new task, or an evicted one that has left."""
+        """Queues a new task, or an evicted one whose pods are gone."""
 
-    def release(self, task: Task) -> None:
-        """It has finished or, after an eviction, left."""
+    def free(self, task: Task) -> None:
+        """Frees the nodes of a task that has finished, or whose pods are gone after an eviction."""
 
     def scale(self, replicas: int) -> Sequence[int]:
-        """Sets how many serving wants, and returns the nodes of those that stop."""
+        """Sets the desired number of inference replicas, and returns the nodes of those that stop."""
 
     def decide(self, now: float) -> Decision: ...
 
 
 class Waiting:
-    """Tasks by kind, oldest first, so that a pass over a long line looks only at the head of each kind."""
+    """Pending tasks by kind, oldest first, so that a pass over a long queue reads only each kind's head."""
 
     def __init__(self) -> None:
         self.by_kind: dict[TaskKind, list[Task]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""An outcome as figures. Their names are those of the JSON report."""
+"""The metrics computed from a simulation's outcome. Their names are the keys of the JSON report."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,14 @@ from leafwise.simulation.engine import JobHistory, Outcome
 from leafwise.simulation.workload import Workload
 
 Scores = dict[str, float | None]
-"""None where there is nothing to take a mean of."""
+"""Metrics by name. A value is None where there is nothing to take a mean of."""
 
 
 def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost: float) -> Scores:
-    """An unfinished job counts as if it ran on at full pace from the end, the least it could take."""
+    """The metrics of one run.
+
+    An unfinished job counts as if it ran on at full pace from the end, which is the least time it could take.
+    """
 
     def jct(record: JobHistory) -> float:
         return _last_seen(record, workload) + record.remaining - record.job.submitted

@@ -69,16 +69,18 @@ _ALL_TO_ALL = {"": False, "allreduce": False, "alltoall": True}
 
 
 class Trace(NamedTuple):
+    """The jobs read from a trace file."""
+
     jobs: list[Job]
     skipped: int
-    """Jobs that never ran, or had no GPU."""
+    """How many jobs were left out because they never ran, or had no GPU."""
 
 
 class _Row(NamedTuple):
     place: str
     cells: Mapping[str, str]
     gpus_heading: str
-    """In its plain form. It tells how the GPUs are counted."""
+    """The normalised heading of the GPU column, which tells how the GPUs are counted."""
 
     def read(self, column: str, parse: Callable[[str], T], expected: str) -> T:
         text = self.cells.get(column, "")
@@ -91,6 +93,7 @@ class _Row(NamedTuple):
 
 
 def read_trace(path: Path) -> Trace:
+    """Reads a trace in any supported format. Raises SimulationError."""
     try:
         source = read_file(path)
     except DiscoveryError as error:
@@ -105,7 +108,7 @@ def read_trace(path: Path) -> Trace:
 
 
 def _without_steps(rows: Iterable[_Row]) -> Iterator[_Row]:
-    """A Slurm step such as 123.batch repeats its job. Elsewhere a dot may just be part of an ID."""
+    """Drops Slurm steps such as 123.batch, which repeat their job. Elsewhere a dot may be part of an ID."""
     seen = set()
     for row in rows:
         job, dot, _ = row.cells.get("id", "").partition(".")
@@ -145,7 +148,9 @@ def _rows(source: InputFile) -> Iterator[_Row]:
 
 
 def _check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
-    """Spreadsheets that separate cells with semicolons also put a point between the thousands."""
+    """Rejects an ambiguous number such as 1.000. Spreadsheets that separate cells with semicolons also put a
+    point between the thousands.
+    """
     for column, text in cells.items():
         if column != "id" and _GROUPED_DIGITS.fullmatch(text):
             raise SimulationError(
@@ -155,7 +160,7 @@ def _check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
 
 
 def _header(name: str, lines: list[str]) -> tuple[int, str, dict[str, int]]:
-    """How many lines are above it, its delimiter, and the index of each column."""
+    """Finds the header, and returns how many lines are above it, its delimiter, and each column's index."""
     closest, missing = " has no header, and so", list(_REQUIRED)
     for index, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER)):
         for delimiter in "|,;\t":
@@ -193,7 +198,7 @@ def _job(row: _Row) -> Job:
 
 
 def _duration(row: _Row) -> float:
-    """0 for a job that has not both started and ended."""
+    """The job's run time in seconds. 0 for a job that has not both started and ended."""
     if "duration" in row.cells:
         return row.read("duration", _seconds, "seconds, or [DAYS-]HH:MM:SS")
     if row.cells["start"].lower() in _NO_TIME or row.cells["end"].lower() in _NO_TIME:
@@ -237,7 +242,7 @@ def _seconds(text: str) -> float:
 
 
 def _allocated_gpus(text: str) -> int:
-    """Slurm lists the total, and may list each model of GPU beside it."""
+    """The GPU count in a Slurm TRES list, which has the total and may have each model of GPU beside it."""
     counts = [(model, int(count)) for model, count in _GPUS.findall(text)]
     return sum(count for model, count in counts if not model) or sum(count for _, count in counts)
 

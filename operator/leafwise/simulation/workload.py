@@ -1,4 +1,4 @@
-"""What a simulation replays: jobs, and how many replicas serving wants as the days go by."""
+"""The input of a simulation: jobs, and the desired number of inference replicas over time."""
 
 import math
 import random
@@ -35,9 +35,11 @@ MEAN_DURATION = sum(
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """One training job, generated or read from a trace."""
+
     submitted: float
     duration: float
-    """Seconds, on a fabric that does not slow it."""
+    """Its run time in seconds, on a fabric that does not slow it."""
     gpus: int
     preemptible: bool | None = None
     """None where a trace does not say."""
@@ -46,7 +48,7 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Mix:
-    """The choices that a workload is made from."""
+    """The parameters from which a workload is generated."""
 
     load: float | None = None
     """Offered GPU time, serving included, as a share of the cluster's. None leaves a trace's as it is."""
@@ -58,21 +60,23 @@ class Mix:
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
+    """The jobs and the inference demand that one simulation replays."""
+
     jobs: Sequence[Job]
     """In order of submission."""
     replicas: Sequence[int]
-    """How many serving wants, a whole node each, in each period of SCALE_SECONDS."""
+    """The desired inference replicas, of a whole node each, in each period of SCALE_SECONDS."""
     reserved: int
     start: float
-    """What comes before is warm-up, and is not measured."""
+    """When measurement starts. What comes before is warm-up."""
     end: float
 
     def offered_load(self, cluster: Cluster) -> float:
-        work = sum(
+        gpu_seconds = sum(
             job.duration * gpus_taken(job, cluster) for job in self.jobs if job.submitted >= self.start
         )
         wanted = self.measured_replicas
-        return work / (self.end - self.start) / cluster.gpus + sum(wanted) / len(wanted) / cluster.size
+        return gpu_seconds / (self.end - self.start) / cluster.gpus + sum(wanted) / len(wanted) / cluster.size
 
     @property
     def measured_replicas(self) -> Sequence[int]:
@@ -89,7 +93,9 @@ def gpus_taken(job: Job, cluster: Cluster) -> int:
 
 
 def reference(cluster: Cluster, mix: Mix, seed: int) -> Workload:
-    """Poisson arrivals of gangs of whole nodes, each size with an equal share of the GPU time."""
+    """The synthetic workload: Poisson arrivals of whole-node gangs, each size with an equal share of GPU
+    time.
+    """
     chance = random.Random(f"jobs {seed}")
     sizes = [size for size in GANG_SIZES if size <= max(cluster.size // 2, min(cluster.size, 2))]
     busy_nodes = _training_share(mix, mix.load or 0.85) * cluster.size
@@ -108,7 +114,9 @@ def reference(cluster: Cluster, mix: Mix, seed: int) -> Workload:
 
 
 def from_trace(trace: Sequence[Job], cluster: Cluster, mix: Mix, seed: int) -> Workload:
-    """The trace from time 0. With a load, its arrivals are drawn together or apart to offer that much."""
+    """A workload from a trace, shifted to time 0. With `mix.load`, its arrivals are compressed or stretched
+    to offer that load.
+    """
     chance = random.Random(f"jobs {seed}")
     first = min(job.submitted for job in trace)
     span = max(job.submitted for job in trace) - first
@@ -116,8 +124,8 @@ def from_trace(trace: Sequence[Job], cluster: Cluster, mix: Mix, seed: int) -> W
     if mix.load is not None:
         if not span:
             raise SimulationError("the trace's jobs all arrive at once, so --load cannot space them out")
-        work = sum(job.duration * gpus_taken(job, cluster) for job in trace)
-        stretch = work / (_training_share(mix, mix.load) * cluster.gpus) / span
+        gpu_seconds = sum(job.duration * gpus_taken(job, cluster) for job in trace)
+        stretch = gpu_seconds / (_training_share(mix, mix.load) * cluster.gpus) / span
     jobs = [
         replace(
             job,

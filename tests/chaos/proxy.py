@@ -24,7 +24,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, server: str, ca_file: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream = server
-        self.pool = urllib3.PoolManager(ca_certs=ca_file, maxsize=32, retries=False)
+        self.pool = urllib3.PoolManager(ca_certs=ca_file, maxsize=128, retries=False)
         self.spoilers: deque[Spoiler | None] = deque()
         self.revoked: set[str] = set()
         self.watches: dict[urllib3.BaseHTTPResponse, bool] = {}

@@ -34,6 +34,6 @@ def test_only_a_noticeable_step_forward_in_a_long_line_is_news():
     line = [gang(f"job-{number:03}", 7, created=number) for number in range(100)]
     waits = Waits()
     waits.update(plan(*line, *SMALL))
-    assert waits.update(plan(gang("urgent", 7, priority=1), *line, *SMALL)) == []
+    assert waits.update(plan(gang("urgent", 7, priority=1), *line, *SMALL)) == ["urgent"]
     moved = set(waits.update(plan(*line[1:], *SMALL)))
-    assert moved == {each.ref for each in line[:20]}
+    assert moved == {each.ref for each in line[:20]} | {"urgent"}

@@ -9,11 +9,11 @@ RELEASE = "leafwise"
 NAMESPACE = "leafwise-system"
 
 
-def install_chart(plane: ControlPlane) -> Path:
+def install_chart(plane: ControlPlane, *more: str) -> Path:
     """Return a kubeconfig that has the rights of the chart's operator pod, and no others."""
     # Nothing would answer the webhook. Its own tests install it again, with a server.
     options = ["--namespace", NAMESPACE, "--create-namespace", "--set=webhook.enabled=false"]
-    plane.run("helm", "upgrade", "--install", RELEASE, CHART, *options)
+    plane.run("helm", "upgrade", "--install", RELEASE, CHART, *options, *more)
     (deployment,) = plane.client.list("Deployment", namespace=NAMESPACE)
     account = deployment["spec"]["template"]["spec"]["serviceAccountName"]
     # The operator runs as a local process instead. Its pod would only take room on the tests' nodes.

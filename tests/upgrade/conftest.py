@@ -67,4 +67,4 @@ def new_proxy(control_plane):
 @pytest.fixture
 def operator_kubeconfig(control_plane, new_proxy):
     """For the new operator, with the rights that today's chart gives it."""
-    return new_proxy.kubeconfig_like(install_chart(control_plane))
+    return new_proxy.kubeconfig_like(install_chart(control_plane, "--skip-crds"))

@@ -237,6 +237,26 @@ def test_a_gang_that_is_starting_or_restarting_keeps_its_nodes(kind, state, pods
 
 
 @every_gang_with_an_owner
+def test_a_gang_that_has_ended_for_good_takes_no_node_back_through_an_error(kind):
+    stage = staged(kind, Row("", "Aborting", "gg", "", spec={"reason": "RuntimeExceeded"}))
+    restart_into_errors(stage)
+    stage.rival(workers=2)
+    assert described(stage.step(RIVAL)) == "Reserved"
+
+
+@every_gang_with_an_owner
+def test_each_rank_keeps_its_own_node_while_the_last_pods_still_run(kind):
+    stage = Stage(kind, ("a2", "a1", "a3"))
+    for node in stage.nodes:
+        stage.put_node(node, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    stage.submit(tolerations=[{"key": "gpu", "operator": "Exists"}])
+    stage.pods("rt")
+    stage.placement("Aborting", **LATE)
+    stage.settle()
+    assert stage.scheduler.result.nominations[kind.ref] == ("a2", "a1")
+
+
+@every_gang_with_an_owner
 def test_a_gang_that_keeps_failing_to_bind_backs_off(kind):
     stage = submitted(kind)
     stage.placement("Waiting", reason="DeadlineExceeded", aborts=3)

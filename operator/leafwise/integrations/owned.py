@@ -83,9 +83,12 @@ class OwnedGang(LabelledGang):
         pods_now = frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods)
         query = ReadObject(self.resources, ref.namespace, ref.name)
         answer = source.around.lookups.ask(query, pods_now)
-        if not _is_about(answer, gang.pods):
-            return self._unread(gang, answer)
         owner = answer.value
+        if not _is_about(answer, gang.pods):
+            waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
+            gang = replace(gang, unconfirmed=Unconfirmed(answer.failure or waiting, answer.pending_since))
+            if owner is None:
+                return self._unread(gang)
         if owner is None:
             text = (
                 f"There is no {self.resources[0].api_version} {self.kind} named {ref.name} to say how large"
@@ -109,13 +112,11 @@ class OwnedGang(LabelledGang):
             target = Suspendable(parent.value.resource, parent.value.object, ("suspend",))
         return _with_control(source, gang, target, answer.current and parent.current)
 
-    def _unread(self, gang: Workload, answer: Answer[Found | None]) -> Workload:
+    def _unread(self, gang: Workload) -> Workload:
         """Until its owner has been read, the pods that exist stand for the gang, and nothing is started."""
-        waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
         active = sum(pod.active for pod in gang.pods)
         return replace(
             with_roster(gang, of_size(active)) if active else gang,
-            unconfirmed=Unconfirmed(answer.failure or waiting, answer.pending_since),
             is_over=False,
             is_current=False,
             stop=() if self.suspend_path else None,
@@ -142,7 +143,7 @@ class OwnedGang(LabelledGang):
 
 
 def _is_about(answer: Answer[Found | None], pods: Sequence[Pod]) -> bool:
-    """Whether the answer will do. One from before all of these pods may be about an earlier owner."""
+    """Whether the gang may be started on this answer. One from before all of these pods may be about an earlier owner."""
     if answer.current or not answer.known:
         return answer.known
     then = {uid for uid, _, _ in answer.version} if isinstance(answer.version, frozenset) else set()

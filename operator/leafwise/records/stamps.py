@@ -44,7 +44,8 @@ def stamped_allocation(pod: Pod) -> Allocation | None:
     if names.PREEMPTIBLE_STAMP in marks:
         kind = PREEMPTIBLE
     else:
-        kind = SERVICE if pod.endless or traffic_class is TrafficClass.LATENCY else NON_PREEMPTIBLE
+        is_endless = pod.endless and ends_at == math.inf
+        kind = SERVICE if is_endless or traffic_class is TrafficClass.LATENCY else NON_PREEMPTIBLE
     return Allocation(pod.destination, pod.requirements, ref, kind, traffic_class, use, ends_at)
 
 

@@ -72,7 +72,9 @@ def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang:
 
     def sized(workers: int) -> Trial:
         pod_sets = tuple(pods._replace(size=workers) if pods is main else pods for pods in gang.pod_sets)
-        charges = tuple((item, amount // main.size * workers) for item, amount in gang.charges)
+        # The charges of unlike pods cannot be scaled, so they are left whole, which errs on the safe side.
+        share = workers / main.size if len(gang.pod_sets) == 1 else 1
+        charges = tuple((item, round(amount * share)) for item, amount in gang.charges)
         return trial.asking(replace(gang, pod_sets=pod_sets, charges=charges, nominated=()))
 
     sizes = range(step, main.size, step)

@@ -61,12 +61,13 @@ def give_back(seen: Observation, now: float) -> Step:
     if not seen.is_final:
         restarts = placement.spec.restarts + (reason == StopReason.WORKER_FAILED)
         return Step(save=changed(seen, now, state=WAITING, restarts=restarts))
-    message = placement.spec.message
+    message, events = placement.spec.message, []
     if reason == StopReason.WORKER_FAILED:
         reason = StopReason.RESTARTS_EXHAUSTED
         message += f" No restart is left of maxRestarts {workload.options.max_restarts}."
+        events.append(Event(reason, message, warning=True))
     spec = changed(seen, now, state=ENDED, reason=reason, message=message, nodes=())
-    return Step(save=spec, events=[Event(reason, message, warning=True)])
+    return Step(save=spec, events=events)
 
 
 def run_time(seen: Observation, now: float) -> int:

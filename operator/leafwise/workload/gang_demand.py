@@ -27,11 +27,12 @@ _STEP_ASIDE_SECONDS = 5
 def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
     workload = seen.workload
     demand = Demand(running=running_gang(seen), held_back=workload.problem, unconfirmed=workload.unconfirmed)
-    if workload.is_over:
+    if workload.is_over or seen.is_final:
+        _await_termination(demand, seen)
         return demand
     has_nodes = seen.placement is not None and any(seen.placement.spec.nodes)
     spec = GangSpec(seen, around)
-    can_rank = bool(seen.ranks) and not (workload.unconfirmed and has_nodes)
+    can_rank = bool(seen.ranks) and (workload.is_ranked or not has_nodes)
     try:
         if can_rank and seen.state in ADMITTED:
             reserve_ranks(demand, seen, spec, memory)
@@ -47,9 +48,13 @@ def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Dema
         demand.unconfirmed = spec.unconfirmed
     if demand.unconfirmed:
         _await_lookup(demand, seen, memory)
+    _await_termination(demand, seen)
+    return demand
+
+
+def _await_termination(demand: Demand, seen: Observation) -> None:
     if seen.lingering:
         demand.wake(min(pod.stuck_at for pod in seen.lingering))
-    return demand
 
 
 def classes_of_unplaced(seen: Observation, around: Surroundings) -> dict[str, TrafficClass]:
@@ -73,7 +78,7 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
     if placement and state is GangState.ENDED:
         demand.held_back = PendingReason(stored_reason(placement.spec.reason), placement.spec.message)
         return
-    if state in STARTING or seen.is_final or (workload.has_begun and placement is None):
+    if state in STARTING or (workload.has_begun and placement is None):
         return
     if state is GangState.BOUND:
         if seen.gated and not workload.makes_pods:

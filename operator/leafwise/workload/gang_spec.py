@@ -10,6 +10,7 @@ from typing import NamedTuple
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.network import Role, TrafficClass
+from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
 from leafwise.fabric.labels import label_prefix
@@ -147,7 +148,8 @@ class GangSpec:
         return tuple(each._replace(size=sum(pods.size for pods in run)) for each, run in alike)
 
     def _needs(self, rank: Rank) -> _Needs:
-        if rank.pod:
+        # A placed pod of an aborted attempt is about to be replaced, so its rank counts as missing.
+        if rank.pod and (rank.pod.gated or self._seen.state is not GangState.ABORTING):
             return _Needs.of(rank.pod, own=True)
         key = id(rank.pod_set.template)
         if key not in self._missing:

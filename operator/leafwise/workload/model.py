@@ -171,6 +171,11 @@ class Workload:
     """What its other objects need now, in whatever state the gang is."""
 
     @property
+    def is_ranked(self) -> bool:
+        """Whether its ranks are known. Until its owner has been read they are guessed from its pods."""
+        return self.roster is not None and (self.subject is not None or self.unconfirmed is None)
+
+    @property
     def expects_pods(self) -> bool:
         """Whether it can be placed with no pod there yet."""
         return self.makes_pods or self.is_what_if

@@ -81,7 +81,7 @@ def _without_placement(assessment: Assessment, decision: Decision, now: float) -
     stamped = any(names.NODE_STAMP in pod.annotations for pod in seen.placed)
     if not (workload.has_begun or stamped or (seen.placed and seen.waiting)):
         return _waiting(assessment, decision, now)
-    if not seen.ranks or workload.unconfirmed or workload.is_over:
+    if not (seen.ranks and workload.is_ranked) or workload.is_over:
         return Step()
     changes = _as_it_runs(seen) | {"state": BOUND, "since": workload.counters.bound_since or timestamp(now)}
     allocations = seen.allocations
@@ -136,7 +136,7 @@ def _releasing(assessment: Assessment, decision: Decision, now: float) -> Step:
     if stuck:
         pod, reason, cause, avoid = stuck[0]
         return replace(abort(seen, Stop(reason, f"Pod {pod.name} cannot start: {cause}."), now), avoid=avoid)
-    is_ranked = not (seen.workload.unconfirmed or assessment.demand.held_back)
+    is_ranked = seen.workload.is_ranked and not assessment.demand.held_back
     if not (is_ranked and seen.waiting and (seen.placed or seen.is_complete)):
         return Step(wake_at=wake_at)
     ends_at = now + seen.longest_run
@@ -164,7 +164,7 @@ def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
             return Step(save=changed(seen, now, state=WAITING, runtime_seconds=run_time(seen, now)))
         return Step(wake_at=ends_at)
     gang, nodes = assessment.demand.gang, decision.start or decision.nominated
-    is_ranked = seen.needed and not seen.workload.unconfirmed
+    is_ranked = seen.needed and seen.workload.is_ranked
     # A replacement with nowhere to go leaves its rank's last node on record.
     record = _as_decided(assessment, nodes) if nodes else _as_it_runs(seen) if is_ranked else {}
     spec = changed(seen, now, **record)
@@ -215,7 +215,7 @@ def _stop(seen: Observation, stop: Stop, now: float) -> Step:
 
 def _bind(seen: Observation, now: float) -> Step:
     assert seen.placement is not None
-    record = _as_it_runs(seen) if seen.ranks and not seen.workload.unconfirmed else {}
+    record = _as_it_runs(seen) if seen.ranks and seen.workload.is_ranked else {}
     spec = changed(seen, now, state=BOUND, deadline=None, aborts=0, reason="", message="", **record)
     pods = sum(map(bool, spec.nodes))
     admitted_at = seen.placement.deadline - seen.cluster.settings.deadline_for(pods)

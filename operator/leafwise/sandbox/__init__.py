@@ -1,7 +1,7 @@
 """A throw-away Kubernetes control plane on loopback, for the demo and the tests.
 
 etcd, kube-apiserver, kube-scheduler and kube-controller-manager are the real programs. Only the kubelet is
-played, so no container runs, and hundreds of nodes cost no more than their Node objects.
+simulated, so no container runs, and hundreds of nodes cost no more than their Node objects.
 """
 
 from leafwise.sandbox.client import ApiError, Client, Json

@@ -48,7 +48,7 @@ def api_server(folder: Path, port: int, etcd_port: int) -> list[str]:
         f"--service-account-signing-key-file={key}",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged=true",
-        "--disable-admission-plugins=TaintNodesByCondition",  # A played node is born Ready.
+        "--disable-admission-plugins=TaintNodesByCondition",  # A simulated node is born Ready.
         "--delete-collection-workers=8",
         "--profiling=false",
     ]
@@ -63,7 +63,7 @@ def controller_manager(folder: Path, kubeconfig: Path) -> list[str]:
         f"--kubeconfig={kubeconfig}",
         *_CLIENT_FLAGS,
         "--controllers=" + ",".join(["*", *(f"-{name}" for name in _UNUSED_CONTROLLERS)]),
-        # Played nodes send no heartbeats. The node controller stays on, to taint cordoned and dead nodes.
+        # Simulated nodes send no heartbeats. The node controller stays on, to taint cordoned and dead nodes.
         "--node-monitor-grace-period=8760h",
         "--node-monitor-period=2s",
         "--node-eviction-rate=100",

@@ -1,4 +1,4 @@
-"""One played kubelet for every node: it reports on pods as a real one would, and runs nothing.
+"""One simulated kubelet for every node: it reports on pods as a real one would, and runs nothing.
 
 Each write carries the version of the pod that it was decided on. A conflict therefore needs no retry: the
 change that caused it is already on its way through the watch.
@@ -131,10 +131,10 @@ class Kubelet:
         except (ApiError, urllib3.exceptions.HTTPError) as error:
             overtaken = isinstance(error, ApiError) and error.status in (404, 409)
             if not overtaken and not self._stopped.wait(0.5):
-                logger.warning("The played kubelet will try again: %s", error)
+                logger.warning("The simulated kubelet will try again: %s", error)
                 self._enqueue(uid)
         except Exception:  # The pool would swallow it.
-            logger.exception("The played kubelet failed on pod %s", uid)
+            logger.exception("The simulated kubelet failed on pod %s", uid)
 
     def _advance(self, pod: Json) -> None:
         node = pod["spec"]["nodeName"]

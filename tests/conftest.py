@@ -31,6 +31,21 @@ def cluster(control_plane: ControlPlane) -> Iterator[Cluster]:
     clean(cluster)
 
 
+@pytest.fixture
+def harsh(cluster: Cluster) -> Iterator[None]:
+    """Kubernetes' stock client rate limits, and pods that take seconds to become ready and to exit."""
+    cluster.plane.set_harsh(True)
+    yield
+    cluster.plane.set_harsh(False)
+
+
+@pytest.fixture(params=["quick", "harsh"])
+def also_harsh(request: pytest.FixtureRequest, cluster: Cluster) -> None:
+    """Runs a test twice: as it is, and with ``harsh``."""
+    if request.param == "harsh":
+        request.getfixturevalue("harsh")
+
+
 @pytest.fixture(scope="session")
 def operator_kubeconfig(control_plane: ControlPlane) -> Path:
     return install_chart(control_plane)

@@ -1,5 +1,7 @@
 """Each choice of the PlacementPolicy."""
 
+import pytest
+
 from tests.support.jobs import (
     edit,
     groups_of,
@@ -35,6 +37,7 @@ def only_on(*nodes):
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
 
 
+@pytest.mark.usefixtures("also_harsh")
 def test_preemption_takes_the_cheapest_gangs_within_budgets_and_keeps_the_room(cluster, operator):
     wire(cluster, 7)
     cluster.create(policy(preemption="LowerPriority"))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.support.auditor import Auditor
 from tests.support.jobs import (
     edit,
@@ -46,6 +48,7 @@ def test_a_service_grows_into_its_reservation_while_bulk_jobs_queue_for_every_no
     auditor.verify()
 
 
+@pytest.mark.usefixtures("also_harsh")
 def test_borrowers_give_way_and_come_back_with_no_restart(cluster, operator):
     auditor = Auditor(cluster, wire(cluster, 2, 2), {"chat": "latency", "bulk": "bulk"})
     cluster.create(inference_job("chat", 1, gpus=8, reservedReplicas=4, strategy=NO_SURGE))

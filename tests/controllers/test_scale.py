@@ -33,6 +33,7 @@ def test_a_change_that_helps_no_waiting_job_rewrites_none_of_them(cluster, stopp
     assert versions() == before
 
 
+@pytest.mark.usefixtures("also_harsh")
 def test_a_burst_of_jobs_starts_on_the_first_attempt_with_no_node_booked_twice(cluster, stopped_operator):
     names = [f"job-{number}" for number in range(18)]
     auditor = Auditor(cluster, wire(cluster, *[6] * 6), dict.fromkeys(names, "bulk"))

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-# The defaults (20 to 50 requests a second) would make a large gang wait for the rate limiter.
-_CLIENT_FLAGS = ("--kube-api-qps=2000", "--kube-api-burst=4000", "--leader-elect=false", "--secure-port=0")
+_CLIENT_FLAGS = ("--leader-elect=false", "--secure-port=0")
+# At the stock limits (20 requests a second for each controller, 50 for the scheduler) a large gang is slow.
+_RAISED_LIMITS = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 # These would only add writes for every node, pod or namespace.
 _UNUSED_CONTROLLERS = (
@@ -54,14 +55,15 @@ def api_server(folder: Path, port: int, etcd_port: int) -> list[str]:
     ]
 
 
-def scheduler(kubeconfig: Path) -> list[str]:
-    return [f"--kubeconfig={kubeconfig}", *_CLIENT_FLAGS]
+def scheduler(kubeconfig: Path, *, stock_limits: bool) -> list[str]:
+    return [f"--kubeconfig={kubeconfig}", *_CLIENT_FLAGS, *(() if stock_limits else _RAISED_LIMITS)]
 
 
-def controller_manager(folder: Path, kubeconfig: Path) -> list[str]:
+def controller_manager(folder: Path, kubeconfig: Path, *, stock_limits: bool) -> list[str]:
     return [
         f"--kubeconfig={kubeconfig}",
         *_CLIENT_FLAGS,
+        *(() if stock_limits else _RAISED_LIMITS),
         "--controllers=" + ",".join(["*", *(f"-{name}" for name in _UNUSED_CONTROLLERS)]),
         # Simulated nodes send no heartbeats. The node controller stays on, to taint cordoned and dead nodes.
         "--node-monitor-grace-period=8760h",

@@ -16,6 +16,7 @@ from leafwise.sandbox import components
 from leafwise.sandbox.client import ApiError, Client, Json
 from leafwise.sandbox.errors import SandboxError
 from leafwise.sandbox.kubelet import Kubelet
+from leafwise.sandbox.pace import INSTANT, SLOW
 from leafwise.sandbox.processes import LoggedProcess, ProcessExited, ProcessGroup
 from leafwise.sandbox.programs import Progress, install, to_stderr
 from leafwise.sandbox.waiting import wait_for
@@ -29,9 +30,13 @@ class ControlPlane:
     """A running control plane: ``with ControlPlane(crds=...) as plane``.
 
     CRDs are given up front because the garbage collector looks for new kinds only every 30 seconds.
+    ``set_harsh`` says what ``harsh`` does.
     """
 
-    def __init__(self, *, crds: Iterable[Json] = (), progress: Progress = to_stderr) -> None:
+    def __init__(
+        self, *, crds: Iterable[Json] = (), harsh: bool = False, progress: Progress = to_stderr
+    ) -> None:
+        self._harsh = harsh
         self.bin = install(progress=progress)
         self._components: list[LoggedProcess] = []
         self._token = secrets.token_urlsafe()
@@ -45,6 +50,7 @@ class ControlPlane:
             self._start_controllers()
             self.kubelet = Kubelet(self.client)
             cleanup.callback(self.kubelet.stop)
+            self.set_harsh(harsh)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -65,13 +71,25 @@ class ControlPlane:
 
     def crash(self, program: str) -> None:
         """Kill one component, and start it again as it was."""
-        old = next(each for each in self._components if each.name == program)
-        self._components.remove(old)
-        old.popen.kill()
-        old.popen.wait()
+        old = self._kill(program)
         assert isinstance(old.popen.args, list)
         self._launch(program, old.popen.args[1:])
         self._wait_for_path("/readyz", "kube-apiserver to be ready")
+
+    def set_harsh(self, harsh: bool) -> None:
+        """Be as slow as a real cluster, or as quick as possible again.
+
+        Harsh, the scheduler and the controller manager have Kubernetes' stock client rate limits, and pods
+        take seconds to become ready and to exit. The limits are flags, so a change restarts both programs.
+        """
+        self.kubelet.set_pace(SLOW if harsh else INSTANT)
+        if harsh != self._harsh:
+            self._harsh = harsh
+            self._kill("kube-scheduler")
+            self._kill("kube-controller-manager")
+            # Its return shows that the new controllers are at work.
+            self.client.delete("ServiceAccount", "default", namespace="default")
+            self._start_controllers()
 
     def connection(self) -> tuple[str, Path, str]:
         """The arguments of a ``Client`` with every right."""
@@ -129,6 +147,13 @@ class ControlPlane:
             self.processes.start(program, [self.bin / program, *args], self.environment())
         )
 
+    def _kill(self, program: str) -> LoggedProcess:
+        component = next(each for each in self._components if each.name == program)
+        self._components.remove(component)
+        component.popen.kill()
+        component.popen.wait()
+        return component
+
     def _start_api_server(self, attempts_left: int = 2) -> None:
         etcd_port, peer_port, port = free_ports(3)
         self.server = f"https://127.0.0.1:{port}"
@@ -155,8 +180,11 @@ class ControlPlane:
         wait_for(lambda: kinds <= self.client.resources().keys(), "the CRDs to be served")
 
     def _start_controllers(self) -> None:
-        self._launch("kube-scheduler", components.scheduler(self.kubeconfig))
-        self._launch("kube-controller-manager", components.controller_manager(self.folder, self.kubeconfig))
+        self._launch("kube-scheduler", components.scheduler(self.kubeconfig, stock_limits=self._harsh))
+        self._launch(
+            "kube-controller-manager",
+            components.controller_manager(self.folder, self.kubeconfig, stock_limits=self._harsh),
+        )
         # No pod can be created before its namespace has this account.
         self._wait_for_path("/api/v1/namespaces/default/serviceaccounts/default", "kube-controller-manager")
 

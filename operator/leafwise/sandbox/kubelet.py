@@ -6,6 +6,7 @@ change that caused it is already on its way through the watch.
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address
@@ -14,9 +15,11 @@ from itertools import count
 import urllib3
 
 from leafwise.sandbox import pod_status
+from leafwise.sandbox.alarms import Alarms
 from leafwise.sandbox.client import ApiError, Client, Json
 from leafwise.sandbox.errors import SandboxError
 from leafwise.sandbox.nodes import ready_condition
+from leafwise.sandbox.pace import INSTANT, Pace
 from leafwise.sandbox.watcher import Watcher
 
 logger = logging.getLogger(__name__)
@@ -35,6 +38,10 @@ class Kubelet:
         self._resumed: set[str] = set()
         self._dead_nodes: set[str] = set()
         self._rejections: dict[str, str] = {}
+        self._pace = INSTANT
+        self._bound_at: dict[str, float] = {}
+        self._deleted_at: dict[str, float] = {}
+        self._alarms = Alarms(self._enqueue)
         self._addresses = count(int(IPv4Address("10.128.0.1")))
         self._workers = ThreadPoolExecutor(4, thread_name_prefix="kubelet")
         self._watcher = Watcher(client, "Pod", self._on_event, fields="spec.nodeName!=")
@@ -42,7 +49,13 @@ class Kubelet:
     def stop(self) -> None:
         self._stopped.set()
         self._watcher.stop()
+        self._alarms.stop()
         self._workers.shutdown(cancel_futures=True)
+
+    def set_pace(self, pace: Pace) -> None:
+        """It also applies to the pods that are starting or terminating now."""
+        self._pace = pace
+        self._revisit_all()
 
     def succeed(self, *pods: Json) -> None:
         """End these bound pods for good, whatever their restart policy."""
@@ -98,6 +111,7 @@ class Kubelet:
         """Forget all steering."""
         self._dead_nodes.clear()
         self._rejections.clear()
+        self._pace = INSTANT
         self.resume_termination()
 
     def _set_ready(self, node: str, ready: bool) -> None:
@@ -108,7 +122,12 @@ class Kubelet:
         uid = pod["metadata"]["uid"]
         if change == "DELETED":
             self._pods.pop(uid, None)
+            self._bound_at.pop(uid, None)
+            self._deleted_at.pop(uid, None)
         else:
+            self._bound_at.setdefault(uid, time.monotonic())
+            if "deletionTimestamp" in pod["metadata"]:
+                self._deleted_at.setdefault(uid, time.monotonic())
             self._pods[uid] = pod
             self._enqueue(uid)
 
@@ -145,8 +164,19 @@ class Kubelet:
                 self._terminate(pod)
         elif pod["status"]["phase"] == "Pending" and (reason := self._rejections.get(node)):
             self._report(pod, pod_status.rejected(reason))
-        elif pod["status"]["phase"] == "Pending":
+        elif pod["status"]["phase"] == "Pending" and self._is_due(
+            pod, self._bound_at, self._pace.to_start(pod)
+        ):
             self._report(pod, pod_status.running(pod, str(IPv4Address(next(self._addresses)))))
+
+    def _is_due(self, pod: Json, since: dict[str, float], seconds: float) -> bool:
+        """Whether this long has passed since the pod's entry in ``since``. If not, it is visited then."""
+        uid = pod["metadata"]["uid"]
+        due = since.get(uid, 0) + seconds
+        if time.monotonic() >= due:
+            return True
+        self._alarms.set(uid, due)
+        return False
 
     def _is_held(self, pod: Json) -> bool:
         with self._lock:
@@ -155,8 +185,9 @@ class Kubelet:
     def _terminate(self, pod: Json) -> None:
         meta = pod["metadata"]
         if not pod_status.has_ended(pod):
-            # The Job controller counts on seeing a terminal phase before the pod goes.
-            self._report(pod, pod_status.exited(pod, pod_status.SIGTERM_EXIT_CODE))
+            if self._is_due(pod, self._deleted_at, self._pace.to_exit(pod)):
+                # The Job controller counts on seeing a terminal phase before the pod goes.
+                self._report(pod, pod_status.exited(pod, pod_status.SIGTERM_EXIT_CODE))
         elif meta.get("deletionGracePeriodSeconds"):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
             self._client.request("DELETE", self._client.path("Pod", meta["name"], meta["namespace"]), options)

@@ -150,6 +150,7 @@ def test_a_rank_that_never_returns_loses_its_node(cluster, stopped_operator):
     assert uids([stays]) < uids(live_pods(cluster, "team"))
 
 
+@pytest.mark.usefixtures("also_harsh")
 def test_preemption_and_reclaiming_cost_a_job_no_retry(cluster, operator):
     wire(cluster, 2)
     cluster.create(policy(preemption="LowerPriority"))
@@ -170,6 +171,41 @@ def test_preemption_and_reclaiming_cost_a_job_no_retry(cluster, operator):
     running(cluster, "chat", 1)
     assert len(told(cluster, "low", "InsufficientCapacity", "chat")) == 2
     assert not cluster.get("Job", "low")["status"].get("failed")
+
+
+@pytest.mark.usefixtures("harsh")
+@pytest.mark.parametrize("other_jobs", [0, 5], ids=["idle controller", "busy controller"])
+def test_a_large_job_is_not_failed_by_its_eviction_at_stock_rate_limits(cluster, operator, other_jobs):
+    """The Job controller counts a deleted pod as a failure until it has seen the suspension.
+
+    It has five workers, so five other Jobs that are creating their pods keep it from seeing that for a while.
+    """
+    wire(cluster, 4)
+    borrows = template("low", "bulk", 1, {"preemptible": "true"})
+    cluster.create(job("low", 32, borrows, backoffLimit=0))
+    before = uids(running(cluster, "low", 32))
+    history = cluster.record("Job")
+
+    def failures():
+        statuses = [each["status"] for _, each in history]
+        conditions = [each for status in statuses for each in status.get("conditions", ())]
+        return [status["failed"] for status in statuses if status.get("failed")] + [
+            each["reason"] for each in conditions if each["type"] in ("FailureTarget", "Failed")
+        ]
+
+    def has_new_pods():
+        return len(uids(live_pods(cluster, "low")) - before) == 32
+
+    for number in range(other_jobs):
+        gated = template("other", None, 0, schedulingGates=[{"name": "example.com/never"}])
+        cluster.create(job(f"other-{number}", 60, gated))
+    cluster.create(inference_job("chat", 1))
+    running(cluster, "chat", 1, timeout=120)
+    cluster.wait_for(lambda: failures() or has_new_pods(), "the Job to fail, or to wait again")
+    assert not failures()
+    cluster.delete("InferenceJob", "chat")
+    assert not uids(running(cluster, "low", 32)) & before
+    assert not failures()
 
 
 @pytest.fixture

@@ -52,8 +52,9 @@ class Watcher:
         present = {obj["metadata"]["uid"]: obj for obj in listing["items"]}
         for uid in self._known.keys() - present.keys():
             self._deliver("DELETED", self._known[uid])
-        for uid, obj in present.items():
-            self._deliver("MODIFIED" if uid in self._known else "ADDED", obj)
+        # In the order of their last changes, so that a pod is seen to end before another takes its node.
+        for obj in sorted(present.values(), key=lambda obj: int(obj["metadata"]["resourceVersion"])):
+            self._deliver("MODIFIED" if obj["metadata"]["uid"] in self._known else "ADDED", obj)
         version: str = listing["metadata"]["resourceVersion"]
         return version
 

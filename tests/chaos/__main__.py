@@ -1,41 +1,56 @@
 """A long run: python -m tests.chaos --faults 1000 --seed 1"""
 
+import time
+
 import click
 
 from leafwise.api.crds import all_crds
 from leafwise.sandbox import ControlPlane
-from tests.chaos.harness import QUICK_FAULTS, SLOW_FAULTS, Chaos
+from tests.chaos.faults import QUICK_FAULTS, SLOW_FAULTS
+from tests.chaos.harness import SITUATIONS, Chaos
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster
+
+FAULTS = QUICK_FAULTS | SLOW_FAULTS
 
 
 @click.command()
 @click.option("--faults", default=1000, show_default=True)
 @click.option("--seed", default=1, show_default=True)
-def main(faults: int, seed: int) -> None:
-    with ControlPlane(crds=all_crds()) as plane:
+@click.option(
+    "--without",
+    multiple=True,
+    type=click.Choice([*FAULTS, *SITUATIONS]),
+    help="Leave out this kind of fault, or this situation. It can be repeated.",
+)
+def main(faults: int, seed: int, without: tuple[str, ...]) -> None:
+    if FAULTS.keys() <= set(without):
+        raise click.UsageError("--without leaves no fault.")
+    began = time.monotonic()
+    with ControlPlane(crds=all_crds(), harsh=True) as plane:
         install_chart(plane)
-        cluster = Cluster(plane)
-        with Chaos(cluster, seed) as chaos:
+        with Chaos(Cluster(plane), seed, without) as chaos:
             try:
                 chaos.start_canaries()
                 for number in range(1, faults + 1):
-                    chaos.inject(chaos.draw(QUICK_FAULTS | SLOW_FAULTS))
-                    assert not chaos.auditor.violations, chaos.auditor.violations[:3]
-                    if number % 100 == 0:
-                        click.echo(f"{number} of {faults} faults", err=True)
+                    chaos.inject(chaos.draw(FAULTS))
+                    if number % 50 == 0:
+                        click.echo(f"{number} of {faults} faults, {time.monotonic() - began:.0f} s", err=True)
                 chaos.verify()
-            except AssertionError:
-                click.echo(cluster.describe(), err=True)
-                for replica in chaos.replicas:
-                    click.echo(f"--- {replica.name}\n{replica.process.log()[-20_000:]}", err=True)
-                raise
             finally:
-                gangs = sum(replica.process.log().count(": Started: ") for replica in chaos.replicas)
-                done, events = chaos.injected.total(), chaos.auditor.events
-                click.echo(f"{done} faults, {gangs} gangs started, {events} pod events")
-                click.echo(", ".join(f"{count} {fault}" for fault, count in chaos.injected.most_common()))
+                report(chaos, time.monotonic() - began)
     click.echo("Every promise held.")
+
+
+def report(chaos: Chaos, seconds: float) -> None:
+    """Says what was injected, and how often each check was put to the test."""
+    click.echo(f"{chaos.injected.total()} faults in {seconds:.0f} s, {chaos.auditor.events} events audited")
+    click.echo(", ".join(f"{count} {fault}" for fault, count in chaos.injected.most_common()))
+    troubled = sum(replica.proxy.troubled_requests for replica in chaos.replicas)
+    click.echo(f"{troubled} slow or failed dry runs and reads, {chaos.tenant.stored.total()} hostile objects")
+    for check in sorted(chaos.auditor.checks, key=lambda check: check.promise):
+        seen = ", ".join(f"{count} {situation}" for situation, count in check.seen.items())
+        click.echo(f"promise {check.promise}, {check.title}: {'BROKEN after ' * bool(check.breaches)}{seen}")
 
 
 main()

@@ -2,9 +2,11 @@
 
 import json
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -20,19 +22,43 @@ class Spoiler(NamedTuple):
     then: Callable[[], object] = lambda: None
 
 
+@dataclass(kw_only=True)
+class Trouble:
+    """Makes every dry run, or else every read, slow or a failure, until a time on the monotonic clock."""
+
+    dry_runs: bool
+    about: Collection[str]
+    """Only requests that have one of these words in their path or their body. With none, all."""
+    delay: float
+    status: int | None
+    until: float
+
+    def hits(self, method: str, path: str, body: bytes) -> bool:
+        if time.monotonic() >= self.until or "/leases" in path or "watch=true" in path:
+            return False
+        if self.about and not any(word in path or word.encode() in body for word in self.about):
+            return False
+        return "dryRun=" in path if self.dry_runs else method == "GET"
+
+
 class Proxy(ThreadingHTTPServer):
     def __init__(self, server: str, ca_file: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream = server
         self.pool = urllib3.PoolManager(ca_certs=ca_file, maxsize=128, retries=False)
         self.spoilers: deque[Spoiler | None] = deque()
+        self.troubles: list[Trouble] = []
+        self.troubled_requests = 0
         self.revoked: set[str] = set()
-        self.watches: dict[urllib3.BaseHTTPResponse, bool] = {}
+        self.watches: dict[urllib3.BaseHTTPResponse, str] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def add_trouble(self, trouble: Trouble) -> None:
+        self.troubles = [*(each for each in self.troubles if each.until > time.monotonic()), trouble]
 
     def break_watches(self, *, expired: bool) -> None:
         for watch in list(self.watches):
-            self.watches[watch] = expired
+            self.watches[watch] = "expired" if expired else "dropped"
             with suppress(ValueError, RuntimeError, OSError):
                 watch.shutdown()
 
@@ -49,6 +75,13 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Authorization") in self.server.revoked:
             return self.refuse(401)
+        for trouble in self.server.troubles:
+            if trouble.hits(self.command, self.path, body):
+                self.server.troubled_requests += 1
+                time.sleep(trouble.delay)
+                if trouble.status:
+                    return self.refuse(trouble.status)
+                break
         spoiler = None
         if self.command != "GET" and "/leases" not in self.path:
             with suppress(IndexError):
@@ -71,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.refuse(spoiler.status)
         return self.answer(response.status, data)
 
-    do_GET = do_POST = do_PATCH = do_DELETE = forward
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
 
     def refuse(self, status: int) -> None:
         self.answer(status, json.dumps({"kind": "Status", "code": status, "message": "injected"}).encode())
@@ -88,15 +121,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.server.watches[response] = False
+        self.server.watches[response] = "open"
         rest = b""
         try:
             with suppress(urllib3.exceptions.HTTPError):
                 for data in response.stream():
+                    # A TLS socket that has been shut down hands over its last bytes still encrypted.
+                    if self.server.watches[response] != "open":
+                        break
                     whole, newline, rest = (rest + data).rpartition(b"\n")
                     if newline:
                         self.chunk(whole + newline)
-            if self.server.watches[response]:
+            if self.server.watches[response] == "expired":
                 gone = {"kind": "Status", "code": 410, "reason": "Expired", "message": "injected"}
                 self.chunk(json.dumps({"type": "ERROR", "object": gone}).encode() + b"\n")
             self.chunk(b"")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.chaos.harness import QUICK_FAULTS, Chaos
+from tests.chaos.faults import QUICK_FAULTS
+from tests.chaos.harness import Chaos
 from tests.support.jobs import inference_job, running, training_job
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("operator_kubeconfig")]
@@ -15,10 +16,12 @@ if "run" in sys.orig_argv:
 """
 
 
+@pytest.mark.usefixtures("harsh")
 def test_the_promises_hold_under_faults(cluster):
     with Chaos(cluster, seed=1) as chaos:
         chaos.start_canaries()
-        faults = [*QUICK_FAULTS, "kill_after_write", *(chaos.draw(QUICK_FAULTS) for _ in range(40))]
+        faults = [*QUICK_FAULTS, "kill_after_write", "troubled_takeover"]
+        faults += [chaos.draw(QUICK_FAULTS) for _ in range(32)]
         chaos.random.shuffle(faults)
         for fault in faults:
             chaos.inject(fault)

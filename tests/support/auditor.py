@@ -1,27 +1,43 @@
-"""Checks the promises on every pod event. It shares no code with the operator, and ignores its stamps."""
+"""Checks the promises on every event of a live cluster. It shares no code with the operator."""
 
+import threading
 import time
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
 
 from leafwise.sandbox import Json
-from tests.support.cluster import Cluster
+from tests.support.checks import Audit, Breach, Check, DoubleBooking, Event, Isolation, WholeGangs, node_of
+from tests.support.cluster import Cluster, summary
 
-GPUS_PER_NODE = 8
+_OBJECTS_SHOWN = 6
+_LINES_SHOWN = 6
 
 
-def _node_of(pod: Json) -> str | None:
-    """One that is deleted before it is bound will never run."""
-    if "nodeName" in pod["spec"] or "deletionTimestamp" in pod["metadata"]:
-        return pod["spec"].get("nodeName")
-    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
-    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
-    pins = (field["values"][0] for term in terms for field in term.get("matchFields", ())[-1:])
-    return None if pod["spec"].get("schedulingGates") else next(pins, None)
+class Entry(NamedTuple):
+    """One line of a run's history. `uid` is that of the object that it is about, if any."""
+
+    now: float
+    uid: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{time_of_day(self.now)} {self.text}"
+
+
+def time_of_day(monotonic: float) -> str:
+    """In UTC, to be matched with the operator's log and with the objects' timestamps."""
+    moment = datetime.fromtimestamp(monotonic + time.time() - time.monotonic(), UTC)
+    return moment.time().isoformat("milliseconds")
 
 
 class Auditor:
-    """`classes` gives each app label its class. A gang is the pods of one Job."""
+    """Shows the cluster's events to the checks, and keeps a history from which a breach can be explained.
+
+    `classes` gives each app label its class: latency, bulk or light. `replacing` is as for `WholeGangs`.
+    Pods are watched in every namespace, and `more_kinds` in the test's own.
+    """
 
     def __init__(
         self,
@@ -29,62 +45,82 @@ class Auditor:
         leaves: Mapping[str, tuple[str, ...]],
         classes: Mapping[str, str],
         deadline: float = 60,
+        *,
+        replacing: Collection[str] = (),
+        more_checks: Iterable[Check] = (),
+        more_kinds: Iterable[str] = (),
     ) -> None:
-        self._cluster, self._leaves, self._classes, self._deadline = cluster, leaves, classes, deadline
-        self._pods: dict[str, Json] = {}
-        self._half_since: dict[str, float] = {}
+        self._cluster = cluster
+        basic = [Isolation(leaves, classes), WholeGangs(deadline, replacing), DoubleBooking(classes)]
+        self._audit = Audit([*basic, *more_checks])
+        self._lock = threading.Lock()
+        self._errors: list[str] = []
+        self.checks = self._audit.checks
+        self.history: list[Entry] = []
         self.events = 0
-        self.violations: list[str] = []
-        cluster.watch("Pod", self._on_event)
+        cluster.watch("Pod", partial(self._on_event, "Pod"))
+        for kind in more_kinds:
+            cluster.watch(kind, partial(self._on_event, kind), namespace=cluster.namespace)
+
+    @property
+    def breaches(self) -> list[Breach]:
+        with self._lock:
+            return self._audit.breaches
+
+    @property
+    def violations(self) -> list[str]:
+        """The breaches in words, after any error of a check itself."""
+        return self._errors + [self._explain(breach) for breach in self.breaches]
+
+    def note(self, text: str) -> None:
+        """Adds something that the test did to the history."""
+        self.history.append(Entry(time.monotonic(), "", text))
+
+    def check(self) -> None:
+        """Raises if a promise has been broken in the events so far."""
+        violations = self.violations
+        assert not violations, "\n".join(violations[:3])
 
     def verify(self) -> None:
-        """Waits for the watch to catch up, by a marker that comes after everything so far."""
+        """Waits for the watch of pods to catch up, by a marker that comes after everything so far."""
         marker = f"marker-{self.events}"
         spec = {
             "schedulingGates": [{"name": "example.com/never"}],
             "containers": [{"name": "c", "image": "c"}],
         }
-        self._cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": marker}, "spec": spec})
-        self._cluster.wait_for(
-            lambda: any(p["metadata"]["name"] == marker for p in list(self._pods.values()))
-        )
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": marker}, "spec": spec}
+        uid = self._cluster.create(pod)["metadata"]["uid"]
+        self._cluster.wait_for(lambda: uid in self._audit.pods)
         assert self.events > 1
-        assert not self.violations, self.violations[:3]
+        self.check()
 
-    def _on_event(self, change: str, pod: Json) -> None:
-        self.events += 1
-        self._check_gangs()
-        if change == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed"):
-            self._pods.pop(pod["metadata"]["uid"], None)
-        else:
-            self._pods[pod["metadata"]["uid"]] = pod
-        self._check_leaves()
-        self._check_gangs()
+    def _on_event(self, kind: str, change: str, obj: Json) -> None:
+        with self._lock:
+            self.events += 1
+            event = Event(kind, change, obj, time.monotonic())
+            try:
+                self.history.append(Entry(event.now, obj["metadata"]["uid"], _describe(event)))
+                self._audit.observe(event)
+            except Exception as error:  # It would end the watch's thread, and the audit would pass blind.
+                self._errors.append(f"a check broke on {kind} {obj['metadata']['name']}: {error!r}")
 
-    def _check_leaves(self) -> None:
-        """A pod counts from the moment that it is pinned. Pods with no class are strangers."""
-        on: dict[str, set[str]] = {"latency": set(), "bulk": set()}
-        gpus = Counter[str]()
-        for pod in self._pods.values():
-            traffic_class = self._classes.get(pod["metadata"].get("labels", {}).get("app"))
-            if traffic_class and (node := _node_of(pod)):
-                on[traffic_class].update(self._leaves.get(node, ()))
-                limits = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
-                gpus[node] += sum(int(each.get("nvidia.com/gpu", 0)) for each in limits)
-        if shared := on["latency"] & on["bulk"]:
-            self.violations.append(f"shared leaves: {sorted(shared)}")
-        if overbooked := [node for node, count in gpus.items() if count > GPUS_PER_NODE]:
-            self.violations.append(f"double booked: {overbooked}")
+    def _explain(self, breach: Breach) -> str:
+        """What happened and when, what the test did before, and the last changes of the objects in it."""
+        before = [entry for entry in self.history if entry.now <= breach.now]
+        lines = [f"Promise {breach.promise} was broken at {time_of_day(breach.now)} UTC: {breach.what}"]
+        for uid in ["", *(obj["metadata"]["uid"] for obj in breach.objects[:_OBJECTS_SHOWN])]:
+            its = [entry for entry in before if entry.uid == uid]
+            lines += [f"  {entry}" for entry in its[-_LINES_SHOWN:]]
+        return "\n".join(lines)
 
-    def _check_gangs(self) -> None:
-        bound: dict[str, set[bool]] = {}
-        for pod in self._pods.values():
-            job = pod["metadata"].get("labels", {}).get("batch.kubernetes.io/controller-uid")
-            if job and "deletionTimestamp" not in pod["metadata"]:
-                bound.setdefault(job, set()).add("nodeName" in pod["spec"])
-        now = time.monotonic()
-        self._half_since = {
-            job: self._half_since.get(job, now) for job, each in bound.items() if len(each) == 2
-        }
-        if late := [job for job, since in self._half_since.items() if now - since > self._deadline]:
-            self.violations.append(f"half a gang past its deadline: {late}")
+
+def _describe(event: Event) -> str:
+    obj = event.obj
+    spec, status = obj.get("spec", {}), obj.get("status", {})
+    facts = {
+        "pinned": event.kind == "Pod" and "nodeName" not in spec and node_of(obj),
+        **{key: spec.get(key) for key in ("nodes", "reason", "suspend")},
+        **{key: status.get(key) for key in ("failed", "restarts")},
+    }
+    more = "".join(f" {key}={value}" for key, value in facts.items() if value)
+    return f"{event.change} v{obj['metadata']['resourceVersion']} {summary(event.kind, obj)}{more}"

@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster
 
 # Owners come before what they own, so that nothing is made again.
 WORKLOADS = ("CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
-CLUSTER_WIDE = ("Node", "RuntimeClass")
+CLUSTER_WIDE = ("Node", "RuntimeClass", "PersistentVolume")
 
 
 def clean(cluster: Cluster) -> None:

@@ -45,9 +45,9 @@ class Cluster(Client):
     def helm(self, *args: str | Path) -> str:
         return self.plane.run("helm", "--namespace", self.namespace, *args).stdout
 
-    def watch(self, kind: str, on_event: Callable[[str, Json], None]) -> None:
-        """Call back, from another thread, with every change in any namespace until the test ends."""
-        self._watchers.append(Watcher(self, kind, on_event))
+    def watch(self, kind: str, on_event: Callable[[str, Json], None], *, namespace: str = "*") -> None:
+        """Call back, from another thread, with every change until the test ends."""
+        self._watchers.append(Watcher(self, kind, on_event, namespace=namespace))
 
     def record(self, kind: str) -> list[tuple[str, Json]]:
         """A list that grows by ``(type, object)`` with every change."""
@@ -78,7 +78,7 @@ class Cluster(Client):
         for kind in ("Fabric", "TrainingJob", "InferenceJob", "Placement", "Job", "Deployment", "Pod"):
             with suppress(ApiError):
                 objects = self.list(kind, namespace="*")
-                lines += [_summary(kind, obj) for obj in objects[:20]]
+                lines += [summary(kind, obj) for obj in objects[:20]]
                 if len(objects) > 20:
                     lines.append(f"... and {len(objects) - 20} more of kind {kind}")
         warnings = self.list("Event", fields="type=Warning")[-10:]
@@ -92,7 +92,8 @@ class Cluster(Client):
             self._watchers.pop().stop()
 
 
-def _summary(kind: str, obj: Json) -> str:
+def summary(kind: str, obj: Json) -> str:
+    """An object's state on one line."""
     spec, status = obj.get("spec", {}), obj.get("status", {})
     facts = [
         f"{kind}/{obj['metadata']['name']}",

@@ -8,14 +8,19 @@ import math
 from collections.abc import Collection, Mapping
 
 from leafwise.sandbox import Json
-from tests.support.checks import GPUS_PER_NODE, Check, Event, Pods, app_of, gpus_of, is_deleted, node_of
+from tests.support.checks import (
+    GPUS_PER_NODE,
+    Check,
+    Event,
+    Pods,
+    app_of,
+    gpus_of,
+    is_deleted,
+    node_of,
+    workload_of,
+)
 
 EVICTIONS = ("Preempted", "RoomReclaimed", "HoldReclaimed")
-
-
-def workload_of(placement: Json) -> str:
-    """The Placement of a labelled workload is named KIND.NAME, and a TrainingJob's NAME."""
-    return placement["metadata"]["name"].rpartition(".")[2]
 
 
 def _apps(pods: Collection[Json]) -> list[str]:

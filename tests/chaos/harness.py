@@ -76,6 +76,7 @@ class Chaos:
             ],
             more_kinds=("Job", "TrainingJob", "Placement"),
         )
+        cluster.health_checks.insert(0, self._keep_scheduler_running)
         self.replicas = Replicas(cluster)
         self._workloads = workloads.Workloads(cluster, seed)
         self._faults = Faults(cluster, self.replicas, self._workloads, seed, without)
@@ -148,11 +149,21 @@ class Chaos:
 
         self._wait_for(lambda: phases("last") == ["Running"] * size, "a job to get the whole open zone")
         self._wait_for(lambda: "Pending" not in phases(BYSTANDER), "the pods that followed hostile objects")
+        cluster.delete_all("Pod", labels=f"app={BYSTANDER}")
         self._wait_for(lambda: all(drill.is_over for drill in self._drills), "the drills to end")
         self._wait_for(lambda: placements() == ["canary-train", "last"], "the other Placements to go")
         self.auditor.verify()
         for replica in self.replicas:
             replica.check_no_traceback()
+
+    def _keep_scheduler_running(self) -> None:
+        """Restarts kube-scheduler, as its kubelet would.
+
+        It exits by design if it lists pods again after an outage, and finds a pod's name on another node.
+        """
+        if not self.cluster.plane.is_running("kube-scheduler"):
+            self.auditor.note("kube-scheduler has exited, and is started again")
+            self.cluster.plane.crash("kube-scheduler")
 
     def _let_it_recover(self) -> None:
         """Without this a slow machine would drown in faults, and few gangs would get far enough to be hit."""
@@ -188,7 +199,8 @@ class Chaos:
         """Meanwhile it restarts replicas and plays the drills. A broken promise ends the wait at once."""
 
         def check() -> object:
-            self.cluster.plane.check_running()
+            for health_check in self.cluster.health_checks:
+                health_check()
             self.auditor.check()
             self.replicas.leading()
             for drill in self._drills:

@@ -8,7 +8,18 @@ from functools import partial
 from typing import NamedTuple
 
 from leafwise.sandbox import Json
-from tests.support.checks import Audit, Breach, Check, DoubleBooking, Event, Isolation, WholeGangs, node_of
+from tests.support.checks import (
+    Audit,
+    Breach,
+    Check,
+    DoubleBooking,
+    Event,
+    Isolation,
+    WholeGangs,
+    app_of,
+    node_of,
+    workload_of,
+)
 from tests.support.cluster import Cluster, summary
 
 _OBJECTS_SHOWN = 6
@@ -55,6 +66,7 @@ class Auditor:
         self._audit = Audit([*basic, *more_checks])
         self._lock = threading.Lock()
         self._errors: list[str] = []
+        self._placement_uids: dict[str, str] = {}
         self.checks = self._audit.checks
         self.history: list[Entry] = []
         self.events = 0
@@ -98,6 +110,8 @@ class Auditor:
         with self._lock:
             self.events += 1
             event = Event(kind, change, obj, time.monotonic())
+            if kind == "Placement":
+                self._placement_uids[workload_of(obj)] = obj["metadata"]["uid"]
             try:
                 self.history.append(Entry(event.now, obj["metadata"]["uid"], _describe(event)))
                 self._audit.observe(event)
@@ -105,10 +119,13 @@ class Auditor:
                 self._errors.append(f"a check broke on {kind} {obj['metadata']['name']}: {error!r}")
 
     def _explain(self, breach: Breach) -> str:
-        """What happened and when, what the test did before, and the last changes of the objects in it."""
+        """What happened and when, what the test did before, and how the objects and Placements changed."""
         before = [entry for entry in self.history if entry.now <= breach.now]
         lines = [f"Promise {breach.promise} was broken at {time_of_day(breach.now)} UTC: {breach.what}"]
-        for uid in ["", *(obj["metadata"]["uid"] for obj in breach.objects[:_OBJECTS_SHOWN])]:
+        objects = breach.objects[:_OBJECTS_SHOWN]
+        workloads = dict.fromkeys(app_of(obj) or obj["metadata"]["name"] for obj in objects)
+        placements = [self._placement_uids[name] for name in workloads if name in self._placement_uids]
+        for uid in ["", *placements, *(obj["metadata"]["uid"] for obj in objects)]:
             its = [entry for entry in before if entry.uid == uid]
             lines += [f"  {entry}" for entry in its[-_LINES_SHOWN:]]
         return "\n".join(lines)

@@ -17,6 +17,11 @@ def app_of(pod: Json) -> str:
     return pod["metadata"].get("labels", {}).get("app", "")
 
 
+def workload_of(placement: Json) -> str:
+    """The Placement of a labelled workload is named KIND.NAME, and a TrainingJob's NAME."""
+    return placement["metadata"]["name"].rpartition(".")[2]
+
+
 def is_deleted(obj: Json) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 

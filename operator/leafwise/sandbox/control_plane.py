@@ -66,6 +66,9 @@ class ControlPlane:
         for component in self._components:
             component.check_running()
 
+    def is_running(self, program: str) -> bool:
+        return next(each.running for each in self._components if each.name == program)
+
     def pid(self, program: str) -> int:
         return next(each.popen.pid for each in self._components if each.name == program)
 

@@ -71,6 +71,11 @@ class Drill:
         end = time.monotonic() + seconds
         yield from self.until("time to pass", lambda: time.monotonic() >= end)
 
+    def take_faults(self, seconds: float) -> Steps:
+        """Stays as it is for faults to land, unless there are no more to come."""
+        end = time.monotonic() + seconds
+        yield from self.until("faults to land", lambda: self.winding_up or time.monotonic() >= end)
+
     def apply(self, *objects: Json) -> Steps:
         yield from self.until("the API server", lambda: [self.cluster.apply(obj) for obj in objects])
 
@@ -134,11 +139,13 @@ class ReservationDrill(Drill):
                 training_job("borrower", 2, 1, zone, preemptible=True, maxRestarts=0),
                 job("borrower-job", 12, borrows, backoffLimit=0),
             )
-        while not (self.winding_up and self.rounds):
+        while True:
             if self.evictions:
                 yield from self.runs("borrower", 2)
                 yield from self.runs("borrower-job", 12)
-            yield from self.linger(min(5 * self.rounds, 15))
+            yield from self.take_faults(min(5 * self.rounds, 15))
+            if self.winding_up and self.rounds:
+                break
             yield from scale(size)
             yield from scale(1)
             self.rounds += 1
@@ -177,7 +184,7 @@ class HoldDrill(Drill):
         if self.evictions:
             yield from self.apply(bulk_gang("Job", _BACKFILL, 4, 2, zone, preemptible=True))
             yield from self.runs(_BACKFILL, 4)
-        yield from self.linger(min(3 + 10 * self.rounds, 20))
+        yield from self.take_faults(min(3 + 10 * self.rounds, 20))
         yield from self.remove({_BLOCKER: "TrainingJob"})
         yield from self.until("the head to be admitted", lambda: not self.check.in_force)
         yield from self.remove(_LATECOMERS | {_BACKFILL: "Job", HEAD: kind})

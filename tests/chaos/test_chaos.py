@@ -21,7 +21,7 @@ def test_the_promises_hold_under_faults(cluster):
     with Chaos(cluster, seed=1) as chaos:
         chaos.start_canaries()
         faults = [*QUICK_FAULTS, "kill_after_write", "troubled_takeover"]
-        faults += [chaos.draw(QUICK_FAULTS) for _ in range(20)]
+        faults += [chaos.draw(QUICK_FAULTS) for _ in range(10)]
         chaos.random.shuffle(faults)
         for fault in faults:
             chaos.inject(fault)

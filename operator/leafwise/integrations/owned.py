@@ -143,7 +143,7 @@ class OwnedGang(LabelledGang):
 
 
 def _is_about(answer: Answer[Found | None], pods: Sequence[Pod]) -> bool:
-    """Whether the gang may be started on this answer. One from before all of these pods may be about an earlier owner."""
+    """Whether the gang may start on this answer. One from before all its pods may be of an earlier owner."""
     if answer.current or not answer.known:
         return answer.known
     then = {uid for uid, _, _ in answer.version} if isinstance(answer.version, frozenset) else set()

@@ -244,6 +244,21 @@ def test_a_gang_that_has_ended_for_good_takes_no_node_back_through_an_error(kind
     assert described(stage.step(RIVAL)) == "Reserved"
 
 
+@pytest.mark.parametrize(("state", "pods"), [("Aborting", "tt"), ("Waiting", "--")])
+def test_a_quota_that_still_counts_its_last_pods_does_not_cost_a_job_its_nodes(state, pods):
+    stage = Stage(GANGS["TrainingJob"])
+    stage.dry_run_refusal = "exceeded quota: gpus"
+    stage.submit()
+    stage.pods(pods)
+    stage.placement(state, reason="WorkerFailed")
+    stage.rival()
+    assert described(stage.step(RIVAL)) == ""
+    stage.pods("--")
+    stage.placement("Waiting", reason="WorkerFailed")
+    stage.now += 60
+    assert described(stage.step(RIVAL)) == "Reserved"
+
+
 @every_gang_with_an_owner
 def test_each_rank_keeps_its_own_node_while_the_last_pods_still_run(kind):
     stage = Stage(kind, ("a2", "a1", "a3"))
@@ -257,9 +272,11 @@ def test_each_rank_keeps_its_own_node_while_the_last_pods_still_run(kind):
 
 
 @every_gang_with_an_owner
-def test_a_gang_that_keeps_failing_to_bind_backs_off(kind):
+def test_a_gang_that_keeps_failing_to_bind_gives_up_its_nodes_and_backs_off(kind):
     stage = submitted(kind)
     stage.placement("Waiting", reason="DeadlineExceeded", aborts=3)
+    assert stage.step().save.nodes == ()
+    stage.placement("Waiting", reason="DeadlineExceeded", aborts=3, nodes=[])
     stage.now += 9
     assert described(stage.step()) == ""
     stage.now += 1

@@ -60,14 +60,16 @@ class InferenceJob(OwnKind):
         obstacle = source.memory.refusal if is_outdated else None
         if deployment and not source.pods:
             obstacle = obstacle or _why_no_pods(deployment)
+        slow = expected.unconfirmed if is_outdated else None
+        is_slow = slow and around.now >= slow.since + SLOW_SECONDS
+        obstacle = obstacle or (slow.reason if slow and is_slow else None)
         replicas = Replicas(min_groups=spec.min_leaf_groups, steers_scale_down=bool(spec.slo))
         # While a new template is refused, the Deployment goes on making pods from the last.
         measure = (deployment.spec["template"] if deployment else None) if is_refused else template
-        if measure and not (obstacle and not source.pods):
+        makes_none = obstacle and not source.pods and not (is_slow and deployment)
+        if measure and not makes_none:
             counts = (manifests.surge(spec), spec.reserved_replicas) if spec.slo else (0, 0)
             replicas = Replicas(measure, spec.replicas, *counts, replicas.min_groups, bool(spec.slo))
-        slow = expected.unconfirmed
-        is_slow = is_outdated and slow and around.now >= slow.since + SLOW_SECONDS
         return Workload(
             ref=source.ref,
             created=job.created,
@@ -80,8 +82,8 @@ class InferenceJob(OwnKind):
             ),
             pods=source.pods,
             replicas=replicas,
-            problem=refusal or obstacle or (slow.reason if slow and is_slow else None),
-            unconfirmed=slow if is_outdated else None,
+            problem=refusal or obstacle,
+            unconfirmed=slow,
             is_what_if=bool(source.what_if),
             upkeep=upkeep,
         )

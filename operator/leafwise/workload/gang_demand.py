@@ -181,6 +181,6 @@ def _await_lookup(demand: Demand, seen: Observation, memory: Memory) -> None:
     reason, since = demand.unconfirmed
     if demand.gang and not memory.has_queued and seen.now >= since + _STEP_ASIDE_SECONDS:
         demand.gang, demand.held_back = None, reason
-    for moment in (since + SLOW_SECONDS, since + _STEP_ASIDE_SECONDS):
-        if seen.now < moment:
-            demand.wake(moment)
+    for seconds in (SLOW_SECONDS, _STEP_ASIDE_SECONDS, seen.cluster.settings.gang_deadline):
+        if seen.now < since + seconds:
+            demand.wake(since + seconds)

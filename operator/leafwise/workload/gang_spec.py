@@ -14,7 +14,7 @@ from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
 from leafwise.fabric.labels import label_prefix
-from leafwise.placement.demands import Gang, PodSet, QuotaItem, classify
+from leafwise.placement.demands import Gang, PendingReason, PodSet, QuotaItem, classify
 from leafwise.placement.fit.requirements import PodRequirements, Requirement
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.placements import ADMITTED
@@ -187,13 +187,24 @@ class GangSpec:
         pod, refusal, unconfirmed = expect_pod(self._around, seen.ref, template, aborts)
         is_exact = self._workload.expects_pods
         if refusal and is_exact and seen.state not in ADMITTED:
-            raise Unplaceable(refusal.reason, refusal.message)
+            unconfirmed = self._outlast(refusal)
         if unconfirmed and (is_exact or not pod or seen.now < unconfirmed.since + SLOW_SECONDS):
             self.unconfirmed = self.unconfirmed or unconfirmed
         if pod is None:
             raise Unplaceable(Reason.OWNER_INVALID, f"A pod template of {seen.ref.name} is invalid.")
         self._expected[id(template)] = pod
         return pod
+
+    def _outlast(self, refusal: PendingReason) -> Unconfirmed | None:
+        """A restarting gang keeps its nodes for a while over a full quota, which may still count its own last
+        pods. Any other refusal takes it out of the plan."""
+        seen, placement = self._seen, self._seen.placement
+        if refusal.reason is Reason.QUOTA_EXCEEDED and placement and any(placement.spec.nodes):
+            if seen.state is GangState.ABORTING:
+                return None
+            if seen.now < placement.since + seen.cluster.settings.gang_deadline:
+                return Unconfirmed(refusal, placement.since)
+        raise Unplaceable(refusal.reason, refusal.message)
 
     def _is_worker(self, needs: _Needs) -> bool:
         """Otherwise it is auxiliary, like a launcher: it has no devices, in a gang that has some."""

@@ -98,6 +98,14 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
     seen, gang = assessment.seen, assessment.demand.gang
     if seen.placement and seen.placed:
         return Step(save=changed(seen, now, state=BOUND))
+    if (
+        gang is None
+        and seen.placement
+        and any(seen.placement.spec.nodes)
+        and not assessment.demand.unconfirmed
+    ):
+        # Out of the plan it holds nothing, and must not come back to nodes that others have been promised.
+        return Step(save=changed(seen, now, nodes=()))
     if gang is None or not decision.start:
         return _keep_nomination(assessment, decision, now)
     attempt = seen.counters.attempt + 1

@@ -25,8 +25,8 @@ class StatusWriter:
         self._cache = cache
         self._executor = executor
         self._events = events
-        self._dropped: dict[str, Json] = {}
-        """By uid, a status of which the server kept only part, since its CRD is older than the operator."""
+        self._dropped: dict[tuple[Resource, Key], tuple[str, Json]] = {}
+        """With the object's version, a status of which the server kept only part, since its CRD is older than the operator."""
 
     def is_writing(self, resource: Resource, key: Key) -> bool:
         return self._executor.is_busy((Lane.STATUS, resource, key))
@@ -36,9 +36,12 @@ class StatusWriter:
 
     def write(self, resource: Resource, target: Object, status: Model, again: Again) -> None:
         wanted = status.to_json()
-        if wanted in (target.status, self._dropped.get(f"{target.uid}/{target.version}")):
+        if wanted == target.status or self._dropped.get((resource, target.key)) == (
+            str(target.version),
+            wanted,
+        ):
             return
-        self._dropped.pop(f"{target.uid}/{target.version}", None)
+        self._dropped.pop((resource, target.key), None)
         body = {
             "metadata": {"resourceVersion": str(target.version)},
             "status": merge_patch(target.status, wanted),
@@ -47,7 +50,7 @@ class StatusWriter:
         def written(result: Written) -> None:
             self._announce(resource, target, wanted)
             if result.raw.get("status") != wanted:
-                self._dropped[f"{target.uid}/{result.raw['metadata']['resourceVersion']}"] = wanted
+                self._dropped[resource, target.key] = (result.raw["metadata"]["resourceVersion"], wanted)
 
         self.patch(Patch(resource, target.key, body, subresource="status"), again, written)
 

@@ -18,7 +18,7 @@ from leafwise.fabric.labels import node_labels
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.sandbox import ControlPlane, Json, Watcher, gpu_node, wait_for
 from leafwise.sandbox.operator_process import OperatorProcess
-from tests.adopted.webhook import NAME, WebhookRelease
+from tests.integrations.webhook import NAME, WebhookRelease
 from tests.support.cluster import Cluster
 
 NODES_PER_GROUP = 8
@@ -93,7 +93,9 @@ class Bench:
     @property
     def pids(self) -> dict[str, int]:
         operator = {"leafwise": self.operator.pid} if self.operator.running else {}
-        return {name: self.plane.pid(name) for name in _PROGRAMS} | {"played kubelet": os.getpid()} | operator
+        return (
+            {name: self.plane.pid(name) for name in _PROGRAMS} | {"simulated kubelet": os.getpid()} | operator
+        )
 
     def stop(self) -> None:
         self._watcher.stop()

@@ -30,7 +30,7 @@ def dump(groups: int) -> str:
 
 
 class Agents:
-    """The chart's DaemonSet. Its pods are played, so each agent runs here, with its pod's token."""
+    """The chart's DaemonSet. Its pods are simulated, so each agent runs here, with its pod's token."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

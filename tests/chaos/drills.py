@@ -14,9 +14,9 @@ import urllib3
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.client import NotFound
-from tests.adopted.builders import ADMITTED, job, template
 from tests.chaos.checks import Holds, Reservations
 from tests.chaos.zones import NODES, bulk_gang, mounts, within
+from tests.integrations.builders import ADMITTED, job, template
 from tests.support.checks import GPUS_PER_NODE, workload_of
 from tests.support.cluster import Cluster
 from tests.support.jobs import condition, inference_job, live_pods, priority_class, training_job

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.client import NotFound
-from tests.adopted.builders import job, pod, template
 from tests.chaos.zones import within
+from tests.integrations.builders import job, pod, template
 from tests.support.cluster import Cluster
 from tests.support.jobs import inference_job, training_job
 

@@ -4,8 +4,8 @@ import random
 from contextlib import suppress
 
 from leafwise.sandbox.client import NotFound
-from tests.adopted.builders import replicated, template
 from tests.chaos.zones import bulk_gang, mounts, within
+from tests.integrations.builders import replicated, template
 from tests.support.cluster import Cluster
 from tests.support.jobs import inference_job, live_pods
 

@@ -12,7 +12,7 @@
 from typing import Any
 
 from leafwise.sandbox import Json
-from tests.adopted.builders import REQUIRED, job, template
+from tests.integrations.builders import REQUIRED, job, template
 from tests.support.cluster import Cluster
 from tests.support.jobs import custom, training_job
 

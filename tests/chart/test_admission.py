@@ -3,8 +3,8 @@
 import pytest
 
 from leafwise.sandbox import ApiError
-from tests.adopted.builders import job as adopted_job
-from tests.adopted.builders import told
+from tests.integrations.builders import job as labelled_job
+from tests.integrations.builders import told
 from tests.support.jobs import inference_job, running, training_job, waits, wire
 from tests.support.workloads import plain_pod
 
@@ -114,8 +114,8 @@ def test_a_forbidden_job_says_why_and_leaves_the_nodes_to_others(
     running(cluster, "lawful", 2)
 
 
-def test_an_adopted_gang_whose_placement_is_forbidden_says_so(cluster, operator, forbid):
+def test_a_labelled_gang_whose_placement_is_forbidden_says_so(cluster, operator, forbid):
     wire(cluster, 2)
     cluster.namespace = forbid("quota count/placements.leafwise.dev")
-    cluster.create(adopted_job("work", 2))
+    cluster.create(labelled_job("work", 2))
     told(cluster, "work", "CreationRefused", "placements")

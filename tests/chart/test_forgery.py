@@ -3,7 +3,7 @@
 import pytest
 
 from leafwise.sandbox import ApiError
-from tests.adopted.builders import deployment, pod, template, uids
+from tests.integrations.builders import deployment, pod, template, uids
 from tests.support.jobs import (
     condition,
     custom,

@@ -13,8 +13,8 @@ import urllib3
 from leafwise.sandbox import operator_process
 from leafwise.sandbox.control_plane import free_ports
 from leafwise.sandbox.operator_process import OperatorProcess
-from tests.adopted.builders import GATE
-from tests.adopted.webhook import NAME, WebhookRelease
+from tests.integrations.builders import GATE
+from tests.integrations.webhook import NAME, WebhookRelease
 from tests.support.chart import NAMESPACE, RELEASE
 from tests.support.jobs import reaches, training_job, wire
 

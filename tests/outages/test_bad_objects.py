@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.adopted.builders import ADMITTED, gang_member, job
+from tests.integrations.builders import ADMITTED, gang_member, job
 from tests.outages.tenants import PROMPTLY, assert_others_are_placed
 from tests.support.jobs import condition, live_pods, training_job, wire
 from tests.support.workloads import plain_pod

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from tests.adopted.builders import pod, replicated_job, template, uids, workload
-from tests.adopted.played import JOBSET, PlayedControllers, install_kinds
+from tests.integrations.builders import pod, replicated_job, template, uids, workload
+from tests.integrations.simulated import JOBSET, SimulatedControllers, install_kinds
 from tests.outages.tenants import PROMPTLY, assert_others_are_placed
 from tests.support.jobs import RANK, live_pods, running, wire
 
@@ -14,7 +14,7 @@ from tests.support.jobs import RANK, live_pods, running, wire
 @pytest.fixture
 def job_set_controller(cluster):
     install_kinds(cluster)
-    controllers = PlayedControllers(cluster)
+    controllers = SimulatedControllers(cluster)
     cluster.health_checks.append(controllers.check_running)
     yield
     controllers.stop()

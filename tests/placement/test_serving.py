@@ -62,7 +62,7 @@ ONE_GROUP = Policy(max_serving_groups=1)
     Row("a replica that can never fit holds nothing back", "aa", [service("chat", 1, gpus=9), gang("job", 2)],
         {"job": "a1 a2"}, pending={"chat": "NeverFits"}),
 )  # fmt: skip
-def test_room(row):
+def test_reservations(row):
     row.check()
 
 
@@ -169,5 +169,5 @@ def test_scale_down_order(on, min_groups, others_on, expected):
     Row("light work takes what the room leaves over in its group", "aaa b",
         [service("chat", reserved=2), light("job")], {"job": "a3"}),
 )  # fmt: skip
-def test_room_costs_firm_jobs_little(row):
+def test_reservations_cost_non_preemptible_jobs_little(row):
     row.check()

@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from leafwise.sandbox import Json
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
-from tests.adopted.builders import event
-from tests.adopted.builders import job as adopted_job
+from tests.integrations.builders import event
+from tests.integrations.builders import job as labelled_job
 from tests.support.cluster import Cluster
 from tests.support.jobs import (
     condition,
@@ -239,7 +239,7 @@ def test_the_slo_the_budget_and_an_outage(
     says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
 
 
-def test_load_steers_an_adopted_gang_and_a_restart_keeps_conditions(
+def test_load_steers_a_labelled_gang_and_a_restart_keeps_conditions(
     cluster: Cluster, stopped_operator: OperatorProcess, world: World
 ) -> None:
     world.add(cluster, 2, 2)
@@ -264,11 +264,11 @@ def test_load_steers_an_adopted_gang_and_a_restart_keeps_conditions(
     assert {condition(job, "Diagnosed")["reason"] for _, job in changes} == {"ComputeBound"}
 
 
-def test_an_adopted_gang_is_told_of_a_sick_link(
+def test_a_labelled_gang_is_told_of_a_sick_link(
     cluster: Cluster, stopped_operator: OperatorProcess, world: World
 ) -> None:
     world.add(cluster, 2)
-    cluster.apply(adopted_job("theirs", 2))
+    cluster.apply(labelled_job("theirs", 2))
     stopped_operator.start(*world.flags)
     pod = running(cluster, "theirs", 2)[0]["metadata"]["name"]
     world.machines["a1"].errors = 50

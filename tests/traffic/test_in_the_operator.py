@@ -4,7 +4,7 @@ import pytest
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.operator_process import OperatorProcess
-from tests.adopted.builders import job, template
+from tests.integrations.builders import job, template
 from tests.support.cluster import Cluster
 from tests.support.jobs import edit, groups_of, reaches, running, training_job, wire
 
@@ -87,7 +87,7 @@ def test_of_equal_groups_a_gang_gets_the_one_whose_uplinks_are_idle(
     assert groups_of(running(cluster, "next", 2)) == {quiet: 2}
 
 
-def test_an_adopted_gang_loads_uplinks_too(cluster: Cluster, operator: OperatorProcess) -> None:
+def test_a_labelled_gang_loads_uplinks_too(cluster: Cluster, operator: OperatorProcess) -> None:
     wire(cluster, 3, 3, 3)
     cluster.create(job("crossing", 2, template("crossing", **on("a1 b1"))))
     cluster.create(training_job("inside", 1, pod=on("c1"), traffic={"class": "Bulk"}))

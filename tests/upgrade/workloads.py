@@ -8,7 +8,7 @@ state. A labelled Job's has `job-` before it, and has no Reserved or Ended, whic
 from string import ascii_lowercase
 
 from leafwise.sandbox import Json
-from tests.adopted.builders import deployment, job, template, told, uids
+from tests.integrations.builders import deployment, job, template, told, uids
 from tests.outages.proxy import AimedProxy
 from tests.support.cluster import Cluster
 from tests.support.jobs import (

@@ -15,7 +15,7 @@ from leafwise.fabric.hostlist import expand
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.records.objects import seconds
 from leafwise.sandbox.control_plane import free_ports
-from tests.adopted import builders as adopted
+from tests.integrations import builders as labelled
 from tests.support.jobs import (
     custom,
     inference_job,
@@ -49,9 +49,9 @@ def test_from_a_job_that_waits_to_a_job_that_runs(cluster, operator, admin, monk
     reaches(cluster, "first", "Running")
     created = seconds(cluster.apply(training_job("second", 6))["metadata"]["creationTimestamp"])
     cluster.wait_for(lambda: time.time() > created + 1)  # A place in line goes by whole seconds.
-    cluster.apply(adopted.job("theirs", 4))
+    cluster.apply(labelled.job("theirs", 4))
     told = waits(cluster, "second", "InsufficientCapacity")["message"]
-    adopted.told(cluster, "theirs", "IsolationConflict")
+    labelled.told(cluster, "theirs", "IsolationConflict")
 
     found = admin.json("map")
     assert found["gpus"] == {
@@ -176,8 +176,8 @@ def test_work_that_no_operator_or_no_webhook_has_seen_is_told_so(cluster, stoppe
     cluster.add_nodes(node for each in spec.wiring for node in expand(each.nodes))
     cluster.apply(custom("Fabric", "compute", spec.to_json()))
     cluster.apply(training_job("late", 2))
-    cluster.apply(adopted.job("gated", 1))
-    cluster.apply(adopted.job("ungated", 1, adopted.template("ungated", gpus=1, schedulingGates=[])))
+    cluster.apply(labelled.job("gated", 1))
+    cluster.apply(labelled.job("ungated", 1, labelled.template("ungated", gpus=1, schedulingGates=[])))
     running(cluster, "ungated", 1)
     cluster.wait_for(lambda: live_pods(cluster, "gated"))
     for name in ("late", "gated"):
@@ -238,14 +238,14 @@ def test_only_what_leafwise_placed_is_called_so_or_offered_for_a_move(cluster, o
     wire(cluster, 2, 2, 2)
     for node in ("a1", "b1"):
         cluster.kubectl("label", "node", node, "serves=yes")
-    unlabelled = adopted.template("bare", None, 5, nodeSelector={"serves": "yes"})
-    cluster.create(adopted.deployment("bare", 2, unlabelled))
+    unlabelled = labelled.template("bare", None, 5, nodeSelector={"serves": "yes"})
+    cluster.create(labelled.deployment("bare", 2, unlabelled))
     running(cluster, "bare", 2)
     cluster.kubectl("label", "node", "a2", "serves=yes")
     selected = {"namespace": cluster.namespace, "podSelector": {"matchLabels": {"app": "bare"}}}
     cluster.apply(policy(classify=[{"class": "Latency", **selected, "reservedReplicas": 2}]))
     cluster.wait_for(lambda: cluster.get("PlacementPolicy", "default")["status"])
-    cluster.apply(adopted.job("theirs", 1, adopted.template("theirs", gpus=1)))
+    cluster.apply(labelled.job("theirs", 1, labelled.template("theirs", gpus=1)))
     running(cluster, "theirs", 1)
     cluster.apply(training_job("train", 3))
     waits(cluster, "train", "IsolationConflict")
@@ -257,12 +257,12 @@ def test_only_what_leafwise_placed_is_called_so_or_offered_for_a_move(cluster, o
 
 def test_adopted_work_is_found_by_its_pods_and_told_of_sharing_and_how_to_shrink(cluster, operator, admin):
     wire(cluster, 3)
-    ranks = adopted.replicated(
-        "StatefulSet", "set", 4, adopted.template("set"), podManagementPolicy="Parallel"
+    ranks = labelled.replicated(
+        "StatefulSet", "set", 4, labelled.template("set"), podManagementPolicy="Parallel"
     )
-    for made in (adopted.job("wide", 5), ranks):
+    for made in (labelled.job("wide", 5), ranks):
         name = cluster.apply(made)["metadata"]["name"]
-        adopted.told(cluster, name, "NeverFits")
+        labelled.told(cluster, name, "NeverFits")
         pod = live_pods(cluster, name)[0]["metadata"]["name"]
         found = admin.json("explain", pod)
         assert found["name"] == admin.json("explain", f"pod/{pod}")["name"]
@@ -271,12 +271,12 @@ def test_adopted_work_is_found_by_its_pods_and_told_of_sharing_and_how_to_shrink
         cluster.kubectl("delete", made["kind"], name)
 
     for number in range(2):
-        cluster.create(adopted.gang_member("pair", number, 2))
+        cluster.create(labelled.gang_member("pair", number, 2))
     running(cluster, "pair", 2)
-    cluster.create(adopted.gang_member("pair", 2, 2))
+    cluster.create(labelled.gang_member("pair", 2, 2))
     cluster.wait_for(lambda: "is Running, with 1 pod too many: GangFull" in admin.text("explain", "pair"))
 
-    cluster.create(adopted.deployment("bare", 1, adopted.template("bare", None, 1)))
+    cluster.create(labelled.deployment("bare", 1, labelled.template("bare", None, 1)))
     running(cluster, "bare", 1)
     selected = {"namespace": cluster.namespace, "podSelector": {"matchLabels": {"app": "bare"}}}
     cluster.apply(policy(classify=[{"class": "Latency", **selected}]))

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from leafwise.fabric.synthetic import rail_optimised
-from tests.adopted import builders as adopted
+from tests.integrations import builders as labelled
 from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
 from tests.support.paths import SELENE
 from tests.views.commands import Commands, advice_of
@@ -126,11 +126,11 @@ def test_advice_on_an_annotation_says_where_it_goes_and_how(offline):
         given = [inference_job("chat", 1, reservedReplicas=40), job]
         return offline.json("plan", given=given)["workloads"][-1]
 
-    text = advice_of(outcome(adopted.job("j", 8)))["Preemptible"]["text"]
+    text = advice_of(outcome(labelled.job("j", 8)))["Preemptible"]["text"]
     assert 'leafwise.dev/preemptible: "true"' in text
     assert "spec.template.metadata.annotations, then delete the Job and apply it again" in text
-    annotated = adopted.template("j", notes={"preemptible": "true"})
-    assert outcome(adopted.job("j", 8, annotated))["outcome"] == "Starts"
+    annotated = labelled.template("j", notes={"preemptible": "true"})
+    assert outcome(labelled.job("j", 8, annotated))["outcome"] == "Starts"
 
 
 def test_causes_count_the_nodes_and_name_who_is_in_the_way(offline):
@@ -144,45 +144,45 @@ def test_causes_count_the_nodes_and_name_who_is_in_the_way(offline):
     assert wait["nodes"] == 12 and "Of 12" not in wait["summary"]
 
 
-WORKER, LAUNCHER = adopted.template("w"), adopted.template("w", gpus=0)
+WORKER, LAUNCHER = labelled.template("w"), labelled.template("w", gpus=0)
 
 
 @pytest.mark.parametrize(
     ("given", "sizes"),
     [
-        ([adopted.job("w", 5)], [5]),
-        ([adopted.deployment("w", 3)], [3]),
-        ([adopted.replicated("StatefulSet", "w", 3, WORKER)], [3]),
+        ([labelled.job("w", 5)], [5]),
+        ([labelled.deployment("w", 3)], [3]),
+        ([labelled.replicated("StatefulSet", "w", 3, WORKER)], [3]),
         (
             [
-                adopted.workload(
-                    "JobSet", "w", replicatedJobs=[adopted.replicated_job("a", 2, WORKER, replicas=2)]
+                labelled.workload(
+                    "JobSet", "w", replicatedJobs=[labelled.replicated_job("a", 2, WORKER, replicas=2)]
                 )
             ],
             [4],
         ),
         (
             [
-                adopted.workload(
+                labelled.workload(
                     "PyTorchJob",
                     "w",
-                    pytorchReplicaSpecs=adopted.replica_specs(Master=(1, WORKER), Worker=(3, WORKER)),
+                    pytorchReplicaSpecs=labelled.replica_specs(Master=(1, WORKER), Worker=(3, WORKER)),
                 )
             ],
             [4],
         ),
         (
             [
-                adopted.workload(
+                labelled.workload(
                     "MPIJob",
                     "w",
-                    mpiReplicaSpecs=adopted.replica_specs(Launcher=(1, LAUNCHER), Worker=(3, WORKER)),
+                    mpiReplicaSpecs=labelled.replica_specs(Launcher=(1, LAUNCHER), Worker=(3, WORKER)),
                 )
             ],
             [4],
         ),
-        ([adopted.leader_worker_set("w", 2, WORKER, replicas=2)], [2, 2]),
-        ([adopted.gang_member("w", number, 2) for number in range(2)], [2]),
+        ([labelled.leader_worker_set("w", 2, WORKER, replicas=2)], [2, 2]),
+        ([labelled.gang_member("w", number, 2) for number in range(2)], [2]),
     ],
     ids=lambda value: value[0]["kind"] if isinstance(value[0], dict) else "",
 )
@@ -213,8 +213,8 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" f
         ([custom("TrainingJob", "j", {"suspend": True})], "spec.workers: Field required"),
         ([custom("TrainigJob", "j", {})], "did you mean TrainingJob?"),
         ([training_job("j", 2, gpus="many")], "TrainingJob j cannot be read"),
-        ([adopted.workload("Job", "j")], "Job j: the field 'template' is missing"),
-        ([adopted.job("j", 2, adopted.template("j", None))], "nothing to plan"),
+        ([labelled.workload("Job", "j")], "Job j: the field 'template' is missing"),
+        ([labelled.job("j", 2, labelled.template("j", None))], "nothing to plan"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -244,5 +244,5 @@ def test_nodes_are_taken_to_have_the_labels_and_volumes_that_are_asked_for(offli
 
 
 def test_a_train_job_is_left_out_with_what_to_give_instead(offline):
-    result = offline.run("plan", given=[adopted.workload("TrainJob", "tune"), training_job("j", 2)])
+    result = offline.run("plan", given=[labelled.workload("TrainJob", "tune"), training_job("j", 2)])
     assert "TrainJob tune is left out" in result.stderr and "Give it the JobSet" in result.stderr

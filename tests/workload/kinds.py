@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from leafwise.sandbox import Json
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     job,
     leader_worker_set,
     replica_specs,
@@ -12,7 +12,7 @@ from tests.adopted.builders import (
     replicated_job,
     workload,
 )
-from tests.adopted.played import JOBSET, KUBEFLOW, LWS
+from tests.integrations.simulated import JOBSET, KUBEFLOW, LWS
 from tests.support.jobs import RANK, custom
 
 NAME = "train"

@@ -19,7 +19,7 @@ from leafwise.workload import actions
 from leafwise.workload.lookups import DryRun, ExpectedPod, Found, ReadObject, pods_refused
 from leafwise.workload.settings import Settings
 from leafwise.workload.step import step
-from tests.adopted.builders import GATE, template
+from tests.integrations.builders import GATE, template
 from tests.support.jobs import custom
 from tests.support.workloads import plain_pod
 from tests.workload.kinds import NAME

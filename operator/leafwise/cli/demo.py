@@ -41,7 +41,7 @@ def command(keep: bool, fabric: Path | None) -> None:
     narrator.step("Start a Kubernetes control plane on this machine")
     narrator.say(
         "etcd, kube-apiserver, kube-scheduler and kube-controller-manager are real. "
-        "The kubelet is played, so no container runs."
+        "The kubelet is simulated, so no container runs."
     )
     try:
         with ControlPlane(crds=all_crds()) as plane:

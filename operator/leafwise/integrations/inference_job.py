@@ -35,22 +35,23 @@ class InferenceJob(OwnKind):
         if job is None:
             return None
         around, subject = source.around, Subject(INFERENCE_JOBS, job)
-        cluster = around.cluster
-        spec, template = around.memo.get(
-            (job.uid, job.generation), lambda: _parse(job, cluster.settings.webhook)
-        )
-        deployment = next(filter(job.owns, cluster.made_for(DEPLOYMENTS, source.ref)), None)
+        has_webhook = around.cluster.settings.webhook
+        spec, template = around.memo.get((job.uid, job.generation), lambda: _parse(job, has_webhook))
+        deployment = next(filter(job.owns, around.cluster.made_for(DEPLOYMENTS, source.ref)), None)
+        applied = deployment.annotations.get(names.DIGEST_ANNOTATION) if deployment else None
+        is_outdated = job.too_deep or applied != manifests.spec_digest(job)
+
         expected = Expectation(None, TOO_DEEP) if job.too_deep else expect_pod(around, source.ref, template)
+        unconfirmed = expected.unconfirmed if is_outdated else None
         # A full quota stops one more pod, and must not stop a scale-down or a rollout that frees some.
         is_refused = expected.refusal is not None and expected.refusal.reason is not Reason.QUOTA_EXCEEDED
         traffic_class = TrafficClass.LATENCY if spec.slo else TrafficClass.LIGHT
-        refusal = expected.refusal if is_refused else cluster.rules.forbids(job.namespace, traffic_class)
+        refusal = (
+            expected.refusal if is_refused else around.cluster.rules.forbids(job.namespace, traffic_class)
+        )
 
         upkeep: list[Request] = list(leftovers(source, subject, DEPLOYMENTS))
-        is_outdated = not deployment or deployment.annotations.get(
-            names.DIGEST_ANNOTATION
-        ) != manifests.spec_digest(job)
-        if is_outdated and not (refusal or expected.unconfirmed):
+        if is_outdated and not (refusal or unconfirmed):
             body = manifests.deployment(job, spec, _as_written(job, spec, template, expected))
             upkeep.append(ApplyOwned(DEPLOYMENTS, body, is_new=deployment is None))
         elif deployment and deployment.spec.get("replicas") != spec.replicas:
@@ -58,32 +59,29 @@ class InferenceJob(OwnKind):
             upkeep.append(Patch(DEPLOYMENTS, job.key, scale))
 
         obstacle = source.memory.refusal if is_outdated else None
-        if deployment and not source.pods:
-            obstacle = obstacle or _why_no_pods(deployment)
-        slow = expected.unconfirmed if is_outdated else None
-        is_slow = slow and around.now >= slow.since + SLOW_SECONDS
-        obstacle = obstacle or (slow.reason if slow and is_slow else None)
-        replicas = Replicas(min_groups=spec.min_leaf_groups, steers_scale_down=bool(spec.slo))
-        # While a new template is refused, the Deployment goes on making pods from the last.
-        measure = (deployment.spec["template"] if deployment else None) if is_refused else template
-        makes_none = obstacle and not source.pods and not (is_slow and deployment)
-        if measure and not makes_none:
-            counts = (manifests.surge(spec), spec.reserved_replicas) if spec.slo else (0, 0)
-            replicas = Replicas(measure, spec.replicas, *counts, replicas.min_groups, bool(spec.slo))
+        if unconfirmed and around.now >= unconfirmed.since + SLOW_SECONDS:
+            obstacle = unconfirmed.reason
+        no_pods = _why_no_pods(deployment) if deployment and not source.pods else None
+        # Capacity is reserved for the pods that can be made. While a new template is stopped, those are the
+        # Deployment's.
+        next_pod: Json | None = template
+        if no_pods or is_refused or obstacle:
+            next_pod = deployment.spec["template"] if deployment and not no_pods else None
+        options = Options(
+            stated_class="latency" if spec.slo else "auto",
+            network=spec.network,
+            colocate=colocate_of(spec.template),
+            slo=spec.slo,
+        )
         return Workload(
             ref=source.ref,
             created=job.created,
             subject=subject,
-            options=Options(
-                stated_class="latency" if spec.slo else "auto",
-                network=spec.network,
-                colocate=colocate_of(spec.template),
-                slo=spec.slo,
-            ),
+            options=options,
             pods=source.pods,
-            replicas=replicas,
-            problem=refusal or obstacle,
-            unconfirmed=slow,
+            replicas=_replicas(spec, next_pod),
+            problem=refusal or obstacle or no_pods,
+            unconfirmed=unconfirmed,
             is_what_if=bool(source.what_if),
             upkeep=upkeep,
         )
@@ -102,6 +100,16 @@ def _parse(job: Object, has_webhook: bool) -> tuple[InferenceJobSpec, Json]:
     spec = InferenceJobSpec.model_validate(job.spec)
     template = manifests.replica_template(job, spec)
     return spec, without_gate(template) if has_webhook else template
+
+
+def _replicas(spec: InferenceJobSpec, template: Json | None) -> Replicas:
+    """Only a service with an SLO has capacity reserved."""
+    replicas = Replicas(template, spec.replicas, min_groups=spec.min_leaf_groups)
+    if not spec.slo:
+        return replicas
+    return replicas._replace(
+        surge=manifests.surge(spec), reserved=spec.reserved_replicas, steers_scale_down=True
+    )
 
 
 def _as_written(job: Object, spec: InferenceJobSpec, tried: Json, expected: Expectation) -> Json:

@@ -26,7 +26,7 @@ class StatusWriter:
         self._executor = executor
         self._events = events
         self._dropped: dict[tuple[Resource, Key], tuple[str, Json]] = {}
-        """With the object's version, a status of which the server kept only part, since its CRD is older than the operator."""
+        """With its version, each status that the server kept only part of, as an outdated CRD makes it."""
 
     def is_writing(self, resource: Resource, key: Key) -> bool:
         return self._executor.is_busy((Lane.STATUS, resource, key))

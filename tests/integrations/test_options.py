@@ -1,6 +1,6 @@
 """What one kind can ask for, every kind can."""
 
-from tests.adopted.builders import ADMITTED, by_name, event, job, replicated, template, told
+from tests.integrations.builders import ADMITTED, by_name, event, job, replicated, template, told
 from tests.support.jobs import (
     condition,
     custom,

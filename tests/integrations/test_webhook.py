@@ -6,7 +6,7 @@ import subprocess
 import yaml
 
 from leafwise.sandbox.operator_process import LEAFWISE
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     GATE,
     deployment,
     event,

@@ -1,13 +1,13 @@
 import pytest
 
-from tests.adopted.played import PlayedControllers, install_kinds
-from tests.adopted.webhook import WebhookRelease
+from tests.integrations.simulated import SimulatedControllers, install_kinds
+from tests.integrations.webhook import WebhookRelease
 
 
 @pytest.fixture
-def played(cluster):
+def simulated(cluster):
     install_kinds(cluster)
-    controllers = PlayedControllers(cluster)
+    controllers = SimulatedControllers(cluster)
     cluster.health_checks.append(controllers.check_running)
     yield
     controllers.stop()

@@ -3,7 +3,7 @@
 import pytest
 
 from leafwise.sandbox import ApiError
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     ADMITTED,
     GATE,
     REQUIRED,
@@ -107,7 +107,7 @@ def test_pods_with_volumes_and_affinity_start_on_allowed_leaves(cluster, stopped
     auditor.verify()
 
 
-def test_prefill_and_decode_stay_close(cluster, operator, played):
+def test_prefill_and_decode_stay_close(cluster, operator, simulated):
     """Left to itself, decode would join the other service, on the leaves that fit it more tightly."""
     wire(cluster, 3, 5)
     together = {"colocate": "llama"}

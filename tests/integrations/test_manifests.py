@@ -5,8 +5,8 @@ import re
 import pytest
 import yaml
 
-from tests.adopted.builders import CLASS, assert_in_rank_order, by_name, stamped_classes
-from tests.adopted.played import install_kinds
+from tests.integrations.builders import CLASS, assert_in_rank_order, by_name, stamped_classes
+from tests.integrations.simulated import install_kinds
 from tests.support.auditor import Auditor
 from tests.support.jobs import custom, groups_of, nodes_of, running
 from tests.support.paths import PUBLIC_DATA
@@ -62,7 +62,7 @@ def label_templates(value, labels):
 
 
 @pytest.fixture
-def published_crds(cluster, played):
+def published_crds(cluster, simulated):
     for path in sorted((MANIFESTS / "crds").iterdir()):
         cluster.apply(next(filter(None, yaml.load_all(path.read_text(), yaml.CSafeLoader))))
     yield

@@ -1,11 +1,11 @@
-"""The controllers of JobSet, Kubeflow and LeaderWorkerSet, played as far as placement can tell: the names
+"""The controllers of JobSet, Kubeflow and LeaderWorkerSet, simulated as far as placement can tell: the names
 and labels of their pods, the order in which those appear, and what suspending does. Their Jobs are real."""
 
 import threading
 from copy import deepcopy
 
 from leafwise.sandbox import ApiError, Json
-from tests.adopted.builders import API_VERSIONS, pod, workload
+from tests.integrations.builders import API_VERSIONS, pod, workload
 from tests.support.cluster import Cluster
 
 JOBSET = "jobset.sigs.k8s.io/"
@@ -36,7 +36,7 @@ def install_kinds(cluster: Cluster) -> None:
     cluster.wait_for(lambda: set(KINDS) <= cluster.resources().keys())
 
 
-class PlayedControllers:
+class SimulatedControllers:
     """Level-triggered: any change leads to one look at everything in the test's namespace."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -51,7 +51,7 @@ class PlayedControllers:
 
     def check_running(self) -> None:
         if not self._thread.is_alive():
-            raise RuntimeError("A played controller has crashed")
+            raise RuntimeError("A simulated controller has crashed")
 
     def stop(self) -> None:
         self._stopped = True

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.control_plane import free_ports
-from tests.adopted.builders import pod, template
+from tests.integrations.builders import pod, template
 from tests.support.cluster import Cluster
 from tests.support.paths import CHART
 

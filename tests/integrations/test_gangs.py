@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     REQUIRED,
     assert_in_rank_order,
     by_name,

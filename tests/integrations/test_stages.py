@@ -1,6 +1,6 @@
 """Gangs of unlike pods, and gangs whose pods come in stages."""
 
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     GATE,
     assert_in_rank_order,
     by_name,
@@ -21,7 +21,7 @@ from tests.support.auditor import Auditor
 from tests.support.jobs import groups_of, nodes_of, policy, priority_class, running, wire
 
 
-def test_staged_gangs_never_hold_half_each(cluster, operator, played):
+def test_staged_gangs_never_hold_half_each(cluster, operator, simulated):
     """Each needs three of the four nodes. They are all made before any node is."""
     cluster.create(replicated("StatefulSet", "ordered", 3, template("ordered")))
     cluster.create(leader_worker_set("group", 3, template("group"), startupPolicy="LeaderReady"))
@@ -66,7 +66,7 @@ def sweep(cluster, app):
     return not cluster.list("Pod", labels=f"app={app}")
 
 
-def test_gangs_of_unlike_pods(cluster, operator, played):
+def test_gangs_of_unlike_pods(cluster, operator, simulated):
     auditor = Auditor(cluster, wire(cluster, 3, 2, 4, 2), {"serve": "latency", "mpi": "bulk", "node": "bulk"})
     cluster.add_nodes(["cpu"], gpus=0)
     leader = template("serve", "latency", 4, nodeSelector=on_node("a3"))
@@ -99,7 +99,7 @@ def test_gangs_of_unlike_pods(cluster, operator, played):
     auditor.verify()
 
 
-def test_kubeflow_jobs_are_suspended_to_make_room_and_come_back(cluster, operator, played):
+def test_kubeflow_jobs_are_suspended_to_make_room_and_come_back(cluster, operator, simulated):
     wire(cluster, 4)
     cluster.create(policy(preemption="LowerPriority"))
     cluster.create(priority_class("urgent", 100))

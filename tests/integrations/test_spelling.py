@@ -1,7 +1,7 @@
 import pytest
 
 from leafwise.workload.spelling import misspelt
-from tests.adopted.builders import deployment, event, job, template
+from tests.integrations.builders import deployment, event, job, template
 from tests.support.jobs import event_reasons, running, wire
 
 CASES = {

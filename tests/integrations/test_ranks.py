@@ -13,7 +13,7 @@ from leafwise.records.pods import Pod
 from leafwise.workload.annotations import read_options
 from leafwise.workload.model import Unplaceable
 from leafwise.workload.ranks import assign_ranks
-from tests.adopted.builders import (
+from tests.integrations.builders import (
     CLASS,
     job,
     leader_worker_set,
@@ -23,7 +23,7 @@ from tests.adopted.builders import (
     template,
     workload,
 )
-from tests.adopted.played import JOBSET, KUBEFLOW, LWS
+from tests.integrations.simulated import JOBSET, KUBEFLOW, LWS
 from tests.support.jobs import RANK
 
 PODS = template("app")

@@ -1,5 +1,6 @@
 """The ways in which a request fails."""
 
+import re
 from collections.abc import Collection
 from http import HTTPStatus
 
@@ -8,6 +9,12 @@ from leafwise.placement.demands import PendingReason
 from leafwise.records.resources import Resource
 
 NO_ANSWER = 0
+
+# These come as 403, like the refusals of admission, and only their words tell them apart. An API server that
+# has just started gives the first two until it has read its roles and its policies.
+_NOT_ABOUT_THE_OBJECT = re.compile(
+    r'User ".*" cannot \w+ resource "|not yet ready to handle request|status unknown for quota'
+)
 
 
 class ApiError(Exception):
@@ -29,9 +36,10 @@ class ApiError(Exception):
 
         Of the answers 429, only a disruption budget's is a refusal. The rest mean that the server is busy.
         """
+        if self.status == HTTPStatus.FORBIDDEN:
+            return not _NOT_ABOUT_THE_OBJECT.search(str(self))
         return "DisruptionBudget" in self.causes or self.status in (
             HTTPStatus.BAD_REQUEST,
-            HTTPStatus.FORBIDDEN,
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
             HTTPStatus.UNPROCESSABLE_ENTITY,
         )

@@ -25,7 +25,7 @@ Post = Callable[[Callable[[], object]], None]
 _WATCH_SECONDS = (120, 180)
 _SILENT_FOR_TOO_LONG = 600
 _LONGEST_PAUSE_SECONDS = 5
-# A watch that fails after it has lasted this long starts its back-off afresh.
+# How long a watch, or the absence of a kind, must last to count as settled.
 _STEADY_SECONDS = 10
 
 
@@ -56,7 +56,7 @@ class Watch(Generic[R]):
         self._post = post
         self._version: str | None = None
         self._was_cut_off = False
-        self._is_absent = False
+        self._absent_since = math.inf
         self._heard = time.monotonic()
         self._failed_at = -math.inf
         self._stopped = threading.Event()
@@ -97,15 +97,17 @@ class Watch(Generic[R]):
                 pause = min(pause * 2 + 0.2, _LONGEST_PAUSE_SECONDS)
 
     def _take_failure(self, error: ApiError) -> None:
-        plural = self.store.resource.plural
-        not_ours = self.store.optional and error.status == HTTPStatus.FORBIDDEN
-        if error.status == HTTPStatus.NOT_FOUND or not_ours:
-            # Its CRD has been deleted, and its objects with it. A restart of ours would not bring it back.
-            if not self._is_absent:
+        plural, now = self.store.resource.plural, time.monotonic()
+        is_withheld = self.store.optional and error.status == HTTPStatus.FORBIDDEN
+        if error.status == HTTPStatus.NOT_FOUND or is_withheld:
+            # Its CRD has been deleted, or our role leaves it out. A restart of ours would not bring it back.
+            if self._absent_since == math.inf:
                 logger.warning("Going on without %s until they can be listed: %s", plural, error)
-            self._post(self.store.begin_list)
-            self._post(partial(self.store.replace, [], 0))
-            self._version, self._is_absent, self._heard = None, True, time.monotonic()
+            self._version, self._heard, self._absent_since = None, now, min(self._absent_since, now)
+            # An API server that is starting can say the same for a moment, so what is known is kept a while.
+            if not self.store.synced or now - self._absent_since >= _STEADY_SECONDS:
+                self._post(self.store.begin_list)
+                self._post(partial(self.store.replace, [], 0))
             return
         if error.status == HTTPStatus.GONE:
             self._version = None
@@ -121,7 +123,7 @@ class Watch(Generic[R]):
         self._post(self.store.begin_list)
         records, version = list_records(self._client, self.store)
         self._post(partial(self.store.replace, records, version))
-        self._version, self._is_absent = str(version), False
+        self._version, self._absent_since = str(version), math.inf
 
     def _follow(self) -> None:
         """The server ends a watch that falls behind, with no error. The next resumes where it stopped."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from leafwise.api.names import DEFAULT_ACCELERATORS
@@ -68,7 +69,7 @@ class Reader:
         try:
             return self.server.list_records(store)
         except ApiError as error:
-            if store.optional and error.refused:
+            if store.optional and error.status == HTTPStatus.FORBIDDEN:
                 return [], 0
             raise explained(store.resource, error) from None
 

@@ -21,10 +21,12 @@ from leafwise.records.placements import Placement
 from leafwise.records.resources import PLACEMENTS, PODS
 from leafwise.workload import actions
 from leafwise.workload.step import step
-from leafwise.workload.transitions import Step
+from leafwise.workload.transitions import Event, Step
 
 # How long a change of a Placement is sent again for, before it is decided afresh.
 _UNSAVED_SECONDS = 30
+# A failure this near the end of that time is the last, and becomes an Event.
+_WARN_SECONDS = 4
 # How long a gang is left alone after the Eviction API has refused, though its budget seemed to allow it.
 _SPARED_SECONDS = 15
 _REFUSED_SECONDS = 30
@@ -106,6 +108,9 @@ class Reconciler:
         def failed(error: ApiError) -> None:
             if unsaved and tracked.unsaved is unsaved and error.refused:
                 self._refused(tracked, unsaved, error)
+            elif unsaved and self._cache.clock() >= unsaved.expires_at - _WARN_SECONDS:
+                event = Event("WriteFailed", f"Its Placement cannot be written: {error}", warning=True)
+                self._events.about_workload(tracked, event)
 
         def retry() -> None:
             is_wanted = (

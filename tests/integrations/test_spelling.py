@@ -1,6 +1,6 @@
 import pytest
 
-from leafwise.workload.spelling import misspelt
+from leafwise.workload.spelling import ignored_keys, misspelt
 from tests.integrations.builders import deployment, event, job, template
 from tests.support.jobs import event_reasons, running, wire
 
@@ -31,3 +31,13 @@ def test_a_misspelt_annotation_gets_one_warning_and_stops_nothing(cluster, opera
     assert "leafwise.dev/required-topology?" in event(cluster, "train", "UnknownKey")
     assert "leafwise.dev/network-roles?" in event(cluster, replica["metadata"]["name"], "UnknownKey")
     assert event_reasons(cluster, "train").count("UnknownKey") == 1
+
+
+@pytest.mark.parametrize(
+    ("own_kind", "is_gang", "words"),
+    [(False, True, ""), (False, False, "start one by one"), (True, True, "fields in its spec")],
+)
+def test_an_annotation_that_does_nothing_on_its_kind_is_named(own_kind, is_gang, words):
+    members = [({}, {"leafwise.dev/max-runtime-seconds": "5", "leafwise.dev/colocate": "x"})]
+    text = ignored_keys(members, own_kind=own_kind, is_gang=is_gang)
+    assert words in text and ("max-runtime-seconds" in text) == bool(words) and "colocate" not in text

@@ -186,9 +186,36 @@ WORKER, LAUNCHER = labelled.template("w"), labelled.template("w", gpus=0)
     ],
     ids=lambda value: value[0]["kind"] if isinstance(value[0], dict) else "",
 )
-def test_other_kinds_are_planned_by_their_adapters(offline, given, sizes):
+def test_other_kinds_are_planned_by_their_integrations(offline, given, sizes):
     found = offline.json("plan", given=deepcopy(given))["workloads"]
     assert [(each["outcome"], len(each["nodes"])) for each in found] == [("Starts", size) for size in sizes]
+
+
+@pytest.mark.parametrize(("stated", "planned"), [("bulk", "Bulk"), ("latency", "Latency"), ("auto", "Light")])
+def test_a_deployment_is_planned_in_the_class_of_its_label(offline, stated, planned):
+    given = [labelled.deployment("w", 2, labelled.template("w", stated))]
+    assert [each["class"] for each in offline.json("plan", given=given)["workloads"]] == [planned]
+
+
+def test_half_a_gang_is_called_incomplete(offline):
+    (found,) = offline.json("plan", given=[labelled.gang_member("w", n, 4) for n in range(2)])["workloads"]
+    assert found["wait"]["reason"] == "GangIncomplete" and "2 of the 4" in found["wait"]["message"]
+
+
+def test_a_misspelt_key_and_a_suspended_job_are_warned_of(offline):
+    misspelt = labelled.job("a", 2, labelled.template("a", notes={"max-runtime": "5"}))
+    warnings = offline.run("plan", given=[misspelt, labelled.job("b", 2, suspend=True)]).stderr
+    assert (
+        "leafwise.dev/max-runtime-seconds?" in warnings and "Job b is left out: it is suspended" in warnings
+    )
+
+
+def test_advice_to_drop_segments_names_their_level_too(offline):
+    notes = {"segment-size": "2", "segment-level": "NVLinkDomain"}
+    (found,) = offline.json("plan", given=[labelled.job("j", 4, labelled.template("j", notes=notes))])[
+        "workloads"
+    ]
+    assert "segment-size and leafwise.dev/segment-level" in advice_of(found)["LooserTopology"]["text"]
 
 
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))

@@ -131,6 +131,7 @@ class Stage:
             "nodes": self.nodes[: self.kind.size],
             "size": self.kind.size,
         }
+        fields |= {"network": {"roles": ["Compute"]}}
         fields |= {"attempt": 1, "since": timestamp(START), "digest": workload.digest, **deadline, **spec}
         self.put({"kind": "Placement", "metadata": workload.placement_metadata, "spec": fields})
 

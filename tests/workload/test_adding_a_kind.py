@@ -19,7 +19,7 @@ def kind(monkeypatch):
     integration = module["TfJob"]()
     monkeypatch.setattr(registry, "INTEGRATIONS", (*registry.INTEGRATIONS, integration))
     monkeypatch.setitem(registry._BY_KIND, integration.kind, integration)
-    return eval(row, vars(kinds))
+    return eval(f"{{{row}}}", vars(kinds))["TFJob"]
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)

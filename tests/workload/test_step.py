@@ -212,6 +212,46 @@ def test_an_owner_is_resumed_only_when_its_pods_are_gone(kind):
     assert described(stage.step()) == kind.stops_by.replace("suspend", "resume")
 
 
+@every_suspendable
+def test_a_stuck_pod_delays_only_an_owner_that_would_count_it_as_failed(kind):
+    stage = staged(kind, Row("", "Aborting", "t-", "", after=3600, spec=PREEMPTED))
+    stage.submit(suspended_by_us=True)
+    stage.restart()
+    result = stage.step()
+    if kind.owners(2, {"spec": {}})[0]["apiVersion"].startswith("kubeflow.org/"):
+        assert result.save.state == "Aborting" and "train-worker-0 is stuck" in result.events[0].message
+        stage.placement("Aborting", **PREEMPTED, message=result.save.message)
+        assert described(stage.step()) == "" and stage.scheduler.next_due > stage.now
+        stage.pods("--")
+    assert described(stage.step()) == "Waiting Preempted"
+
+
+@pytest.mark.parametrize("name", ["JobSet", "LeaderWorkerSet", "StatefulSet"])
+def test_a_restarting_gang_keeps_its_nodes_for_as_long_as_its_pods_take_to_exit(name):
+    stage = staged(GANGS[name], Row("", "Bound", "t-", ""))
+    stage.rival()
+    for seconds, pods, then in ((0, "t-", ""), (89, "--", ""), (59, "--", ""), (1, "--", "Reserved")):
+        stage.settle()
+        stage.now += seconds
+        if pods == "--":
+            stage.pods(pods)
+        assert described(stage.step(RIVAL)) == then
+
+
+@pytest.mark.parametrize("name", ["Job", "StatefulSet", "LeaderWorkerSet"])
+def test_a_replacement_from_an_edited_template_joins_its_gang(name):
+    kind = GANGS[name]._replace(size=3)
+    stage = Stage(kind, ("a1", "a2", "a3"))
+    stage.submit(limit=100)
+    stage.pods("rrr")
+    stage.placement("Bound")
+    edited = stage._unwatched["Pod", NAMESPACE, kind.pod(2)[0]]
+    stage.pods("rr-")
+    edited["metadata"]["annotations"] = {"leafwise.dev/max-runtime-seconds": "200"}
+    stage.put(edited | {"spec": stage.template["spec"], "status": {}}, uid="new")
+    assert described(stage.step()) == "ungate a3"
+
+
 @every_gang
 def test_a_gang_past_its_runtime_limit_ends_for_good(kind):
     stage = staged(kind, Row("", "Aborting", "rr", "", spec={"reason": "RuntimeExceeded"}, limit=1))

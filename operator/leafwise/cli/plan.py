@@ -73,7 +73,7 @@ def command(
         what_if.apply(manifests)
         if fabric:
             what_if.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
-        for warning in what_if.warnings:
+        for warning in (*what_if.warnings, *what_if.remarks):
             click.echo(f"Warning: {warning}", err=True)
         if not what_if.workloads and len(what_if.warnings) >= len(manifests):
             raise ViewError("there is nothing to plan: give a workload, a PlacementPolicy or a Fabric")

@@ -2,7 +2,6 @@
 gang is admitted, and are replaced by their own controller."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -91,18 +90,23 @@ def index_label(pod: Pod, label: str, first: int = 0) -> int | None:
 
 
 def _options(gang: Workload, roster: Roster) -> Options:
-    """From its pods, and from the templates of those that come later."""
+    """What its pods ask for, and the templates of the pod sets that have none yet.
+
+    The pods of one template differ only while an edit is rolled out, so there the newest speaks for all.
+    """
     pods = [pod for pod in gang.pods if pod.active]
-    made = Counter(roster.position(pod)[0] for pod in pods)
+    in_order = sorted(pods, key=lambda pod: (pod.gated is not None, pod.created, pod.name))
+    template_of = {each.name: id(each.template) for each in roster.pod_sets if each.template}
+    newest = {template_of.get(roster.position(pod)[0], pod.uid): pod for pod in in_order}
     templates: dict[int, Json] = {}
     unmade: dict[int, Json] = {}
     for each in roster.pod_sets:
         if each.template and asks_for_placement(each.template):
             templates[id(each.template)] = each.template
-            is_staged = each.at_once < each.count and made[each.name] < each.count and each.expected != 0
-            if is_staged or gang.is_what_if or not pods:
+            is_due = (each.at_once < each.count and each.expected != 0) or gang.is_what_if or not pods
+            if is_due and id(each.template) not in newest:
                 unmade[id(each.template)] = each.template
-    marks = [(pod.labels, pod.annotations) for pod in pods or (() if unmade else gang.pods)]
+    marks = [(pod.labels, pod.annotations) for pod in newest.values() or (() if unmade else gang.pods)]
     options = read_options([*marks, *map(marks_of, unmade.values())])
     grace = max(map(grace_seconds, templates.values()), default=options.grace_seconds)
     return replace(options, grace_seconds=grace)

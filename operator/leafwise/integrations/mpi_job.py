@@ -18,6 +18,7 @@ class MpiJob(OwnedGang):
         Resource(f"kubeflow.org/{version}", "MPIJob", "mpijobs") for version in ("v2beta1", "v1")
     )
     suspend_path = ("runPolicy", "suspend")
+    counts_stuck_pods = True
 
     def ref_of(self, pod: Pod) -> WorkloadRef | None:
         """Its launcher runs in a Job of its own."""

@@ -70,6 +70,9 @@ class OwnedGang(LabelledGang):
     suspended_through: tuple[Resource, ...] = ()
     """Kinds that own it and would undo its suspension. They have spec.suspend, which is set instead."""
 
+    counts_stuck_pods = False
+    """Whether it must stay suspended for as long as any old pod exists, even one on a dead node."""
+
     @abstractmethod
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         """The pod sets of the owner's gang in rank order, and how to tell a pod's place among them."""
@@ -79,7 +82,7 @@ class OwnedGang(LabelledGang):
         return [workload_ref(self.kind, owner["metadata"]["namespace"], owner["metadata"]["name"])]
 
     def read_gang(self, source: Source, gang: Workload) -> Workload:
-        ref = source.ref
+        ref, gang = source.ref, replace(gang, counts_stuck_pods=self.counts_stuck_pods)
         pods_now = frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods)
         query = ReadObject(self.resources, ref.namespace, ref.name)
         answer = source.around.lookups.ask(query, pods_now)

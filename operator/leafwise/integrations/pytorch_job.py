@@ -16,6 +16,7 @@ class PyTorchJob(OwnedGang):
     kind = "PyTorchJob"
     resources = (Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs"),)
     suspend_path = ("runPolicy", "suspend")
+    counts_stuck_pods = True
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         pod_sets = replica_pod_sets(owner["spec"]["pytorchReplicaSpecs"])

@@ -70,10 +70,13 @@ def _evicting(result: SchedulingResult, workload: str) -> str:
 def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
     main, step = gang.main, gang.segment_size
 
+    # The pods that exist have been charged already.
+    charged = 0 if workload.job else sum(pod.active for pod in workload.pods)
+
     def sized(workers: int) -> Trial:
         pod_sets = tuple(pods._replace(size=workers) if pods is main else pods for pods in gang.pod_sets)
         # The charges of unlike pods cannot be scaled, so they are left whole, which errs on the safe side.
-        share = workers / main.size if len(gang.pod_sets) == 1 else 1
+        share = max(workers - charged, 0) / max(main.size - charged, 1) if len(gang.pod_sets) == 1 else 1
         charges = tuple((item, round(amount * share)) for item, amount in gang.charges)
         return trial.asking(replace(gang, pod_sets=pod_sets, charges=charges, nominated=()))
 
@@ -107,6 +110,8 @@ def _other_settings(report: Report, trial: Trial, workload: WorkloadReport, gang
 
     required = setting("topology.required", names.REQUIRED_ANNOTATION)
     segments = setting("topology.segmentSize", names.SEGMENT_ANNOTATION)
+    if gang.segment_level is not Level.LEAF and not workload.job:
+        segments += f" and {names.SEGMENT_LEVEL_ANNOTATION}"
     whole: Json = {"segment_size": 1, "segment_level": Level.LEAF}
     no_segments = {"segmentSize": None, "segmentLevel": None}
     loosenings: list[tuple[bool, str, Json, Json]] = [

@@ -26,6 +26,7 @@ from leafwise.records.store import Store
 from leafwise.views.errors import ViewError
 from leafwise.views.manifests import SPECS, Manifest
 from leafwise.workload.model import PodSet
+from leafwise.workload.spelling import misspelt
 from leafwise.workload.templates import asks_for_placement, marks_of
 
 _WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind != "Gang")
@@ -49,6 +50,8 @@ class WhatIf:
         self.workloads: list[str] = []
         """The workloads that the manifests describe."""
         self.warnings: list[str] = []
+        self.remarks: list[str] = []
+        """Warnings about manifests that are planned all the same."""
         self._templates: list[Json] = []
 
     def apply(self, manifests: list[Manifest]) -> None:
@@ -165,6 +168,9 @@ class WhatIf:
         """
         full_requirements({"metadata": {}, **template}, self._cache.settings.accelerators)
         self._templates.append(template)
+        unknown = misspelt([marks_of(template)])
+        if unknown and unknown not in self.remarks:
+            self.remarks.append(unknown)
         for name in () if self._live else volume_claims(template["spec"]):
             self._ensure_claim(namespace, name)
 
@@ -177,6 +183,9 @@ class WhatIf:
     def _add_workload(self, manifest: Manifest, raw: Json) -> None:
         """A workload of another kind is planned from its templates, as its integration reads them."""
         kind, namespace, name = manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"]
+        if _is_suspended(raw):
+            self.warnings.append(f"{manifest.place} is left out: it is suspended, and so makes no pods")
+            return
         pod_sets = [each for each in _pod_sets(raw) if each.template and asks_for_placement(each.template)]
         if not pod_sets:
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
@@ -228,16 +237,20 @@ class WhatIf:
             self._cache.pods.remove(pod)
 
 
+def _is_suspended(raw: Json) -> bool:
+    kind = integration_of(raw["kind"])
+    if not isinstance(kind, OwnedGang):
+        return False
+    return Suspendable(kind.resources[0], Object.read(raw), kind.suspend_path).is_suspended
+
+
 def _pod_sets(raw: Json) -> Sequence[PodSet]:
     """The pods that a manifest would make."""
     integration, spec = integration_of(raw["kind"]), raw["spec"]
     if raw["kind"] == "Pod":
         return [PodSet("", 1, raw)]
     if isinstance(integration, OwnedGang):
-        is_suspended = Suspendable(
-            integration.resources[0], Object.read(raw), integration.suspend_path
-        ).is_suspended
-        pod_sets = [] if is_suspended else integration.roster(raw, []).pod_sets
+        pod_sets = integration.roster(raw, []).pod_sets
     else:
         pod_sets = [PodSet("", spec.get("replicas", 1), spec["template"])]
     if sum(each.count for each in pod_sets) > MAX_REPLICAS:

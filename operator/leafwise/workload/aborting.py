@@ -3,7 +3,7 @@
 import math
 
 from leafwise.api.placement import GangState
-from leafwise.api.reasons import StopReason
+from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.demands import Eviction
 from leafwise.placement.pending.reasons import listed
 from leafwise.records.resources import PODS
@@ -56,6 +56,15 @@ def give_back(seen: Observation, now: float) -> Step:
         return Step(save=changed(seen, now, reason=lost.reason, message=lost.message), events=[event])
     if seen.lingering or (seen.is_final and workload.stop):
         return _remove_pods(seen, now)
+    if seen.is_held_up:
+        names = listed(sorted(pod.name for pod in seen.stuck))
+        message = f"Pod {names} is stuck terminating, and its owner would count that as a failure."
+        message += " It stays suspended until the pod is gone."
+        spec, warning = (
+            changed(seen, now, message=message, nodes=()),
+            Event(Reason.PODS_TERMINATING, message, True),
+        )
+        return Step() if spec == placement.spec else Step(save=spec, events=[warning])
     if not workload.is_current:
         return Step()
     if not seen.is_final:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, stored_reason
@@ -27,7 +28,9 @@ _STEP_ASIDE_SECONDS = 5
 def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
     workload = seen.workload
     demand = Demand(running=running_gang(seen), held_back=workload.problem, unconfirmed=workload.unconfirmed)
-    if workload.is_over or seen.is_final:
+    if seen.placement and seen.is_held_up:
+        demand.held_back = PendingReason(Reason.PODS_TERMINATING, seen.placement.spec.message)
+    if workload.is_over or seen.is_final or seen.is_held_up:
         _await_termination(demand, seen)
         return demand
     has_nodes = seen.placement is not None and any(seen.placement.spec.nodes)
@@ -76,7 +79,12 @@ def classes_of_unplaced(seen: Observation, around: Surroundings) -> dict[str, Tr
 def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
     workload, placement, state = seen.workload, seen.placement, seen.state
     if placement and state is GangState.ENDED:
-        demand.held_back = PendingReason(stored_reason(placement.spec.reason), placement.spec.message)
+        message = placement.spec.message
+        if not workload.makes_pods:
+            message += (
+                f" To run it again, raise {names.MAX_RUNTIME_ANNOTATION} in its template and on its pods."
+            )
+        demand.held_back = PendingReason(stored_reason(placement.spec.reason), message)
         return
     if state in STARTING or (workload.has_begun and placement is None):
         return
@@ -101,6 +109,8 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
             _enqueue(demand, seen, spec, seen.needed, ready=False)
         if seen.gated and state is not GangState.ABORTING:
             _await_pods(demand, seen, spec)
+        elif workload.is_what_if and not demand.gang:
+            demand.held_back = _why_incomplete(seen, spec)
 
 
 def _can_start(seen: Observation) -> bool:
@@ -166,9 +176,12 @@ def _why_incomplete(seen: Observation, spec: GangSpec) -> PendingReason:
     if seen.is_complete:
         ranks = counted(len(seen.ranks), "rank")
         return PendingReason(Reason.GANG_FULL, f"{seen.ref} has {ranks}, and none is left for this pod.")
-    missing = [rank for rank in seen.needed if rank.pod is None]
+    is_planned = seen.workload.is_what_if
+    missing = [rank for rank in seen.needed if not (rank.pod or (is_planned and rank.pod_set.template))]
     present = len(seen.needed) - len(missing)
-    text = f"Only {present} of the {len(seen.needed)} pods of {seen.ref} exist. It gets no room until all do."
+    text = f"Only {present} of the {len(seen.needed)} pods of {seen.ref} exist."
+    has_nodes = seen.placement and any(seen.placement.spec.nodes)
+    text += " It starts once all do." if has_nodes else " It gets no room until all do."
     over_quota = quota_shortfall(spec.charges(missing), seen.cluster.limits.quota_left())
     if over_quota:
         text += f" The rest are over quota. {over_quota.message}"

@@ -20,12 +20,19 @@ _FINISHING_SECONDS = 3
 def with_timers(memory: Memory, seen: Observation) -> Memory:
     """The memory, with a timer started for whatever has gone missing or has finished."""
     now = seen.now
+    # An owner may make no new pod until the old ones are gone, so no timer runs while any is terminating.
+    leaving = (pod.stuck_at for pod in seen.workload.pods if pod.terminating and pod.node and not pod.ended)
+    gone_at = max(leaving, default=0)
+
+    def since(before: float) -> float:
+        return gone_at if now < gone_at else min(before, now)
+
     missing_since = {}
     if seen.state is GangState.BOUND:
-        # The clock of a later stage runs only once the pods before it are ready.
+        # The timer of a later stage runs only once the pods before it are ready.
         starting = any(not pod.ready for pod in seen.placed)
         missing_since = {
-            rank.number: now if rank.later and starting else memory.missing_since.get(rank.number, now)
+            rank.number: now if rank.later and starting else since(memory.missing_since.get(rank.number, now))
             for rank in seen.needed
             if rank.recorded and not (rank.filled and seen.placed)
         }
@@ -33,7 +40,7 @@ def with_timers(memory: Memory, seen: Observation) -> Memory:
     return replace(
         memory,
         missing_since=missing_since,
-        empty_since=math.inf if seen.active else min(memory.empty_since, now),
+        empty_since=math.inf if seen.active else since(memory.empty_since),
         finishing_since=min(memory.finishing_since, now) if finishing else math.inf,
     )
 

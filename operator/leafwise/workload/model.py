@@ -167,6 +167,8 @@ class Workload:
     """What is left to do to take its pods away at no cost in retries. None if they can only be deleted."""
     counts_evictions: bool = False
     """Whether its controller would count an evicted pod as a failure."""
+    counts_stuck_pods: bool = False
+    """Whether its controller would count a pod that is still terminating as a failure, once it is resumed."""
     upkeep: Sequence[Request] = ()
     """What its other objects need now, in whatever state the gang is."""
 

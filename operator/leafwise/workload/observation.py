@@ -113,6 +113,17 @@ class Observation:
         """Those of its placed pods."""
         return list(filter(None, map(self.cluster.allocation_of, self.placed)))
 
+    @property
+    def stuck(self) -> list[Pod]:
+        """The pods that are still terminating long after their grace period, as on a dead node."""
+        return [pod for pod in self.workload.pods if not pod.ended and self.now >= pod.stuck_at]
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether an abort cannot end, since its owner would fail if it were resumed beside a stuck pod."""
+        is_due = self.state is GangState.ABORTING and not (self.lingering or self.is_final)
+        return is_due and self.workload.counts_stuck_pods and bool(self.stuck)
+
     @cached_property
     def lingering(self) -> list[Pod]:
         """The pods that the next attempt must wait for. One that is stuck on a dead node is given up on."""

@@ -14,7 +14,7 @@ from leafwise.records.pods import Pod
 from leafwise.records.stamps import parse_use
 from leafwise.records.stores import Stores
 
-_LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
+LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 _UNSTATED = Network()
 
 
@@ -60,7 +60,7 @@ class Rules:
         if classifier := self.classifier(pod):
             traffic_class = TrafficClass(classifier.traffic_class)
         else:
-            traffic_class = _LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), auto)
+            traffic_class = LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), auto)
         words = (pod.annotations.get(key, "") for key in (names.ROLES_ANNOTATION, names.RAILS_ANNOTATION))
         try:
             network = parse_use(",".join(words)).as_network() if pod.annotations else _UNSTATED

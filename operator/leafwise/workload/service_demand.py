@@ -15,6 +15,7 @@ from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_
 from leafwise.workload.expected import expect_pod, within_reach
 from leafwise.workload.lookups import ReadObject
 from leafwise.workload.observation import Observation
+from leafwise.workload.rules import LABELLED
 from leafwise.workload.surroundings import Surroundings
 
 
@@ -81,8 +82,10 @@ def _from_template(demand: Demand, seen: Observation, around: Surroundings, newe
         requirements, claims, priority = newest.requirements, newest.gated.volume_claims, newest.priority
     requirements, unread = within_reach(around, seen.ref, requirements, claims)
     demand.unconfirmed = demand.unconfirmed or unread
-    traffic_class = TrafficClass.LATENCY if options.stated_class == "latency" else TrafficClass.LIGHT
-    use = NetworkUse.of(options.network, traffic_class)
+    traffic_class = LABELLED.get(options.stated_class, TrafficClass.LIGHT)
+    use = seen.cluster.rules.use(
+        seen.ref.namespace, traffic_class, NetworkUse.of(options.network, traffic_class)
+    )
     service = _service(seen, traffic_class, use, priority, requirements)
     if not requirements.requests:
         return service

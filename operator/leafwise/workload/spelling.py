@@ -1,30 +1,34 @@
 """Keys under leafwise.dev/ that Leafwise does not read. They get a warning, as refusing the pod could stop a
 service over a key that a later release adds."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from leafwise.api import names
+from leafwise.placement.pending.reasons import listed
 from leafwise.workload.annotations import Marks
 
 _PREFIX = "leafwise.dev/"
 _MOST_NAMED = 6
 _LABELS = (names.CLASS_LABEL, names.GANG_LABEL, names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL)
-ANNOTATIONS = (
-    names.ROLES_ANNOTATION,
-    names.RAILS_ANNOTATION,
+FOR_GANGS_ONLY = (
     names.GANG_SIZE_ANNOTATION,
     names.REQUIRED_ANNOTATION,
     names.SEGMENT_ANNOTATION,
-    names.PREEMPTIBLE_ANNOTATION,
-    names.COLOCATE_ANNOTATION,
     names.SEGMENT_LEVEL_ANNOTATION,
+    names.PREEMPTIBLE_ANNOTATION,
     names.MAX_RUNTIME_ANNOTATION,
     names.BYTES_ANNOTATION,
     names.COLLECTIVE_ANNOTATION,
     names.COMPUTE_ANNOTATION,
+)
+FOR_OTHER_KINDS = (
+    *FOR_GANGS_ONLY,
+    names.ROLES_ANNOTATION,
+    names.RAILS_ANNOTATION,
     names.SLO_LATENCY_ANNOTATION,
 )
+ANNOTATIONS = (*FOR_OTHER_KINDS, names.COLOCATE_ANNOTATION)
 _SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(ANNOTATIONS, "annotation")
 
 
@@ -41,6 +45,20 @@ def misspelt(members: Iterable[Marks]) -> str:
         f"The {sort} {key} means nothing to Leafwise, and is ignored.{_guess(key)}"
         for key, sort in sorted(unknown)[:_MOST_NAMED]
     )
+
+
+def ignored_keys(members: Collection[Marks], *, own_kind: bool, is_gang: bool) -> str:
+    """What `misspelt` says, and a sentence on any annotation that is right but does nothing on this kind."""
+    unused = FOR_OTHER_KINDS if own_kind else () if is_gang else FOR_GANGS_ONLY
+    stated = {key for _, annotations in members for key in annotations}
+    keys = [key for key in unused if key in stated]
+    why = (
+        "this kind has fields in its spec instead"
+        if own_kind
+        else "its pods start one by one, and are no gang"
+    )
+    no_effect = f"The annotation {listed(keys)} has no effect here: {why}." if keys else ""
+    return " ".join(filter(None, (misspelt(members), no_effect)))
 
 
 def _guess(key: str) -> str:

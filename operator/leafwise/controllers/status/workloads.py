@@ -17,7 +17,7 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.conditions import Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.pod_conditions import report_on_pods
-from leafwise.workload.spelling import misspelt
+from leafwise.workload.spelling import ignored_keys
 from leafwise.workload.templates import marks_of
 from leafwise.workload.transitions import Event
 
@@ -137,10 +137,12 @@ class WorkloadStatuses:
 
     def _warn_of_spelling(self, tracked: Tracked) -> None:
         workload = tracked.assessment.seen.workload
-        if isinstance(tracked.integration, OwnKind) and workload.subject:
-            text = misspelt([marks_of(workload.subject.object.spec["template"])])
+        own_kind = isinstance(tracked.integration, OwnKind)
+        if own_kind and workload.subject:
+            members = [marks_of(workload.subject.object.spec["template"])]
         else:
-            text = misspelt((pod.labels, pod.annotations) for pod in workload.pods)
+            members = [(pod.labels, pod.annotations) for pod in workload.pods]
+        text = ignored_keys(members, own_kind=own_kind, is_gang=workload.replicas is None)
         if text and text != tracked.announced.get(_UNKNOWN_KEY):
             tracked.announced[_UNKNOWN_KEY] = text
             self._events.about_workload(tracked, Event(_UNKNOWN_KEY, text, warning=True))

@@ -87,7 +87,7 @@ def _quantity(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     for suffix, unit in (("Gi", 2**30), ("Mi", 2**20)):
-        if amount >= unit:
+        if amount >= unit and "/" not in resource:
             return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
     return str(amount)
 

@@ -32,7 +32,8 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_SLEEP_SECONDS = 30
 _LONGEST_REST_SECONDS = 0.2
-_REST_PER_SECOND_OF_WORK = 4
+_SHARE_OF_A_CORE = 0.2
+_BURST_SECONDS = 0.1
 
 
 class Reporter(Protocol):
@@ -64,6 +65,7 @@ class Loop:
         self.on_decided: Callable[[float], object] = lambda seconds: None
         self.busy_since = math.inf
         """Monotonic. Infinite while it waits for its inbox."""
+        self._rested_until = 0.0
         self._stopped = threading.Event()
 
     def post(self, function: Callable[[], object]) -> None:
@@ -100,10 +102,7 @@ class Loop:
                 logger.exception("A pass failed")
                 self.scheduler.observer.changes.revisit()
                 self._stopped.wait(1)
-            # Resting lets a storm of events gather into few passes.
-            self._stopped.wait(
-                min(_REST_PER_SECOND_OF_WORK * (time.thread_time() - started), _LONGEST_REST_SECONDS)
-            )
+            self._rest(time.thread_time() - started)
             self._read_inbox(self._next_due() - cache.clock() if leads else 1)
         self._executor.stop()
 
@@ -119,6 +118,13 @@ class Loop:
             self.reconciler.reconcile(observed, replanned=replanned)
         for reporter in self.reporters:
             reporter.report()
+
+    def _rest(self, worked: float) -> None:
+        """Lets a storm of events gather into few passes. Those that start one job need no pause."""
+        now = time.monotonic()
+        owed = max(self._rested_until, now - _BURST_SECONDS / _SHARE_OF_A_CORE) + worked / _SHARE_OF_A_CORE
+        self._rested_until = min(owed, now + _LONGEST_REST_SECONDS)
+        self._stopped.wait(max(self._rested_until - now, 0))
 
     def _next_due(self) -> float:
         return min(

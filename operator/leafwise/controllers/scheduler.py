@@ -106,11 +106,13 @@ class Scheduler:
         running: list[Running] = []
         senders: list[Sender] = []
         serving: list[Tracked] = []
+        has_contest = False
         quota_left = self.cache.limits.quota_left()
         for tracked in self.observer.tracked.values():
             demand = tracked.assessment.demand
             if demand.gang:
                 gangs.append(demand.gang)
+                has_contest = has_contest or not demand.unconfirmed or tracked.memory.has_queued
             if demand.running:
                 running.append(demand.running)
             if demand.sender:
@@ -122,7 +124,8 @@ class Scheduler:
         self.repredicted |= self.predictions.refresh(senders)
         predicted, measured = self.predictions.uplink_load, self.cache.uplink_load
         self.inputs = SchedulingInput(
-            gangs=gangs,
+            # New gangs that await a look-up are planned only to keep their place ahead of others.
+            gangs=gangs if has_contest else [],
             services=_services(serving),
             running=running,
             disruptions_allowed=self.cache.limits.disruptions_allowed(),

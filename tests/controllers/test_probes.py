@@ -89,7 +89,7 @@ def test_a_hung_leader_fails_the_probe_and_the_other_replica_takes_over(cluster,
 
 @pytest.fixture
 def deaf_account(cluster, operator_kubeconfig):
-    """The chart's role, without the right to watch quotas (our own watch) and TrainingJobs (kopf's)."""
+    """The chart's role, without the right to watch quotas and TrainingJobs."""
     rules = [
         rule | {"resources": [resource], "verbs": sorted(set(rule["verbs"]) - lost)}
         for rule in cluster.get("ClusterRole", RELEASE)["rules"]
@@ -109,7 +109,6 @@ def test_a_watch_that_gets_nothing_fails_the_probe_until_it_is_mended(cluster, s
     cluster.create(training_job("train", 2))
     replica = start(kubeconfig=deaf_account)
     replica.logs("the watch of resourcequotas is dead")
-    # kopf has listed the job by now, so it owes the status that this brings about.
     replica.logs("trainingjobs?watch=true")
     wire(cluster, 1)
     replica.logs("the watch of trainingjobs is dead")

@@ -200,6 +200,17 @@ def test_a_slow_controller_never_has_its_evicted_pods_deleted(kind):
 
 
 @every_suspendable
+def test_a_suspension_by_its_owner_is_never_taken_for_ours(kind):
+    stage = staged(kind, Row("", "Bound", "rr", ""))
+    stage.settle()
+    stage.submit(suspended_by_us=True)
+    for raw in stage._unwatched.values():
+        raw["metadata"].get("annotations", {}).pop("placed.leafwise.dev/suspended", None)
+    stage.placement("Aborting", **LATE)
+    assert "suspend" not in described(stage.step())
+
+
+@every_suspendable
 def test_an_owner_is_resumed_only_when_its_pods_are_gone(kind):
     stage = staged(kind, Row("", "Aborting", "tt", "", spec=PREEMPTED))
     stage.submit(suspended_by_us=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from http import HTTPStatus
 
 from leafwise.api.base import GROUP
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import PendingReason
 from leafwise.records.resources import Resource
 
@@ -51,6 +52,10 @@ class CannotMake(ApiError):
     def __init__(self, pending: PendingReason) -> None:
         super().__init__(HTTPStatus.FORBIDDEN, pending.message)
         self.pending = pending
+
+
+def refusal(resource: Resource, error: ApiError) -> CannotMake:
+    return CannotMake(PendingReason(Reason.CREATION_REFUSED, f"Its {resource.kind} was refused: {error}"))
 
 
 def explained(resource: Resource, error: ApiError) -> ApiError:

@@ -6,7 +6,7 @@ from typing import NamedTuple, assert_never
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.cluster.client import Client
-from leafwise.cluster.errors import ApiError, CannotMake
+from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.placement.demands import PendingReason
 from leafwise.records.objects import Record, controller_of
 from leafwise.records.patches import APPLY
@@ -60,7 +60,7 @@ def _create_owned(client: Client, resource: Resource, body: Json) -> Json:
         return client.create(resource, body)
     except ApiError as error:
         if error.refused:
-            raise _refusal(resource, error) from None
+            raise refusal(resource, error) from None
         existing = _own_or_none(client, resource, body) if error.status == HTTPStatus.CONFLICT else None
         if existing is None:
             raise
@@ -73,7 +73,7 @@ def _apply_owned(client: Client, resource: Resource, body: Json, is_new: bool) -
     try:
         return client.patch(resource, body["metadata"]["namespace"], body["metadata"]["name"], body, APPLY)
     except ApiError as error:
-        raise _refusal(resource, error) if error.refused else error from None
+        raise refusal(resource, error) if error.refused else error from None
 
 
 def _own_or_none(client: Client, resource: Resource, body: Json) -> Json | None:
@@ -91,10 +91,6 @@ def _own_or_none(client: Client, resource: Resource, body: Json) -> Json | None:
         )
     text = f"A {resource.kind} named {name} exists already, and is not its own."
     raise CannotMake(PendingReason(Reason.NAME_TAKEN, text))
-
-
-def _refusal(resource: Resource, error: ApiError) -> CannotMake:
-    return CannotMake(PendingReason(Reason.CREATION_REFUSED, f"Its {resource.kind} was refused: {error}"))
 
 
 def _delete_leftover(client: Client, action: actions.DeleteLeftover) -> list[Result]:

@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from leafwise.api.base import Json
-from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef
-from leafwise.cluster.errors import ApiError, CannotMake
+from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.cluster.writes import Result, Written
 from leafwise.controllers.executor import Executor, Lane, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.tracked import Tracked, Unsaved
-from leafwise.placement.demands import PendingReason, SchedulingResult
+from leafwise.placement.demands import SchedulingResult
 from leafwise.records.objects import controller_of
 from leafwise.records.patches import merge_patch
 from leafwise.records.pinning import same_leaves, ungate_patch
@@ -140,8 +139,8 @@ class Reconciler:
         if unsaved.step.only_if:
             tracked.memory = replace(tracked.memory, spared_until=now + _SPARED_SECONDS)
         else:
-            refusal = PendingReason(Reason.CREATION_REFUSED, f"Its Placement was refused: {error}")
-            tracked.memory = replace(tracked.memory, refusal=refusal, refused_until=now + _REFUSED_SECONDS)
+            pending = refusal(PLACEMENTS, error).pending
+            tracked.memory = replace(tracked.memory, refusal=pending, refused_until=now + _REFUSED_SECONDS)
         self._wake(tracked.ref)
 
     def _saved(self, tracked: Tracked, saved: Unsaved) -> None:
@@ -177,6 +176,8 @@ class Reconciler:
                 self._accept(tracked, results)
 
         def failed(error: ApiError) -> None:
+            if isinstance(action, actions.Patch) and lane is Lane.OWNERS and error.refused:
+                error = refusal(action.resource, error)
             if isinstance(error, CannotMake):
                 tracked.memory = replace(tracked.memory, refusal=error.pending)
                 self._wake(tracked.ref)

@@ -58,7 +58,7 @@ class InferenceJob(OwnKind):
             scale = {"metadata": {"uid": deployment.uid}, "spec": {"replicas": spec.replicas}}
             upkeep.append(Patch(DEPLOYMENTS, job.key, scale))
 
-        obstacle = source.memory.refusal if is_outdated else None
+        obstacle = source.memory.refusal if is_outdated or upkeep else None
         if unconfirmed and around.now >= unconfirmed.since + SLOW_SECONDS:
             obstacle = unconfirmed.reason
         no_pods = _why_no_pods(deployment) if deployment and not source.pods else None

@@ -64,6 +64,13 @@ class Suspendable(NamedTuple):
         return Patch(self.resource, self.object.key, {"metadata": marks, "spec": flag})
 
 
+class _Moment(NamedTuple):
+    """What an owner was read for. It is read again when this changes."""
+
+    pods: frozenset[tuple[str, bool, bool]]
+    is_aborting: bool
+
+
 class OwnedGang(LabelledGang):
     suspend_path: tuple[str, ...] = ()
     """The path of its suspend flag in its spec, if it has one."""
@@ -83,9 +90,12 @@ class OwnedGang(LabelledGang):
 
     def read_gang(self, source: Source, gang: Workload) -> Workload:
         ref, gang = source.ref, replace(gang, counts_stuck_pods=self.counts_stuck_pods)
-        pods_now = frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods)
+        # It is also read before it is suspended, in case its owner has just done that.
+        moment = _Moment(
+            frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods), is_aborting(source)
+        )
         query = ReadObject(self.resources, ref.namespace, ref.name)
-        answer = source.around.lookups.ask(query, pods_now)
+        answer = source.around.lookups.ask(query, moment)
         owner = answer.value
         if not _is_about(answer, gang.pods):
             waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
@@ -102,13 +112,13 @@ class OwnedGang(LabelledGang):
 
         gang = self._described(source, gang, owner)
         max_age = _poll_seconds(source, gang)
-        source.around.lookups.ask(query, pods_now, max_age)
+        source.around.lookups.ask(query, moment, max_age)
         target = Suspendable(owner.resource, owner.object, self.suspend_path)
         above = owner.object.owner
         parents = tuple(each for each in self.suspended_through if above and each.kind == above.kind)
         if not (above and parents and source.placement):
             return _with_control(source, gang, target, answer.current)
-        parent = source.around.lookups.ask(ReadObject(parents, ref.namespace, above.name), pods_now, max_age)
+        parent = source.around.lookups.ask(ReadObject(parents, ref.namespace, above.name), moment, max_age)
         if not parent.known:
             return replace(gang, is_current=False, is_over=False, stop=(), counts_evictions=True)
         if parent.value:
@@ -149,7 +159,7 @@ def _is_about(answer: Answer[Found | None], pods: Sequence[Pod]) -> bool:
     """Whether the gang may start on this answer. One from before all its pods may be of an earlier owner."""
     if answer.current or not answer.known:
         return answer.known
-    then = {uid for uid, _, _ in answer.version} if isinstance(answer.version, frozenset) else set()
+    then = {uid for uid, _, _ in answer.version.pods} if isinstance(answer.version, _Moment) else set()
     active = {pod.uid for pod in pods if pod.active}
     return not active or not active.isdisjoint(then)
 
@@ -181,7 +191,7 @@ def _with_control(source: Source, gang: Workload, target: Suspendable, is_curren
         # It stays suspended, as if by its owner, who alone may resume it.
         stop = [] if target.is_suspended and not target.by_us else [target.set(suspended=True, marked=False)]
     elif target.path:
-        stop = [] if target.is_suspended else [target.set(suspended=True, marked=True)]
+        stop = [target.set(suspended=True, marked=True)] if is_current and not target.is_suspended else []
     return replace(
         gang,
         wants_pods=wants_pods,

@@ -19,6 +19,7 @@ from leafwise.placement.snapshot.allocations import PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC
 from leafwise.placement.topology.sharing import shared_leaves
+from leafwise.records.resources import INFERENCE_JOBS
 
 _LONGEST_WAIT_SECONDS = 5
 
@@ -82,6 +83,11 @@ class Metrics(Collector):
             pending = demand.pending(result.pending.get(ref), is_nominated=ref in result.nominations)
             if pending:
                 reasons[ref] = pending.reason
+        # A service whose Deployment cannot make more pods shows only in its status.
+        for job in scheduler.cache.inference_jobs:
+            admitted = job.condition("Admitted")
+            if admitted.get("status") == "False":
+                reasons.setdefault(WorkloadRef(INFERENCE_JOBS.kind, *job.key), admitted["reason"])
         spare = result.reserved_capacity
         return _State(
             scheduler.cache.state.snapshot(),

@@ -78,3 +78,15 @@ def test_anti_affinity_to_its_own_kind_means_one_to_a_node(app, alone):
     }
     assert full_requirements(pod, []).one_per_node is alone
     assert has_unmodelled_constraints(pod["spec"])
+
+
+@pytest.mark.parametrize(
+    "granted", [{"allocatedResources": {"cpu": "4"}}, {"resources": {"requests": {"cpu": "4"}}}]
+)
+def test_so_does_a_sidecar(granted):
+    spec = {
+        "containers": [container("1")],
+        "initContainers": [container("1", name="s", restartPolicy="Always")],
+    }
+    status = {"initContainerStatuses": [{"name": "s", **granted}]}
+    assert dict(occupied_requirements({"spec": spec, "status": status}, []).requests)["cpu"] == 5000

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from leafwise.sandbox import Json
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
-from tests.integrations.builders import event
+from tests.integrations.builders import deployment, event, template
 from tests.integrations.builders import job as labelled_job
 from tests.support.cluster import Cluster
 from tests.support.jobs import (
@@ -276,6 +276,20 @@ def test_a_labelled_gang_is_told_of_a_sick_link(
     assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
     world.failure = "rubbish"
     says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "PrometheusUnavailable")
+
+
+def test_other_kinds_get_a_diagnosis_and_an_slo_on_their_first_pod(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 2, 1)
+    stopped_operator.start(*world.flags)
+    cluster.apply(labelled_job("theirs", 2))
+    worker = running(cluster, "theirs", 2)[0]["metadata"]["name"]
+    cluster.apply(deployment("chat", 1, template("chat", "latency", 1, {"slo-latency": "250ms"})))
+    replica = running(cluster, "chat", 1)[0]["metadata"]["name"]
+    world.extra = list(latency_series((cluster.namespace, replica), {0.05: 90, 0.4: 10}))
+    says(cluster, "Pod", worker, "leafwise.dev/Diagnosed", "ComputeBound")
+    says(cluster, "Pod", replica, "leafwise.dev/SLOMet", "SLOMissed", "p99 TimeToFirstToken")
 
 
 def test_the_telemetry_command_fails_when_every_query_is_refused(cluster: Cluster) -> None:

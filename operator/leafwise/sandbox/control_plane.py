@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -72,11 +72,13 @@ class ControlPlane:
     def pid(self, program: str) -> int:
         return next(each.popen.pid for each in self._components if each.name == program)
 
-    def crash(self, program: str) -> None:
-        """Kill one component, and start it again as it was."""
-        old = self._kill(program)
-        assert isinstance(old.popen.args, list)
-        self._launch(program, old.popen.args[1:])
+    def crash(self, *programs: str, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Kill these components, and start them again as they were."""
+        killed = [self._kill(program) for program in programs]
+        meanwhile()
+        for program, old in zip(programs, killed, strict=True):
+            assert isinstance(old.popen.args, list)
+            self._launch(program, old.popen.args[1:])
         self._wait_for_path("/readyz", "kube-apiserver to be ready")
 
     def set_harsh(self, harsh: bool) -> None:

@@ -1,7 +1,9 @@
-"""The operator outlives its CRDs.
+"""The operator outlives its CRDs, and a restore of etcd.
 
-This has a control plane of its own, as the garbage collector is slow to get over a kind that goes away.
+Each test has a control plane of its own, as the garbage collector is slow to get over a kind that goes away.
 """
+
+import shutil
 
 import pytest
 
@@ -10,8 +12,9 @@ from leafwise.sandbox import ControlPlane
 from tests.outages.tenants import assert_others_are_placed
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster
-from tests.support.jobs import custom, wire
+from tests.support.jobs import custom, training_job, waits, wire
 from tests.support.paths import CRDS
+from tests.support.workloads import plain_pod
 
 
 @pytest.fixture
@@ -43,3 +46,21 @@ def test_the_same_process_places_jobs_once_the_crds_are_back(cluster, operator, 
     cluster.kubectl("wait", "--for=condition=Established", "--filename", CRDS)
     cluster.create(custom("Fabric", "compute", wiring))
     assert_others_are_placed(cluster, timeout=60)
+
+
+def test_a_pod_that_an_etcd_restore_has_undone_holds_no_node(cluster, operator, tmp_path):
+    plane, data, backup = cluster.plane, next(cluster.plane.folder.glob("*/etcd")), tmp_path / "backup"
+    wire(cluster, 2)
+    plane.crash("etcd", meanwhile=lambda: shutil.copytree(data, backup))
+    # The restored cluster must not catch up with these versions before the operator looks.
+    for number in range(300):
+        cluster.patch("Node", "a1", {"metadata": {"annotations": {"beat": str(number)}}})
+    cluster.create(plain_pod("ghost", 8, nodeName="a1"))
+    cluster.create(training_job("undone", 2))
+    waits(cluster, "undone", "InsufficientCapacity", "ghost")
+
+    plane.crash(
+        "etcd", "kube-apiserver", meanwhile=lambda: (shutil.rmtree(data), shutil.copytree(backup, data))
+    )
+    cluster.create(training_job("train", 2))
+    cluster.wait_for(lambda: cluster.get("Placement", "train")["spec"]["nodes"] == ["a1", "a2"])

@@ -157,8 +157,6 @@ class Stage:
 
     def restart(self):
         """As a new operator finds things: with the same objects, and no answer to any look-up."""
-        for ref in self.scheduler.observer.tracked:
-            self.scheduler.resolver.forget(ref)
         self.scheduler.observer.start_afresh()
 
     def settle(self):

@@ -347,6 +347,24 @@ def test_the_head_of_the_queue_keeps_its_hold_through_errors(kind):
         assert stage.scheduler.result.pending[RIVAL].reason == "NodesHeld"
 
 
+@pytest.mark.parametrize("event", ["", "restart_into_errors"])
+def test_what_was_read_of_an_earlier_owner_does_not_hide_the_pods_of_the_next(event):
+    stage = submitted(GANGS["Job"])
+    stage.settle()
+    stage.pods("--")
+    stage.put(stage._unwatched["Job", NAMESPACE, "train"], uid="second")
+    for rank in range(2):
+        owner = {"kind": "Job", "name": "train", "uid": "second", "controller": True}
+        stage.put(
+            stage._unwatched["Pod", NAMESPACE, f"train-{rank}"], uid=f"new-{rank}", ownerReferences=[owner]
+        )
+    stage.lookups = "fail"
+    if event:
+        restart_into_errors(stage)
+    stage.rival()
+    assert (described(stage.step(RIVAL)), described(stage.step())) == ("", "")
+
+
 @every_gang_with_an_owner
 def test_a_new_gang_whose_look_ups_fail_steps_aside(kind):
     stage = submitted(kind)

@@ -85,9 +85,10 @@ class Observer:
         self.observe(tracked.ref)
 
     def start_afresh(self) -> None:
-        """Forgets what was remembered, since another replica may have led meanwhile."""
+        """Forgets what was remembered and looked up, since another replica may have led meanwhile."""
         for tracked in self.tracked.values():
             tracked.placement, tracked.unsaved, tracked.memory = None, None, Memory()
+            self._resolver.forget(tracked.ref)
         self.changes.revisit()
 
     def _read(self, tracked: Tracked, source: Source) -> Assessment | None:

@@ -100,7 +100,9 @@ class OwnedGang(LabelledGang):
         if not _is_about(answer, gang.pods):
             waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
             gang = replace(gang, unconfirmed=Unconfirmed(answer.failure or waiting, answer.pending_since))
-            if owner is None:
+            if owner is None or any(
+                self._is_of_another(pod, owner.object) for pod in gang.pods if pod.active
+            ):
                 return self._unread(gang)
         if owner is None:
             text = (
@@ -136,13 +138,16 @@ class OwnedGang(LabelledGang):
             counts_evictions=bool(self.suspend_path),
         )
 
+    def _is_of_another(self, pod: Pod, owner: Object) -> bool:
+        """Whether the pod's owner is an earlier or a later object of this name."""
+        return (
+            pod.owner is not None and pod.owner[:2] == (self.kind, owner.name) and pod.owner.uid != owner.uid
+        )
+
     def _described(self, source: Source, gang: Workload, owner: Found) -> Workload:
         """The gang as its owner describes it. The pods of an earlier owner of this name are left out."""
         record = owner.object
-        earlier = (self.kind, record.name)
-        pods = [
-            p for p in gang.pods if not (p.owner and p.owner[:2] == earlier and p.owner.uid != record.uid)
-        ]
+        pods = [pod for pod in gang.pods if not self._is_of_another(pod, record)]
         subject = Subject(owner.resource, record)
         gang = replace(gang, pods=pods, subject=subject, created=record.created, digest=record.uid)
         try:

@@ -43,14 +43,16 @@ class Deferred:
 
 
 class Stage:
-    def __init__(self, kind=None, nodes=("a1", "a2"), stated="bulk"):
+    def __init__(self, kind=None, nodes=("a1", "a2"), stated="bulk", reread_seconds=0):
         self.kind, self.stated, self.now = kind, stated, START
         self.lookups = "answer"
         """Or "fail"."""
         self.dry_run_refusal = ""
         self._versions, self._pool, self._unwatched = count(1), Deferred(), {}
         self.cache = Cache(Settings(), lambda: self.now)
-        resolver = Resolver(self._look_up, lambda call: call(), self.cache.clock, 0, lambda *_: self._pool)
+        resolver = Resolver(
+            self._look_up, lambda call: call(), self.cache.clock, reread_seconds, lambda *_: self._pool
+        )
         self.scheduler = Scheduler(self.cache, resolver)
         self.nodes = nodes[: kind.size] if kind and nodes == ("a1", "a2") else nodes
         for name in self.nodes:

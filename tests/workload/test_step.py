@@ -365,6 +365,18 @@ def test_what_was_read_of_an_earlier_owner_does_not_hide_the_pods_of_the_next(ev
     assert (described(stage.step(RIVAL)), described(stage.step())) == ("", "")
 
 
+def test_the_nodes_of_a_job_that_is_deleted_as_it_starts_are_free_at_once():
+    stage = Stage(GANGS["Job"], reread_seconds=0.5)
+    stage.submit()
+    stage.pods("rr")
+    stage.placement("Bound")
+    stage.settle()
+    del stage._unwatched["Job", NAMESPACE, "train"]
+    stage.pods("--")
+    stage.rival(workers=2)
+    assert described(stage.step(RIVAL)) == "Reserved"
+
+
 @every_gang_with_an_owner
 def test_a_new_gang_whose_look_ups_fail_steps_aside(kind):
     stage = submitted(kind)

@@ -38,6 +38,7 @@ class _Entry:
     wanted: Hashable = None
     """The version that was last asked for."""
     max_age: float = math.inf
+    urgent: bool = False
     value: Any = None
     known: bool = False
     version: Hashable = None
@@ -112,14 +113,16 @@ class Resolver:
             if key in self._entries:
                 self._schedule(self._entries[key])
 
-    def ask(self, ref: WorkloadRef, query: Query[Any], version: Hashable, max_age: float) -> _Entry:
+    def ask(
+        self, ref: WorkloadRef, query: Query[Any], version: Hashable, max_age: float, urgent: bool
+    ) -> _Entry:
         """An answer that has a version is one workload's own. Any other is shared."""
         key = query if version is None else (ref, query)
         entry = self._entries.get(key)
         if entry is None:
             entry = self._entries[key] = _Entry(key, query)
         entry.askers.add(ref)
-        entry.wanted, entry.max_age = version, max_age
+        entry.wanted, entry.max_age, entry.urgent = version, max_age, urgent
         entry.pending_since = math.inf if entry.current else min(entry.pending_since, self._clock())
         self._schedule(entry)
         return entry
@@ -141,7 +144,8 @@ class Resolver:
         elif entry.current:
             due = min(entry.retry_at, entry.sent_at + entry.max_age)
         else:
-            due = entry.sent_at + self._reread_seconds * isinstance(entry.query, ReadObject)
+            gathers = isinstance(entry.query, ReadObject) and not entry.urgent
+            due = entry.sent_at + (self._reread_seconds if gathers else 0)
         if due > self._clock():
             self._due.add(entry.key, due)
             return
@@ -211,8 +215,10 @@ class Session:
         self._ref = ref
         self._entries: set[_Entry] = set()
 
-    def ask(self, query: Query[T], version: Hashable = None, max_age: float = math.inf) -> Answer[T]:
-        entry = self._resolver.ask(self._ref, query, version, max_age)
+    def ask(
+        self, query: Query[T], version: Hashable = None, max_age: float = math.inf, *, urgent: bool = False
+    ) -> Answer[T]:
+        entry = self._resolver.ask(self._ref, query, version, max_age, urgent)
         self._entries.add(entry)
         return Answer(
             value=entry.value,

@@ -95,7 +95,9 @@ class OwnedGang(LabelledGang):
             frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods), is_aborting(source)
         )
         query = ReadObject(self.resources, ref.namespace, ref.name)
-        answer = source.around.lookups.ask(query, moment)
+        # With no pod left, the answer decides whether its nodes are held or go to the next gang.
+        urgent = not any(pod.active for pod in gang.pods)
+        answer = source.around.lookups.ask(query, moment, urgent=urgent)
         owner = answer.value
         if not _is_about(answer, gang.pods):
             waiting = PendingReason(Reason.CHECKING, f"Its {self.kind} has not been read yet.")
@@ -114,7 +116,7 @@ class OwnedGang(LabelledGang):
 
         gang = self._described(source, gang, owner)
         max_age = _poll_seconds(source, gang)
-        source.around.lookups.ask(query, moment, max_age)
+        source.around.lookups.ask(query, moment, max_age, urgent=urgent)
         target = Suspendable(owner.resource, owner.object, self.suspend_path)
         above = owner.object.owner
         parents = tuple(each for each in self.suspended_through if above and each.kind == above.kind)

@@ -99,9 +99,12 @@ class Answer(Generic[T]):
 
 
 class Lookups(Protocol):
-    def ask(self, query: Query[T], version: Hashable = None, max_age: float = math.inf) -> Answer[T]:
+    def ask(
+        self, query: Query[T], version: Hashable = None, max_age: float = math.inf, *, urgent: bool = False
+    ) -> Answer[T]:
         """What is known now. The query is sent again when `version` changes or the answer gets older than
-        `max_age` seconds, and the workload that asked is observed again when the answer changes."""
+        `max_age` seconds, and the workload that asked is observed again when the answer changes. Changes
+        of version are gathered for a moment, unless the answer is `urgent`."""
 
 
 def pods_refused(message: str) -> PendingReason:

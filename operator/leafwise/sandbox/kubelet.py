@@ -188,7 +188,7 @@ class Kubelet:
             if self._is_due(pod, self._deleted_at, self._pace.to_exit(pod)):
                 # The Job controller counts on seeing a terminal phase before the pod goes.
                 self._report(pod, pod_status.exited(pod, pod_status.SIGTERM_EXIT_CODE))
-        elif meta.get("deletionGracePeriodSeconds"):
+        elif pod_status.awaits_removal(pod):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
             self._client.request("DELETE", self._client.path("Pod", meta["name"], meta["namespace"]), options)
 

@@ -54,3 +54,12 @@ def _containers(pod: Json, state: Json) -> list[Json]:
     up = "running" in state
     common = {"imageID": "", "ready": up, "started": up, "restartCount": 0, "state": state}
     return [{"name": each["name"], "image": each["image"], **common} for each in pod["spec"]["containers"]]
+
+
+def awaits_removal(pod: Json) -> bool:
+    """Whether a deleted pod that has ended still needs the kubelet's last DELETE.
+
+    The API server ends the grace period and removes the pod in two writes, and can crash between them.
+    """
+    meta = pod["metadata"]
+    return bool(meta.get("deletionGracePeriodSeconds")) or not meta.get("finalizers")

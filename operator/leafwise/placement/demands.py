@@ -68,7 +68,9 @@ class Gang(Demand):
     nominated: tuple[str, ...] = ()
     """The nodes it last ran on or was nominated for, by rank. It keeps them while it can start soon."""
     ready: bool = True
-    """False while pods of its last attempt are still there."""
+    """False while pods of its last attempt are still there, or a look-up has no answer."""
+    awaits_lookup: bool = False
+    """Only a look-up keeps it from being ready, so no quota counts any of its pods yet."""
     charges: tuple[tuple[QuotaItem, int], ...] = ()
     """What its pods would take of each ResourceQuota."""
 

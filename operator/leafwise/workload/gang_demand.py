@@ -159,7 +159,10 @@ def _enqueue(
     demand.held_back = refusal_by_policy(seen, gang.traffic_class)
     if demand.held_back:
         return
-    demand.gang = replace(gang, ready=ready and not spec.unconfirmed, charges=charges)
+    awaits_lookup = ready and bool(spec.unconfirmed)
+    demand.gang = replace(
+        gang, ready=ready and not awaits_lookup, awaits_lookup=awaits_lookup, charges=charges
+    )
     demand.ranks = ranks
 
 

@@ -91,7 +91,8 @@ class Admission:
         cycle = self.cycle
         cycle.result.nominations[gang.ref] = nodes
         cycle.allocate(partial(gang.allocations, nodes, NOMINATED))
-        self._quota_left.subtract(dict(gang.charges) if gang.ready else {})
+        if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self._quota_left)):
+            self._quota_left.subtract(dict(gang.charges))
         if cycle.explain:
             pods = counted(gang.size, "pod")
             cycle.result.pending[gang.ref] = why_not_yet(cycle.snapshot, gang, nodes, pods)

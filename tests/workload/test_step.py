@@ -7,7 +7,8 @@ import pytest
 from leafwise.api.ref import WorkloadRef
 from leafwise.integrations.registry import INTEGRATIONS
 from leafwise.records.objects import timestamp
-from tests.support.jobs import policy
+from tests.integrations.builders import template
+from tests.support.jobs import custom, policy
 from tests.workload.kinds import GANGS, SERVICES
 from tests.workload.stage import NAMESPACE, START, Stage, described
 
@@ -407,6 +408,24 @@ def test_pods_that_are_still_to_be_made_must_fit_the_quota(name):
     )
     assert described(stage.step()) == ""
     assert f"ResourceQuota {NAMESPACE}/gpus" in stage.scheduler.result.pending[kind.ref].message
+
+
+def test_a_younger_job_does_not_take_the_quota_of_one_whose_dry_run_has_no_answer():
+    class OnlyTheYounger(Stage):
+        def _look_up(self, query):
+            self.lookups = "answer" if "younger" in repr(vars(query)) else "fail"
+            return super()._look_up(query)
+
+    stage = OnlyTheYounger(GANGS["TrainingJob"])
+    stage.submit()
+    younger = custom("TrainingJob", "younger", {"workers": 1, "template": template("younger", None)})
+    stage.put(younger, creationTimestamp=timestamp(START + 1))
+    quota = {"spec": {"hard": {"requests.nvidia.com/gpu": 16}}, "status": {"used": {}}}
+    stage.put({"kind": "ResourceQuota", "metadata": {"name": "gpus"}, **quota})
+    stage.step()
+    result = stage.scheduler.result
+    assert not result.starts
+    assert [each.reason for ref, each in result.pending.items() if "younger" in ref] == ["QuotaExceeded"]
 
 
 def _in_order(owner):

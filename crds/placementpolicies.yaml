@@ -98,6 +98,73 @@ spec:
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-type: set
+              partition:
+                description: Ways to keep the classes apart inside one leaf group. They apply to new pods only.
+                properties:
+                  latencyRails:
+                    description: Replicas keep to these rails of the Compute fabric, counted from 0. A bulk gang
+                      beside them gives them up.
+                    items:
+                      exclusiveMaximum: true
+                      minimum: 0
+                      type: integer
+                      maximum: 64
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  lanes:
+                    description: 'The administrator has set the switches to serve `latency` ahead of `bulk`. Leafwise
+                      cannot set them, nor check that: `leafwise lanes` prints what it assumes.'
+                    properties:
+                      latency:
+                        description: The marks of latency pods.
+                        properties:
+                          serviceLevel:
+                            maximum: 15
+                            minimum: 0
+                            type: integer
+                            description: For InfiniBand.
+                          trafficClass:
+                            maximum: 255
+                            minimum: 0
+                            type: integer
+                            description: 'For RoCE: the whole byte, which is four times the DSCP plus the two ECN
+                              bits.'
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a serviceLevel, a trafficClass or both
+                          rule: has(self.serviceLevel) || has(self.trafficClass)
+                      bulk:
+                        description: The marks of bulk and light pods.
+                        properties:
+                          serviceLevel:
+                            maximum: 15
+                            minimum: 0
+                            type: integer
+                            description: For InfiniBand.
+                          trafficClass:
+                            maximum: 255
+                            minimum: 0
+                            type: integer
+                            description: 'For RoCE: the whole byte, which is four times the DSCP plus the two ECN
+                              bits.'
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a serviceLevel, a trafficClass or both
+                          rule: has(self.serviceLevel) || has(self.trafficClass)
+                    required:
+                    - latency
+                    - bulk
+                    type: object
+                    x-kubernetes-validations:
+                    - message: latency and bulk must set the same fields
+                      rule: has(self.latency.serviceLevel) == has(self.bulk.serviceLevel) && has(self.latency.trafficClass)
+                        == has(self.bulk.trafficClass)
+                    - message: latency and bulk must differ in serviceLevel, or in the upper six bits of trafficClass
+                      rule: (has(self.latency.serviceLevel) && has(self.bulk.serviceLevel) && self.latency.serviceLevel
+                        != self.bulk.serviceLevel) || (has(self.latency.trafficClass) && has(self.bulk.trafficClass)
+                        && self.latency.trafficClass / 4 != self.bulk.trafficClass / 4)
+                type: object
               latency:
                 description: Who may fence leaves off, and how many.
                 properties:
@@ -156,8 +223,7 @@ spec:
                     type: integer
                 type: object
               narrowing:
-                description: Who may say that a bulk job uses less than the whole Compute fabric. Nothing enforces
-                  that claim.
+                description: Whose bulk jobs may use less than the whole Compute fabric. That rests on their cooperation.
                 properties:
                   namespaceSelector:
                     description: Bulk jobs of other namespaces are placed as if they used every rail. The default
@@ -329,7 +395,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready and Isolated, and with closed leaves Drained.
+                description: Ready and Isolated, with closed leaves Drained, and with a partition Partitioned.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -102,6 +102,18 @@ spec:
                 x-kubernetes-validations:
                 - message: rails are those of the Compute fabric, so roles must include Compute
                   rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
+              narrowed:
+                type: boolean
+                description: True when the rails in `network` are what the policy's partition left it, and not its
+                  own choice.
+              lane:
+                description: The lane that it keeps to. Unprotected is for a latency gang that accepts no separation
+                  at all.
+                enum:
+                - Bulk
+                - Latency
+                - Unprotected
+                type: string
               nodes:
                 description: The node of each rank. While Aborting or Waiting, the nodes that are kept for the next
                   attempt.

@@ -204,6 +204,14 @@ spec:
                     - AllToAll
                     type: string
                     description: What the workers do with their data in each step. The default is AllReduce.
+                  communicators:
+                    enum:
+                    - PerJob
+                    - PerGPU
+                    type: string
+                    description: PerJob, the default, is one collective over all of a node's GPUs. PerGPU is one
+                      for each GPU of a node, as with tensor parallelism inside it. That slows down far more when
+                      the job gives up a rail.
                   bytesPerStep:
                     maxLength: 32
                     pattern: ^[0-9]+(\.[0-9]+)?([kMGTP]|[KMGTP]i|[eE][+]?[0-9]{1,2})?$

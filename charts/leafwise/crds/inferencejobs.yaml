@@ -163,6 +163,16 @@ spec:
                 required:
                 - latency
                 type: object
+              separation:
+                description: 'The least separation from bulk traffic that it accepts, strongest first. The default
+                  is the cheapest that the PlacementPolicy sets up: Lane, else Rail, else LeafGroup. None closes
+                  no leaf. A change is rolled out.'
+                enum:
+                - LeafGroup
+                - Rail
+                - Lane
+                - None
+                type: string
               reservedReplicas:
                 default: 0
                 description: Isolated room is kept for this many, or for `replicas` and a rollout's surge if that
@@ -260,6 +270,8 @@ spec:
               rule: '!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == ''Always'''
             - message: room is reserved only for a service with an slo
               rule: self.reservedReplicas == 0 || has(self.slo)
+            - message: only a service with an slo is kept apart from training
+              rule: '!has(self.separation) || has(self.slo)'
           status:
             description: How the replicas are doing.
             properties:

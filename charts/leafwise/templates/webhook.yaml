@@ -56,6 +56,7 @@ data:
 ---
 {{- $excluded := concat (list "kube-system") (without (list .Release.Namespace) "default") .Values.webhook.excludedNamespaces }}
 {{- $serves := "object.metadata.labels['leafwise.dev/class'] == 'latency' || 'leafwise.dev/inference-job' in object.metadata.labels" }}
+{{- $gated := "has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == 'leafwise.dev/placement')" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -68,14 +69,16 @@ metadata:
   {{- end }}
 webhooks:
   # With the operator down, a serving pod starts anyway. Any other is refused, and its owner tries again.
-  {{- range $kind, $failure := dict "serving" "Ignore" "training" "Fail" }}
+  # A pod that comes with its gate needs only its network variables, and is never refused. That webhook is the first,
+  # so that it does not see the pods that the others gate.
+  {{- range $kind, $failure := dict "gated" "Ignore" "serving" "Ignore" "training" "Fail" }}
   - name: {{ $kind }}.gate.leafwise.dev
     failurePolicy: {{ $failure }}
     admissionReviewVersions: [v1]
     sideEffects: None
     timeoutSeconds: 5
     # Another webhook may be the one that adds the label.
-    reinvocationPolicy: IfNeeded
+    reinvocationPolicy: {{ ternary "Never" "IfNeeded" (eq $kind "gated") }}
     clientConfig:
       service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, port: {{ $.Values.webhook.port }}, path: /gate}
       {{- with $authority }}
@@ -91,9 +94,15 @@ webhooks:
         - {key: leafwise.dev/class, operator: Exists}
         - {key: app.kubernetes.io/name, operator: NotIn, values: [leafwise]}
     matchConditions:
+      {{- if eq $kind "gated" }}
+      - {name: gated, expression: {{ quote $gated }}}
+      # The operator has put the variables into a TrainingJob's template.
+      - {name: no-training-job, expression: "!('leafwise.dev/training-job' in object.metadata.labels)"}
+      {{- else }}
       - name: {{ $kind }}
         expression: {{ ternary $serves (printf "!(%s)" $serves) (eq $kind "serving") | quote }}
       - name: not-gated-yet
-        expression: "!has(object.spec.schedulingGates) || !object.spec.schedulingGates.exists(gate, gate.name == 'leafwise.dev/placement')"
+        expression: {{ printf "!(%s)" $gated | quote }}
+      {{- end }}
   {{- end }}
 {{- end }}

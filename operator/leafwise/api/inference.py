@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_INT32, Duration, PodTemplate
 from leafwise.api.network import Network, TrafficClass
+from leafwise.api.partition import Separation
 from leafwise.api.shortfall import Shortfall
 
 MAX_REPLICAS = 100_000
@@ -90,6 +91,10 @@ class InferenceJobSpec(Model):
                 "self.reservedReplicas == 0 || has(self.slo)",
                 "room is reserved only for a service with an slo",
             ),
+            (
+                "!has(self.separation) || has(self.slo)",
+                "only a service with an slo is kept apart from training",
+            ),
         )
     )
 
@@ -98,6 +103,10 @@ class InferenceJobSpec(Model):
     template: PodTemplate
     """An ordinary pod template. A change is rolled out."""
     slo: Slo | None = None
+    separation: Separation | None = None
+    """The least separation from bulk traffic that it accepts, strongest first. The default is the cheapest
+    that the PlacementPolicy sets up: Lane, else Rail, else LeafGroup. None closes no leaf. A change is rolled
+    out."""
     reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
     """Isolated room is kept for this many, or for `replicas` and a rollout's surge if that is more."""
     min_leaf_groups: int = Field(default=1, ge=1, le=1000)

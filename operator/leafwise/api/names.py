@@ -17,6 +17,9 @@ BYTES_ANNOTATION = "leafwise.dev/bytes-per-step"
 COLLECTIVE_ANNOTATION = "leafwise.dev/collective"
 COMPUTE_ANNOTATION = "leafwise.dev/compute-per-step"
 SLO_LATENCY_ANNOTATION = "leafwise.dev/slo-latency"
+COMMUNICATORS_ANNOTATION = "leafwise.dev/communicators"
+SEPARATION_ANNOTATION = "leafwise.dev/separation"
+OVERRIDE_ANNOTATION = "leafwise.dev/override-env-from"
 COLOCATE_ANNOTATION = "leafwise.dev/colocate"
 TRAINING_JOB_LABEL = "leafwise.dev/training-job"
 INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
@@ -26,6 +29,8 @@ DIGEST_ANNOTATION = "leafwise.dev/digest"
 STAMP_PREFIX = "placed.leafwise.dev/"
 CLASS_STAMP = STAMP_PREFIX + "class"
 NETWORK_STAMP = STAMP_PREFIX + "network"
+NARROWED_STAMP = STAMP_PREFIX + "narrowed"
+LANE_STAMP = STAMP_PREFIX + "lane"
 NODE_STAMP = STAMP_PREFIX + "node"
 WORK_STAMP = STAMP_PREFIX + "work"
 PREEMPTIBLE_STAMP = STAMP_PREFIX + "preemptible"
@@ -33,6 +38,9 @@ TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
+
+# The values of a pod's network variables, which its containers read through the downward API.
+VARIABLE_PREFIX = "network.leafwise.dev/"
 
 # A workload of another kind has its conditions on its pods, each under this prefix.
 CONDITION_PREFIX = "leafwise.dev/"

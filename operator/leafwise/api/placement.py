@@ -10,6 +10,7 @@ from pydantic import Field
 from leafwise.api.base import Model
 from leafwise.api.fields import MAX_GANG_SIZE, Timestamp
 from leafwise.api.network import Network, TrafficClass
+from leafwise.api.partition import Lane
 
 
 class GangState(StrEnum):
@@ -30,6 +31,10 @@ class PlacementSpec(Model):
     traffic_class: TrafficClass = Field(alias="class")
     """The gang's class."""
     network: Network = Field(default_factory=Network)
+    narrowed: bool | None = None
+    """True when the rails in `network` are what the policy's partition left it, and not its own choice."""
+    lane: Lane | None = None
+    """The lane that it keeps to. Unprotected is for a latency gang that accepts no separation at all."""
     nodes: tuple[str, ...] = Field(default=(), max_length=MAX_GANG_SIZE)
     """The node of each rank. While Aborting or Waiting, the nodes that are kept for the next attempt."""
     size: int = Field(default=0, ge=0)

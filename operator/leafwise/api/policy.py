@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from leafwise.api.base import Condition, Model, conditions_field, rules
 from leafwise.api.fields import MAX_INT32
 from leafwise.api.inference import MAX_REPLICAS
+from leafwise.api.partition import Partition
 from leafwise.api.selector import LabelSelector
 
 NAME = "default"
@@ -25,7 +26,7 @@ class LatencyPolicy(Model):
 
 
 class NarrowingPolicy(Model):
-    """Who may say that a bulk job uses less than the whole Compute fabric. Nothing enforces that claim."""
+    """Whose bulk jobs may use less than the whole Compute fabric. That rests on their cooperation."""
 
     namespace_selector: LabelSelector | None = None
     """Bulk jobs of other namespaces are placed as if they used every rail. The default is every namespace."""
@@ -68,6 +69,7 @@ class PlacementPolicySpec(Model):
         default=(), max_length=1000, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
     """Leaves that take no new pods. Running work stays, and the status names it."""
+    partition: Partition = Field(default_factory=Partition)
     latency: LatencyPolicy = Field(default_factory=LatencyPolicy)
     narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)
     classify: tuple[Classifier, ...] = Field(default=(), max_length=100)
@@ -108,7 +110,7 @@ class PlacementPolicyStatus(Model):
     sharing: tuple[Sharer, ...] = ()
     """The first 20 latency workloads on those leaves."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Ready and Isolated, and with closed leaves Drained."""
+    """Ready and Isolated, with closed leaves Drained, and with a partition Partitioned."""
 
 
 OBJECT_RULES = ((f"self.metadata.name == '{NAME}'", f"a cluster has one PlacementPolicy, named {NAME}"),)

@@ -16,6 +16,7 @@ class Reason(StrEnum):
     LEAVES_CLOSED = "LeavesClosed"
     NEVER_FITS = "NeverFits"
     PODS_TERMINATING = "PodsTerminating"
+    AWAITING_RAILS = "AwaitingRails"
     FABRIC_MISSING = "FabricMissing"
     QUOTA_EXCEEDED = "QuotaExceeded"
 

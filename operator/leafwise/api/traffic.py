@@ -38,6 +38,11 @@ class Collective(StrEnum):
     ALL_TO_ALL = "AllToAll"
 
 
+class Communicators(StrEnum):
+    PER_JOB = "PerJob"
+    PER_GPU = "PerGPU"
+
+
 class Routing(StrEnum):
     ADAPTIVE = "Adaptive"
     ECMP = "ECMP"
@@ -64,6 +69,9 @@ class Traffic(Model):
     """Auto makes a gang of two or more workers bulk when it asks for enough accelerators in all."""
     collective: Collective | None = None
     """What the workers do with their data in each step. The default is AllReduce."""
+    communicators: Communicators | None = None
+    """PerJob, the default, is one collective over all of a node's GPUs. PerGPU is one for each GPU of a node,
+    as with tensor parallelism inside it. That slows down far more when the job gives up a rail."""
     bytes_per_step: ByteCount | None = None
     """One rank's whole buffer, as nccl-tests counts its size: for data parallelism, the gradients. With it,
     the status shows a prediction."""

@@ -1,6 +1,6 @@
 """The cache: every store, and the cluster state that is kept true to them and to our own recent decisions.
 
-Only the loop's thread touches it.
+Only the loop's thread touches it, except that the webhook reads `variables`.
 """
 
 import math
@@ -16,6 +16,7 @@ from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.registry import ref_of
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.environment import keeps_lane
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Key, Object
 from leafwise.records.pods import Pod
@@ -23,6 +24,7 @@ from leafwise.records.resources import Resource
 from leafwise.records.stamps import stamped_allocation
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
+from leafwise.records.variables import Variable, wanted_variables
 from leafwise.workload.limits import Limits
 from leafwise.workload.rules import Rules
 from leafwise.workload.settings import Settings
@@ -68,6 +70,10 @@ class Cache(Stores):
     def may_share(self) -> bool:
         is_budgeted = self.rules.spec.isolation == "Budgeted"
         return self.rules.policy.may_share or (is_budgeted and bool(self.uplink_load))
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return wanted_variables(self.rules.spec.partition, self.state.wiring.devices)
 
     def get(self, resource: Resource, key: Key) -> Object | None:
         store = self.store_of(resource)
@@ -207,6 +213,9 @@ class Cache(Stores):
             return None
         stamped = stamped_allocation(pod)
         if stamped:
+            lane, lanes = stamped.use.lane, self.rules.spec.partition.lanes
+            if lane and not keeps_lane(lane, pod.environments, pod.annotations, lanes):
+                return stamped._replace(use=stamped.use._replace(lane=None))
             return stamped
         # A pod that started without Leafwise still has its class, so that sharing is noticed.
         traffic_class, use = self.rules.declared(pod, self._auto.get(pod.uid, TrafficClass.LIGHT))

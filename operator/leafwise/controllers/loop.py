@@ -65,6 +65,8 @@ class Loop:
         self.on_decided: Callable[[float], object] = lambda seconds: None
         self.busy_since = math.inf
         """Monotonic. Infinite while it waits for its inbox."""
+        self.informed = threading.Event()
+        """Set once the cache has the policy and the wiring."""
         self._rested_until = 0.0
         self._stopped = threading.Event()
 
@@ -96,6 +98,8 @@ class Loop:
                     self.scheduler.observer.changes.revisit()
                 if leads:
                     self._make_pass()
+                else:
+                    self._follow_wiring()
             except ApiError as error:
                 logger.warning("Taking over failed: %s", error)
             except Exception:
@@ -106,8 +110,14 @@ class Loop:
             self._read_inbox(self._next_due() - cache.clock() if leads else 1)
         self._executor.stop()
 
+    def _follow_wiring(self) -> None:
+        """A standby does this too, because its webhook must know what the Fabrics call their ports."""
+        self.scheduler.wiring.catch_up()
+        self.informed.set()
+
     def _make_pass(self) -> None:
         self._executor.catch_up()
+        self._follow_wiring()
         observed = self.scheduler.observe()
         started = time.monotonic()
         replanned = self.scheduler.decide()

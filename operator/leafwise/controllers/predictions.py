@@ -4,17 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leafwise.api.network import Role, TrafficClass
-from leafwise.api.traffic import Collective, Prediction, duration_seconds, duration_text
+from leafwise.api.traffic import Prediction, duration_text
 from leafwise.placement.snapshot.cluster_state import ClusterState
-from leafwise.placement.snapshot.wiring import Wiring
-from leafwise.records.requirements import amount
-from leafwise.traffic.collectives import TrainingStep
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, Wiring
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
-from leafwise.workload.demand import Sender
-
-# A bulk gang that does not say what it sends counts as always sending. Any size that dwarfs the latency does.
-_UNSTATED_BYTES = 2**40
+from leafwise.workload.demand import Sender, training_step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,9 +104,10 @@ class Predictions:
             return None
         fabric = self._fabrics.get(name)
         model = fabric.model if fabric and fabric.model.graph is graph else TrafficModel(graph)
-        rails = allocation.use.rails if graph.role is Role.COMPUTE else ()
+        use = allocation.use if graph.role is Role.COMPUTE else EVERY_FABRIC
+        step = training_step(sender.traffic, allocation.requirements.accelerators, use)
         try:
-            return model, model.route(sender.nodes, _workload(sender, rails))
+            return model, model.route(sender.nodes, step)
         except NotCabledError:
             return None  # The Isolated condition names the node.
 
@@ -124,15 +120,3 @@ class Predictions:
             slowdown_percent=max(0, round(100 * (seconds / best - 1))),
             step_time=duration_text(fabric.step_seconds(ref)),
         )
-
-
-def _workload(sender: Sender, rails: tuple[int, ...]) -> TrainingStep:
-    traffic = sender.traffic
-    size = traffic.bytes_per_step
-    return TrainingStep(
-        bytes_per_step=_UNSTATED_BYTES if size is None else amount("bytes", size),
-        compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
-        collective=traffic.collective or Collective.ALL_REDUCE,
-        ranks_per_worker=max(1, sender.allocation.requirements.accelerators),
-        rails=rails,
-    )

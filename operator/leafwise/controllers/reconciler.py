@@ -15,7 +15,7 @@ from leafwise.controllers.tracked import Tracked, Unsaved
 from leafwise.placement.demands import SchedulingResult
 from leafwise.records.objects import controller_of
 from leafwise.records.patches import merge_patch
-from leafwise.records.pinning import same_leaves, ungate_patch
+from leafwise.records.pinning import ungate_patch
 from leafwise.records.placements import Placement
 from leafwise.records.resources import PLACEMENTS, PODS
 from leafwise.workload import actions
@@ -192,12 +192,12 @@ class Reconciler:
         pod, allocation = action.pod, action.allocation
         if self._cache.pods.get(pod.key) is not pod:
             return
-        labels = {} if pod.pinnable else same_leaves(self._cache.state, allocation.node)
+        patch = ungate_patch(pod, allocation, self._cache.state, self._cache.rules.spec.partition)
         task = Task(
             key=(actions.Ungate, pod.uid, pod.version),
             lane=Lane.REPLICAS if tracked.assessment.seen.workload.replicas else Lane.GANGS,
             namespace=pod.namespace,
-            request=actions.Patch(PODS, pod.key, ungate_patch(pod, allocation, labels)),
+            request=actions.Patch(PODS, pod.key, patch),
             about=tracked.ref,
             retry=partial(self._ungate, tracked, action),
         )

@@ -116,7 +116,7 @@ def run(
 
     kopf_settings = _kopf_settings()
     if ports.webhook and ports.certificates:
-        serve_webhook(registry, kopf_settings, ports.address, ports.webhook, ports.certificates)
+        serve_webhook(registry, kopf_settings, ports.address, ports.webhook, ports.certificates, loop)
     host = f"[{ports.address}]" if ":" in ports.address else ports.address
     endpoint = f"http://{host}:{ports.health}/healthz" if ports.health else None
     kopf.run(

@@ -96,7 +96,8 @@ class Scheduler:
             return Decision(eviction=eviction)
         nominated = result.nominations.get(ref, ())
         is_news = nominated != demand.gang.nominated
-        return Decision(result.starts.get(ref, ()), nominated if is_news else None, eviction)
+        start = result.starts.get(ref, ())
+        return Decision(start, nominated if is_news else None, eviction, result.footprints.get(ref))
 
     def _state(self) -> tuple[Snapshot, SchedulingInput, Policy]:
         return self.cache.state.snapshot(), self.inputs, self.cache.rules.policy

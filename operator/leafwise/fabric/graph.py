@@ -70,6 +70,12 @@ class FabricGraph:
     def leaves(self) -> frozenset[str]:
         return frozenset(leaf for each in self.attachments.values() for leaf in each.leaves if leaf)
 
+    @cached_property
+    def device_names(self) -> frozenset[str]:
+        """Of every cabled port, with "" for one that has none."""
+        rows = {(each.devices, each.leaves) for each in self.attachments.values()}
+        return frozenset(name for row in rows for name, leaf in zip(*row, strict=True) if leaf)
+
     def find(self, node_name: str) -> Attachment | None:
         """The host that a Node is. One side may lack the domain, but two domains must agree."""
         if node_name in self.refused:

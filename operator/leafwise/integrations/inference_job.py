@@ -1,5 +1,6 @@
 """InferenceJob: a Deployment whose gated pods are placed one by one."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from leafwise.api import names
@@ -10,10 +11,11 @@ from leafwise.api.reasons import Reason
 from leafwise.integrations import inference_manifests as manifests
 from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.inference_status import inference_status
-from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers
+from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
 from leafwise.placement.demands import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.resources import DEPLOYMENTS, INFERENCE_JOBS
+from leafwise.records.variables import Variable
 from leafwise.workload.actions import ApplyOwned, Patch, Request
 from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Findings
@@ -36,8 +38,12 @@ class InferenceJob(OwnKind):
             return None
         around, subject = source.around, Subject(INFERENCE_JOBS, job)
         has_webhook = around.cluster.settings.webhook
-        spec, template = around.memo.get((job.uid, job.generation), lambda: _parse(job, has_webhook))
+        spec, plain = around.memo.get((job.uid, job.generation), lambda: _parse(job))
         deployment = next(filter(job.owns, around.cluster.made_for(DEPLOYMENTS, source.ref)), None)
+        variables = manifests.template_variables(plain, deployment, around.cluster.variables)
+        gated, template = around.memo.get(
+            (job.uid, job.generation, variables), lambda: _templates(plain, variables, has_webhook)
+        )
         applied = deployment.annotations.get(names.DIGEST_ANNOTATION) if deployment else None
         is_outdated = job.too_deep or applied != manifests.spec_digest(job)
 
@@ -52,7 +58,7 @@ class InferenceJob(OwnKind):
 
         upkeep: list[Request] = list(leftovers(source, subject, DEPLOYMENTS))
         if is_outdated and not (refusal or unconfirmed):
-            body = manifests.deployment(job, spec, _as_written(job, spec, template, expected))
+            body = manifests.deployment(job, spec, _as_written(plain, gated, expected, has_webhook))
             upkeep.append(ApplyOwned(DEPLOYMENTS, body, is_new=deployment is None))
         elif deployment and deployment.spec.get("replicas") != spec.replicas:
             scale = {"metadata": {"uid": deployment.uid}, "spec": {"replicas": spec.replicas}}
@@ -70,6 +76,7 @@ class InferenceJob(OwnKind):
         options = Options(
             stated_class="latency" if spec.slo else "auto",
             network=spec.network,
+            separation=spec.separation,
             colocate=colocate_of(spec.template),
             slo=spec.slo,
         )
@@ -95,11 +102,16 @@ class InferenceJob(OwnKind):
         return inference_status(assessment.seen, findings, now)
 
 
-def _parse(job: Object, has_webhook: bool) -> tuple[InferenceJobSpec, Json]:
-    """The spec, and the template to try. With a webhook the gate is left out, to see whether that adds it."""
+def _parse(job: Object) -> tuple[InferenceJobSpec, Json]:
     spec = InferenceJobSpec.model_validate(job.spec)
-    template = manifests.replica_template(job, spec)
-    return spec, without_gate(template) if has_webhook else template
+    return spec, manifests.replica_template(job, spec)
+
+
+def _templates(plain: Json, variables: Collection[Variable], has_webhook: bool) -> tuple[Json, Json]:
+    """The template that needs no webhook, and the one to try. With a webhook the gate is left out of that, to
+    see whether the webhook adds it."""
+    gated = with_variables_if_valid(plain, variables)
+    return gated, without_gate(gated) if has_webhook else gated
 
 
 def _replicas(spec: InferenceJobSpec, template: Json | None) -> Replicas:
@@ -112,11 +124,11 @@ def _replicas(spec: InferenceJobSpec, template: Json | None) -> Replicas:
     )
 
 
-def _as_written(job: Object, spec: InferenceJobSpec, tried: Json, expected: Expectation) -> Json:
+def _as_written(plain: Json, gated: Json, expected: Expectation, has_webhook: bool) -> Json:
     """The Deployment's template. Where the webhook was seen to add the gate it goes without, so that replicas
     can be replaced while no operator runs."""
     gates = expected.pod.spec.get("schedulingGates", ()) if expected.pod else ()
-    return tried if {"name": names.GATE} in gates else manifests.replica_template(job, spec)
+    return without_gate(plain) if has_webhook and {"name": names.GATE} in gates else gated
 
 
 def _why_no_pods(deployment: Object) -> PendingReason | None:

@@ -1,5 +1,6 @@
 """TrainingJob: an Indexed Job for each attempt, made only once the gang has its nodes."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from leafwise.api.training import GANG_FIELDS, Level, Phase, TrainingJobSpec
 from leafwise.integrations import training_manifests as manifests
 from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.job import completion_index
-from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers
+from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
 from leafwise.integrations.training_status import training_status
 from leafwise.placement.demands import PendingReason
 from leafwise.records.objects import Key, Object, digest, owned_metadata, seconds
 from leafwise.records.placements import ADMITTED, Placement
 from leafwise.records.pods import Pod
 from leafwise.records.resources import JOBS, PLACEMENTS, SERVICES, TRAINING_JOBS
+from leafwise.records.variables import Variable
 from leafwise.workload import stops
 from leafwise.workload.actions import CreateOwned, Delete, InOrder, Request
 from leafwise.workload.assessment import Assessment
@@ -51,7 +53,8 @@ class TrainingJob(OwnKind):
         job = self.find(source)
         if job is None:
             return None
-        parsed = source.around.memo.get((job.uid, job.generation), lambda: _parse(job))
+        variables = source.around.cluster.variables
+        parsed = source.around.memo.get((job.uid, job.generation, variables), lambda: _parse(job, variables))
         return _Reading(source, job, parsed).workload()
 
     def unreadable(self, source: Source, problem: PendingReason) -> Workload:
@@ -70,7 +73,7 @@ class TrainingJob(OwnKind):
         return training_status(assessment, findings, now)
 
 
-def _parse(job: Object) -> _Parsed:
+def _parse(job: Object, variables: Collection[Variable]) -> _Parsed:
     spec = TrainingJobSpec.model_validate(job.spec)
     options = Options(
         stated_class=spec.traffic.traffic_class.lower(),
@@ -86,7 +89,9 @@ def _parse(job: Object) -> _Parsed:
         grace_seconds=grace_seconds(spec.template),
     )
     gang_digest = digest([job.spec.get(field) for field in GANG_FIELDS])
-    return _Parsed(spec, manifests.worker_template(job, spec), options, gang_digest)
+    return _Parsed(
+        spec, with_variables_if_valid(manifests.worker_template(job, spec), variables), options, gang_digest
+    )
 
 
 def _own_placement(source: Source, job: Object) -> Placement | None:

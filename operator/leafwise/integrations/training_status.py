@@ -4,7 +4,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import StopReason
 from leafwise.api.training import Phase, TrainingJobStatus
-from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.pending.reasons import counted, listed, rails_in_words
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.placements import ADMITTED, Placement
@@ -93,7 +93,12 @@ def _admitted(seen: Observation, placement: Placement) -> tuple[dict[str, object
     if groups:
         message += f" in {counted(len(groups), 'leaf group')} ({listed(groups, 6)})"
         message += f" under {counted(spines, 'spine')}"
-    if use != NetworkUse.of(seen.workload.options.network, traffic_class):
+    stated = NetworkUse.of(seen.workload.options.network, traffic_class)
+    if use.narrowed:
+        message += f", leaving {rails_in_words(use.given_up(wiring.devices.rails))} to inference"
+    elif use._replace(lane=None) != stated and seen.cluster.rules.may_narrow(seen.ref.namespace):
+        message += ". Its pods cannot be kept to spec.network, so more rails count"
+    elif use._replace(lane=None) != stated:
         message += (
             ". The PlacementPolicy does not let this namespace narrow spec.network, so every rail counts"
         )

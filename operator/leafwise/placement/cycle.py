@@ -39,7 +39,7 @@ class CycleState:
         self.explain = explain
         self.result = SchedulingResult()
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
-        self._closed = snapshot.wiring.named(policy.closed_leaves)
+        self.closed = snapshot.wiring.named(policy.closed_leaves)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -70,7 +70,7 @@ class CycleState:
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
         """The filter for a demand's pods, with the policy's closed leaves and leaf group limit applied."""
         wired = _needs_wiring(demand)
-        node_filter = NodeFilter(requirements, demand.traffic_class, demand.use, mask, wired, self._closed)
+        node_filter = NodeFilter(requirements, demand.traffic_class, demand.use, mask, wired, self.closed)
         limit = self.max_serving_groups(demand)
         if limit is not None and len(serving := self.snapshot.groups(TrafficClass.LATENCY, SERVING)) >= limit:
             return node_filter._replace(only_groups=serving)

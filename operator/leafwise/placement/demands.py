@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +31,15 @@ class PodSet(NamedTuple):
     """Whether the pods are outside the gang's traffic, like a launcher. They are Light, on any node."""
 
 
+class Obstacle(NamedTuple):
+    """Why a workload's pods have a wider footprint than the partition would give them."""
+
+    text: str
+    """A clause with the cause and its fix."""
+    use: NetworkUse
+    """What they would have without it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Demand:
     """A workload as the planner sees it: the fields that gangs and services share."""
@@ -39,6 +48,7 @@ class Demand:
     """The workload's unique, readable name: `TrainingJob team/pretrain`."""
     traffic_class: TrafficClass
     use: NetworkUse = EVERY_FABRIC
+    obstacle: Obstacle | None = None
     priority: int = 0
     created: float = 0
     colocate: str = ""
@@ -57,6 +67,10 @@ class Gang(Demand):
     """Pods that start together or not at all."""
 
     pod_sets: tuple[PodSet, ...]
+    every_rail: NetworkUse | None = None
+    """If `use` gives up the latency rails, what it has instead wherever no service needs them."""
+    narrowing_cost: float = 0
+    """The share by which giving up those rails lengthens its run."""
     required: Level | None = None
     segment_size: int = 1
     segment_level: Level = Level.LEAF
@@ -106,6 +120,10 @@ class Gang(Demand):
             for pods, node in zip(self.ranks(), nodes, strict=True)
             if node
         ]
+
+    def granted(self, use: NetworkUse | None) -> "Gang":
+        """The gang with its footprint settled. None leaves it with `use`."""
+        return replace(self, use=use or self.use, every_rail=None) if self.every_rail else self
 
     def class_of(self, pods: PodSet) -> TrafficClass:
         return TrafficClass.LIGHT if pods.auxiliary else self.traffic_class
@@ -262,6 +280,8 @@ class SchedulingResult:
     pending: dict[str, PendingReason] = field(default_factory=dict)
     nominations: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The nodes of gangs that wait for pods to terminate. Pass them to the next cycle as `Gang.nominated`."""
+    footprints: dict[str, NetworkUse] = field(default_factory=dict)
+    """Of each gang that starts or is nominated, where it could have had either every rail or fewer."""
     evictions: dict[str, Eviction] = field(default_factory=dict)
     reserved_capacity: dict[str, int] = field(default_factory=dict)
     """How many more replicas of a service have capacity that is free or used only by preemptible jobs."""

@@ -4,33 +4,39 @@ The API server lets a gated pod's node affinity be narrowed only by appending to
 by `matchFields` is several times quicker for kube-scheduler than by the hostname label.
 """
 
-from collections.abc import Mapping
-
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.api.partition import Partition
 from leafwise.fabric.labels import label_prefix, node_labels
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.environment import variable_values
 from leafwise.records.pods import Pod
 from leafwise.records.stamps import stamps
+from leafwise.records.variables import given_variables
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def ungate_patch(pod: Pod, allocation: Allocation, alike: Mapping[str, str | None]) -> Json:
-    """The patch that removes Leafwise's gate, pins the pod to its node, and stamps the allocation on it.
+def ungate_patch(pod: Pod, allocation: Allocation, state: ClusterState, partition: Partition) -> Json:
+    """The patch that removes Leafwise's gate, pins the pod to its node, stamps the allocation on it, and
+    fills in its network variables.
 
     It is a merge patch, which costs the API server less than a strategic one. It names the pod's
     resourceVersion, so it cannot drop a gate that it has not seen.
 
-    A pod with constraints that placement does not model only prefers its node. It requires the labels `alike`
-    (None: absent), which select nodes on the same leaves.
+    A pod with constraints that placement does not model only prefers its node. It requires the labels
+    of the nodes on the same leaves, unless those would need other values in its variables.
     """
     assert pod.gated is not None
+    given = given_variables(pod.annotations)
+    values = variable_values(allocation, state.wiring, partition) if given else {}
+    is_pinned = pod.pinnable or (values and _named_differently(state, allocation.node))
+    alike = {} if is_pinned else same_leaves(state, allocation.node)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}
-    if pod.pinnable or not alike:
+    if not alike:
         narrowing = on_node
     else:
         narrowing = {"matchExpressions": [_expression(key, value) for key, value in alike.items()]}
@@ -42,11 +48,12 @@ def ungate_patch(pod: Pod, allocation: Allocation, alike: Mapping[str, str | Non
     narrowed = [_narrowed(term, narrowing) for term in terms] if terms else [narrowing]
     affinity[_REQUIRED] = {"nodeSelectorTerms": narrowed}
     stale = dict.fromkeys(key for key in pod.annotations if key.startswith(names.STAMP_PREFIX))
+    variables = {each.annotation: values.get(each, each.unrestricted) for each in given}
     return {
         "metadata": {
             "uid": pod.uid,
             "resourceVersion": str(pod.version),
-            "annotations": stale | stamps(allocation),
+            "annotations": stale | stamps(allocation) | variables,
         },
         "spec": {
             "affinity": {"nodeAffinity": affinity},
@@ -64,6 +71,17 @@ def same_leaves(state: ClusterState, node: str) -> dict[str, str | None]:
     if labels and node in state.nodes:
         labels[names.NVLINK_LABEL] = state.nodes[node].labels.get(names.NVLINK_LABEL)
     return labels
+
+
+def _named_differently(state: ClusterState, node: str) -> bool:
+    """Whether some node on the same Compute leaves has other names for its devices."""
+    graph = state.wiring.compute_graph(node)
+    own = graph.find(node) if graph and len(state.wiring.devices.namings) > 1 else None
+    if graph is None or own is None:
+        return False
+    return any(
+        each.leaves == own.leaves and each.devices != own.devices for each in graph.attachments.values()
+    )
 
 
 def _expression(key: str, value: str | None) -> Json:

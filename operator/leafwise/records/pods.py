@@ -18,6 +18,7 @@ from leafwise.records.requirements import (
     occupied_requirements,
     volume_claims,
 )
+from leafwise.records.variables import Environments, read_environments
 
 _NODE_FAULTS = (
     "UnexpectedAdmissionError",
@@ -64,6 +65,7 @@ class Pod(Record):
     owner: OwnerReference | None
     created: float
     requirements: PodRequirements
+    environments: Environments
     pinnable: bool
     """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
     claims_devices: bool
@@ -111,6 +113,7 @@ class Pod(Record):
             requirements=occupied_requirements(raw, accelerators)
             if node
             else full_requirements(raw, accelerators),
+            environments=read_environments(spec),
             pinnable=bool(node) or not has_unmodelled_constraints(spec),
             claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,

@@ -9,6 +9,7 @@ import re
 
 from leafwise.api import names
 from leafwise.api.network import MAX_RAILS, Role, TrafficClass
+from leafwise.api.partition import Lane
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
@@ -24,6 +25,10 @@ def stamps(allocation: Allocation) -> dict[str, str]:
         names.NODE_STAMP: allocation.node,
         names.WORK_STAMP: allocation.ref,
     }
+    if allocation.use.narrowed:
+        marks[names.NARROWED_STAMP] = "true"
+    if allocation.use.lane:
+        marks[names.LANE_STAMP] = allocation.use.lane.value
     if allocation.kind == PREEMPTIBLE:
         marks[names.PREEMPTIBLE_STAMP] = "true"
     if allocation.ends_at < math.inf:
@@ -36,7 +41,10 @@ def stamped_allocation(pod: Pod) -> Allocation | None:
     marks = pod.annotations
     try:
         traffic_class = TrafficClass(marks[names.CLASS_STAMP])
-        use = parse_use(marks[names.NETWORK_STAMP])
+        lane = Lane(marks[names.LANE_STAMP]) if names.LANE_STAMP in marks else None
+        use = parse_use(marks[names.NETWORK_STAMP])._replace(
+            narrowed=names.NARROWED_STAMP in marks, lane=lane
+        )
         ends_at = seconds(marks[names.ENDS_STAMP]) if names.ENDS_STAMP in marks else math.inf
         ref = WorkloadRef.of(marks[names.WORK_STAMP])
     except (KeyError, OverflowError, ValueError):

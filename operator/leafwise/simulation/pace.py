@@ -13,8 +13,8 @@ from leafwise.simulation.cluster import Cluster
 from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, TrafficModel
+from leafwise.traffic.narrowing import COLLECTIVE_SHARE
 
-COLLECTIVE_SHARE = 0.25
 _BYTES_PER_STEP = 8 * 2**30
 
 

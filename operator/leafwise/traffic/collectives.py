@@ -15,6 +15,10 @@ from leafwise.api.traffic import Collective
 Transfers = dict[tuple[str, str], float]
 """Bytes by sender and receiver."""
 
+UNSTATED_BYTES = 2**40
+"""A bulk gang that does not say what it sends counts as always sending. Any size that dwarfs the latency
+does."""
+
 
 class Algorithm(StrEnum):
     RING = "Ring"
@@ -30,12 +34,26 @@ class TrainingStep:
     bytes_per_step: float
     compute_seconds: float = 0
     collective: Collective = Collective.ALL_REDUCE
+    per_gpu: bool = False
+    """Whether each GPU of a node is in a communicator of its own."""
     ranks_per_worker: int = 1
     """Usually a worker's accelerators."""
     rails: tuple[int, ...] = ()
     """Empty means all."""
+    narrowed: bool = False
+    """Whether it would rather have had all rails, so that its best time is with those."""
     algorithm: Algorithm | None = None
     """Forces an all-reduce's algorithm. By default it is the quickest that the fabric offers."""
+
+    def crowding(self, gpus: int, rails: int) -> float:
+        """How much more than an even share the busiest NIC carries, on a node with `gpus` and only `rails`.
+
+        A collective over all of a node's GPUs spreads over whatever rails there are. In an all-to-all, or
+        with a communicator for each GPU, a GPU sends through one NIC, so one that has lost its own doubles
+        up.
+        """
+        is_tied = self.per_gpu or self.collective is Collective.ALL_TO_ALL
+        return -(-gpus // rails) * rails / gpus if is_tied and gpus > rails else 1
 
 
 def ring_factor(collective: Collective, ranks: int) -> float:

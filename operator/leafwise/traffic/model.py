@@ -80,7 +80,12 @@ class TrafficModel:
         ideal = Unhindered(len(cablings), ranks, rails * links.port_rate, links.hop_seconds)
         algorithm = self._algorithm(ideal, cablings, workload)
         routed = self._route(algorithm, workers, cablings, workload)
-        busiest = max(map(max, set(routed.nic_bytes.values())))
+        gpus = max(Counter(workers).values()) * workload.ranks_per_worker
+        crowding = workload.crowding(gpus, rails) if rails < rail_count else 1
+        busiest = max(map(max, set(routed.nic_bytes.values()))) * crowding
+        best = ideal._replace(
+            node_rate=links.port_rate * (rail_count if workload.narrowed else rails / crowding)
+        )
         transfer = busiest / links.port_rate
         for name in links.can_limit.intersection(routed.uplink_bytes):
             transfer = max(
@@ -95,7 +100,7 @@ class TrafficModel:
             busiest_nic_bytes=busiest,
             latency=ideal.latency(workload.collective, algorithm),
             transfer_seconds=transfer,
-            best_seconds=ideal.seconds(workload.collective, algorithm, workload.bytes_per_step),
+            best_seconds=best.seconds(workload.collective, algorithm, workload.bytes_per_step),
         )
 
     def _cabling(self, node: str, rails: tuple[int, ...]) -> Cabling:

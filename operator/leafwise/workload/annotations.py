@@ -8,8 +8,9 @@ from leafwise.api import names
 from leafwise.api.fields import DURATION_PATTERN, MAX_GANG_SIZE, MAX_INT32
 from leafwise.api.inference import Slo
 from leafwise.api.network import MAX_RAILS, Network, Role
+from leafwise.api.partition import Separation
 from leafwise.api.reasons import Reason
-from leafwise.api.traffic import Collective, Traffic, duration_seconds
+from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.api.training import Level
 from leafwise.records.requirements import amount
 from leafwise.records.stamps import parse_use
@@ -67,6 +68,7 @@ def read_options(members: Iterable[Marks]) -> Options:
     return Options(
         stated_class=_class(classes or {"auto"}),
         network=Network(roles=roles, rails=rails),
+        separation=choice(names.SEPARATION_ANNOTATION, Separation),
         gang_size=count(names.GANG_SIZE_ANNOTATION, MAX_GANG_SIZE),
         required=choice(names.REQUIRED_ANNOTATION, Level),
         segment_size=segment_size or 1,
@@ -75,6 +77,7 @@ def read_options(members: Iterable[Marks]) -> Options:
         colocate=min(filter(None, map(str.strip, stated.get(names.COLOCATE_ANNOTATION, ()))), default=""),
         traffic=Traffic(
             collective=choice(names.COLLECTIVE_ANNOTATION, Collective),
+            communicators=choice(names.COMMUNICATORS_ANNOTATION, Communicators),
             bytes_per_step=agreed(names.BYTES_ANNOTATION, _bytes, "from 1 to 1Pi bytes, such as 28Gi"),
             compute_per_step=duration(names.COMPUTE_ANNOTATION),
         ),

@@ -9,11 +9,14 @@ from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
-from leafwise.api.traffic import Traffic
+from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.placement.demands import Gang, PendingReason, QuotaItem, Running, Service
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.pods import Pod
+from leafwise.records.requirements import amount
+from leafwise.traffic.collectives import UNSTATED_BYTES, TrainingStep
 from leafwise.workload.model import Unconfirmed
 from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
@@ -30,6 +33,20 @@ class Sender(NamedTuple):
     nodes: tuple[str, ...]
     """By rank."""
     traffic: Traffic
+
+
+def training_step(traffic: Traffic, accelerators: int, use: NetworkUse) -> TrainingStep:
+    """What a gang says of its traffic, for the model. `accelerators` are those of one worker."""
+    size = traffic.bytes_per_step
+    return TrainingStep(
+        bytes_per_step=UNSTATED_BYTES if size is None else amount("bytes", size),
+        compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
+        collective=traffic.collective or Collective.ALL_REDUCE,
+        per_gpu=traffic.communicators is Communicators.PER_GPU,
+        ranks_per_worker=max(1, accelerators),
+        rails=use.rails,
+        narrowed=use.narrowed,
+    )
 
 
 @dataclass(kw_only=True)

@@ -10,6 +10,7 @@ from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement, Toleration
 from leafwise.records.objects import digest
 from leafwise.records.requirements import full_requirements
+from leafwise.records.variables import Environment, Environments, read_environments, with_variables
 from leafwise.workload.lookups import DryRun, ExpectedPod, ReadVolume
 from leafwise.workload.model import Unconfirmed
 from leafwise.workload.surroundings import Surroundings
@@ -66,6 +67,23 @@ def _from_template(around: Surroundings, template: Json) -> ExpectedPod | None:
         return ExpectedPod(template["spec"] | {"priority": priority}, requirements)
     except BAD_INPUT:
         return None
+
+
+def expected_environments(
+    around: Surroundings, template: Json, pod: ExpectedPod, *, hooked: bool
+) -> Environments:
+    """Those of the next pod of a template. When the pod is `hooked`, it will pass the webhook, which adds the
+    variables of today's policy and not those of the day of the dry run."""
+    variables = around.cluster.variables if hooked else ()
+
+    def read() -> tuple[ExpectedPod, Environments]:
+        try:
+            return pod, read_environments(with_variables(template | {"spec": pod.spec}, variables)["spec"])
+        except BAD_INPUT:
+            return pod, (Environment(),)
+
+    # The pod is kept with the result, so that no other object can take its id.
+    return around.memo.get((Environment, id(pod), variables), read)[1]
 
 
 def within_reach(

@@ -20,12 +20,15 @@ from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import volume_claims
-from leafwise.workload.demand import SLOW_SECONDS
-from leafwise.workload.expected import expect_pod, within_reach
+from leafwise.records.variables import Environments
+from leafwise.traffic.narrowing import narrowing_cost
+from leafwise.workload.demand import SLOW_SECONDS, training_step
+from leafwise.workload.expected import expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ExpectedPod
 from leafwise.workload.model import Unconfirmed, Unplaceable
 from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
+from leafwise.workload.separation import Asked, Grant, as_granted, grant
 from leafwise.workload.surroundings import Surroundings
 
 _PREFIX = label_prefix(Role.COMPUTE)
@@ -42,11 +45,12 @@ class _Needs(NamedTuple):
     requirements: PodRequirements
     claims_devices: bool
     volume_claims: tuple[str, ...]
+    environments: Environments
 
     @classmethod
     def of(cls, pod: Pod, *, own: bool) -> "_Needs":
         claims = pod.gated.volume_claims if own and pod.gated else ()
-        return cls(pod.requirements, pod.claims_devices, claims)
+        return cls(pod.requirements, pod.claims_devices, claims, pod.environments)
 
 
 class GangSpec:
@@ -66,7 +70,7 @@ class GangSpec:
         seen, options = self._seen, self._workload.options
         joining = joining and any(rank.node for rank in self._workers)
         pod_sets = self._pod_sets(ranks, joining)
-        traffic_class, use = self.class_and_use
+        traffic_class, granted = self._traffic_class, self._grant(ranks)
         recorded = tuple(rank.recorded for rank in ranks)
         specs = [pod.spec for pod in self._expected.values()]
         colocate = options.colocate and f"{seen.ref.namespace}/{options.colocate}"
@@ -79,7 +83,10 @@ class GangSpec:
         return Gang(
             ref=seen.ref,
             traffic_class=traffic_class,
-            use=use,
+            use=granted.use,
+            every_rail=granted.every_rail,
+            narrowing_cost=self._narrowing_cost(granted, pod_sets),
+            obstacle=granted.obstacle,
             priority=max(priorities, default=0),
             created=self._workload.created,
             pod_sets=pod_sets,
@@ -110,13 +117,18 @@ class GangSpec:
         return tuple(total.items())
 
     @cached_property
-    def class_and_use(self) -> tuple[TrafficClass, NetworkUse]:
-        """They are settled at admission, but light work that grows can become bulk."""
+    def _is_settled(self) -> bool:
+        """Its class and footprint are settled at admission, but light work that grows can become bulk."""
+        seen = self._seen
+        if seen.state not in ADMITTED:
+            return False
+        return seen.recorded_class[0] is not TrafficClass.LIGHT or all(rank.recorded for rank in seen.needed)
+
+    @cached_property
+    def _traffic_class(self) -> TrafficClass:
         seen, options, rules = self._seen, self._workload.options, self._seen.cluster.rules
-        if seen.state in ADMITTED:
-            is_light = seen.recorded_class[0] is TrafficClass.LIGHT
-            if not is_light or all(rank.recorded for rank in seen.needed):
-                return seen.recorded_class
+        if self._is_settled:
+            return seen.recorded_class[0]
         traffic_class = TrafficClass.LATENCY
         if options.stated_class != "latency":
             # Ranks that have finished count too, or the last ones would come back as light work.
@@ -127,8 +139,29 @@ class GangSpec:
                 uses_claims=any(each.claims_devices for each in needs),
                 threshold=rules.spec.bulk_accelerators,
             )
+        return traffic_class
+
+    def _grant(self, ranks: Sequence[Rank]) -> Grant:
+        """The footprint of these ranks. Even a settled one is widened for pods that cannot keep to it."""
+        seen, options, traffic_class = self._seen, self._workload.options, self._traffic_class
+        all_needs = [needs for needs, _ in groupby(ranks, self._needs) if self._is_worker(needs)]
+        environments = tuple(dict.fromkeys(each for needs in all_needs for each in needs.environments))
+        if self._is_settled:
+            return as_granted(seen.cluster, seen.recorded_class[1], environments)
         stated = NetworkUse.of(options.network, traffic_class)
-        return traffic_class, rules.use(seen.ref.namespace, traffic_class, stated)
+        asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=True)
+        return grant(seen.cluster, asked, environments)
+
+    def _narrowing_cost(self, granted: Grant, pod_sets: Sequence[PodSet]) -> float:
+        if granted.every_rail is None:
+            return 0
+        workers = [pods for pods in pod_sets if not pods.auxiliary]
+        accelerators = max((pods.requirements.accelerators for pods in workers), default=0)
+        step = training_step(self._workload.options.traffic, accelerators, granted.use)
+        wiring = self._seen.cluster.state.wiring
+        return narrowing_cost(
+            wiring.compute_links, wiring.devices.rails, step, sum(pods.size for pods in workers)
+        )
 
     def _pod_sets(self, ranks: Sequence[Rank], joining: bool) -> tuple[PodSet, ...]:
         pods: list[PodSet] = []
@@ -165,7 +198,9 @@ class GangSpec:
         if template is None:
             raise Unplaceable(Reason.GANG_INCOMPLETE, f"Some pods of {self._seen.ref} do not exist.")
         pod = self._expect(template)
-        return _Needs(pod.requirements, bool(pod.spec.get("resourceClaims")), volume_claims(pod.spec))
+        environments = expected_environments(self._around, template, pod, hooked=self._seen.is_hooked)
+        claims_devices = bool(pod.spec.get("resourceClaims"))
+        return _Needs(pod.requirements, claims_devices, volume_claims(pod.spec), environments)
 
     @cached_property
     def _siblings(self) -> dict[int, Pod]:

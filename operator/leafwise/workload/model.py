@@ -9,6 +9,7 @@ from leafwise.api.base import Json
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.inference import Slo
 from leafwise.api.network import Network
+from leafwise.api.partition import Separation
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.traffic import Traffic
@@ -40,6 +41,7 @@ class Options:
     stated_class: str = "auto"
     """latency, bulk or auto."""
     network: Network = field(default_factory=Network)
+    separation: Separation | None = None
     gang_size: int | None = None
     required: Level | None = None
     segment_size: int = 1

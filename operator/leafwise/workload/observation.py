@@ -93,7 +93,13 @@ class Observation:
     def recorded_class(self) -> tuple[TrafficClass, NetworkUse]:
         assert self.placement is not None
         spec = self.placement.spec
-        return spec.traffic_class, NetworkUse.of(spec.network, spec.traffic_class)
+        use = NetworkUse.of(spec.network, spec.traffic_class)
+        return spec.traffic_class, use._replace(narrowed=bool(spec.narrowed), lane=spec.lane)
+
+    @property
+    def is_hooked(self) -> bool:
+        """Whether its next pods will pass the webhook. Those that Leafwise makes itself do not."""
+        return not self.workload.makes_pods and (self.cluster.settings.webhook or self.workload.is_what_if)
 
     @cached_property
     def active(self) -> list[Pod]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from leafwise.api import names, policy
 from leafwise.api.network import Network, Role, TrafficClass
+from leafwise.api.partition import Lane, Separation
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.selector import LabelSelector
@@ -16,6 +17,11 @@ from leafwise.records.stores import Stores
 
 LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
 _UNSTATED = Network()
+_SEPARATIONS = {each.lower(): each for each in Separation}
+
+
+def separation_of(pod: Pod) -> Separation | None:
+    return _SEPARATIONS.get(pod.annotations.get(names.SEPARATION_ANNOTATION, "").strip().lower())
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,15 @@ class Rules:
         return None
 
     def declared(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
-        """The class and network of a pod that has no stamp. Annotations that make no sense narrow nothing."""
+        """The class and network of a pod that runs with no stamp."""
+        traffic_class, stated = self.stated(pod, auto)
+        use = self.use(pod.namespace, traffic_class, stated)
+        if traffic_class is TrafficClass.LATENCY and separation_of(pod) is Separation.NONE:
+            return traffic_class, use._replace(lane=Lane.UNPROTECTED)
+        return traffic_class, use
+
+    def stated(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
+        """The class and network that a pod says it has. Annotations that make no sense narrow nothing."""
         if classifier := self.classifier(pod):
             traffic_class = TrafficClass(classifier.traffic_class)
         else:
@@ -66,14 +80,16 @@ class Rules:
             network = parse_use(",".join(words)).as_network() if pod.annotations else _UNSTATED
         except ValueError:
             network = _UNSTATED
-        return traffic_class, self.use(pod.namespace, traffic_class, NetworkUse.of(network, traffic_class))
+        return traffic_class, NetworkUse.of(network, traffic_class)
 
     def use(self, namespace: str, traffic_class: TrafficClass, stated: NetworkUse) -> NetworkUse:
         """What a workload is taken to use, given what it says it uses."""
-        selector = self.spec.narrowing.namespace_selector
-        if traffic_class is not TrafficClass.BULK or self._selects(selector, namespace):
+        if traffic_class is not TrafficClass.BULK or self.may_narrow(namespace):
             return stated
         return NetworkUse(tuple(role for role in Role if role is Role.COMPUTE or role in stated.roles))
+
+    def may_narrow(self, namespace: str) -> bool:
+        return self._selects(self.spec.narrowing.namespace_selector, namespace)
 
     def _selects(self, selector: LabelSelector | None, namespace: str) -> bool:
         found = self.stores.namespaces.get(("", namespace))

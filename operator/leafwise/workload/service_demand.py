@@ -12,10 +12,11 @@ from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.resources import PODS
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
-from leafwise.workload.expected import expect_pod, within_reach
+from leafwise.workload.expected import expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ReadObject
 from leafwise.workload.observation import Observation
-from leafwise.workload.rules import LABELLED
+from leafwise.workload.rules import LABELLED, separation_of
+from leafwise.workload.separation import Asked, Grant, grant
 from leafwise.workload.surroundings import Surroundings
 
 
@@ -36,15 +37,14 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
     variants: dict[Service, list[Pod]] = defaultdict(list)
     for pod in pods:
         if pod.gated and pod.awaits_us and not seen.cluster.is_assumed(pod):
-            traffic_class, use = seen.cluster.rules.declared(pod)
+            traffic_class, granted = _grant_for(seen, pod)
             requirements, unconfirmed = within_reach(
                 around, seen.ref, pod.requirements, pod.gated.volume_claims
             )
             demand.unconfirmed = demand.unconfirmed or unconfirmed
             if not unconfirmed:
-                variants[
-                    replace(main, requirements=requirements, traffic_class=traffic_class, use=use)
-                ].append(pod)
+                variant = replace(main, requirements=requirements, traffic_class=traffic_class)
+                variants[replace(variant, use=granted.use, obstacle=granted.obstacle)].append(pod)
     running = tuple(each.node for each in seen.allocations if each.traffic_class is main.traffic_class)
     waiting = variants.pop(main, [])
     unmade = max(replicas.wanted - len(pods), 0) if workload.is_what_if else 0
@@ -83,10 +83,10 @@ def _from_template(demand: Demand, seen: Observation, around: Surroundings, newe
     requirements, unread = within_reach(around, seen.ref, requirements, claims)
     demand.unconfirmed = demand.unconfirmed or unread
     traffic_class = LABELLED.get(options.stated_class, TrafficClass.LIGHT)
-    use = seen.cluster.rules.use(
-        seen.ref.namespace, traffic_class, NetworkUse.of(options.network, traffic_class)
-    )
-    service = _service(seen, traffic_class, use, priority, requirements)
+    environments = expected_environments(around, replicas.template, pod, hooked=seen.is_hooked) if pod else ()
+    stated = NetworkUse.of(options.network, traffic_class)
+    asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=False)
+    service = _service(seen, traffic_class, grant(seen.cluster, asked, environments), priority, requirements)
     if not requirements.requests:
         return service
     return replace(service, replicas=replicas.wanted, surge=replicas.surge, reserved=replicas.reserved)
@@ -97,23 +97,29 @@ def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: P
     demand.classifier = rules.classifier(newest)
     allocation = seen.cluster.allocation_of(newest)
     if newest.awaits_us:
-        traffic_class, use = rules.declared(newest)
+        traffic_class, granted = _grant_for(seen, newest)
     elif allocation:
-        traffic_class, use = allocation.traffic_class, allocation.use
+        traffic_class, granted = allocation.traffic_class, Grant(allocation.use)
     else:
-        traffic_class, use = TrafficClass.LIGHT, EVERY_FABRIC
+        traffic_class, granted = TrafficClass.LIGHT, Grant(EVERY_FABRIC)
     requirements = newest.requirements
     if newest.gated:
         requirements, _ = within_reach(around, seen.ref, requirements, newest.gated.volume_claims)
     elif demand.classifier and demand.classifier.reserved_replicas:
         requirements = _as_submitted(seen, around, newest)
-    return _service(seen, traffic_class, use, newest.priority, requirements)
+    return _service(seen, traffic_class, granted, newest.priority, requirements)
+
+
+def _grant_for(seen: Observation, pod: Pod) -> tuple[TrafficClass, Grant]:
+    traffic_class, stated = seen.cluster.rules.stated(pod)
+    asked = Asked(pod.namespace, traffic_class, stated, separation_of(pod), is_gang=False)
+    return traffic_class, grant(seen.cluster, asked, pod.environments)
 
 
 def _service(
     seen: Observation,
     traffic_class: TrafficClass,
-    use: NetworkUse,
+    granted: Grant,
     priority: int,
     requirements: PodRequirements,
 ) -> Service:
@@ -122,7 +128,8 @@ def _service(
     return Service(
         ref=seen.ref,
         traffic_class=traffic_class,
-        use=use,
+        use=granted.use,
+        obstacle=granted.obstacle,
         priority=priority,
         created=workload.created,
         requirements=requirements,

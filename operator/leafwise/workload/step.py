@@ -14,6 +14,7 @@ from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.fit.recheck import obstacle
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
 from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
@@ -87,7 +88,7 @@ def _without_placement(assessment: Assessment, decision: Decision, now: float) -
     allocations = seen.allocations
     if allocations:
         main = max(allocations, key=lambda each: each.traffic_class is not TrafficClass.LIGHT)
-        changes |= {"traffic_class": main.traffic_class, "network": main.use.as_network()}
+        changes |= _footprint(main.traffic_class, main.use)
     if workload.makes_pods and not (stamped and all(rank.pod and rank.pod.node for rank in seen.needed)):
         reason = {"reason": StopReason.PLACEMENT_LOST, "message": "Its Placement was deleted."}
         changes |= reason | {"state": ABORTING, "since": timestamp(now), "nodes": ()}
@@ -120,7 +121,7 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
     who = seen.ref if has_pods else f"Attempt {attempt}"
     where = f"{counted(len(set(decision.start)), 'node')} ({listed(dict.fromkeys(decision.start))})"
     return Step(
-        save=changed(seen, now, **_as_decided(assessment, decision.start), **admission),
+        save=changed(seen, now, **_as_decided(assessment, decision, decision.start), **admission),
         events=[Event("Admitted", f"{who} is {gang.traffic_class.lower()} work, and gets {where}.")],
     )
 
@@ -174,13 +175,14 @@ def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
     gang, nodes = assessment.demand.gang, decision.start or decision.nominated
     is_ranked = seen.needed and seen.workload.is_ranked
     # A replacement with nowhere to go leaves its rank's last node on record.
-    record = _as_decided(assessment, nodes) if nodes else _as_it_runs(seen) if is_ranked else {}
+    record = _as_decided(assessment, decision, nodes) if nodes else _as_it_runs(seen) if is_ranked else {}
     spec = changed(seen, now, **record)
     if spec != placement.spec:
         return Step(save=spec)
     result = replace_stuck(seen, now)
     actions = list(result.actions)
     if gang and decision.start:
+        gang = gang.granted(decision.footprint)
         allocations = gang.allocations(decision.start, ends_at=ends_at + seen.workload.options.grace_seconds)
         joining = zip(assessment.demand.ranks, allocations, strict=True)
         actions += (Ungate(rank.pod, allocation) for rank, allocation in joining if rank.pod)
@@ -238,7 +240,7 @@ def _keep_nomination(assessment: Assessment, decision: Decision, now: float) -> 
     if assessment.demand.gang is None or decision.nominated is None:
         return Step()
     seen = assessment.seen
-    spec = changed(seen, now, **_as_decided(assessment, decision.nominated))
+    spec = changed(seen, now, **_as_decided(assessment, decision, decision.nominated))
     return Step() if seen.placement and spec == seen.placement.spec else Step(save=spec)
 
 
@@ -255,17 +257,28 @@ def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:
     )
 
 
-def _as_decided(assessment: Assessment, nodes: Sequence[str]) -> dict[str, Any]:
+def _as_decided(assessment: Assessment, decision: Decision, nodes: Sequence[str]) -> dict[str, Any]:
     """The Placement's fields once the ranks that asked have these nodes."""
     seen, gang = assessment.seen, assessment.demand.gang
     assert gang is not None
     chosen = {rank.number: node for rank, node in zip(assessment.demand.ranks, nodes, strict=False)}
     kept = _as_it_runs(seen)["nodes"] if seen.state is BOUND else ("",) * len(seen.ranks)
+    # A running gang keeps its footprint, even where a pod that joins it needs a wider one.
+    is_settled = seen.state is BOUND and seen.recorded_class[0] is gang.traffic_class
     return {
-        "traffic_class": gang.traffic_class,
-        "network": gang.use.as_network(),
+        **({} if is_settled else _footprint(gang.traffic_class, decision.footprint or gang.use)),
         "size": len(seen.ranks),
         "nodes": tuple(chosen.get(rank, node) for rank, node in enumerate(kept)) if nodes else (),
+    }
+
+
+def _footprint(traffic_class: TrafficClass, use: NetworkUse) -> dict[str, Any]:
+    narrowed = use.narrowed or None
+    return {
+        "traffic_class": traffic_class,
+        "network": use.as_network(),
+        "narrowed": narrowed,
+        "lane": use.lane,
     }
 
 

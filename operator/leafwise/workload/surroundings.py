@@ -10,6 +10,7 @@ from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.objects import Key, Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
+from leafwise.records.variables import Variable
 from leafwise.workload.limits import Limits
 from leafwise.workload.lookups import Lookups
 from leafwise.workload.rules import Rules
@@ -29,6 +30,10 @@ class ClusterView(Protocol):
     @property
     def may_share(self) -> bool:
         """Whether a gang that was planned onto a shared leaf may still be ungated there."""
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The network variables that new pods get."""
 
     def get(self, resource: Resource, key: Key) -> Object | None:
         """An object of a kind that is watched and kept whole."""

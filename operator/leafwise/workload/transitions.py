@@ -16,6 +16,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.placement.demands import Eviction
 from leafwise.placement.pending.reasons import clipped
+from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
 from leafwise.workload.actions import Action, Request
 from leafwise.workload.observation import Observation
@@ -43,6 +44,8 @@ class Decision(NamedTuple):
     nominated: tuple[str, ...] | None = None
     """The nodes to keep for it, where they differ from those that it has on record."""
     eviction: Eviction | None = None
+    footprint: NetworkUse | None = None
+    """What goes with `start` or `nominated`, for a gang that could have had either every rail or fewer."""
     replicas: Mapping[str, tuple[str, ...]] = {}
     """For each template of a service, the nodes of the replicas that can start."""
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.pending.reasons import counted, listed
+from leafwise.api.partition import Lane, Separation
+from leafwise.placement.pending.reasons import counted, listed, rails_in_words
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Reach
-from leafwise.placement.topology.sharing import Shared, who_shares
+from leafwise.placement.topology.sharing import Shared, who_is_kept_apart, who_shares
 from leafwise.workload.conditions import Condition
 
 ISOLATED = "Isolated"
@@ -17,12 +18,19 @@ class Isolation:
     def __init__(self, cluster_state: ClusterState) -> None:
         self._cluster_state = cluster_state
         self.shared: dict[str, Shared] = {}
+        self.apart: dict[str, Separation] = {}
+        """The workloads that only a rail or a lane keeps from the other class."""
 
     def refresh(self) -> set[str]:
-        """Returns the workloads for which sharing has changed."""
+        """Returns the workloads for which sharing, or what prevents it, has changed."""
         snapshot = self._cluster_state.snapshot()
         before, self.shared = self.shared, snapshot.remember(who_shares, lambda: who_shares(snapshot))
-        return {ref for ref, _ in before.items() ^ self.shared.items()}
+        was_apart = self.apart
+        self.apart = snapshot.remember(who_is_kept_apart, lambda: who_is_kept_apart(snapshot))
+        return {
+            ref
+            for ref, _ in (*(before.items() ^ self.shared.items()), *(was_apart.items() ^ self.apart.items()))
+        }
 
     def _reaches(self, allocations: Sequence[Allocation]) -> dict[str, Reach]:
         """By node."""
@@ -48,6 +56,10 @@ class Isolation:
         classed = [
             allocation for allocation in allocations if allocation.traffic_class is not TrafficClass.LIGHT
         ]
+        if classed and all(each.use.lane is Lane.UNPROTECTED for each in classed):
+            return Condition(
+                ISOLATED, True, "NoneRequired", "Its separation is None, so it may share any leaf."
+            )
         reaches = self._reaches(classed or allocations)
         if unknown := sorted(node for node, reach in reaches.items() if reach.gap):
             where = f"{counted(len(unknown), 'node')} {reaches[unknown[0]].gap} ({listed(unknown)})"
@@ -59,5 +71,14 @@ class Isolation:
             footprint |= reach.footprint
         fabrics = sorted({leaf.fabric for leaf in wiring.leaves(footprint)})
         other = "a latency" if classed[0].traffic_class is TrafficClass.BULK else "a bulk"
-        on = f"fabric{'s' * (len(fabrics) > 1)} {listed(fabrics)}"
-        return Condition(ISOLATED, True, "NoSharedLeaf", f"No leaf is shared with {other} pod, on {on}.")
+        on = f"on fabric{'s' * (len(fabrics) > 1)} {listed(fabrics)}"
+        if self.apart.get(ref) is Separation.LANE:
+            text = (
+                f"It shares leaves with {other} pod, {on}. The lanes of the PlacementPolicy keep them apart."
+            )
+            return Condition(ISOLATED, True, "ByLane", text)
+        if self.apart.get(ref) is Separation.RAIL:
+            rails = sorted({rail for each in classed for rail in each.use.rails})
+            text = f"It keeps to {rails_in_words(rails)}, and so shares no leaf with {other} pod, {on}."
+            return Condition(ISOLATED, True, "ByRail", text)
+        return Condition(ISOLATED, True, "NoSharedLeaf", f"No leaf is shared with {other} pod, {on}.")

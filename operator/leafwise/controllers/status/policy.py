@@ -68,7 +68,7 @@ class PolicyStatus:
         elif closed:
             conditions.append(Condition("Drained", True, "Empty", "Nothing runs on the closed leaves."))
         shared, sharing = (
-            shared_leaves(snapshot).bit_count(),
+            len(snapshot.wiring.leaves(shared_leaves(snapshot))),
             _sharers(snapshot, self._isolation.shared),
         )
         if sharing:

@@ -6,11 +6,12 @@ from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.partition import Lane
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
 from leafwise.placement.snapshot.cells import Offer, probe
 from leafwise.placement.snapshot.snapshot import Snapshot
-from leafwise.placement.snapshot.wiring import EVERY_FABRIC, Footprint, NetworkUse
+from leafwise.placement.snapshot.wiring import Footprint, NetworkUse
 
 ALL_LEAVES: Footprint = -1
 
@@ -72,4 +73,5 @@ def _once_gone(node_filter: NodeFilter, kinds: Kinds) -> NodeFilter:
 
 def needs_wiring(traffic_class: TrafficClass, use: NetworkUse) -> bool:
     """Whether such pods may run only on nodes with known cabling."""
-    return traffic_class is not TrafficClass.LIGHT or use != EVERY_FABRIC
+    is_kept_apart = traffic_class is not TrafficClass.LIGHT and use.lane is not Lane.UNPROTECTED
+    return is_kept_apart or bool(use.roles or use.rails)

@@ -1,24 +1,48 @@
 """Hints for pending messages: causes that a count of nodes does not show."""
 
+from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, PendingReason
+from leafwise.placement.demands import Demand, Gang, PendingReason
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import hinted, listed
 from leafwise.placement.preemption.victims import within_budgets, without_gangs
 from leafwise.placement.snapshot.allocations import PASSING, TERMINATING
+from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.gangs import fits
+
+_FENCED = (Reason.ISOLATION_CONFLICT, Reason.ROOM_RESERVED)
 
 
 def with_hints(
     cycle: CycleState, gang: Gang, node_filter: NodeFilter, pending: PendingReason
 ) -> PendingReason:
-    """The pending reason, with a sentence added if a rollout's surge or a PodDisruptionBudget blocks the
-    gang.
+    """The pending reason, with a sentence added if a footprint that could be narrower, a rollout's surge or a
+    PodDisruptionBudget blocks the gang.
     """
-    for hint in filter(None, (_surge(cycle, pending), _budgets(cycle, gang, node_filter))):
+    footprint = own_obstacle(cycle.snapshot, gang, node_filter) or _obstacle_of_service(cycle, gang, pending)
+    for hint in filter(None, (footprint, _surge(cycle, pending), _budgets(cycle, gang, node_filter))):
         pending = hinted(pending, hint)
     return pending
+
+
+def own_obstacle(snapshot: Snapshot, demand: Demand, node_filter: NodeFilter) -> str:
+    """A sentence on what keeps the workload's pods from their rails or lane, if that costs it nodes."""
+    if demand.obstacle is None:
+        return ""
+    if node_filter._replace(use=demand.obstacle.use).capacity(snapshot) <= node_filter.capacity(snapshot):
+        return ""
+    other = "inference" if demand.traffic_class is TrafficClass.BULK else "bulk training"
+    return f"It cannot run beside {other}, because {demand.obstacle.text}."
+
+
+def _obstacle_of_service(cycle: CycleState, gang: Gang, pending: PendingReason) -> str:
+    if gang.traffic_class is not TrafficClass.BULK or not pending.shortage or pending.reason not in _FENCED:
+        return ""
+    for service in cycle.inputs.services:
+        if service.obstacle and service.ref in pending.shortage.tally.in_the_way:
+            return f"{service.ref} closes its whole leaf group, because {service.obstacle.text}."
+    return ""
 
 
 def _surge(cycle: CycleState, pending: PendingReason) -> str:

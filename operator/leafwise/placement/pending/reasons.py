@@ -1,7 +1,7 @@
 """Pending reasons: a CamelCase reason, and a message that counts nodes by cause and names the blockers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,6 +53,10 @@ def listed(names: Iterable[str], most: int = 3) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def rails_in_words(rails: Sequence[int]) -> str:
+    return f"rail{'s' * (len(rails) > 1)} {listed(map(str, rails), 8)}"
 
 
 def clipped(text: str, ending: str = "") -> str:

@@ -10,11 +10,12 @@ from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, why_not_yet
 from leafwise.placement.queue.hold import Hold
 from leafwise.placement.queue.quota import quota_shortfall
-from leafwise.placement.snapshot.allocations import NOMINATED, TERMINATING
+from leafwise.placement.snapshot.allocations import NOMINATED, TERMINATING, Kinds
 from leafwise.placement.topology.budget import place_within_budget
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang
 from leafwise.placement.topology.group_limit import groups_to_serve_on
 from leafwise.placement.topology.preferences import preferences
+from leafwise.placement.topology.rails import rails_on, with_every_rail
 from leafwise.placement.topology.repair import place_as_before
 from leafwise.placement.topology.sharing import least_sharing
 
@@ -89,6 +90,7 @@ class Admission:
     def nominate(self, gang: Gang, nodes: Nodes) -> None:
         """Sets these nodes and its quota aside for a gang that cannot start yet."""
         cycle = self.cycle
+        gang = self._settle_rails(gang, nodes, TERMINATING)
         cycle.result.nominations[gang.ref] = nodes
         cycle.allocate(partial(gang.allocations, nodes, NOMINATED))
         if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self._quota_left)):
@@ -101,12 +103,21 @@ class Admission:
         if not gang.ready:
             self.nominate(gang, nodes)
             return
+        gang = self._settle_rails(gang, nodes)
         self.cycle.result.starts[gang.ref] = nodes
         self.cycle.allocate(partial(gang.allocations, nodes, ends_at=self.cycle.now + gang.longest_run))
         self._quota_left.subtract(dict(gang.charges))
 
+    def _settle_rails(self, gang: Gang, nodes: Nodes, ignoring: Kinds = 0) -> Gang:
+        if gang.every_rail is None:
+            return gang
+        gang = gang.granted(rails_on(self.cycle, gang, nodes, ignoring))
+        self.cycle.result.footprints[gang.ref] = gang.use
+        return gang
+
     def _place_or_share(self, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
-        nodes = self._place(gang, node_filter)
+        whole = with_every_rail(self.cycle.snapshot, gang, node_filter)
+        nodes = (whole and self._place(gang.granted(whole.use), whole)) or self._place(gang, node_filter)
         if nodes or gang.traffic_class is TrafficClass.LIGHT:
             return nodes
         if not self.cycle.policy.may_share:

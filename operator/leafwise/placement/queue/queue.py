@@ -10,6 +10,7 @@ from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
 from leafwise.placement.preemption.preempt import preempt
 from leafwise.placement.queue.admission import Admission
+from leafwise.placement.queue.rail_wait import await_every_rail
 from leafwise.placement.queue.start_estimate import soonest_for_gang
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING
 from leafwise.placement.topology.gangs import fits, layout_of
@@ -38,6 +39,8 @@ class Queue:
         if self._is_hopeless(gang) or admission.is_blocked(gang):
             return
         node_filter = admission.node_filter(gang)
+        if not self._waiting and await_every_rail(cycle, gang, node_filter):
+            return
         if admission.start_or_nominate(gang, node_filter):
             return
         if not (
@@ -63,7 +66,7 @@ class Queue:
         if holds:
             admission.hold.take(gang, loosest, backfilled)
         elif is_first:
-            cycle.result.wake_at = holds_from
+            cycle.result.wake_at = min(cycle.result.wake_at, holds_from)
 
     def estimate_starts(self) -> None:
         """Estimates start times for the first gangs, until a job without a runtime limit is in the way."""

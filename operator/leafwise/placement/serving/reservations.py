@@ -18,7 +18,8 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Eviction, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
-from leafwise.placement.pending.reasons import counted, why_not_yet, why_replicas_wait
+from leafwise.placement.pending.hints import own_obstacle
+from leafwise.placement.pending.reasons import counted, hinted, why_not_yet, why_replicas_wait
 from leafwise.placement.preemption.victims import (
     choose_victims,
     fewest_and_youngest,
@@ -171,7 +172,9 @@ class _Growth:
         if not waiting:
             plan.pending.pop(ref, None)
         elif self.cycle.explain:
-            plan.pending[ref] = why_replicas_wait(snapshot, self.service, node_filter, waiting)
+            pending = why_replicas_wait(snapshot, self.service, node_filter, waiting)
+            hint = own_obstacle(snapshot, self.service, node_filter)
+            plan.pending[ref] = hinted(pending, hint) if hint else pending
 
     def idle_capacity(self) -> dict[str, float] | None:
         """The unused capacity of each leaf group, so that the reservation can go to the least idle one.

@@ -7,6 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.partition import Lane, Separation
 from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
@@ -44,6 +45,26 @@ def who_shares(snapshot: Snapshot) -> dict[str, Shared]:
     }
 
 
+def who_is_kept_apart(snapshot: Snapshot) -> dict[str, Separation]:
+    """The workloads that have the other class beside them in a leaf group, and what lies between the two."""
+    switches, apart = snapshot.wiring.in_any_lane, {}
+    users = {
+        each: [user for user in snapshot.users(each, PRESENT) if user[0].lane is not Lane.UNPROTECTED]
+        for each in OPPOSITE
+    }
+    for traffic_class, other in OPPOSITE.items():
+        theirs = {reach for reach, _ in users[other]}
+        leaves = switches(reduce(or_, [reach.footprint for reach in theirs], 0))
+        groups = {reach.group for reach in theirs}
+        split = {reach.group for reach in theirs if reach.narrowed}
+        for reach, ref in users[traffic_class]:
+            if reach.lane and switches(reach.footprint) & leaves:
+                apart[ref] = Separation.LANE
+            elif reach.group in (groups if reach.narrowed else split):
+                apart.setdefault(ref, Separation.RAIL)
+    return apart
+
+
 def least_sharing(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> NodeFilter | None:
     """A node filter that fits the gang with the fewest newly shared leaves, or None.
 
@@ -64,7 +85,8 @@ def least_sharing(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> No
 
     def cost(chosen: Sequence[Footprint]) -> tuple[int, int]:
         leaves = reduce(or_, chosen)
-        return ((leaves & in_use).bit_count(), leaves.bit_count())
+        switches = snapshot.wiring.in_any_lane
+        return (switches(leaves & in_use).bit_count(), switches(leaves).bit_count())
 
     if fits(snapshot, gang, sharing(())):
         return sharing(())

@@ -1,0 +1,148 @@
+"""Between a pod's network variables and its footprint, in both directions.
+
+`variable_values` fills the variables in for the footprint that a pod was granted. `real_use` gives the
+footprint that a pod would really have, since a variable that the user sets always wins.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from leafwise.api import names
+from leafwise.api.network import Role, TrafficClass
+from leafwise.api.partition import Lane, LaneMarks, Lanes, Partition
+from leafwise.fabric.devices import Devices, device_kind
+from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
+from leafwise.records.variables import VARIABLES, Environment, Environments, Variable
+
+
+class RealUse(NamedTuple):
+    use: NetworkUse
+    obstacle: str = ""
+    """Why it is wider than the one that was wanted, as a clause with its fix."""
+
+
+def variable_values(allocation: Allocation, wiring: Wiring, partition: Partition) -> dict[Variable, str]:
+    """The values for a pod with this allocation. A light pod gets the bulk marks."""
+    values: dict[Variable, str] = {}
+    graph, use = wiring.compute_graph(allocation.node), allocation.use
+    if graph and use.sends_on(Role.COMPUTE) and (partition.is_set or use.narrowed):
+        attachment, kind = graph.find(allocation.node), device_kind(graph)
+        assert attachment is not None
+        ports = enumerate(zip(attachment.devices, attachment.leaves, strict=True))
+        devices = [name for rail, (name, leaf) in ports if leaf and (rail in use.rails or not use.rails)]
+        if kind and devices:
+            values |= {each: each.spell(devices, kind) for each in VARIABLES if each.takes(kind)}
+    if partition.lanes:
+        is_latency = allocation.traffic_class is TrafficClass.LATENCY
+        marks = partition.lanes.latency if is_latency else partition.lanes.bulk
+        values |= {each: str(each.mark(marks)) for each in VARIABLES if each.mark(marks) is not None}
+    return values
+
+
+@lru_cache(maxsize=1024)
+def real_use(
+    wanted: NetworkUse, environments: Environments, partition: Partition, devices: Devices
+) -> RealUse:
+    """What pods with these environments would use, if they were granted `wanted`.
+
+    Without a partition, the rails that a workload states are taken on trust.
+    """
+    use, obstacles = wanted, []
+    if wanted.rails and (wanted.narrowed or partition.is_set):
+        rails = set(wanted.rails)
+        for reached, obstacle in _rails_reached(environments, devices):
+            if not reached <= rails:
+                rails |= reached
+                obstacles.append(obstacle)
+        if obstacles:
+            is_all = rails >= set(range(devices.rails))
+            use = (
+                use._replace(rails=(), narrowed=False) if is_all else use._replace(rails=tuple(sorted(rails)))
+            )
+    if wanted.lane in (Lane.BULK, Lane.LATENCY):
+        unmarked = next(_why_unmarked(environments, _marks(partition.lanes, wanted.lane)), None)
+        if unmarked is not None:
+            use = use._replace(lane=None)
+            obstacles.append(unmarked)
+    return RealUse(use, next(filter(None, obstacles), ""))
+
+
+def keeps_lane(
+    lane: Lane, environments: Environments, annotations: Mapping[str, str], lanes: Lanes | None
+) -> bool:
+    """Whether a running pod's marks are still those of its lane. The policy may have been edited since."""
+    if lane is Lane.UNPROTECTED:
+        return True
+    marks = _marks(lanes, lane)
+    given = {variable for each in environments for variable in each.given}
+    return next(_why_unmarked(environments, marks), None) is None and all(
+        annotations.get(variable.annotation) == str(variable.mark(marks))
+        for variable in given
+        if marks and variable.mark(marks) is not None
+    )
+
+
+def _marks(lanes: Lanes | None, lane: Lane) -> LaneMarks | None:
+    if lanes is None:
+        return None
+    return lanes.latency if lane is Lane.LATENCY else lanes.bulk
+
+
+def _rails_reached(environments: Environments, devices: Devices) -> Iterator[tuple[set[int], str]]:
+    """The rails that the containers reach whatever they are granted, each set with its cause.
+
+    NCCL's variable must be there. A user who has set that, and no other library's, is taken to use only NCCL.
+    """
+    every_rail = set(range(devices.rails))
+    if devices.problem:
+        yield every_rail, devices.problem
+    selecting = [each for each in VARIABLES if any(map(each.takes, devices.kinds))]
+    for environment in environments:
+        own = dict(environment.own)
+        for variable in selecting:
+            value = own.get(variable)
+            if value is not None:
+                ports = (port for naming in devices.namings for port in enumerate(naming))
+                rails = {rail for rail, name in ports if name and variable.matches(value, name)}
+                # A list that matches nothing names devices that the Fabric does not know, such as renamed
+                # ones.
+                yield rails or every_rail, _set_by_user(variable)
+            elif variable in own:
+                yield every_rail, _set_by_user(variable)
+            elif variable not in environment.given and (variable.is_nccl or environment.config_map):
+                yield every_rail, _not_given(variable, environment)
+
+
+def _why_unmarked(environments: Environments, marks: LaneMarks | None) -> Iterator[str]:
+    if marks is None:
+        yield ""
+        return
+    for environment in environments:
+        own = dict(environment.own)
+        for variable in VARIABLES:
+            mark = variable.mark(marks)
+            if mark is None or variable in environment.given:
+                continue
+            if variable in own and (own[variable] or "").strip() != str(mark):
+                yield _set_by_user(variable)
+            elif variable not in own and (variable.is_nccl or environment.config_map):
+                yield _not_given(variable, environment)
+
+
+def _set_by_user(variable: Variable) -> str:
+    return f"its pods set {variable.name} themselves: remove it from the template, and Leafwise will set it"
+
+
+def _not_given(variable: Variable, environment: Environment) -> str:
+    if environment.config_map:
+        return (
+            f"its pods take variables from ConfigMap {environment.config_map}, which may set "
+            f'{variable.name}: annotate the template {names.OVERRIDE_ANNOTATION}: "true", and Leafwise '
+            "will overrule that"
+        )
+    return (
+        f"its pods lack {variable.name}, as they were made before the partition or without Leafwise's "
+        "webhook: have them made again, with the webhook on"
+    )

@@ -1,0 +1,81 @@
+"""The footprint that a workload is granted, by the policy's partition and the separation that it accepts."""
+
+from typing import NamedTuple
+
+from leafwise.api.network import Role, TrafficClass
+from leafwise.api.partition import Lane, Partition, Separation
+from leafwise.placement.demands import Obstacle
+from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.environment import real_use
+from leafwise.records.variables import Environments
+from leafwise.workload.surroundings import ClusterView
+
+_ACCEPTS_A_LANE = (None, Separation.LANE)
+
+
+class Asked(NamedTuple):
+    """What a workload says of its traffic."""
+
+    namespace: str
+    traffic_class: TrafficClass
+    stated: NetworkUse
+    separation: Separation | None
+    is_gang: bool
+
+
+class Grant(NamedTuple):
+    use: NetworkUse
+    """The least that it can do with."""
+    every_rail: NetworkUse | None = None
+    """What a bulk gang gets instead, wherever giving up rails is not needed."""
+    obstacle: Obstacle | None = None
+
+
+def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:
+    """The footprint of a workload that is not admitted yet, whose pods have these environments."""
+    partition, devices = cluster.rules.spec.partition, cluster.state.wiring.devices
+    stated = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
+    if asked.traffic_class is TrafficClass.LATENCY and asked.separation is Separation.NONE:
+        return Grant(stated._replace(lane=Lane.UNPROTECTED))
+    if asked.traffic_class is TrafficClass.LIGHT or not (partition.is_set and stated.sends_on(Role.COMPUTE)):
+        return Grant(stated)
+    whole = stated._replace(lane=_lane(asked, partition))
+    rails = () if asked.stated.rails else _rails(asked, partition, devices.rails)
+    is_bulk = asked.traffic_class is TrafficClass.BULK
+    if rails and is_bulk and not cluster.rules.may_narrow(asked.namespace):
+        text = (
+            "the PlacementPolicy's narrowing.namespaceSelector leaves its namespace out: ask an administrator"
+        )
+        return Grant(
+            as_granted(cluster, whole, environments).use, None, Obstacle(text, whole.narrowed_to(rails))
+        )
+    least = as_granted(cluster, whole.narrowed_to(rails) if rails else whole, environments)
+    if is_bulk and least.use.narrowed:
+        return least._replace(every_rail=least.use._replace(rails=(), narrowed=False))
+    return least
+
+
+def as_granted(cluster: ClusterView, use: NetworkUse, environments: Environments) -> Grant:
+    """The footprint that pods with these environments really have, when they are granted `use`."""
+    real = real_use(use, environments, cluster.rules.spec.partition, cluster.state.wiring.devices)
+    return Grant(real.use, None, Obstacle(real.obstacle, use) if real.obstacle else None)
+
+
+def _lane(asked: Asked, partition: Partition) -> Lane | None:
+    if not partition.lanes:
+        return None
+    if asked.traffic_class is TrafficClass.BULK:
+        return Lane.BULK
+    return Lane.LATENCY if asked.separation in _ACCEPTS_A_LANE else None
+
+
+def _rails(asked: Asked, partition: Partition, rail_count: int) -> tuple[int, ...]:
+    """The rails that it can keep to. Empty if it is not narrowed."""
+    latency, bulk = partition.split(rail_count)
+    if asked.traffic_class is TrafficClass.BULK:
+        return bulk
+    # A latency gang talks across nodes, so it gives up bandwidth only if it says so.
+    accepts = asked.separation is Separation.RAIL or (
+        not asked.is_gang and asked.separation in _ACCEPTS_A_LANE
+    )
+    return latency if accepts else ()

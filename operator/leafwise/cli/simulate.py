@@ -4,6 +4,7 @@ import gc
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,11 +13,14 @@ import click
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import Transport
+from leafwise.api.network import Role
+from leafwise.api.policy import PlacementPolicySpec
 from leafwise.cli.parameters import Number
+from leafwise.cli.policy_file import load_policy
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.load import load_fabric
+from leafwise.fabric.devices import compute_devices
 from leafwise.fabric.graph import build_graph
-from leafwise.placement.demands import Policy
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.policies import NAMES, Setting, replay
@@ -24,6 +28,7 @@ from leafwise.simulation.report import as_table, report
 from leafwise.simulation.scores import Scores, score
 from leafwise.simulation.traces import read_trace
 from leafwise.simulation.workload import MOST_DAYS, Job, Mix, Workload, from_trace, reference
+from leafwise.workload.rules import planner_policy
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 # The years 2009 to 2036, as a spreadsheet numbers them.
@@ -62,8 +67,9 @@ def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path 
          help="The share of jobs that are, unless the trace says.")  # fmt: skip
 @_option("--serving", type=Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
          help="The share of the GPUs that serving wants.")  # fmt: skip
-@_option("--headroom-percent", type=click.IntRange(0, 100), default=Policy.headroom_percent,
-         help="As the PlacementPolicy's latency.headroomPercent.")  # fmt: skip
+@_option("--placement-policy", type=Path, metavar="FILE", help="Run leafwise under this PlacementPolicy.")
+@_option("--headroom-percent", type=click.IntRange(0, 100),
+         help="Overrules the PlacementPolicy's latency.headroomPercent, whose default is 5.")  # fmt: skip
 @_option("--gpus-per-node", type=click.IntRange(1, 128), default=8, help="Every node has this many.")
 @_option("--transport", type=click.Choice([each.value for each in Transport], case_sensitive=False),
          help="Replay on this transport instead.")  # fmt: skip
@@ -82,7 +88,8 @@ def command(
     days: float | None,
     preemptible: float,
     serving: tuple[float, float],
-    headroom_percent: int,
+    placement_policy: Path | None,
+    headroom_percent: int | None,
     gpus_per_node: int,
     transport: str | None,
     oversubscription: float | None,
@@ -101,6 +108,10 @@ def command(
     if trace and days:
         raise click.UsageError("--days is for the reference workload: a trace is replayed whole")
     mix = Mix(load=load, days=days or Mix.days, preemptible=preemptible, serving=serving)
+    spec = load_policy(placement_policy) if placement_policy else PlacementPolicySpec()
+    policy = planner_policy(spec)
+    if headroom_percent is not None:
+        policy = replace(policy, headroom_percent=headroom_percent)
     try:
         cluster = Cluster(build_graph(*load_fabric(fabric)), gpus_per_node)
         if left_out := len(cluster.graph.attachments) - cluster.size:
@@ -109,9 +120,11 @@ def command(
         workloads = {seed: make(cluster, mix, seed) for seed in seeds}
     except (DiscoveryError, SimulationError) as error:
         raise click.ClickException(str(error)) from None
+    _check_policy(spec, cluster)
     setting = Setting(
         cluster=cluster,
-        policy=Policy(headroom_percent=headroom_percent),
+        policy=policy,
+        partition=spec.partition,
         transport=Transport(transport) if transport else None,
         oversubscription=oversubscription,
     )
@@ -125,6 +138,22 @@ def command(
 
 def _warn(text: str) -> None:
     click.echo(f"Warning: {text}", err=True)
+
+
+def _check_policy(spec: PlacementPolicySpec, cluster: Cluster) -> None:
+    rails, devices = (
+        spec.partition.latency_rails,
+        compute_devices([replace(cluster.graph, role=Role.COMPUTE)]),
+    )
+    if rails and (max(rails) >= devices.rails or not spec.partition.split(devices.rails)[0]):
+        raise click.ClickException(
+            f"spec.partition.latencyRails must be some, but not all, of the fabric's {devices.rails} rails, "
+            "counted from 0"
+        )
+    if rails and devices.problem:
+        _warn(f"on a cluster the rails could not be split, because {devices.problem}")
+    if spec.isolation == "Budgeted":
+        _warn("Budgeted is simulated as Strict, which it is without measurements")
 
 
 def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:

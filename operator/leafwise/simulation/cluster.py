@@ -2,11 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 
 NodeSet = int
+Rails = tuple[int, ...]
+"""Empty means all."""
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
@@ -39,17 +43,11 @@ class Cluster:
         self.everything: NodeSet = (1 << len(hosts)) - 1
         self.groups, self.group_of = _partition([each.group for each in hosts])
         self.spines, self.spine_of = _partition([each.spine for each in hosts])
-        on_leaf: dict[str, NodeSet] = defaultdict(int)
-        for node, each in enumerate(hosts):
-            for leaf in filter(None, each.leaves):
-                on_leaf[leaf] |= 1 << node
-        self.neighbours: list[NodeSet] = [0] * len(hosts)
+        self._cablings, cabling_of = _partition([each.leaves for each in hosts])
+        self._leaves = list(dict(zip(cabling_of, (each.leaves for each in hosts), strict=True)).values())
+        self._around: dict[tuple[Rails, Rails], list[NodeSet]] = {}
+        self.neighbours = [self._neighbours((), ())[cabling] for cabling in cabling_of]
         """For each node, those with which it shares a leaf, itself included."""
-        for node, each in enumerate(hosts):
-            for leaf in filter(None, each.leaves):
-                self.neighbours[node] |= on_leaf[leaf]
-        self._cablings, cabling_of = _partition(self.neighbours)
-        self._around = dict(zip(cabling_of, self.neighbours, strict=True)).values()
 
     @property
     def size(self) -> int:
@@ -59,13 +57,30 @@ class Cluster:
     def gpus(self) -> int:
         return self.size * self.gpus_per_node
 
-    def around(self, nodes: NodeSet) -> NodeSet:
-        """The nodes that share a leaf with any of these."""
+    def around(self, nodes: NodeSet, rails: Rails = (), their_rails: Rails = ()) -> NodeSet:
+        """The nodes that share a leaf with any of these, when each side keeps to its rails."""
         found = 0
-        for alike, neighbours in zip(self._cablings, self._around, strict=True):
+        for alike, neighbours in zip(self._cablings, self._neighbours(rails, their_rails), strict=True):
             if alike & nodes:
                 found |= neighbours
         return found
+
+    def _neighbours(self, rails: Rails, their_rails: Rails) -> list[NodeSet]:
+        """For each way in which nodes are cabled."""
+        if (rails, their_rails) not in self._around:
+            on_leaf: dict[str, NodeSet] = defaultdict(int)
+            for alike, leaves in zip(self._cablings, self._leaves, strict=True):
+                for leaf in _on_rails(leaves, their_rails):
+                    on_leaf[leaf] |= alike
+            self._around[rails, their_rails] = [
+                reduce(or_, (on_leaf[leaf] for leaf in _on_rails(leaves, rails)), 0)
+                for leaves in self._leaves
+            ]
+        return self._around[rails, their_rails]
+
+
+def _on_rails(leaves: Sequence[str], rails: Rails) -> list[str]:
+    return [leaf for rail, leaf in enumerate(leaves) if leaf and (rail in rails or not rails)]
 
 
 def _partition(keys: Sequence[object]) -> tuple[list[NodeSet], list[int]]:

@@ -2,13 +2,14 @@
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from leafwise.simulation.cluster import Cluster, NodeSet, node_set
+from leafwise.simulation.cluster import Cluster, NodeSet, Rails, node_set
 from leafwise.simulation.pace import Pace
-from leafwise.simulation.scheduler import Decision, Scheduler, Task, TaskKind
+from leafwise.simulation.scheduler import Decision, Scheduler, Sharing, Task, TaskKind
 from leafwise.simulation.workload import SCALE_SECONDS, Job, Workload, pods_of
 
 EVICTION_SECONDS = 30
@@ -34,6 +35,7 @@ class JobHistory:
     finished: float | None = None
     evictions: int = 0
     leaf_groups: int = 0
+    rails: Rails = ()
 
 
 @dataclass
@@ -45,13 +47,22 @@ class Outcome:
     wanted_replica_seconds: float = 0
     served_replica_seconds: float = 0
     exposed_replica_seconds: float = 0
+    lane_shared_replica_seconds: float = 0
 
 
 class Engine:
     """Runs one workload under one scheduler, in simulated time."""
 
-    def __init__(self, cluster: Cluster, workload: Workload, scheduler: Scheduler, pace: Pace) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        workload: Workload,
+        scheduler: Scheduler,
+        pace: Pace,
+        sharing: Sharing | None = None,
+    ) -> None:
         self._cluster, self._workload, self._scheduler, self._pace = cluster, workload, scheduler, pace
+        self._sharing = sharing or Sharing()
         self._outcome = Outcome()
         self._now = 0.0
         self._events: list[tuple[float, int, int]] = []
@@ -60,8 +71,9 @@ class Engine:
         self._busy = 0
         self._wanted = 0
         self._serving: NodeSet = 0
-        self._bulk: NodeSet = 0
-        self._exposed = 0
+        self._bulk: dict[Rails, NodeSet] = defaultdict(int)
+        self._beside_bulk = 0
+        """How many replicas share a leaf with a bulk job."""
 
     def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
         """Runs to the workload's end. `progress` is called once for each period of the serving demand."""
@@ -92,13 +104,16 @@ class Engine:
             outcome.busy_gpu_seconds += self._busy * seconds
             outcome.wanted_replica_seconds += self._wanted * seconds
             outcome.served_replica_seconds += self._serving.bit_count() * seconds
-            outcome.exposed_replica_seconds += self._exposed * seconds
+            if self._sharing.has_lanes:
+                outcome.lane_shared_replica_seconds += self._beside_bulk * seconds
+            else:
+                outcome.exposed_replica_seconds += self._beside_bulk * seconds
         self._now = now
 
     def _submit(self, job: Job) -> None:
         pods, gpus = pods_of(job, self._cluster)
         kind = TaskKind(pods, gpus, bool(job.preemptible), pods > 1 and pods * gpus >= BULK_ACCELERATORS)
-        task = Task(len(self._outcome.records), kind, self._now)
+        task = Task(len(self._outcome.records), kind, self._now, job.all_to_all)
         self._outcome.records.append(JobHistory(job, task, job.duration))
         self._scheduler.submit(task)
 
@@ -123,7 +138,7 @@ class Engine:
             self._pace.stop(number)
             self._take(record.nodes, -record.task.kind.gpus)
             if record.task.kind.bulk:
-                self._bulk &= ~node_set(record.nodes)
+                self._bulk[record.rails] &= ~node_set(record.nodes)
             self._scheduler.free(record.task)
             if was_evicted:
                 self._scheduler.submit(record.task)
@@ -145,7 +160,10 @@ class Engine:
             record = self._outcome.records[number]
             if record.pace not in (0, pace):
                 self._set_pace(record, pace)
-        self._exposed = (self._serving & self._cluster.around(self._bulk)).bit_count()
+        beside = 0
+        for rails, nodes in self._bulk.items():
+            beside |= self._cluster.around(nodes, rails, self._sharing.replica_rails)
+        self._beside_bulk = (self._serving & beside).bit_count()
         return decision.wake_at
 
     def _carry_out(self, decision: Decision) -> None:
@@ -156,11 +174,11 @@ class Engine:
             record = records[task.number]
             assert len(nodes) == task.kind.pods, "a gang starts whole"
             self._take(nodes, task.kind.gpus)
+            record.nodes, record.rails = nodes, decision.rails.get(task, ())
             if task.kind.bulk:
-                self._bulk |= node_set(nodes)
-            record.nodes = nodes
+                self._bulk[record.rails] |= node_set(nodes)
             record.leaf_groups = len({self._cluster.group_of[node] for node in nodes})
-            self._set_pace(record, self._pace.start(task.number, nodes, record.job.all_to_all))
+            self._set_pace(record, self._pace.start(task.number, nodes, task.all_to_all, record.rails))
         for task in decision.evictions:
             record = records[task.number]
             assert task.kind.preemptible, "only a preemptible job is evicted"

@@ -1,15 +1,17 @@
 """How fast each running job advances, by the traffic model.
 
 A job's duration is what it takes on the fabric as given, under one leaf group and alone. Its collective is
-then a quarter of each step, and whatever stretches or shortens the collective changes its pace.
+then a quarter of each step, and whatever stretches or shortens the collective changes its pace. A lane
+changes nothing: inference is taken to send too little for its priority to slow a collective.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 
 from leafwise.api.fabric import Transport
 from leafwise.api.traffic import Collective
-from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.cluster import Cluster, Rails
 from leafwise.traffic.collectives import TrainingStep
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, TrafficModel
@@ -36,7 +38,7 @@ class Pace:
         for name, peers in zip(cluster.names, self._alike, strict=True):
             peers.append(name)
 
-    def start(self, job: int, nodes: Sequence[int], all_to_all: bool) -> float:
+    def start(self, job: int, nodes: Sequence[int], all_to_all: bool, rails: Rails = ()) -> float:
         """Adds a job's traffic, and returns its pace if no other job slows it."""
         if len(nodes) == 1:
             return 1
@@ -46,7 +48,7 @@ class Pace:
             peers = self._alike[node]
             seen[peers[0]] = index = seen.get(peers[0], -1) + 1
             stand_ins.append(peers[index])
-        traffic = self._route(tuple(stand_ins), all_to_all)
+        traffic = self._route(tuple(stand_ins), all_to_all, rails)
         if traffic.uplink_bytes:
             self._network.add(str(job), traffic)
             self._load = None
@@ -86,8 +88,8 @@ class Pace:
         best = self._as_given.route(self._cluster.names[:size], step(0)).best_seconds
         return step(best / COLLECTIVE_SHARE - best)
 
-    def _compute_route(self, nodes: tuple[str, ...], all_to_all: bool) -> JobTraffic:
-        return self._model.route(nodes, self._step(len(nodes), all_to_all))
+    def _compute_route(self, nodes: tuple[str, ...], all_to_all: bool, rails: Rails) -> JobTraffic:
+        return self._model.route(nodes, replace(self._step(len(nodes), all_to_all), rails=rails))
 
 
 def _pace(traffic: JobTraffic, step_seconds: float) -> float:

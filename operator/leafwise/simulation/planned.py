@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 
 from leafwise.api.network import Network, Role, TrafficClass
+from leafwise.api.partition import Partition
+from leafwise.api.traffic import Collective, Traffic
 from leafwise.placement.demands import (
     Gang,
     PodSet,
@@ -24,7 +26,10 @@ from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.engine import EVICTION_SECONDS
-from leafwise.simulation.scheduler import Decision, Task, TaskKind, Waiting
+from leafwise.simulation.scheduler import Decision, Sharing, Task, TaskKind, Waiting
+from leafwise.traffic.narrowing import narrowing_cost
+from leafwise.workload.demand import training_step
+from leafwise.workload.separation import Asked, Grant, ideal_grant
 
 _GPU = "nvidia.com/gpu"
 _SERVICE = "serving"
@@ -40,15 +45,25 @@ class Planned:
     """The Scheduler that asks `planner.plan`."""
 
     def __init__(
-        self, cluster: Cluster, policy: Policy, reserved: int, uplink_load: Callable[[], Mapping[str, float]]
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        partition: Partition,
+        reserved: int,
+        uplink_load: Callable[[], Mapping[str, float]],
     ) -> None:
         self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
         gpus = cluster.gpus_per_node
         nodes = (Node(name=name, allocatable={_GPU: gpus}, accelerators=gpus) for name in cluster.names)
         self._cluster_state = ClusterState(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
+        self._rails = len(cluster.graph.rails)
+        self._grants = {each: _grant(each, partition, self._rails) for each in TrafficClass}
+        serving = self._grants[TrafficClass.LATENCY].use
+        self.sharing = Sharing(serving.rails, serving.lane is not None)
         self._service = Service(
             ref=_SERVICE,
             traffic_class=TrafficClass.LATENCY,
+            use=serving,
             requirements=_requirements(gpus),
             reserved=reserved,
         )
@@ -63,10 +78,13 @@ class Planned:
     def submit(self, task: Task) -> None:
         kind = task.kind
         traffic_class = TrafficClass.BULK if kind.bulk else TrafficClass.LIGHT
+        granted = self._grants[traffic_class]
         self._gangs[task] = Gang(
             ref=str(task.number),
             traffic_class=traffic_class,
-            use=_use(traffic_class),
+            use=granted.use,
+            every_rail=granted.every_rail,
+            narrowing_cost=self._narrowing_cost(task, granted.use),
             created=task.number,
             pod_sets=(PodSet(kind.pods, _requirements(kind.gpus)),),
             preemptible=kind.preemptible,
@@ -76,6 +94,13 @@ class Planned:
         if kind not in self._waiting.by_kind or self._nominated:
             self._due = 0
         self._waiting.add(task)
+
+    def _narrowing_cost(self, task: Task, use: NetworkUse) -> float:
+        if not use.narrowed:
+            return 0
+        traffic = Traffic(collective=Collective.ALL_TO_ALL if task.all_to_all else None)
+        step = training_step(traffic, task.kind.gpus, use)
+        return narrowing_cost(self._cluster_state.wiring.compute_links, self._rails, step, task.kind.pods)
 
     def free(self, task: Task) -> None:
         ref = str(task.number)
@@ -147,7 +172,8 @@ class Planned:
                 continue
             task = self._tasks[ref]
             self._waiting.remove(task)
-            gang = self._gangs.pop(task)
+            gang = self._gangs.pop(task).granted(decided.footprints.get(ref))
+            decision.rails[task] = gang.use.rails
             self._running[ref] = Running(gang=gang, allocations=tuple(gang.allocations(nodes)), started=now)
             self._cluster_state.set_allocations(ref, self._running[ref].allocations)
             decision.starts.append((task, [index[node] for node in nodes]))
@@ -168,6 +194,7 @@ class Planned:
         )
 
 
-@cache
-def _use(traffic_class: TrafficClass) -> NetworkUse:
-    return NetworkUse.of(Network(), traffic_class)
+def _grant(traffic_class: TrafficClass, partition: Partition, rail_count: int) -> Grant:
+    stated = NetworkUse.of(Network(), traffic_class)
+    asked = Asked("", traffic_class, stated, None, is_gang=traffic_class is not TrafficClass.LATENCY)
+    return ideal_grant(asked, partition, rail_count)

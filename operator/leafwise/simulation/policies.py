@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leafwise.api.fabric import Transport
+from leafwise.api.partition import Partition
 from leafwise.placement.demands import Policy
 from leafwise.simulation import rules
 from leafwise.simulation.baseline import Baseline, Peer
@@ -36,6 +37,8 @@ class Setting:
 
     cluster: Cluster
     policy: Policy = field(default_factory=Policy)
+    partition: Partition = field(default_factory=Partition)
+    """It applies to Leafwise alone."""
     transport: Transport | None = None
     oversubscription: float | None = None
 
@@ -52,8 +55,9 @@ def replay(
     pace = Pace(cluster, setting.transport, setting.oversubscription)
     scheduler: Scheduler
     if name == LEAFWISE:
-        scheduler = Planned(cluster, setting.policy, workload.reserved, pace.uplink_load)
-    elif name in _UNSERVED_BY_SPLIT:
+        planned = Planned(cluster, setting.policy, setting.partition, workload.reserved, pace.uplink_load)
+        return Engine(cluster, workload, planned, pace, planned.sharing).run(progress)
+    if name in _UNSERVED_BY_SPLIT:
         split = best_split(cluster, workload, _UNSERVED_BY_SPLIT[name])
         scheduler = Baseline(cluster, Peer(rules.kueue, split=split), setting.policy.hold_after, seed)
     else:

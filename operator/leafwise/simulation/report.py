@@ -41,6 +41,7 @@ def _hours(seconds: float) -> str:
 _Column = tuple[str, str, Callable[[float], str]]
 _OVERVIEW: tuple[_Column, ...] = (
     ("EXPOSURE", "exposure", "{:.1%}".format),
+    ("LANE SHARED", "laneShared", "{:.1%}".format),
     ("UNSERVED", "unserved", "{:.3%}".format),
     ("UTILISATION", "utilisation", "{:.1%}".format),
     ("IDLE GPU-H", "idleGpuHours", "{:,.0f}".format),
@@ -73,7 +74,9 @@ def as_table(report: Json) -> str:
         f"{report['days']:.3g} days, realised load {report['realisedLoad']:.1%}, "
         f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
     ]
-    for title, columns in _SECTIONS:
+    has_lanes = any(scores["laneShared"] for scores in report["policies"].values())
+    for title, all_columns in _SECTIONS:
+        columns = [column for column in all_columns if has_lanes or column[1] != "laneShared"]
         rows = [[title, *(heading for heading, _, _ in columns)]]
         rows += (
             [name, *(_cell(scores, column, len(seeds) > 1) for column in columns)]

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from leafwise.simulation.cluster import Rails
+
 
 class TaskKind(NamedTuple):
     """A task's size and class.
@@ -32,6 +34,8 @@ class Task:
     """Its place in the order of submission."""
     kind: TaskKind
     waiting_since: float
+    all_to_all: bool = False
+    """As a job states in `traffic.collective`."""
 
 
 @dataclass(slots=True)
@@ -40,10 +44,19 @@ class Decision:
 
     starts: list[tuple[Task, Sequence[int]]] = field(default_factory=list)
     """The tasks that start, each with its nodes in rank order."""
+    rails: dict[Task, Rails] = field(default_factory=dict)
+    """Of the tasks that start. One that is left out has all."""
     evictions: list[Task] = field(default_factory=list)
     replicas: list[int] = field(default_factory=list)
     """The nodes of replicas that start."""
     wake_at: float = math.inf
+
+
+class Sharing(NamedTuple):
+    """How a scheduler's replicas and bulk jobs can be apart inside one leaf group."""
+
+    replica_rails: Rails = ()
+    has_lanes: bool = False
 
 
 class Scheduler(Protocol):

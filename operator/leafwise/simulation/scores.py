@@ -33,6 +33,7 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
     served, wanted = outcome.served_replica_seconds, outcome.wanted_replica_seconds
     scores: Scores = {
         "exposure": outcome.exposed_replica_seconds / served if served else 0,
+        "laneShared": outcome.lane_shared_replica_seconds / served if served else 0,
         "unserved": (wanted - served) / wanted if wanted else 0,
     }
     for name, records in (("", jobs), ("Bulk", bulk), ("Largest", largest)):
@@ -43,6 +44,7 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
     return scores | {
         "weightedBulkJctSeconds": fmean(map(jct, bulk), weights) if any(weights) else None,
         "leafGroupsPerGang": _mean([record.leaf_groups for record in bulk if record.leaf_groups]),
+        "narrowedGangs": _mean([bool(record.rails) for record in bulk if record.leaf_groups]),
         "utilisation": outcome.busy_gpu_seconds / capacity,
         "idleGpuHours": idle_hours,
         "idleCost": idle_hours * gpu_hour_cost,

@@ -20,6 +20,17 @@ _UNSTATED = Network()
 _SEPARATIONS = {each.lower(): each for each in Separation}
 
 
+def planner_policy(spec: policy.PlacementPolicySpec) -> Policy:
+    return Policy(
+        may_share=spec.isolation == "Preferred",
+        preempts=spec.preemption == "LowerPriority",
+        hold_after=spec.hold_after_seconds,
+        closed_leaves=frozenset(spec.closed_leaves),
+        max_serving_groups=spec.latency.max_leaf_groups,
+        headroom_percent=spec.latency.headroom_percent,
+    )
+
+
 def separation_of(pod: Pod) -> Separation | None:
     return _SEPARATIONS.get(pod.annotations.get(names.SEPARATION_ANNOTATION, "").strip().lower())
 
@@ -36,14 +47,7 @@ class Rules:
 
     @cached_property
     def policy(self) -> Policy:
-        return Policy(
-            may_share=self.spec.isolation == "Preferred",
-            preempts=self.spec.preemption == "LowerPriority",
-            hold_after=self.spec.hold_after_seconds,
-            closed_leaves=frozenset(self.spec.closed_leaves),
-            max_serving_groups=self.spec.latency.max_leaf_groups,
-            headroom_percent=self.spec.latency.headroom_percent,
-        )
+        return planner_policy(self.spec)
 
     def forbids(self, namespace: str, traffic_class: TrafficClass) -> PendingReason | None:
         selector = self.spec.latency.namespace_selector

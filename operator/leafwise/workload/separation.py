@@ -11,6 +11,9 @@ from leafwise.records.variables import Environments
 from leafwise.workload.surroundings import ClusterView
 
 _ACCEPTS_A_LANE = (None, Separation.LANE)
+_NOT_TRUSTED = (
+    "the PlacementPolicy's narrowing.namespaceSelector leaves its namespace out: ask an administrator"
+)
 
 
 class Asked(NamedTuple):
@@ -33,26 +36,31 @@ class Grant(NamedTuple):
 
 def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:
     """The footprint of a workload that is not admitted yet, whose pods have these environments."""
-    partition, devices = cluster.rules.spec.partition, cluster.state.wiring.devices
-    stated = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
+    wanted = ideal_grant(asked, cluster.rules.spec.partition, cluster.state.wiring.devices.rails)
+    if asked.traffic_class is TrafficClass.BULK and not cluster.rules.may_narrow(asked.namespace):
+        whole = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
+        real = as_granted(cluster, whole._replace(lane=wanted.use.lane), environments)
+        return real._replace(obstacle=Obstacle(_NOT_TRUSTED, wanted.use)) if wanted.every_rail else real
+    if asked.traffic_class is TrafficClass.LIGHT:
+        return wanted
+    real = as_granted(cluster, wanted.use, environments)
+    if wanted.every_rail and real.use.narrowed:
+        return real._replace(every_rail=wanted.every_rail._replace(lane=real.use.lane))
+    return real
+
+
+def ideal_grant(asked: Asked, partition: Partition, rail_count: int) -> Grant:
+    """The footprint that a workload gets if nothing keeps its pods from following it."""
+    stated = asked.stated
     if asked.traffic_class is TrafficClass.LATENCY and asked.separation is Separation.NONE:
         return Grant(stated._replace(lane=Lane.UNPROTECTED))
-    if asked.traffic_class is TrafficClass.LIGHT or not (partition.is_set and stated.sends_on(Role.COMPUTE)):
+    if asked.traffic_class is TrafficClass.LIGHT or not stated.sends_on(Role.COMPUTE):
         return Grant(stated)
     whole = stated._replace(lane=_lane(asked, partition))
-    rails = () if asked.stated.rails else _rails(asked, partition, devices.rails)
-    is_bulk = asked.traffic_class is TrafficClass.BULK
-    if rails and is_bulk and not cluster.rules.may_narrow(asked.namespace):
-        text = (
-            "the PlacementPolicy's narrowing.namespaceSelector leaves its namespace out: ask an administrator"
-        )
-        return Grant(
-            as_granted(cluster, whole, environments).use, None, Obstacle(text, whole.narrowed_to(rails))
-        )
-    least = as_granted(cluster, whole.narrowed_to(rails) if rails else whole, environments)
-    if is_bulk and least.use.narrowed:
-        return least._replace(every_rail=least.use._replace(rails=(), narrowed=False))
-    return least
+    rails = () if stated.rails else _rails(asked, partition, rail_count)
+    if not rails:
+        return Grant(whole)
+    return Grant(whole.narrowed_to(rails), whole if asked.traffic_class is TrafficClass.BULK else None)
 
 
 def as_granted(cluster: ClusterView, use: NetworkUse, environments: Environments) -> Grant:

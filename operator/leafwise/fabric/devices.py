@@ -13,9 +13,16 @@ from leafwise.api.fabric import Transport
 from leafwise.api.network import Role
 from leafwise.fabric.graph import FabricGraph
 
-_RDMA_DEVICE = re.compile(r"[a-z][a-z0-9_]*(:[0-9]+)?")
+# A site can rename either sort. So a name is judged by whether it is plainly of another sort.
+_RDMA_DEVICE = re.compile(r"[a-z][a-zA-Z0-9_]*(:[0-9]+)?")
 _INTERFACE = re.compile(r"[a-z][-a-zA-Z0-9_.]{0,14}")
-_KERNEL_INTERFACE = re.compile(r"(eth|ib|bond|net)[0-9]+|en[opsxP][0-9].*")
+_KNOWN_RDMA_DEVICE = re.compile(
+    r"(mlx[0-9]_|mthca|hfi1_|qib|bnxt_re|ionic_|irdma|erdma_|efa_|rdmap|rxe|siw|roce[_Ppos]|(ib|iw)[Ppos][0-9]).*"
+)
+_KNOWN_INTERFACE = re.compile(
+    r"(eth|em|ib|bond|team|net|hsn|rdma)[0-9]+([._].*)?|eth_.*|en([Ppos][0-9]|x[0-9a-f]).*|p[0-9]+p[0-9].*"
+)
+_LABEL_IN_A_PLAN = re.compile(r"(hca|nic|rail|port|p)_?[0-9]+(:[0-9]+)?")
 
 
 class DeviceKind(Enum):
@@ -35,12 +42,33 @@ class Devices(NamedTuple):
 
 
 def device_kind(graph: FabricGraph) -> DeviceKind | None:
-    """What this fabric's ports are named as. None unless every cabled port has a name that can be used."""
+    """What this fabric's ports are named as. None unless every cabled port has a name that can be used.
+
+    `HCA-1`, from an InfiniBand node description, is no such name: only the host knows which device it means.
+    """
     names = graph.device_names
-    interfaces = [name for name in names if _KERNEL_INTERFACE.fullmatch(name)]
-    if graph.transport is Transport.ETHERNET or (graph.transport is None and interfaces):
-        return DeviceKind.INTERFACE if all(map(_INTERFACE.fullmatch, names)) else None
-    return DeviceKind.RDMA if not interfaces and all(map(_RDMA_DEVICE.fullmatch, names)) else None
+    if _wanted_kind(graph) is DeviceKind.INTERFACE:
+        return DeviceKind.INTERFACE if all(map(_is_interface, names)) else None
+    # With no transport, only the names show that there is RDMA at all.
+    is_rdma = graph.transport is not None or all(map(_KNOWN_RDMA_DEVICE.match, names))
+    return DeviceKind.RDMA if is_rdma and all(map(_is_rdma_device, names)) else None
+
+
+def _wanted_kind(graph: FabricGraph) -> DeviceKind:
+    if graph.transport is None:
+        has_interfaces = any(map(_KNOWN_INTERFACE.fullmatch, graph.device_names))
+    else:
+        has_interfaces = graph.transport is Transport.ETHERNET
+    return DeviceKind.INTERFACE if has_interfaces else DeviceKind.RDMA
+
+
+def _is_interface(name: str) -> bool:
+    return bool(_INTERFACE.fullmatch(name)) and not _KNOWN_RDMA_DEVICE.match(name)
+
+
+def _is_rdma_device(name: str) -> bool:
+    is_other = _KNOWN_INTERFACE.fullmatch(name.partition(":")[0]) or _LABEL_IN_A_PLAN.fullmatch(name)
+    return bool(_RDMA_DEVICE.fullmatch(name)) and not is_other
 
 
 def compute_devices(graphs: Iterable[FabricGraph]) -> Devices:
@@ -55,9 +83,18 @@ def compute_devices(graphs: Iterable[FabricGraph]) -> Devices:
 
 
 def _unnamed(graph: FabricGraph) -> str:
-    is_ethernet = graph.transport is Transport.ETHERNET
-    kind, example = (DeviceKind.INTERFACE, "eth1") if is_ethernet else (DeviceKind.RDMA, "mlx5_0")
+    """The fix asks for spec.wiring, because discovery keeps the names that it finds whatever spec.rails
+    says."""
+    names = graph.device_names
+    if graph.transport is Transport.ETHERNET and all(map(_KNOWN_RDMA_DEVICE.match, names)):
+        return f"Fabric {graph.name} names RDMA devices, but its transport is Ethernet: set it to RoCE"
+    if graph.transport is None and all(map(_is_rdma_device, names)):
+        return (
+            f"Fabric {graph.name} does not say whether {min(names)} is an RDMA device: set its spec.transport"
+        )
+    kind = _wanted_kind(graph)
+    example = "mlx5_0" if kind is DeviceKind.RDMA else "eth1"
     return (
         f"Fabric {graph.name} does not name the {kind.value} on each rail: "
-        f"list them in its spec.rails, such as {example}"
+        f"write out its spec.wiring, and list them in its spec.rails, such as {example}"
     )

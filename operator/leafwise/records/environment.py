@@ -33,7 +33,8 @@ def variable_values(allocation: Allocation, wiring: Wiring, partition: Partition
         ports = enumerate(zip(attachment.devices, attachment.leaves, strict=True))
         devices = [name for rail, (name, leaf) in ports if leaf and (rail in use.rails or not use.rails)]
         if kind and devices:
-            values |= {each: each.spell(devices, kind) for each in VARIABLES if each.takes(kind)}
+            selecting = (each for each in VARIABLES if each.takes(kind))
+            values |= {each: each.spell(devices, kind, graph.device_names) for each in selecting}
     if partition.lanes:
         is_latency = allocation.traffic_class is TrafficClass.LATENCY
         marks = partition.lanes.latency if is_latency else partition.lanes.bulk
@@ -132,7 +133,8 @@ def _why_unmarked(environments: Environments, marks: LaneMarks | None) -> Iterat
 
 
 def _set_by_user(variable: Variable) -> str:
-    return f"its pods set {variable.name} themselves: remove it from the template, and Leafwise will set it"
+    name = " or ".join(variable.all_names)
+    return f"its pods set {name} themselves: remove it from the template, and Leafwise will set it"
 
 
 def _not_given(variable: Variable, environment: Environment) -> str:

@@ -5,7 +5,8 @@ annotation of the pod, which the kubelet reads only when it starts the container
 value that restricts nothing, and the patch that ungates the pod fills it in.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Sequence
 from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.partition import LaneMarks, Partition
 from leafwise.fabric.devices import DeviceKind, Devices
+
+_RANGE = re.compile(r"(.*?)\[([0-9]{1,9})-([0-9]{1,9})\](.*)")
+_LEADING_NUMBER = re.compile(r"\s*([0-9]{1,9})")
 
 
 class Selects(Enum):
@@ -30,7 +34,15 @@ class Variable(NamedTuple):
     name: str
     selects: Selects
     unrestricted: str = ""
-    """The value that its library treats as if the variable were not set."""
+    """The value for which its library does what it does by default. Like any other, it hides a value from the
+    image or from the library's configuration file."""
+    alternative: str = ""
+    """Another variable that makes the same choice, and that the library ignores once this one is set."""
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        """The names by which a user can make this choice."""
+        return (self.name, self.alternative) if self.alternative else (self.name,)
 
     @property
     def annotation(self) -> str:
@@ -52,31 +64,68 @@ class Variable(NamedTuple):
         by_sort = {Selects.SERVICE_LEVEL: marks.service_level, Selects.TRAFFIC_CLASS: marks.traffic_class}
         return by_sort.get(self.selects)
 
-    def spell(self, devices: Sequence[str], kind: DeviceKind) -> str:
-        """These devices and no others. NCCL matches by prefix unless the list starts with `=`."""
-        if self.is_nccl:
-            return "=" + ",".join(devices)
-        with_port = kind is DeviceKind.RDMA
-        return ",".join(f"{name}:1" if with_port and ":" not in name else name for name in devices)
+    def spell(self, devices: Sequence[str], kind: DeviceKind, known: Collection[str] = ()) -> str:
+        """These devices and no others. `known` has the names of all the fabric's ports.
+
+        NCCL matches by prefix unless the list starts with `=`. It takes every port of an adapter that is
+        named without one, so the first port is spelled out where another is known.
+        """
+        if kind is DeviceKind.RDMA:
+            with_more_ports = {name.partition(":")[0] for name in (*devices, *known) if ":" in name}
+            bare = {name for name in devices if ":" in name or (self.is_nccl and name not in with_more_ports)}
+            devices = [name if name in bare else f"{name}:1" for name in devices]
+        return ("=" if self.is_nccl else "") + ",".join(devices)
 
     def matches(self, value: str, device: str) -> bool:
-        """Whether its library could use this device, given a value that the user has set."""
-        excludes, is_exact = value.startswith("^"), value.lstrip("^").startswith("=") or not self.is_nccl
-        entries = [each.strip().partition(":") for each in value.lstrip("^=").split(",") if each.strip()]
-        if not entries or value.strip() == self.unrestricted:
+        """Whether its library could use this device, given a value that the user has set.
+
+        No library strips spaces, so `^mlx5_0, mlx5_1` does not exclude mlx5_1.
+        """
+        if self.name.startswith("GLOO_"):
+            return len(value) <= 1 or device in value.split(",")
+        listed = value.removeprefix("^")
+        is_prefix = self.is_nccl and not listed.startswith("=")
+        if self.is_nccl:
+            listed = listed.removeprefix("=")
+        entries = [entry for entry in listed.split(",") if entry]
+        if not entries or entries == [self.unrestricted]:
             return True
-        name, _, port = device.partition(":")
-        is_listed = any(
-            (name == wanted if is_exact else name.startswith(wanted))
-            and rest.partition(":")[0] in ("", port or "1")
-            for wanted, _, rest in entries
-        )
-        return is_listed != excludes
+        if self.name.startswith("UCX_"):
+            is_listed = any(_ucx_lists(entry, device) for entry in entries)
+        else:
+            has_ports = self.selects is Selects.RDMA_DEVICES
+            is_listed = any(_lists(entry, device, is_prefix, has_ports) for entry in entries)
+        return is_listed != value.startswith("^")
+
+
+def _lists(entry: str, device: str, is_prefix: bool, has_ports: bool) -> bool:
+    """For NCCL and NVSHMEM, whose entries are `name[:port[:more]]`."""
+    wanted, wanted_port, *_ = f"{entry}:".split(":")
+    name, _colon, port = device.partition(":")
+    if not wanted or not (name.startswith(wanted) if is_prefix else name == wanted):
+        return False
+    if not has_ports or wanted_port in ("", "-1"):
+        return True
+    number = _LEADING_NUMBER.match(wanted_port)
+    return number is not None and int(number[1]) == int(port or 1)
+
+
+def _ucx_lists(entry: str, device: str) -> bool:
+    """UCX's entries are `name[:port]`, and may hold one range, as in `mlx5_[0-3]:1`."""
+    name, _, port = device.partition(":")
+    spellings = (name, f"{name}:{port or 1}")
+    ranged = _RANGE.fullmatch(entry)
+    if ranged is None:
+        return entry in spellings
+    before, first, last, after = ranged.groups()
+    pattern = f"{re.escape(before)}(0|[1-9][0-9]*){re.escape(after)}"
+    found = filter(None, (re.fullmatch(pattern, each) for each in spellings))
+    return any(int(first) <= int(each[1]) <= int(last) for each in found)
 
 
 VARIABLES = (
     Variable("NCCL_IB_HCA", Selects.RDMA_DEVICES),
-    Variable("NVSHMEM_HCA_LIST", Selects.RDMA_DEVICES),
+    Variable("NVSHMEM_HCA_LIST", Selects.RDMA_DEVICES, alternative="NVSHMEM_HCA_PE_MAPPING"),
     Variable("NCCL_SOCKET_IFNAME", Selects.INTERFACES),
     Variable("GLOO_SOCKET_IFNAME", Selects.INTERFACES),
     Variable("UCX_NET_DEVICES", Selects.EITHER, "all"),
@@ -87,7 +136,7 @@ VARIABLES = (
     Variable("UCX_IB_TRAFFIC_CLASS", Selects.TRAFFIC_CLASS, "auto"),
     Variable("NVSHMEM_IB_TRAFFIC_CLASS", Selects.TRAFFIC_CLASS, "0"),
 )
-_BY_NAME = {variable.name: variable for variable in VARIABLES}
+_NAMES = frozenset(name for variable in VARIABLES for name in variable.all_names)
 
 
 class Environment(NamedTuple):
@@ -118,7 +167,8 @@ def with_variables(template: Json, wanted: Collection[Variable]) -> Json:
     """A pod or a template with these variables in every container that does not set them itself.
 
     They come first, so that the user's values can refer to them. A container that takes variables from a
-    ConfigMap gets none unless the pod allows it, because `env` would overrule that.
+    ConfigMap gets none unless the pod allows it, because `env` would overrule that. A reference that was
+    copied from another pod gets its annotation, or it would never be filled in.
     """
     if not wanted:
         return template
@@ -130,7 +180,8 @@ def with_variables(template: Json, wanted: Collection[Variable]) -> Json:
     def furnished(container: Json) -> Json:
         own = container.get("env") or []
         taken = {each.get("name") for each in own}
-        missing = [each for each in wanted if each.name not in taken]
+        missing = [each for each in wanted if taken.isdisjoint(each.all_names)]
+        added.update(each for each in _environment(container).given if each.annotation not in annotations)
         if not missing or (_config_map(container) and not overrides):
             return container
         added.update(missing)
@@ -142,7 +193,7 @@ def with_variables(template: Json, wanted: Collection[Variable]) -> Json:
             spec[group] = [furnished(container) for container in spec[group]]
     if not added:
         return template
-    defaults = {each.annotation: each.unrestricted for each in wanted if each in added}
+    defaults = {each.annotation: each.unrestricted for each in VARIABLES if each in added}
     return template | {"metadata": metadata | {"annotations": annotations | defaults}, "spec": spec}
 
 
@@ -172,24 +223,25 @@ def _holds_device(container: Json) -> bool:
 
 
 def _environment(container: Json) -> Environment:
+    # Of two entries with one name, the kubelet takes the last.
+    entries = {each["name"]: each for each in container.get("env") or () if each.get("name") in _NAMES}
     given, own = set(), []
-    for variable, entry in dict(_known(container.get("env") or ())).items():
+    for variable in VARIABLES if entries else ():
+        entry = entries.get(variable.name) or entries.get(variable.alternative)
+        if entry is None:
+            continue
         path = ((entry.get("valueFrom") or {}).get("fieldRef") or {}).get("fieldPath")
         if path == variable.source["fieldPath"]:
             given.add(variable)
         else:
-            value = str(entry.get("value", ""))
+            value = str(entry.get("value") or "")
             own.append((variable, None if entry.get("valueFrom") or "$(" in value else value))
     return Environment(frozenset(given), tuple(own), _config_map(container))
-
-
-def _known(entries: Iterable[Json]) -> Iterator[tuple[Variable, Json]]:
-    return ((_BY_NAME[each["name"]], each) for each in entries if each.get("name") in _BY_NAME)
 
 
 def _config_map(container: Json) -> str:
     for source in container.get("envFrom") or ():
         prefix = source.get("prefix") or ""
-        if source.get("configMapRef") and any(name.startswith(prefix) for name in _BY_NAME):
+        if source.get("configMapRef") and any(name.startswith(prefix) for name in _NAMES):
             return str(source["configMapRef"].get("name") or "?")
     return ""

@@ -11,7 +11,7 @@ from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.snapshot.allocations import SERVICE, SERVING
 from leafwise.placement.snapshot.cells import Offer
 from leafwise.placement.snapshot.snapshot import Snapshot
-from leafwise.placement.snapshot.wiring import Reach
+from leafwise.placement.snapshot.wiring import NetworkUse, Reach
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
 
@@ -37,13 +37,18 @@ class _Packer:
     """Tracks the free capacity and the serving leaves while one service's replicas are placed."""
 
     def __init__(
-        self, snapshot: Snapshot, node_filter: NodeFilter, beside: Sequence[str], idle: Mapping[str, float]
+        self,
+        snapshot: Snapshot,
+        use: NetworkUse,
+        offers: Sequence[Offer],
+        beside: Sequence[str],
+        idle: Mapping[str, float],
     ) -> None:
         self.idle = idle
         pools: dict[Reach, _Pool] = {}
         self.capacity_in: dict[str, int] = defaultdict(int)
         self.capacity_under: dict[str, int] = defaultdict(int)
-        for offer in node_filter.offers(snapshot):
+        for offer in offers:
             pool = pools.setdefault(offer.reach, _Pool(offer.reach, [], 0))
             pool.offers.append(offer)
             pool.capacity += offer.total
@@ -52,7 +57,7 @@ class _Packer:
         self.pools = list(pools.values())
         self.serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
         self.serving_groups = set(snapshot.groups(TrafficClass.LATENCY, SERVING))
-        self.own = snapshot.wiring.count_by_group(beside, node_filter.use)
+        self.own = snapshot.wiring.count_by_group(beside, use)
 
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """A pool's sort key, lowest first.
@@ -105,16 +110,24 @@ def place_replicas(
     delay: Mapping[str, tuple[float, int]] | None = None,
     near: Near = NOWHERE,
     idle: Mapping[str, float] | None = None,
+    offers: Sequence[Offer] | None = None,
 ) -> list[str]:
     """Nodes for as many of `count` replicas as fit.
 
     `beside` are the nodes of the service's other replicas, and `expected` is how many it may come to in all.
     `delay` tells for each group how soon it will be free, where that is what matters most.
     `idle` is how much of each group's capacity no pod uses: a new group is the least idle one.
+    `offers` are the part of the filter's capacity to choose from. The default is all of it.
     """
     if count <= 0 or not node_filter.capacity(snapshot):
         return []
-    packer = _Packer(snapshot, node_filter, beside, idle or {})
+    packer = _Packer(
+        snapshot,
+        node_filter.use,
+        node_filter.offers(snapshot) if offers is None else offers,
+        beside,
+        idle or {},
+    )
     nodes: list[str] = []
     while len(nodes) < count:
         pools = [pool for pool in packer.pools if pool.capacity]

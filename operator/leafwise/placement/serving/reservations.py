@@ -27,6 +27,7 @@ from leafwise.placement.preemption.victims import (
     without_gangs,
 )
 from leafwise.placement.queue.start_estimate import delay_for_replicas
+from leafwise.placement.serving.borrowed import borrowed_capacity
 from leafwise.placement.serving.replicas import place_replicas
 from leafwise.placement.snapshot.allocations import (
     FOR_NON_PREEMPTIBLE,
@@ -42,6 +43,7 @@ from leafwise.placement.snapshot.allocations import (
     AllocationMask,
     Kinds,
 )
+from leafwise.placement.snapshot.cells import Offer
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.budget import affordable_leaves
 
@@ -85,6 +87,7 @@ class _Growth:
         snapshot: Snapshot | None = None,
         delay: dict[str, tuple[float, int]] | None = None,
         idle: dict[str, float] | None = None,
+        offers: Sequence[Offer] | None = None,
     ) -> list[str]:
         return place_replicas(
             snapshot or self.cycle.snapshot,
@@ -96,6 +99,7 @@ class _Growth:
             max_serving_groups=self.cycle.max_serving_groups(self.service),
             delay=delay,
             idle=idle,
+            offers=offers,
             near=self.cycle.near(self.service),
         )
 
@@ -206,6 +210,10 @@ class _Growth:
         before = len(self.nodes)
         if headroom:
             self.clear(min(headroom, goal - before))
+        node_filter = self.node_filter(FOR_RESERVATIONS)
+        borrowed = borrowed_capacity(self.cycle, node_filter, goal - len(self.nodes))
+        if borrowed:
+            self.take(self.find(node_filter, goal - len(self.nodes), offers=borrowed), RESERVED)
         self.take(
             self.find(self.node_filter(FOR_RESERVATIONS), goal - len(self.nodes), idle=self.idle_capacity()),
             RESERVED,

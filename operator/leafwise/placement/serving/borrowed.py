@@ -1,0 +1,50 @@
+"""The capacity that only preemptible jobs use, which is the cheapest to reserve.
+
+Under a partition, bulk gangs run beside a service and compete with its reservation node by node. A
+reservation on an idle node keeps a non-preemptible gang waiting, and one under a preemptible job does not.
+"""
+
+from collections import defaultdict
+
+from leafwise.api.network import TrafficClass
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, PREEMPTIBLE, SERVING
+from leafwise.placement.snapshot.cells import CellKey, Offer, probe
+
+
+def borrowed_capacity(cycle: CycleState, reservable: NodeFilter, count: int) -> list[Offer]:
+    """Capacity for about `count` replicas that can be reserved, and is in use now.
+
+    It lies under the jobs that started first, because the head of the queue can evict only later ones. A
+    service that keeps to its rails takes only what is on leaves that serve already, since any other would
+    cost more gangs a rail. One that closes whole leaf groups gets none.
+    """
+    snapshot, use = cycle.snapshot, reservable.use
+    if count <= 0 or not (use.narrowed or use.lane) or not snapshot.has(PREEMPTIBLE):
+        return []
+    serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
+    offers = {
+        each.key: each
+        for each in reservable.offers(snapshot)
+        if use.lane or not each.reach.footprint & ~serving
+    }
+    borrowers = sorted(
+        cycle.evictable(lambda each: each.gang.preemptible), key=lambda each: (each.started, each.gang.ref)
+    )
+    later, now = (probe(reservable.requirements, use, mask) for mask in (reservable.mask, IGNORING_HOLDS))
+    slots: dict[CellKey, list[tuple[int, str]]] = defaultdict(list)
+    for node in dict.fromkeys(allocation.node for each in borrowers for allocation in each.allocations):
+        cell = snapshot.cell(node)
+        if cell and cell.key in offers:
+            state = cell.nodes[node]
+            in_use = state.capacity(later)[0] - state.capacity(now)[0]
+            if in_use:
+                slots[cell.key].append((in_use, node))
+                count -= in_use
+            if count <= 0:
+                break
+    return [
+        offers[key]._replace(slots=tuple(sorted(each)), total=sum(pods for pods, _ in each))
+        for key, each in slots.items()
+    ]

@@ -46,6 +46,8 @@ class Machine:
     """Where GPU 0 differs, by the fields above."""
     nic: float | None = 0.1
     """Of the line rate, each way."""
+    second_nic: float | None = None
+    """Where mlx5_1 differs."""
     upload: float = 0
     """Of the line rate, sent and not received."""
     wait: float = 1e5
@@ -126,7 +128,8 @@ def _node_exporter(m: Machine) -> Iterator[tuple[str, dict[str, str], float | No
         busy = {"port_transmit_wait_total": m.wait, "rp_cnp_packets_handled_total": m.cnps}
         sick = {"symbol_error_total": m.errors, "link_downed_total": m.flaps, "state_id": m.state}
         yield from port("mlx5_0", m.nic, m.nic + m.upload, **busy)
-        yield from port("mlx5_1", m.nic, m.nic + m.upload, **busy, **sick, rate_bytes_per_second=m.rate)
+        second = m.nic if m.second_nic is None else m.second_nic
+        yield from port("mlx5_1", second, second + m.upload, **busy, **sick, rate_bytes_per_second=m.rate)
         yield from port("mlx5_7", 0, 0, state_id=1, rate_bytes_per_second=1.25e9)  # Never cabled.
     if m.storage_nic is not None:
         yield from port("mlx5_8", m.storage_nic, 0.01)

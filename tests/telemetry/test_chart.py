@@ -92,6 +92,7 @@ def test_refused_values(settings: Json) -> None:
 ALERTS = {
     "LeafwiseNotDeciding": {"leafwise_free_accelerators": ("1 stale", "0x30")},
     "LeafwiseLeafShared": {'leafwise_shared_leaves{fabric="a"}': ("2x30", "2x10 0 2x18")},
+    "LeafwiseStrayTraffic": {'leafwise_stray_ports{fabric="a"}': ("2x30", "2x18 0x12")},
     "LeafwiseLinkDegraded": {'leafwise_degraded_links{fabric="a"}': ("1x30", "0x30")},
     "LeafwiseCannotReadPrometheus": {"leafwise_prometheus_up": ("0x30", "1x20 0x9")},
     "LeafwiseInferenceWaiting": {

@@ -12,8 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from leafwise.sandbox import Json
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
-from tests.integrations.builders import deployment, event, template
+from tests.integrations.builders import CLASS, deployment, event, template
 from tests.integrations.builders import job as labelled_job
+from tests.integrations.builders import pod as pod_of
 from tests.support.cluster import Cluster
 from tests.support.jobs import (
     condition,
@@ -28,7 +29,7 @@ from tests.support.jobs import (
     waits,
     wire,
 )
-from tests.support.workloads import plain_job
+from tests.support.workloads import plain_job, plain_pod
 from tests.telemetry.exporters import Live, Machine, Series, address, latency_series, node_series
 from tests.telemetry.servers import Handler, fetch, free_port, prometheus, reply, serving
 
@@ -290,6 +291,65 @@ def test_other_kinds_get_a_diagnosis_and_an_slo_on_their_first_pod(
     world.extra = list(latency_series((cluster.namespace, replica), {0.05: 90, 0.4: 10}))
     says(cluster, "Pod", worker, "leafwise.dev/Diagnosed", "ComputeBound")
     says(cluster, "Pod", replica, "leafwise.dev/SLOMet", "SLOMissed", "p99 TimeToFirstToken")
+
+
+def test_bytes_on_a_rail_that_was_given_up_name_the_pod(
+    cluster: Cluster, stopped_operator: OperatorProcess, world: World
+) -> None:
+    world.add(cluster, 6)
+    for machine in world.machines.values():
+        machine.second_nic = 1e-5
+    cluster.apply(policy(partition={"latencyRails": [1]}))
+    port = free_port()
+    stopped_operator.start(*world.flags, "--listen-address=127.0.0.1", f"--metrics-port={port}")
+    cluster.apply(inference_job("chat", 1))
+    (serving_node,) = nodes_of(running(cluster, "chat", 1))
+    world.machines[serving_node] = Machine(nic=0, second_nic=0.1)
+    cluster.apply(training_job("ours", 2))
+    ours = running(cluster, "ours", 2)[1]
+    made_from = template("theirs", "bulk")
+    made_from["spec"]["containers"][0]["env"] = [{"name": "NCCL_IB_HCA", "value": "=mlx5_0"}]
+    cluster.apply(labelled_job("theirs", 2, made_from))
+    theirs = running(cluster, "theirs", 2)[1]
+    (our_node, their_node), their_pod = nodes_of([ours, theirs]), theirs["metadata"]["name"]
+    # A pod such as this is on every node, and excuses nothing.
+    cluster.apply(plain_pod("exporter", nodeName=our_node))
+    says(cluster, "InferenceJob", "chat", "Isolated", "ByRail")
+    metrics = scrape(port)
+    assert (metrics["free_accelerators"], metrics["fenced_accelerators Latency"]) == (15, 0)
+    assert metrics["fenced_accelerators Bulk"] == metrics["shared_leaves compute"] == 0
+
+    for node in (our_node, their_node):
+        world.machines[node].second_nic = 0.1
+    words = (ours["metadata"]["name"], f"mlx5_1 of {our_node}", "exports its own NCCL_IB_HCA")
+    assert says(cluster, "TrainingJob", "ours", "Isolated", "StrayTraffic", *words)["status"] == "False"
+    says(cluster, "Pod", their_pod, "leafwise.dev/Isolated", "StrayTraffic", their_pod, "does not set")
+    says(cluster, "InferenceJob", "chat", "Isolated", "ExposedToStrayTraffic", "leaf-a1", "/ours", "/theirs")
+    assert their_node in event(cluster, "theirs", "StrayTraffic")
+    assert scrape(port)["stray_ports compute"] == 2
+
+    jobs, pods = cluster.record("TrainingJob"), cluster.record("Pod")
+    stopped_operator.restart()
+    world.await_polls(cluster, 3)
+    assert {condition(job, "Isolated")["reason"] for _, job in jobs} == {"StrayTraffic"}
+    on_pod = (pod for _, pod in pods if pod["metadata"]["name"] == their_pod)
+    assert {condition(pod, "leafwise.dev/Isolated")["reason"] for pod in on_pod} == {"StrayTraffic"}
+
+    # The bytes of a pod that may use the rail stay in the window after it has gone.
+    world.machines[their_node].second_nic = 0
+    says(cluster, "Pod", their_pod, "leafwise.dev/Isolated", "ByRail")
+    pods = cluster.record("Pod")
+    cluster.apply(pod_of("visitor", template("visitor", None, 0, nodeName=their_node), {CLASS: "light"}))
+    running(cluster, "visitor", 1)
+    world.machines[their_node].second_nic = 0.9
+    world.await_polls(cluster, 3)
+    world.machines[their_node].second_nic = world.machines[our_node].second_nic = 0
+    cluster.delete("Pod", "visitor", grace_seconds=0)
+    says(cluster, "TrainingJob", "ours", "Isolated", "ByRail")
+    says(cluster, "InferenceJob", "chat", "Isolated", "ByRail")
+    on_pod = (pod for _, pod in pods if pod["metadata"]["name"] == their_pod)
+    assert {condition(pod, "leafwise.dev/Isolated")["reason"] for pod in on_pod} == {"ByRail"}
+    assert scrape(port)["stray_ports compute"] == 0
 
 
 def test_the_telemetry_command_fails_when_every_query_is_refused(cluster: Cluster) -> None:

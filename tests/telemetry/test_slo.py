@@ -9,7 +9,8 @@ import pytest
 
 from leafwise.api.base import Json
 from leafwise.api.inference import Slo
-from leafwise.placement.snapshot.wiring import EVERY_FABRIC
+from leafwise.api.partition import Lane
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 from leafwise.telemetry.inventory import Member, ObservedWork
 from tests.telemetry.backfill import Samples
 from tests.telemetry.exporters import history, latency_series, uplink_series
@@ -60,12 +61,10 @@ def url() -> Iterator[str]:
         yield url
 
 
-def judged(url: str, case: str, **slo: Any) -> Json:
+def judged(url: str, case: str, use: NetworkUse = EVERY_FABRIC, **slo: Any) -> Json:
     members = (Member(POD, "a1", 1), Member(OTHER, "a2", 1))
     goal = Slo(**{"latency": "250ms", **slo})
-    return diagnosed(
-        url, case, ObservedWork(ref="chat", members=members, use=EVERY_FABRIC, serves=True, slo=goal)
-    )
+    return diagnosed(url, case, ObservedWork(ref="chat", members=members, use=use, serves=True, slo=goal))
 
 
 def quantile(case: str) -> str:
@@ -118,3 +117,19 @@ def test_the_percentile_is_that_of_prometheus(url: str, case: str) -> None:
 def test_whether_misses_come_with_load(url: str, case: str, coincides: bool | None) -> None:
     found = judged(url, case)
     assert (found["verdict"], found["coincidesWithLoad"]) == ("SLOMissed", coincides), found
+
+
+@pytest.mark.parametrize(
+    ("use", "coincides", "step"),
+    [
+        (EVERY_FABRIC.narrowed_to((0,)), True, "Move the work"),
+        (EVERY_FABRIC.narrowed_to((1,)), None, "Compare"),
+        (NetworkUse(lane=Lane.LATENCY), True, "serve that lane first"),
+        (NetworkUse(lane=Lane.UNPROTECTED), True, "separation is None"),
+    ],
+)
+def test_only_load_on_its_own_rails_counts_and_the_step_suits_its_separation(
+    url: str, use: NetworkUse, coincides: bool | None, step: str
+) -> None:
+    found = judged(url, "with load", use)
+    assert found["coincidesWithLoad"] is coincides and step in found["nextStep"], found

@@ -124,6 +124,14 @@ def test_verdict(url: str, name: str, spelling: str) -> None:
     assert found["refusedQueries"] == {}
 
 
+def test_a_narrowed_gang_is_judged_by_the_rails_that_it_keeps(url: str) -> None:
+    narrowed = replace(TRAINING, use=TRAINING.use.narrowed_to((0,)))
+    found = diagnosed(url, "full NICs/address", narrowed)
+    assert (found["verdict"], found["evidence"]["lineRateGbps"]["value"]) == ("NetworkBound", 400)
+    assert found["nextStep"].startswith("It keeps to rail 0")
+    assert not diagnosed(url, "errors/address", narrowed)["degradedLinks"]
+
+
 def test_evidence_idle_time_and_prediction(url: str) -> None:
     found = diagnosed(url, "full NICs/address", replace(TRAINING, predicted_gbps=350), price=3)
     assert found["evidence"]["nicShare"]["value"] == pytest.approx(0.45, rel=0.07)

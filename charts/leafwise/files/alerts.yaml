@@ -14,6 +14,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Bulk and latency pods share leaves of Fabric {{ $labels.fabric }}. See the jobs' Isolated conditions."
+      - alert: LeafwiseStrayTraffic
+        expr: max by (fabric) (leafwise_stray_ports) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods use rails of Fabric {{ $labels.fabric }} that they gave up. The jobs' Isolated conditions name them."
       - alert: LeafwiseLinkDegraded
         expr: max by (fabric) (leafwise_degraded_links) > 0
         for: 15m

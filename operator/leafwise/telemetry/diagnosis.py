@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from leafwise.placement.pending.reasons import listed
+from leafwise.placement.pending.reasons import listed, rails_in_words
 from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import findings
 from leafwise.telemetry.evidence import Evidence, gather
@@ -14,6 +14,8 @@ from leafwise.telemetry.readings import Readings
 from leafwise.telemetry.signals import origins
 from leafwise.telemetry.survey import Survey
 from leafwise.telemetry.uplinks import Load
+
+_FULL_NICS = "nics"
 
 
 class Bottleneck(StrEnum):
@@ -48,6 +50,12 @@ def diagnose(
         summary = f"The job has run for less than the {window} s that are measured."
         return Diagnosis(Bottleneck.UNKNOWN, summary, "Look again later.", "young"), evidence
     diagnosis = _judge(evidence, own, survey.readings)
+    if diagnosis.subject == _FULL_NICS and workload.use.narrowed:
+        step = (
+            f"It keeps to {rails_in_words(workload.use.rails)}, and leaves the rest to inference. List every "
+            "rail in network.rails to wait for them all, overlap communication, or send less in each step."
+        )
+        diagnosis = replace(diagnosis, next_step=step)
     notices = []
     if own and diagnosis.verdict is not Bottleneck.LINK:
         notices.append(("DegradedLink", f"Its GPUs keep working, but {own[0]}."))
@@ -128,7 +136,7 @@ def _network_bound(evidence: Evidence, gpus: str, waits: bool) -> Diagnosis | No
         step = "Keep it under fewer leaves with topology.required or segmentSize, or move its neighbours."
         return because(found, "congestion", step)
     if found := findings.full_nics(evidence):
-        return because(found, "nics", "Use more rails, overlap communication, or send less in each step.")
+        return because(found, _FULL_NICS, "Use more rails, overlap communication, or send less in each step.")
     return None
 
 

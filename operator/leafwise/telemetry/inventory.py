@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from leafwise.api.inference import Slo
+from leafwise.api.network import TrafficClass
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import without_domain
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, NetworkUse, Wiring
@@ -42,6 +43,18 @@ class ObservedWork:
         return dict(sorted(nodes.items()))
 
 
+class Occupant(NamedTuple):
+    """A pod that can send on its node's rails, whoever placed it."""
+
+    pod: PodKey
+    uid: str
+    ref: str
+    traffic_class: TrafficClass
+    use: NetworkUse
+    is_told: bool = True
+    """Whether Leafwise fills in its list of devices."""
+
+
 class Host(NamedTuple):
     accelerators: int = 0
     addresses: tuple[str, ...] = ()
@@ -54,6 +67,10 @@ class Inventory:
     pods: Mapping[PodKey, str] = field(default_factory=dict)
     """The node of each pod that a series may name."""
     workloads: Sequence[ObservedWork] = ()
+    occupants: Mapping[str, Sequence[Occupant]] = field(default_factory=dict)
+    """By node."""
+    changed_at: Mapping[str, float] = field(default_factory=dict)
+    """By node, when an occupant last came or went. A node that is absent may have changed just now."""
 
     @cached_property
     def wiring(self) -> Wiring:

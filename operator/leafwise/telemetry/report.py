@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leafwise.api.base import Json
+from leafwise.api.partition import Lane
 from leafwise.telemetry import slo, uplinks
 from leafwise.telemetry.collect import collect
 from leafwise.telemetry.diagnosis import diagnose, idle_gpu_seconds
@@ -88,7 +89,7 @@ def _serving(prometheus: Prometheus, survey: Survey, workload: ObservedWork) -> 
         coincides, text = slo.coincidence(_moments(prometheus, survey, workload, outcome))
         summary += f" {text}"
         step = {
-            True: "Move the work that loads those leaves, or set the PlacementPolicy's isolation to Strict.",
+            True: _against_load(workload),
             False: "Look at the server's own queue and batch size, or add replicas.",
             None: "Compare the server's own queue with the load on its leaves.",
         }[coincides]
@@ -104,6 +105,14 @@ def _serving(prometheus: Prometheus, survey: Survey, workload: ObservedWork) -> 
         "coincidesWithLoad": coincides,
         "degradedLinks": list(map(_link, faults)),
     }
+
+
+def _against_load(workload: ObservedWork) -> str:
+    if workload.use.lane is Lane.LATENCY:
+        return slo.CHECK_LANES
+    if workload.use.lane is Lane.UNPROTECTED:
+        return "Its separation is None, which lets training load its leaves: ask for a stronger one."
+    return "Move the work that loads those leaves, or set the PlacementPolicy's isolation to Strict."
 
 
 def _outcome(prometheus: Prometheus, survey: Survey, workload: ObservedWork) -> slo.Outcome:

@@ -28,6 +28,10 @@ HISTOGRAMS = {
 
 HEAVY_LOAD = 0.5
 LOAD_GAP = 0.2
+CHECK_LANES = (
+    "Only its lane protects it there: check that the switches serve that lane first (`leafwise lanes`), or "
+    "ask for the separation Rail or LeafGroup."
+)
 
 
 class Outcome(NamedTuple):

@@ -9,9 +9,7 @@ from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.sharing import Shared, who_is_kept_apart, who_shares
-from leafwise.workload.conditions import Condition
-
-ISOLATED = "Isolated"
+from leafwise.workload.conditions import ISOLATED, Condition
 
 
 class Isolation:
@@ -42,7 +40,10 @@ class Isolation:
             for allocation in allocations
         }
 
-    def condition(self, ref: str, allocations: Sequence[Allocation]) -> Condition:
+    def condition(
+        self, ref: str, allocations: Sequence[Allocation], breach: Condition | None = None
+    ) -> Condition:
+        """`breach` is what telemetry has measured, which overrules what the footprints promise."""
         wiring = self._cluster_state.wiring
         if shared := self.shared.get(ref):
             leaves = wiring.leaves(shared.leaves)
@@ -53,6 +54,8 @@ class Isolation:
             )
         if not allocations:
             return Condition(ISOLATED, None, "NotPlaced", "No pod has a node.")
+        if breach:
+            return breach
         classed = [
             allocation for allocation in allocations if allocation.traffic_class is not TrafficClass.LIGHT
         ]

@@ -14,7 +14,7 @@ from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
 from leafwise.placement.demands import PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
-from leafwise.workload.conditions import Condition, Findings
+from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.pod_conditions import report_on_pods
 from leafwise.workload.spelling import ignored_keys
@@ -112,10 +112,12 @@ class WorkloadStatuses:
         seen, ref = tracked.assessment.seen, tracked.ref
         earlier = filter(None, map(self._cache.allocation_of, seen.lingering))
         allocations = [*tracked.assessment.demand.reserved.values(), *seen.allocations, *earlier]
+        measured = self._measured.get(ref, ())
+        breach = next((each for each in measured if each.type == ISOLATED), None)
         return Findings(
-            isolated=self._isolation.condition(ref, allocations),
+            isolated=self._isolation.condition(ref, allocations, breach),
             pending=self._pending(tracked),
-            measured=self._measured.get(ref, ()),
+            measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),
             spare_replicas=self._spare.get(ref, 0),
         )

@@ -3,9 +3,10 @@
 import logging
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
+from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fabric import DegradedLink
 from leafwise.api.ref import workload_ref
@@ -13,11 +14,13 @@ from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.conditions import unavailable
 from leafwise.controllers.telemetry.inventory import take_inventory
 from leafwise.controllers.telemetry.poller import FabricLinks, Poll, Poller
+from leafwise.controllers.telemetry.stray_conditions import EXPOSED, STRAYS
+from leafwise.controllers.telemetry.turnover import Turnover
 from leafwise.records.objects import Object
 from leafwise.telemetry.inventory import Inventory
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.source import Source
-from leafwise.workload.conditions import DIAGNOSED, LINKS_HEALTHY, SLO_MET, Condition
+from leafwise.workload.conditions import DIAGNOSED, ISOLATED, LINKS_HEALTHY, SLO_MET, Condition
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,10 @@ class Telemetry:
         self._forget_at = math.inf
         self._failures = 0
         self._inventory: Inventory | None = None
+        self._turnover = Turnover(self._cache)
+        self._strayed: Collection[str] = ()
+        """The workloads that the last operator found off their rails, until a poll has looked at them."""
+        self.stray_ports: Mapping[str, int] = {}
         self.fabrics: dict[str, FabricLinks] = {}
         self.reachable: bool | None = None
         # The first plan comes before the first poll, and must not put a waiting gang on a sick node.
@@ -61,7 +68,7 @@ class Telemetry:
             self._tell_fabrics({name: ((), condition) for name, (_, condition) in self.fabrics.items()})
         if now >= self._poll_at:
             self._poll_at = now + self._source.interval  # In case the copy fails.
-            self._inventory = take_inventory(self._scheduler)
+            self._inventory = take_inventory(self._scheduler, self._turnover.changed_at)
             threading.Thread(target=self._poll, args=(self._inventory, now), name="poll", daemon=True).start()
             self._poll_at = math.inf
 
@@ -75,7 +82,7 @@ class Telemetry:
 
     def _poll(self, inventory: Inventory, now: float) -> None:
         try:
-            self._post(partial(self._polled, self._poller.poll(inventory, now)))
+            self._post(partial(self._polled, self._poller.poll(inventory, now, self._strayed)))
         except Unavailable as error:
             self._post(partial(self._failed, str(error)))
         except Exception:
@@ -90,6 +97,7 @@ class Telemetry:
         self._poll_at, self._stale_at = now + self._source.interval, now + self._patience
         self._forget_at = math.inf
         self._cache.uplink_load = poll.uplink_load
+        self._strayed, self.stray_ports = (), poll.stray_ports
         self._set_degraded(poll.avoided)
         self._tell_workloads(poll.workloads)
         self._tell_fabrics(poll.fabrics)
@@ -108,6 +116,7 @@ class Telemetry:
             logger.warning("Prometheus cannot be read: %s", why)
             self._forget_at = self._cache.clock() + self._source.window
         self.reachable = False
+        self._strayed, self.stray_ports = (), {}
         self._cache.uplink_load = {}
         links = unavailable(LINKS_HEALTHY, why)
         self._tell_workloads(
@@ -118,8 +127,8 @@ class Telemetry:
                 for each in self._inventory.workloads
             }
         )
-        names = [graph.name for graph in self._inventory.graphs]
-        self._tell_fabrics({name: (self.fabrics.get(name, ((),))[0], links) for name in names})
+        fabrics = [graph.name for graph in self._inventory.graphs]
+        self._tell_fabrics({name: (self.fabrics.get(name, ((),))[0], links) for name in fabrics})
 
     def _fabric_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
@@ -131,17 +140,22 @@ class Telemetry:
     def _keep_conditions(self) -> None:
         """What the last operator wrote stands until the first poll, so that a restart makes none flicker."""
         cache = self._cache
-        self._tell_workloads(
-            {
-                workload_ref(store.resource.kind, *job.key): tuple(
-                    _as_condition(found)
-                    for kind in (DIAGNOSED, SLO_MET, LINKS_HEALTHY)
-                    if (found := job.condition(kind))
-                )
-                for store in (cache.training_jobs, cache.inference_jobs)
-                for job in store
-            }
-        )
+        kept: dict[str, tuple[Condition, ...]] = {}
+        isolated: dict[str, Condition] = {}
+        for store in (cache.training_jobs, cache.inference_jobs):
+            for job in store:
+                ref = workload_ref(store.resource.kind, *job.key)
+                found = filter(None, map(job.condition, (DIAGNOSED, SLO_MET, LINKS_HEALTHY)))
+                kept[ref] = tuple(map(_as_condition, found))
+                if job.condition(ISOLATED).get("reason") in (STRAYS, EXPOSED):
+                    isolated[ref] = _as_condition(job.condition(ISOLATED))
+        for ref, tracked in self._scheduler.observer.tracked.items():
+            for pod in tracked.assessment.seen.active:
+                on_pod = pod.condition(names.CONDITION_PREFIX + ISOLATED)
+                if on_pod and on_pod.reason in (STRAYS, EXPOSED):
+                    isolated.setdefault(ref, Condition(ISOLATED, False, on_pod.reason, on_pod.message))
+        self._strayed = {ref for ref, condition in isolated.items() if condition.reason == STRAYS}
+        self._tell_workloads(kept | {ref: (*kept.get(ref, ()), each) for ref, each in isolated.items()})
 
     def _tell_fabrics(self, fabrics: dict[str, FabricLinks]) -> None:
         present = {name: links for name, links in fabrics.items() if self._cache.fabrics.get(("", name))}

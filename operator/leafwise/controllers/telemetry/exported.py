@@ -23,10 +23,14 @@ DEFINITIONS = {
         "The time from a gang's admission until every pod has its node.",
         buckets=(0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 60, 120, 300, 900),
     ),
-    "shared_leaves": Definition("Leaves with both a bulk and a latency pod.", ("fabric",)),
+    "shared_leaves": Definition(
+        "Leaves with both a bulk and a latency pod, and no lanes between the two.", ("fabric",)
+    ),
     "free_accelerators": Definition("Unused accelerators on ready, schedulable nodes."),
     "fenced_accelerators": Definition(
-        "Free accelerators on the leaves of this class, which the other cannot use.", ("class",)
+        "Free accelerators on the leaves of this class, which the other cannot use even by the policy's "
+        "rails or lanes.",
+        ("class",),
     ),
     "reserved_accelerators": Definition("Accelerators kept for more replicas, borrowed or not."),
     "fragmentation_ratio": Definition(
@@ -40,5 +44,9 @@ DEFINITIONS = {
     "prometheus_up": Definition("Whether Prometheus can be read. Only with a Prometheus URL."),
     "degraded_links": Definition(
         "Links that are marked as degraded. Only with a Prometheus URL.", ("fabric",)
+    ),
+    "stray_ports": Definition(
+        "Ports with traffic on a rail that their node's pods gave up. Only with a Prometheus URL.",
+        ("fabric",),
     ),
 }

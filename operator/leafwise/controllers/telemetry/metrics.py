@@ -9,15 +9,16 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, st
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from leafwise.api.network import TrafficClass
+from leafwise.api.network import Network, TrafficClass
+from leafwise.api.partition import Lane, Partition
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.errors import ApiError
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.controller import Telemetry
 from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
-from leafwise.placement.snapshot.allocations import PRESENT
+from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
-from leafwise.placement.snapshot.wiring import EVERY_FABRIC
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse, Wiring
 from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.records.resources import INFERENCE_JOBS
 
@@ -31,6 +32,8 @@ class _State(NamedTuple):
     waiting: Rows
     reserved: int
     degraded: Rows
+    strays: Rows
+    partition: Partition
     reachable: bool | None
 
 
@@ -59,11 +62,12 @@ class Metrics(Collector):
             return
         yield _gauge("waiting_workloads", state.waiting)
         yield _gauge("reserved_accelerators", {(): state.reserved})
-        yield from _capacity(state.snapshot)
+        yield from _capacity(state.snapshot, state.partition)
         yield from _wiring(state.snapshot)
         if state.reachable is not None:
             yield _gauge("prometheus_up", {(): int(state.reachable)})
             yield _gauge("degraded_links", state.degraded)
+            yield _gauge("stray_ports", state.strays)
 
     def _is_deciding(self) -> bool:
         """A replica that stands by keeps no snapshot up to date, and its gauges would pass for a leader's."""
@@ -96,13 +100,16 @@ class Metrics(Collector):
                 spare.get(each.ref, 0) * each.requirements.accelerators for each in scheduler.inputs.services
             ),
             {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
+            {(name,): telemetry.stray_ports.get(name, 0) for name in telemetry.fabrics} if telemetry else {},
+            scheduler.cache.rules.spec.partition,
             telemetry.reachable if telemetry else None,
         )
 
 
-def _capacity(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
+def _capacity(snapshot: Snapshot, partition: Partition) -> Iterable[GaugeMetricFamily]:
     fences = {each: snapshot.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
     fenced = dict.fromkeys(fences, 0)
+    newcomers = {each: _least_use(OPPOSITE[each], partition, snapshot.wiring) for each in fences}
     free, size, whole = 0, Counter[str](), Counter[str]()
     for cell in snapshot.cells.values():
         reach = cell.reach(EVERY_FABRIC)
@@ -118,13 +125,25 @@ def _capacity(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
                 size[reach.group] += state.node.accelerators
                 whole[reach.group] += 0 if used else left
                 for each, leaves in fences.items():
-                    fenced[each] += left if reach.footprint & leaves else 0
+                    fenced[each] += left if cell.reach(newcomers[each]).footprint & leaves else 0
     possible = min(free, max(size.values(), default=0))
     return (
         _gauge("free_accelerators", {(): free}),
         _gauge("fenced_accelerators", {(each.value,): count for each, count in fenced.items()}),
         _gauge("fragmentation_ratio", {(): 1 - max(whole.values()) / possible if possible else 0}),
     )
+
+
+def _least_use(traffic_class: TrafficClass, partition: Partition, wiring: Wiring) -> NetworkUse:
+    """The smallest footprint that the policy gives a pod of this class that states nothing."""
+    is_bulk = traffic_class is TrafficClass.BULK
+    use = NetworkUse.of(Network(), traffic_class)
+    if partition.lanes:
+        use = use._replace(lane=Lane.BULK if is_bulk else Lane.LATENCY)
+    latency, bulk = partition.split(wiring.devices.rails)
+    if latency and not wiring.devices.problem:
+        use = use.narrowed_to(bulk if is_bulk else latency)
+    return use
 
 
 def _wiring(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:

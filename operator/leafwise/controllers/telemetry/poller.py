@@ -2,15 +2,17 @@
 
 import logging
 import math
-from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from leafwise.api.fabric import MAX_NAME_LENGTH, DegradedLink
 from leafwise.api.inference import Slo
+from leafwise.api.partition import Lane
 from leafwise.controllers.fabric.degraded import SICK_NODE, SICK_UPLINK
 from leafwise.controllers.telemetry import conditions
 from leafwise.controllers.telemetry.conditions import Finding
+from leafwise.controllers.telemetry.stray_conditions import stray_conditions
 from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import slo
 from leafwise.telemetry.collect import collect
@@ -20,6 +22,7 @@ from leafwise.telemetry.faults import by_node, faults_of, find_faults, worst_fir
 from leafwise.telemetry.inventory import Inventory, ObservedWork
 from leafwise.telemetry.prometheus import Prometheus, Unavailable
 from leafwise.telemetry.signals import SIGNALS, Scope
+from leafwise.telemetry.strays import StrayWatch
 from leafwise.telemetry.survey import Survey
 from leafwise.telemetry.uplinks import Load, group_loads, leaf_loads
 from leafwise.workload.conditions import SLO_MET, Condition
@@ -38,6 +41,8 @@ class Poll:
     fabrics: dict[str, FabricLinks]
     avoided: dict[str, str]
     uplink_load: dict[str, float]
+    stray_ports: Mapping[str, int]
+    """By fabric."""
 
 
 class Poller:
@@ -45,13 +50,14 @@ class Poller:
         self._prometheus = prometheus
         self._runs_slo_queries = runs_slo_queries
         self._degraded = DegradedLinks(hold=prometheus.source.window)
+        self._strays = StrayWatch()
         self._steady = conditions.Steady()
         self._moments: dict[str, deque[slo.Moment]] = {}
         self._answers: dict[Slo, tuple[float, slo.Outcome]] = {}
         self._refused: dict[str, str] = {}
 
-    def poll(self, inventory: Inventory, now: float) -> Poll:
-        """Raises Unavailable."""
+    def poll(self, inventory: Inventory, now: float, strayed: Collection[str] = ()) -> Poll:
+        """`strayed` are the workloads that an earlier operator found off their rails. Raises Unavailable."""
         survey = Survey(inventory, collect(self._prometheus, inventory, None, now, _wanted(inventory)))
         self._ask_own_queries(inventory, now)
         for signal, why in survey.readings.refused.items() - self._refused.items():
@@ -80,6 +86,10 @@ class Poller:
             )
             links = conditions.links_healthy(faults_of(each, survey, marked), measured, "Its pods stay.")
             workloads[each.ref] = (settled[each.ref], links) if each.ref in settled else (links,)
+        strays = self._strays.observe(survey, strayed)
+        for ref, isolated in stray_conditions(strays, inventory).items():
+            workloads[ref] = (*workloads.get(ref, ()), isolated)
+        ports = {(port.graph.name, port.node, port.name) for _, port, _ in strays}
         return Poll(
             workloads=workloads,
             fabrics=self._fabrics(survey),
@@ -88,6 +98,7 @@ class Poller:
             uplink_load={
                 group: math.ceil(load * 100) / 100 for group, load in group_loads(survey, loads).items()
             },
+            stray_ports=Counter(fabric for fabric, _, _ in ports),
         )
 
     def _ask_own_queries(self, inventory: Inventory, now: float) -> None:
@@ -119,6 +130,8 @@ class Poller:
         if moment := slo.moment(workload, outcome, survey, loads):
             moments.append(moment)
         coincides, text = slo.coincidence(moments) if outcome.met is False else (None, "")
+        if coincides and workload.use.lane is Lane.LATENCY:
+            text += f" {slo.CHECK_LANES}"
         message = conditions.dated(f"{outcome.summary} {text}".strip(), survey.readings.at)
         return Finding(Condition(SLO_MET, outcome.met, outcome.reason, message), (goal, coincides))
 

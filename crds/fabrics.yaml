@@ -398,7 +398,8 @@ spec:
                 description: The first 20 of them.
               conditions:
                 description: '`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`,
-                  with `discovery`: no node is on its last known wiring.'
+                  with `discovery`: no node is on its last known wiring. `IsolationAffordable`, on a Compute fabric:
+                  one replica would close less than a quarter of the cluster''s GPUs to bulk training.'
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -248,4 +248,5 @@ class FabricStatus(Model):
     """The first 20 of them."""
     conditions: tuple[Condition, ...] = conditions_field()
     """`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`, with
-    `discovery`: no node is on its last known wiring."""
+    `discovery`: no node is on its last known wiring. `IsolationAffordable`, on a Compute fabric: one replica
+    would close less than a quarter of the cluster's GPUs to bulk training."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from leafwise.api.fabric import MAX_UNMATCHED_LISTED, DegradedLink, FabricStatus
+from leafwise.api.network import Role
 from leafwise.cluster.writes import Result
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.fabric.affordability import affordability
 from leafwise.controllers.fabric.sources import Learned
 from leafwise.controllers.fabric.status import audited, currency, readiness, with_match
 from leafwise.controllers.fabric.wiring import FabricWiring
@@ -36,6 +38,7 @@ class Fabrics:
         self._nodes = WorkQueue[Key]()
         wiring.on_learned = partial(self._report_all, 0)
         wiring.on_rewired(self._relabel_all)
+        cache.on_new_rules(partial(self._report_all, 0))
         cache.fabrics.listen(self._fabric_changed)
         cache.nodes.listen(self._node_changed)
         cache.link_reports.listen(self._report_changed)
@@ -68,7 +71,7 @@ class Fabrics:
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if new and (old is None or old.node.labels != new.node.labels):
             self._nodes.add(new.key)
-        if not (old and new):
+        if not (old and new) or old.node.accelerators != new.node.accelerators:
             self._report_all(self._cache.clock() + _STATUS_DELAY_SECONDS)
 
     def _report_changed(self, old: LinkReport | None, new: LinkReport | None) -> None:
@@ -120,8 +123,12 @@ class Fabrics:
         if "discovery" in fabric.spec:
             current, expires = currency(learned, cache.link_reports, now)
             self._statuses.add(fabric.key, expires)
+        affordable = None
+        if learned.graph and learned.graph.role is Role.COMPUTE:
+            gpus = {name: node.accelerators for name, node in cache.state.nodes.items()}
+            affordable = affordability(learned.graph, gpus, cache.rules.spec)
         links, health = self._links.get(fabric.name, ((), None))
-        conditions = [readiness(learned, match, cache.state.wiring), cabling, current, health]
+        conditions = [readiness(learned, match, cache.state.wiring), cabling, current, health, affordable]
         update = {
             "degraded_link_count": len(links) if health else None,
             "degraded_links": tuple(links[:MAX_UNMATCHED_LISTED]) or None,

@@ -1,4 +1,4 @@
-"""The PlacementPolicy's status: who shares a leaf, and what still runs on each closed one."""
+"""The PlacementPolicy's status: who shares a leaf, what runs on closed ones, and if its partition works."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from leafwise.api import policy
 from leafwise.api.network import TrafficClass
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.cache import Cache
+from leafwise.controllers.fabric.partition import partitioned
 from leafwise.controllers.status.isolation import Isolation
 from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.work_queue import WorkQueue
@@ -15,7 +16,7 @@ from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.allocations import AS_IT_IS, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
-from leafwise.placement.snapshot.wiring import Footprint
+from leafwise.placement.snapshot.wiring import Footprint, Wiring
 from leafwise.placement.topology.sharing import Shared, shared_leaves
 from leafwise.records.objects import Key, Object
 from leafwise.records.resources import POLICIES
@@ -33,6 +34,7 @@ class PolicyStatus:
         self._queue = WorkQueue[Key]()
         self._reported_on: Snapshot | None = None
         self._was_shared = False
+        self._wiring: Wiring | None = None
         cache.policies.on_change(lambda changed: self._queue.add(_KEY))
 
     @property
@@ -45,6 +47,9 @@ class PolicyStatus:
         follows_pods = cache.rules.spec.closed_leaves or self._isolation.shared or self._was_shared
         if follows_pods and snapshot is not self._reported_on:
             self._queue.add(_KEY, now + _DELAY_SECONDS)
+        if snapshot.wiring is not self._wiring:
+            self._wiring = snapshot.wiring
+            self._queue.add(_KEY)
         if not self._queue.take(now):
             return
         self._reported_on, self._was_shared = snapshot, bool(self._isolation.shared)
@@ -78,11 +83,12 @@ class PolicyStatus:
             conditions.append(Condition("Isolated", False, "LeafShared", text))
         else:
             conditions.append(Condition("Isolated", not shared, "LeafShared" if shared else "NoSharedLeaf"))
+        partition = partitioned(snapshot.wiring.graphs, self._cache.rules.spec.partition)
         return policy.PlacementPolicyStatus(
             closed_leaves=closed,
             shared_leaves=shared,
             sharing=sharing[: policy.MAX_WORK_LISTED],
-            conditions=stored_conditions(stored, conditions, self._cache.clock()),
+            conditions=stored_conditions(stored, [*conditions, partition], self._cache.clock()),
         )
 
 

@@ -17,7 +17,15 @@ from leafwise.workload.transitions import Event
 Again = Callable[[float], object]
 """Is told when to work the status out again, since it may have moved on during the write."""
 
-_WARN_WHEN_FALSE = {"Admitted": False, "Isolated": True, "Ready": True, "Current": True, "WellCabled": True}
+_WARN_WHEN_FALSE = {
+    "Admitted": False,
+    "Isolated": True,
+    "Ready": True,
+    "Current": True,
+    "WellCabled": True,
+    "Partitioned": True,
+    "IsolationAffordable": True,
+}
 
 
 class StatusWriter:

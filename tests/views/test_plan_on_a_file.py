@@ -101,7 +101,12 @@ def test_training_lands_away_from_inference(offline):
         (
             [inference_job("chat", 1), training_job("j", 10)],
             "IsolationConflict",
-            {"FewerWorkers": "8 workers", "ShareLeaves": "Preferred"},
+            {
+                "FewerWorkers": "8 workers",
+                "PartitionByRail": "rail 1",
+                "PartitionByLane": "",
+                "ShareLeaves": "Preferred",
+            },
         ),
         ([training_job("j", 2, gpus=9)], "NeverFits", {}),
         ([training_job("j", 2, pod={"priorityClassName": "nope"})], "PodRefused", {}),
@@ -114,10 +119,15 @@ def test_advice_is_what_fits_and_each_command_starts_the_job(offline, given, rea
     assert all(words[change] in advice[change]["text"] for change in words), advice
     assert reason in offline.text("plan", given=given)
     for command in filter(None, (each["command"] for each in advice.values())):
-        *_, name, _, _, patch = shlex.split(command)
-        edited = [
-            merged(each, json.loads(patch)) if each["metadata"]["name"] == name else each for each in given
-        ]
+        words = shlex.split(command.partition(" && ")[0])
+        if words[0] == "echo":
+            edited = [json.loads(words[1]), *given]
+        else:
+            *_, name, _, _, patch = words
+            edited = [
+                merged(each, json.loads(patch)) if each["metadata"]["name"] == name else each
+                for each in given
+            ]
         assert offline.json("plan", given=edited)["workloads"][-1]["outcome"] == "Starts", command
 
 

@@ -9,6 +9,7 @@ from leafwise import __version__
 
 # Each name is a module of this package that defines ``command``.
 SUMMARIES = {
+    "advise": "Say what isolation costs here, and which policy would cost less.",
     "agent": "Report this node's cables, for a Fabric's discovery.agent.",
     "calibrate": "Fit the traffic model to an nccl-tests log.",
     "dashboard": "Serve a live, read-only page of the fabric and its work.",
@@ -16,6 +17,7 @@ SUMMARIES = {
     "diagnose": "Name what slows a job down, from Prometheus.",
     "discover": "Print a Fabric from a dump, LLDP, a Slurm file or a table.",
     "explain": "Say why a job waits and what would start it, or why it runs there.",
+    "lanes": "Print the switch and NIC settings that the policy's lanes assume.",
     "map": "Show who is on which leaf group.",
     "plan": "Show where manifests would land, without applying them.",
     "release": "The way out: lift every gate and detach workloads.",

@@ -7,9 +7,14 @@ from pathlib import Path
 import click
 
 from leafwise.cli.connection import connected, context_option, namespace_option, output_option
-from leafwise.cli.viewing import accelerator_option, one_line_errors, show
-
-_GPUS_PER_NODE = 8
+from leafwise.cli.viewing import (
+    GPUS_PER_NODE,
+    accelerator_option,
+    fabric_file_option,
+    gpus_per_node_option,
+    one_line_errors,
+    show,
+)
 
 
 @click.command("plan")
@@ -22,17 +27,8 @@ _GPUS_PER_NODE = 8
     required=True,
     help="Manifests, or - for standard input. It can be repeated.",
 )
-@click.option(
-    "--fabric",
-    type=click.Path(path_type=Path),
-    help="Use no cluster, but empty nodes cabled as in this Fabric manifest or dump.",
-)
-@click.option(
-    "--gpus-per-node",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help=f"With --fabric. The default is {_GPUS_PER_NODE}.",
-)
+@fabric_file_option
+@gpus_per_node_option
 @accelerator_option
 @context_option
 @namespace_option
@@ -72,7 +68,7 @@ def command(
         before = Report(what_if.reader.refresh())
         what_if.apply(manifests)
         if fabric:
-            what_if.add_fabric(*load_fabric(fabric), gpus_per_node or _GPUS_PER_NODE)
+            what_if.add_fabric(*load_fabric(fabric), gpus_per_node or GPUS_PER_NODE)
         for warning in (*what_if.warnings, *what_if.remarks):
             click.echo(f"Warning: {warning}", err=True)
         if not what_if.workloads and len(what_if.warnings) >= len(manifests):

@@ -1,9 +1,10 @@
-"""What `map`, `explain`, `plan` and `dashboard` share: errors, output and completion."""
+"""What `map`, `explain`, `plan`, `advise` and `dashboard` share: options, errors, output and completion."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,19 @@ from leafwise.api.names import DEFAULT_ACCELERATORS
 from leafwise.views.errors import ViewError
 from leafwise.views.text import printable
 
+GPUS_PER_NODE = 8
+
+fabric_file_option = click.option(
+    "--fabric",
+    type=click.Path(path_type=Path),
+    help="Use no cluster, but empty nodes cabled as in this Fabric manifest or dump.",
+)
+gpus_per_node_option = click.option(
+    "--gpus-per-node",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help=f"With --fabric. The default is {GPUS_PER_NODE}.",
+)
 accelerator_option = click.option(
     "--accelerator",
     "accelerators",

@@ -4,11 +4,12 @@ import queue
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-from leafwise.api.names import DEFAULT_ACCELERATORS
+from leafwise.api.names import DEFAULT_ACCELERATORS, GATE
 from leafwise.cluster.errors import ApiError, explained
 from leafwise.cluster.server import ReadOnlyServer
 from leafwise.controllers.cache import Cache
@@ -46,6 +47,7 @@ class Reader:
 
     def refresh(self) -> "Reader":
         """Brings the workloads up to date with the cache, and waits for their look-ups unless those hang."""
+        self._infer_webhook()
         self.scheduler.observe()
         for _ in range(_MOST_ROUNDS):
             if not self.scheduler.resolver.under_way:
@@ -56,6 +58,17 @@ class Reader:
                 break
         self.isolation.refresh()
         return self
+
+    def _infer_webhook(self) -> None:
+        """Whether new pods get their network variables depends on the operator's flags, which cannot be read.
+
+        But it writes its gate into an InferenceJob's Deployment only when no webhook adds it.
+        """
+        specs = [each.spec["template"]["spec"] for each in self.cache.deployments]
+        webhook = not specs or any({"name": GATE} not in each.get("schedulingGates", ()) for each in specs)
+        if webhook != self.cache.settings.webhook:
+            self.cache.settings = replace(self.cache.settings, webhook=webhook)
+            self.scheduler.observer.changes.revisit()
 
     def _await_answers(self) -> bool:
         while self.scheduler.resolver.under_way:

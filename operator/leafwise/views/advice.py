@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from leafwise.api import names
 from leafwise.api.base import Json
@@ -16,30 +16,20 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.demands import Gang, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.demands import Gang, SchedulingInput, Service
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.allocations import SERVICE
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.objects import timestamp
 from leafwise.views.edits import delete, edit, resize, resubmission
 from leafwise.views.report import Report, WorkloadReport
+from leafwise.views.separation_advice import cheaper_separations
 from leafwise.views.text import duration
-from leafwise.views.trials import Trial, must_end_first, passing_allocations
+from leafwise.views.trials import Advice, Trial, evicting, must_end_first, passing_allocations
 from leafwise.workload.templates import grace_seconds
 
 _MOST_GROUPS_TO_CLEAR = 8
 _MOST_SERVICES_TRIED = 8
-
-
-class Advice(NamedTuple):
-    """One change that would start a pending workload, and the command that makes it, if there is one."""
-
-    change: str
-    """The kind of change, in CamelCase."""
-    text: str
-    command: str | None = None
-    workloads: tuple[str, ...] = ()
-    """The other workloads that the change concerns."""
 
 
 def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
@@ -56,15 +46,11 @@ def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
     return [
         *found,
         *_smaller_reservation(trial),
+        *cheaper_separations(report, trial),
         *_policies(trial),
         *_quotas(trial),
         *_repairs(report, trial),
     ]
-
-
-def _evicting(result: SchedulingResult, workload: str) -> str:
-    victims = [victim for victim, eviction in result.evictions.items() if eviction.for_ref == workload]
-    return f" That evicts {listed(victims)}." if victims else ""
 
 
 def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
@@ -88,7 +74,7 @@ def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang:
     result = sized(workers).success()
     if result:
         text = f"{counted(workers, 'worker')} fit{'s' * (workers == 1)} now, of the {main.size} it asks for."
-        yield Advice("FewerWorkers", text + _evicting(result, gang.ref), resize(report, workload, workers))
+        yield Advice("FewerWorkers", text + evicting(result, gang.ref), resize(report, workload, workers))
 
 
 def _other_settings(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
@@ -98,7 +84,7 @@ def _other_settings(report: Report, trial: Trial, workload: WorkloadReport, gang
             return []
         nodes = result.starts.get(gang.ref) or result.nominations[gang.ref]
         groups = counted(len(report.wiring.count_by_group(nodes, gang.use)), "leaf group")
-        text = f"It fits now, in {groups}, {how}.{_evicting(result, gang.ref)}"
+        text = f"It fits now, in {groups}, {how}.{evicting(result, gang.ref)}"
         if spec and not workload.job:
             text += f" {resubmission(workload)}"
         return [Advice(change, text, edit(workload.name, spec) if spec else None)]
@@ -186,8 +172,10 @@ def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
     services = {
         each.ref: each for each in report.inputs.services if each.traffic_class is TrafficClass.LATENCY
     }
+    use = trial.demand.use
+    use = use._replace(rails=(), narrowed=False) if use.narrowed else use
     replicas = [
-        (report.wiring.site(allocation.node).reach(trial.demand.use), allocation)
+        (report.wiring.site(allocation.node).reach(use), allocation)
         for workload in services.keys() & report.workloads.keys()
         for allocation in report.workloads[workload].allocations
         if allocation.kind == SERVICE and report.workloads[workload].is_ours
@@ -270,7 +258,7 @@ def _policies(trial: Trial) -> Iterator[Advice]:
         changed = replace(policy, **fields)
         if changed != policy and (result := replace(trial, policy=changed).success()):
             yield Advice(
-                change, f"It fits now if the PlacementPolicy {what}.{_evicting(result, trial.demand.ref)}"
+                change, f"It fits now if the PlacementPolicy {what}.{evicting(result, trial.demand.ref)}"
             )
 
 

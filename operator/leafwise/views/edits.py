@@ -5,11 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from leafwise.api.base import Json
+from leafwise.api import names, policy
+from leafwise.api.base import API_VERSION, Json
+from leafwise.api.network import Role
+from leafwise.api.partition import Partition, Separation
 from leafwise.cluster.errors import ApiError
+from leafwise.controllers.fabric.partition import PARTITIONED
+from leafwise.records.objects import timestamp
+from leafwise.records.patches import merge_patch
 from leafwise.records.pods import Pod
 from leafwise.records.resources import JOBS
 from leafwise.views.report import Report, WorkloadReport, parts
+
+_ROLLING = ("Deployment", "StatefulSet")
 
 
 def edit(workload: str, spec: Json) -> str | None:
@@ -51,6 +59,56 @@ def delete(pods: Iterable[Pod]) -> str | None:
     return " && ".join(commands) or None
 
 
+def set_partition(report: Report, old: Partition, new: Partition) -> str:
+    """The command that changes the PlacementPolicy's partition and nothing else, or else makes the policy.
+
+    It ends once the operator has the partition, since pods that are made before then do not get it.
+    """
+    name = f"placementpolicy {policy.NAME}"
+    spec = {"partition": merge_patch(as_written(old), as_written(new))}
+    if report.cache.policies.get(("", policy.NAME)):
+        change = f"kubectl patch {name} --type=merge -p '{_compact({'spec': spec})}'"
+    else:
+        change = f"echo '{_compact(policy_manifest(spec))}' | kubectl create -f -"
+    return f"{change} && kubectl wait {name} --for=condition={PARTITIONED}"
+
+
+def as_written(partition: Partition) -> Json:
+    """The partition as one would write it, without the means that it does not use."""
+    return {key: value for key, value in partition.to_json().items() if value}
+
+
+def policy_manifest(spec: Json) -> Json:
+    metadata = {"name": policy.NAME}
+    return {"apiVersion": API_VERSION, "kind": "PlacementPolicy", "metadata": metadata, "spec": spec}
+
+
+def restart(workload: str, now: float) -> str | None:
+    """The command that replaces a service's pods by a rollout. None for a kind that has none."""
+    kind, namespace, name = parts(workload)
+    if kind in _ROLLING:
+        return f"kubectl -n {namespace} rollout restart {kind.lower()} {name}"
+    if kind == "InferenceJob":
+        return _annotate(workload, "kubectl.kubernetes.io/restartedAt", timestamp(now))
+    return None
+
+
+def set_separation(workload: str, separation: Separation) -> str | None:
+    """The command that changes a service's separation, which also replaces its pods."""
+    kind = parts(workload)[0]
+    if kind in _ROLLING:
+        return _annotate(workload, names.SEPARATION_ANNOTATION, separation)
+    return _patch(workload, {"separation": separation}) if kind == "InferenceJob" else None
+
+
+def set_roles(workload: str, role: Role) -> str | None:
+    """The command that keeps a service to the fabric of one role, which also replaces its pods."""
+    kind = parts(workload)[0]
+    if kind in _ROLLING:
+        return _annotate(workload, names.ROLES_ANNOTATION, role)
+    return _patch(workload, {"network": {"roles": [role], "rails": None}}) if kind == "InferenceJob" else None
+
+
 def resubmission(workload: WorkloadReport) -> str:
     """A sentence on how to change an annotation of a workload that is not of a Leafwise kind."""
     if workload.kind in ("Gang", "Pod"):
@@ -61,7 +119,15 @@ def resubmission(workload: WorkloadReport) -> str:
     return f"Change that in {where}, then delete the {workload.kind} and apply it again."
 
 
+def _annotate(workload: str, key: str, value: str) -> str:
+    return _patch(workload, {"template": {"metadata": {"annotations": {key: value}}}})
+
+
+def _compact(body: Json) -> str:
+    return json.dumps(body, separators=(",", ":"))
+
+
 def _patch(workload: str, spec: Json) -> str:
     kind, namespace, name = parts(workload)
-    body = json.dumps({"spec": spec}, separators=(",", ":"))
+    body = _compact({"spec": spec})
     return f"kubectl -n {namespace} patch {kind.lower()} {name} --type=merge -p '{body}'"

@@ -53,6 +53,8 @@ def wait_lines(wait: Json, indent: str = "") -> Iterator[str]:
     if wait["position"]:
         start = f", and starts by {wait['estimatedStartTime']}" if wait["estimatedStartTime"] else ""
         yield from wrapped(f"It is number {wait['position']} in line{start}.", indent)
+    elif wait["estimatedStartTime"]:
+        yield from wrapped(f"It starts by {wait['estimatedStartTime']}.", indent)
     if wait["causes"]:
         yield from [""] * (not indent)
         yield f"{indent}Of {counted(wait['nodes'], 'node')}:"
@@ -69,13 +71,23 @@ def advice_lines(advice: list[Json], indent: str = "") -> Iterator[str]:
     for number, each in enumerate(advice, 1):
         yield from wrapped(each["text"], f"{indent}{number:>3}. ")
         if each["command"]:
-            yield from _command(each["command"], f"{indent}     ")
+            yield from command_lines(each["command"], f"{indent}     ")
 
 
-def _command(command: str, indent: str) -> Iterator[str]:
-    """Wraps a shell command so that it can still be pasted. Within quoted JSON, a line needs no backslash."""
-    line, is_quoted = indent, False
+def command_lines(command: str, indent: str) -> Iterator[str]:
+    """Wraps shell commands, joined by `&&`, so that they can still be pasted."""
+    *first, last = command.split(" && ")
+    for each in (*(f"{each} &&" for each in first), last):
+        yield from _one_command(each, indent)
+
+
+def _one_command(command: str, indent: str) -> Iterator[str]:
+    """Within quoted JSON, a line needs no backslash, and can also break after a brace."""
+    words = []
     for word in re.findall(r"[^ ,]+[ ,]?", command):
+        words += re.split(r"(?<=:\{)", word) if len(indent) + len(word) > WIDTH - 3 else [word]
+    line, is_quoted = indent, False
+    for word in words:
         if line.strip() and len(line) + len(word) > WIDTH - 1:
             yield line if is_quoted else f"{line}\\"
             line = f"{indent}  "

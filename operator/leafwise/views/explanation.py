@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Gang
+from leafwise.api.partition import Lane
+from leafwise.placement.demands import Gang, Service
 from leafwise.placement.pending.reasons import counted
 from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.views.advice import advise
 from leafwise.views.operator_checks import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
+from leafwise.views.partition_use import partition_sentences, partition_use
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import alternatives, spread, use_of
 
@@ -34,8 +36,25 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
     if workload.name in report.plan.evictions:
         yield f"It is about to be evicted for {report.plan.evictions[workload.name].for_ref}."
+    yield from _whole_group_note(report, workload)
     if refused := next((pod for pod in workload.pods if pod.unschedulable), None):
         yield f"kube-scheduler says of pod {refused.name}: {refused.unschedulable}"
+
+
+def _whole_group_note(report: Report, workload: WorkloadReport) -> Iterator[str]:
+    """Says so if a service's running pods take more than the partition would give them."""
+    service = workload.demand
+    if not isinstance(service, Service) or service.traffic_class is not TrafficClass.LATENCY:
+        return
+    uses = [allocation.use for allocation in workload.allocations]
+    wide = sum(not (use.rails or use.lane) for use in uses)
+    if wide and service.obstacle:
+        yield f"It closes its whole leaf group to bulk training, because {service.obstacle.text}."
+    elif wide and (service.use.narrowed or service.use.lane is Lane.LATENCY):
+        yield (
+            f"It has {counted(wide, 'pod')} from before the partition. Until they are made again, they close "
+            "their whole leaf group to bulk training."
+        )
 
 
 def _placement(report: Report, workload: WorkloadReport) -> Json:
@@ -48,6 +67,8 @@ def _placement(report: Report, workload: WorkloadReport) -> Json:
         allocation.node for allocation in workload.allocations
     )
     here, others = spread(report, nodes, use_of(workload)), alternatives(report, workload)
+    accelerators = max(allocation.requirements.accelerators for allocation in workload.allocations)
+    here |= partition_use(report, workload, use_of(workload), accelerators, len(nodes))
     leaves = [leaf._asdict() for leaf in report.footprint(workload.allocations)]
     return here | others | {"leaves": leaves, "why": list(_why(report, workload, here, others))}
 
@@ -75,9 +96,12 @@ def _why(report: Report, workload: WorkloadReport, here: Json, others: Json) -> 
     if workload.ranks and here["leafGroups"] > 1:
         fewest = ", the fewest possible" * (here["ringCrossings"] == here["leafGroups"])
         yield f"Its ring crosses between leaf groups {here['ringCrossings']} times{fewest}."
+    yield from partition_sentences(here, workload.traffic_class)
     if workload.traffic_class in OPPOSITE and workload.name not in report.isolation.shared:
         other = OPPOSITE[workload.traffic_class]
-        if groups := report.snapshot.groups(other, PRESENT):
+        groups = report.snapshot.groups(other, PRESENT)
+        theirs = report.leaves(report.snapshot.fence(other, PRESENT))
+        if groups and set(theirs).isdisjoint(report.footprint(workload.allocations)):
             what = "inference" if other is TrafficClass.LATENCY else "bulk training"
             yield f"It keeps off the leaves of {what}, which is in {counted(len(groups), 'leaf group')}."
     if workload.demand and not isinstance(workload.demand, Gang):

@@ -8,6 +8,7 @@ from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.topology.sharing import who_shares
 from leafwise.records.objects import timestamp
 from leafwise.views.explanation import explanation
+from leafwise.views.partition_use import partition_use
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import spread, workers
 from leafwise.views.text import duration
@@ -40,9 +41,11 @@ def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
     nodes = demand and (plan.starts.get(demand.ref) or plan.nominations.get(demand.ref))
     if demand and nodes:
         is_gang = isinstance(demand, Gang)
-        found["placement"] = spread(
-            report, workers(demand, nodes) if isinstance(demand, Gang) else nodes, demand.use
-        )
+        ranks = workers(demand, nodes) if isinstance(demand, Gang) else nodes
+        use = report.granted(demand).use if isinstance(demand, Gang) else demand.use
+        accelerators = (demand.main if isinstance(demand, Gang) else demand).requirements.accelerators
+        found["placement"] = spread(report, ranks, use)
+        found["placement"] |= partition_use(report, workload, use, accelerators, len(ranks))
         found["nodes"] = list(nodes)
         outcome = "Starts" if not workload.pending else "StartsOnceCleared" if is_gang else "StartsInPart"
     else:

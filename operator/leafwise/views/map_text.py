@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from leafwise.api.base import Json
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.pending.reasons import counted, listed, rails_in_words
 from leafwise.views.narrowing import groups_of
 from leafwise.views.text import shortened, wrapped
 
@@ -23,6 +23,7 @@ _SYMBOLS = {
     "unavailable": "x",
 }
 _MARKS = {"shared": "!", "degraded": "~", "closed": "#"}
+_SPLITS = {"Rail": "/", "Lane": "="}
 _MOST_GROUPS_IN_ONE_COLUMN = 12
 _BAR = 15
 
@@ -44,6 +45,8 @@ def map_lines(found: Json) -> Iterator[str]:
     yield from wrapped(f"GPUs: {_uses(found['gpus']) or 'none'}.")
     if gang := found["largestGang"]:
         or_more = f", {gang['ifPreemptible']} if preemptible" * (gang["ifPreemptible"] > gang["workers"])
+        if gang["withEveryRail"] < gang["workers"]:
+            or_more += f", {gang['withEveryRail']} with every rail"
         yield from wrapped(
             f"Largest gang now: {counted(gang['workers'], 'worker')} of {gang['gpusPerWorker']} GPUs"
             f" ({gang['underOneSpine']} under one spine, {gang['inOneLeafGroup']} in one group{or_more}).",
@@ -70,6 +73,8 @@ def _fabric(fabric: Json) -> Iterator[str]:
         group["name"]: "".join(mark for flag, mark in _MARKS.items() if flagged[flag] & set(group["leaves"]))
         for group in groups
     }
+    for group in groups:
+        marks[group["name"]] += "".join(_SPLITS[means] for means in group["splitBy"])
     fenced = {group["name"]: _free_beside_inference(group) for group in groups if fabric["role"] == "Compute"}
     marks |= {name: marks[name] + "*" for name, gpus in fenced.items() if gpus}
     if groups:
@@ -79,8 +84,19 @@ def _fabric(fabric: Json) -> Iterator[str]:
         if leaves:
             text = f"{counted(len(leaves), f'{flag} leaf', f'{flag} leaves')}: {listed(sorted(leaves), 4)}"
             yield from wrapped(text, f"{_MARKS[flag]} ")
+    for means, mark in _SPLITS.items():
+        split = [group for group in groups if means in group["splitBy"]]
+        if split:
+            yield from wrapped(f"{counted(len(split), 'group')} {_split(means, split)}", f"{mark} ")
     if gpus := sum(fenced.values()):
         yield f"* {counted(gpus, 'free GPU')} on leaves kept for inference, left out of the largest gang"
+
+
+def _split(means: str, groups: list[Json]) -> str:
+    if means == "Lane":
+        return "split by lane: both classes use the leaves, and the switches must serve inference first"
+    rails = sorted({rail for group in groups for rail in group["latencyRails"]})
+    return f"split by rail: inference keeps to {rails_in_words(rails)}, and bulk gangs to the others"
 
 
 def _free_beside_inference(group: Json) -> int:
@@ -158,6 +174,8 @@ def _leaves(fabric: Json, group: Json, focus: Json) -> Iterator[str]:
     own = {*group["leaves"], *(leaf for node in group["nodes"] for leaf in node.get("leaves", ()))}
     leaves = [leaf for leaf in fabric["leaves"] if leaf["name"] in own]
     yield from wrapped(" ".join(leaf or "(none)" for leaf in group["leaves"]), "  Leaf by rail: ")
+    for means in group["splitBy"]:
+        yield from wrapped(f"It is {_split(means, [group])}.", "  ")
     for flag in _MARKS:
         if names := [leaf["name"] for leaf in leaves if leaf[flag]]:
             yield from wrapped(" ".join(names), f"  {flag.capitalize()}: ")

@@ -12,11 +12,12 @@ from leafwise.placement.demands import Gang, PendingReason, PodSet
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
 from leafwise.placement.snapshot.allocations import FOR_NON_PREEMPTIBLE, FOR_PREEMPTIBLE, PRESENT, SERVING
 from leafwise.placement.snapshot.cells import NodeState
-from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf, NetworkUse
 from leafwise.placement.topology.gangs import most_that_fit
 from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.records.objects import timestamp
 from leafwise.views.report import Report, WorkloadReport, brief, workload_of
+from leafwise.views.splits import least_bulk_use, leaves_shared_by_lane, split_groups
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
@@ -28,8 +29,9 @@ def overview(report: Report) -> Json:
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(report, state, tolerations) for state in states}
     fence = report.cycle.snapshot.fence(TrafficClass.LATENCY, PRESENT | SERVING)
+    least = least_bulk_use(report)
     for name, node in nodes.items():
-        if report.wiring.site(name).reach(COMPUTE_ONLY).footprint & fence:
+        if report.wiring.site(name).reach(least).footprint & fence:
             node["onInferenceLeaves"] = True
     unwired = [
         s.node.name for s in states if s.node.accelerators and not report.wiring.site(s.node.name).ports
@@ -130,10 +132,11 @@ def _fabric(
             members[attachment.spine][attachment.group].append(
                 node if usual else node | {"leaves": list(attachment.leaves)}
             )
-    spines = []
+    spines, splits = [], split_groups(report, graph)
     for spine in sorted(members, key=natural_key):
         groups = [
             {"name": group, "gpus": total(own), "leaves": list(graph.group_leaves[group]), "nodes": own}
+            | splits.get(group, {"splitBy": []})
             for group, own in sorted(members[spine].items(), key=lambda pair: natural_key(pair[0]))
         ]
         spines.append({"name": spine, "gpus": total(groups), "groups": groups})
@@ -170,6 +173,7 @@ def _leaves(
                 load[name] += share
     shared = set(report.leaves(shared_leaves(report.snapshot)))
     closed = set(report.leaves(report.wiring.named(report.policy.closed_leaves)))
+    by_lane = leaves_shared_by_lane(report) - shared
     return [
         {
             "name": leaf.name,
@@ -177,6 +181,7 @@ def _leaves(
             "uplinkGbps": graph.switches[leaf.name].uplink_gbps,
             "predictedUplinkLoad": round(load[leaf.name], 3),
             "shared": leaf in shared,
+            "sharedByLane": leaf in by_lane,
             "closed": leaf in closed,
             "degraded": leaf.name in degraded,
             "workloads": users[leaf],
@@ -195,7 +200,7 @@ def _problems(report: Report) -> list[Json]:
 
 
 def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
-    """The largest Bulk gang that could start now without sharing a leaf.
+    """The largest Bulk gang that could start now and stay isolated, giving up rails if it must.
 
     Each of its workers takes all accelerators of the commonest kind of node.
     """
@@ -210,10 +215,10 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
     (resource, count), _ = kinds.most_common(1)[0]
     pods = PodSet(1, PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations))
 
-    def most(required: Level | None = None, *, preemptible: bool = False) -> int:
-        gang = Gang(
-            ref="", traffic_class=TrafficClass.BULK, use=COMPUTE_ONLY, pod_sets=(pods,), required=required
-        )
+    least = least_bulk_use(report)
+
+    def most(required: Level | None = None, *, preemptible: bool = False, use: NetworkUse = least) -> int:
+        gang = Gang(ref="", traffic_class=TrafficClass.BULK, use=use, pod_sets=(pods,), required=required)
         node_filter = report.cycle.node_filter(
             gang, pods.requirements, FOR_PREEMPTIBLE if preemptible else FOR_NON_PREEMPTIBLE
         )
@@ -225,4 +230,5 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
         "underOneSpine": most(Level.SPINE),
         "inOneLeafGroup": most(Level.LEAF),
         "ifPreemptible": most(preemptible=True),
+        "withEveryRail": most(use=least._replace(rails=(), narrowed=False)),
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from leafwise.api.base import Json
 from leafwise.placement.pending.reasons import counted
 from leafwise.views.explain_text import advice_lines, placement_lines, wait_lines
+from leafwise.views.partition_use import partition_sentences
 from leafwise.views.text import wrapped
 
 _VERBS = {
@@ -26,6 +27,8 @@ def plan_lines(found: Json) -> Iterator[str]:
         )
         if "placement" in workload:
             yield from placement_lines(workload["placement"], "  ")
+            for text in partition_sentences(workload["placement"], workload["class"]):
+                yield from wrapped(text, "  ")
         if workload["reservedReplicas"]:
             yield f"  Room is reserved for {counted(workload['reservedReplicas'], 'more replica')}."
         if wait:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from leafwise.api import names
 from leafwise.api.base import Json
@@ -20,6 +19,7 @@ from leafwise.placement.snapshot.wiring import Footprint, Leaf
 from leafwise.records.objects import Object
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
+from leafwise.workload.observation import Observation
 
 
 @dataclass(kw_only=True)
@@ -154,6 +154,10 @@ class Report:
         self.policy = reader.cache.rules.policy
         self.cycle: CycleState = scheduler.cycle
         self.plan = self.cycle.result
+        self.seen: dict[str, Observation] = {
+            ref: each.assessment.seen for ref, each in scheduler.observer.tracked.items()
+        }
+        """What the scheduler read of each workload that it follows."""
         self.workloads = self._gather(scheduler.observer.tracked)
         self._leaves_of: dict[Footprint, list[Leaf]] = {}
 
@@ -165,13 +169,12 @@ class Report:
 
     def leaves(self, footprint: Footprint) -> list[Leaf]:
         if footprint not in self._leaves_of:
-            bits = enumerate(reversed(f"{footprint:b}"))
-            self._leaves_of[footprint] = [self._all_leaves[index] for index, bit in bits if bit == "1"]
+            self._leaves_of[footprint] = self.wiring.leaves(footprint)
         return self._leaves_of[footprint]
 
-    @cached_property
-    def _all_leaves(self) -> list[Leaf]:
-        return self.wiring.leaves()
+    def granted(self, gang: Gang) -> Gang:
+        """A pending gang with the footprint that the plan gives it, which may be wider than its least."""
+        return gang.granted(self.plan.footprints.get(gang.ref))
 
     def _gather(self, tracked: Mapping[WorkloadRef, Tracked]) -> dict[str, WorkloadReport]:
         cache = self.cache

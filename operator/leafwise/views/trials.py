@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.pending.reasons import listed
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.allocations import PASSING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
@@ -12,6 +14,17 @@ from leafwise.views.report import Report
 
 # A plan is quick, but a search among a thousand jobs could ask for thousands.
 _MOST_PLANS_IN_A_SEARCH = 150
+
+
+class Advice(NamedTuple):
+    """One change that would start a pending workload, and the command that makes it, if there is one."""
+
+    change: str
+    """The kind of change, in CamelCase."""
+    text: str
+    command: str | None = None
+    workloads: tuple[str, ...] = ()
+    """The other workloads that the change concerns."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +71,15 @@ class Trial:
         return result if len(result.starts.get(workload, ())) >= self.demand.waiting else None
 
 
+def evicting(result: SchedulingResult, workload: str) -> str:
+    """A sentence, after a space, on the gangs that are evicted for this workload. Empty if there are none."""
+    victims = [victim for victim, eviction in result.evictions.items() if eviction.for_ref == workload]
+    return f" That evicts {listed(victims)}." if victims else ""
+
+
 def _starting_allocations(report: Report) -> dict[str, list[Allocation]]:
     return {
-        gang.ref: gang.allocations(nodes, ends_at=report.now + gang.longest_run)
+        gang.ref: report.granted(gang).allocations(nodes, ends_at=report.now + gang.longest_run)
         for gang in report.inputs.gangs
         if (nodes := report.plan.starts.get(gang.ref)) and gang.kind & PASSING
     }

@@ -30,11 +30,11 @@ def register_webhook(plane: ControlPlane) -> list[str]:
             {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
         ],
         "objectSelector": {"matchExpressions": [{"key": names.CLASS_LABEL, "operator": "Exists"}]},
+        # A TrainingJob's pods come with their gate and their network variables.
         "matchConditions": [
             {
-                "name": "not-gated-yet",
-                "expression": "!has(object.spec.schedulingGates) "
-                f"|| !object.spec.schedulingGates.exists(gate, gate.name == '{names.GATE}')",
+                "name": "no-training-job",
+                "expression": f"!('{names.TRAINING_JOB_LABEL}' in object.metadata.labels)",
             }
         ],
     }

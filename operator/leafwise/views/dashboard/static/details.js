@@ -2,7 +2,7 @@
 
 import { counted, el, empty, link, number, percent } from "./dom.js";
 import { localTime, pill, usesBar, workloadTitle } from "./lists.js";
-import { findingsOfNode, reach, shortName } from "./model.js";
+import { findingsOfNode, reach, shortName, splitTexts } from "./model.js";
 
 const TIMESTAMP = /\d{4}-\d\d-\d\dT[\d:]+Z/;
 
@@ -28,6 +28,7 @@ function waiting(model, { wait, advice }) {
   return [
     el("p", wait.summary),
     wait.position && el("p.soft", `Number ${wait.position} in line`, wait.estimatedStartTime && `, starts by ${localTime(wait.estimatedStartTime)}`),
+    !wait.position && wait.estimatedStartTime && el("p.soft", `Starts by ${localTime(wait.estimatedStartTime)}`),
     section(`Of ${counted(wait.nodes ?? 0, "node")}`, causes),
     section("Any one of these starts it", advice.map((each) => el("li", each.text.replace(TIMESTAMP, localTime), each.command && command(each.command))), "ol.advice"),
   ];
@@ -66,6 +67,7 @@ const VIEWS = {
     el("h2", group.name),
     el("p.soft", `Leaf group of ${counted(group.nodes.length, "node")}, under ${group.spine}`),
     usesBar(group.gpus),
+    splitTexts(group).map((text) => el("p", text)),
     workloadLinks("Who is here", model, [...new Set(group.nodes.flatMap((node) => node.workloads))]),
     workloadLinks("Reserved for", model, [...new Set(group.nodes.flatMap((node) => node.reservedFor))]),
     chips("Leaves, by rail", "leaf", group.leaves),
@@ -80,6 +82,7 @@ const VIEWS = {
       el("h2", leaf.name),
       el("p.soft", `Leaf switch${rails.length ? ` on rail ${rails.join(", ")}` : ""}${leaf.parent ? `, under ${leaf.parent}` : ""}`),
       Object.keys(flags).filter((flag) => leaf[flag]).map((flag) => el("p.flag", flags[flag])),
+      leaf.sharedByLane && el("p", "Bulk and latency pods use it in different lanes. The switch must serve inference first."),
       el("p", `${uplinks}, predicted to be ${percent(leaf.predictedUplinkLoad)} loaded.`),
       workloadLinks("Who is on it", model, leaf.workloads) || el("p", "No workload is on it."),
       sentences("Findings", model.findings.filter((each) => each.leaf === leaf.name).map((each) => each.message)),

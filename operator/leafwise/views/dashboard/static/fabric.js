@@ -1,7 +1,7 @@
 // Draws the fabric. Cards are built once and then only recoloured, which keeps 5,000 nodes smooth.
 
 import { byId, counted, el, empty, link, number, percent, refill } from "./dom.js";
-import { USES, findingsOfNode, reach, shortName, sum, usesText } from "./model.js";
+import { USES, findingsOfNode, reach, shortName, splitTexts, sum, usesText } from "./model.js";
 import { drawRing } from "./ring.js";
 
 const MOST_NODES_ACROSS = 64;
@@ -22,11 +22,15 @@ const flagOf = (leaf) => ["shared", "degraded", "closed"].find((flag) => leaf[fl
 
 export const COLOURS = {
   class: {
-    legend: () => [el("li", "Each column is a node, each row a rail, with its leaf switch on the left.")],
+    legend: (model) => [
+      el("li", "Each column is a node, each row a rail, with its leaf switch on the left."),
+      [...model.group.values()].some((group) => group.splitBy?.includes("Rail")) && swatch("kept", "rail kept for inference"),
+      [...model.leaf.values()].some((leaf) => leaf.sharedByLane) && swatch("lanes", "leaf shared by lane"),
+    ],
     node: (node) => stacked(node.gpus),
     leaf(leaf, model) {
       const classes = leaf.workloads.map((name) => model.workload.get(name).class);
-      return { kind: flagOf(leaf) ?? ["Latency", "Bulk"].find((each) => classes.includes(each)) };
+      return { kind: flagOf(leaf) ?? (leaf.sharedByLane ? "lanes" : ["Latency", "Bulk"].find((each) => classes.includes(each))) };
     },
   },
   load: {
@@ -50,6 +54,8 @@ function outline(group, model) {
     name: group.name,
     free: group.gpus.free,
     flag: group.leaves.map((name) => model.leaf.has(name) && flagOf(model.leaf.get(name))).find(Boolean),
+    split: group.splitBy?.join(" and ").toLowerCase(),
+    kept: group.latencyRails ?? [],
     leaves: group.leaves,
     nodes: group.nodes.map((node) => ({
       name: node.name,
@@ -71,12 +77,17 @@ function card(group) {
     for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
     return element;
   });
-  const note = group.flag ? el("span.flag", group.flag) : group.free > 0 && el("span.soft", `${group.free} free`);
+  const note = group.flag ? el("span.flag", group.flag) : (group.split || group.free > 0) && el("span.soft", [group.split && `split by ${group.split}`, group.free > 0 && `${group.free} free`].filter(Boolean).join(", "));
   const title = link("a", { group: group.name }, el("b", group.name), note);
   title.tabIndex = -1;
   const element = mark("div.group", "group", group.name);
-  element.append(title, el("div.grid", el("div.leaves", leaves), el("div.nodes", nodes)));
   const bands = Math.ceil(nodes.length / MOST_NODES_ACROSS);
+  const stripes = Array.from({ length: bands }, (_, band) => group.kept.map((rail) => {
+    const stripe = el("i.kept");
+    stripe.style.setProperty("--rail", band * leaves.length + rail);
+    return stripe;
+  }));
+  element.append(title, el("div.grid", el("div.leaves", leaves), el("div.nodes", nodes, stripes.flat())));
   const size = { rails: leaves.length, bands, across: Math.ceil(nodes.length / bands) };
   for (const [name, value] of Object.entries(size)) element.style.setProperty(`--${name}`, value);
   if (group.leaves.length < 4) element.style.setProperty("--row", `${48 / group.leaves.length}px`);
@@ -122,7 +133,7 @@ const watcher = new IntersectionObserver((entries) => {
 }, { root: byId("scroller"), rootMargin: "200px" });
 
 export function colourFabric(model, colour) {
-  refill(byId("legend"), model.node.size ? COLOURS[colour].legend() : []);
+  refill(byId("legend"), model.node.size ? COLOURS[colour].legend(model) : []);
   repaint = (name) => paint(cards.get(name), model.group.get(name), model, COLOURS[colour]);
   for (const [name, { element }] of cards) if (near.has(element)) repaint(name);
 }
@@ -209,8 +220,8 @@ export function tipFor(model, { kind, name }) {
   const who = found?.workloads?.slice(0, 5).map(shortName).join(", ");
   const about = {
     node: () => [usesText(found.gpus), found.trouble, who],
-    leaf: () => [`Uplinks ${percent(found.predictedUplinkLoad)} loaded (predicted)`, flagOf(found), who],
-    group: () => [counted(found.nodes.length, "node"), usesText(found.gpus)],
+    leaf: () => [`Uplinks ${percent(found.predictedUplinkLoad)} loaded (predicted)`, flagOf(found), found.sharedByLane && "shared by lane", who],
+    group: () => [counted(found.nodes.length, "node"), usesText(found.gpus), ...splitTexts(found)],
   };
   return [name, ...(found ? about[kind]() : [])].filter(Boolean).join("\n");
 }

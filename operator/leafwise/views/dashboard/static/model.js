@@ -6,6 +6,14 @@ export const usesText = (gpus) =>
   USES.filter((use) => gpus[use]).map((use) => `${gpus[use]} ${use}`).join(", ") || "no GPUs";
 export const shortName = (workload) => workload.slice(workload.indexOf(" ") + 1);
 
+// One sentence for each way in which a group is split between inference and training.
+export const splitTexts = ({ splitBy = [], latencyRails = [] }) =>
+  splitBy.map((means) =>
+    means === "Lane"
+      ? "Split by lane: both classes use the leaves, and the switches must serve inference first."
+      : `Split by rail: inference keeps to rail${latencyRails.length > 1 ? "s" : ""} ${latencyRails.join(", ")}, and bulk gangs to the others.`,
+  );
+
 const byName = (items) => new Map(items.map((item) => [item.name, item]));
 
 export function indexed(overview, fabricName) {

@@ -1,0 +1,1 @@
+"""`leafwise advise`: what isolation costs a site, and the partition that would cost less."""

@@ -55,6 +55,10 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     assert pod["spec"]["schedulingGates"] == [{"name": "leafwise.dev/placement"}]
     assert "It has 0 pods meanwhile" in output
     assert re.search(r"finetune +Running.*pretrain +Succeeded", jobs, re.DOTALL)
+    small = " ".join(output.partition("one leaf group")[2].split())
+    assert re.search(r"speech Pending .* vision Pending .* 256 of the cluster's 256 GPUs", small)
+    assert "GPUs: 2 serving, 248 training" in small and "vision is Isolated ByRail" in small
+    assert "chat =mlx5_7 vision =mlx5_0,mlx5_1,mlx5_2,mlx5_3,mlx5_4,mlx5_5,mlx5_6 " in small
     story = output.partition("Your turn")[0]  # What follows holds paths of any length.
     assert max(map(len, story.splitlines())) <= 80
     assert not Path(re.search(r"KUBECONFIG=(\S+)", output)[1]).parent.exists()

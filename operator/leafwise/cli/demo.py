@@ -5,7 +5,8 @@ import shlex
 import signal
 import sysconfig
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -16,6 +17,7 @@ from leafwise.cli.viewing import one_line_errors
 from leafwise.discovery.load import load_fabric
 from leafwise.sandbox import ControlPlane, SandboxError, WaitTimeout
 from leafwise.sandbox.demo.narrator import Narrator
+from leafwise.sandbox.demo.one_group import OneGroup
 from leafwise.sandbox.demo.stage import Stage
 from leafwise.sandbox.demo.story import Story
 from leafwise.sandbox.operator_process import OperatorProcess
@@ -46,17 +48,35 @@ def command(keep: bool, fabric: Path | None) -> None:
     try:
         with ControlPlane(crds=all_crds()) as plane:
             stage = Stage(plane, OperatorProcess(plane), narrator)
-            try:
+            with _showing_the_log(stage):
                 suggestions = stage.open_on(*cabling) if cabling else Story(stage).tell()
-            except WaitTimeout as error:
-                # The log is about to be deleted with everything else.
-                tail = "\n".join(stage.operator.log().splitlines()[-20:])
-                raise SandboxError(f"{error}. The operator's log ends:\n{tail}") from None
+            if not cabling:
+                _visit_one_group(narrator)
             if keep := keep or bool(cabling):
                 _stay_up(stage, suggestions)
     except SandboxError as error:
         raise click.ClickException(str(error)) from None
     click.echo("\nEverything has been stopped." + ("" if keep else " To look around: leafwise demo --keep"))
+
+
+@contextmanager
+def _showing_the_log(stage: Stage) -> Iterator[None]:
+    """Adds the end of the operator's log to a timeout, as it is about to be deleted with everything else."""
+    try:
+        yield
+    except WaitTimeout as error:
+        tail = "\n".join(stage.operator.log().splitlines()[-20:])
+        raise SandboxError(f"{error}. The operator's log ends:\n{tail}") from None
+
+
+def _visit_one_group(narrator: Narrator) -> None:
+    """It has a control plane of its own, so that the first cluster can stay up as its story left it."""
+    with ControlPlane(crds=all_crds()) as plane:
+        stage = Stage(plane, OperatorProcess(plane), narrator)
+        with _showing_the_log(stage):
+            OneGroup(stage).tell()
+    narrator.show([""])
+    narrator.say("The second cluster has been stopped.")
 
 
 def _stay_up(stage: Stage, suggestions: list[str]) -> None:

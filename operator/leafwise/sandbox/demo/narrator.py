@@ -25,8 +25,8 @@ class Narrator:
             )
         )
 
-    def command(self, line: str) -> None:
-        click.secho(f"{INDENT}$ {line}", fg="green")
+    def command(self, line: str, continued: Iterable[str] = ()) -> None:
+        click.secho("\n".join([f"{INDENT}$ {line}", *continued]), fg="green")
 
     def show(self, lines: Iterable[str], indent: str = INDENT) -> None:
         for line in lines:

@@ -1,7 +1,6 @@
 """From a fabric dump to training placed away from inference, beside what the plain scheduler does."""
 
 import shlex
-import subprocess
 from dataclasses import dataclass
 
 import yaml
@@ -13,9 +12,7 @@ from leafwise.sandbox.client import Json
 from leafwise.sandbox.demo.jobs import CHAT, FINETUNE, PRETRAIN, DemoJob
 from leafwise.sandbox.demo.seating import LEGEND, Seating, draw, read_seating
 from leafwise.sandbox.demo.stage import Stage, find_condition
-from leafwise.sandbox.errors import SandboxError
 from leafwise.sandbox.nodes import add_nodes
-from leafwise.sandbox.operator_process import LEAFWISE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +56,7 @@ class Story:
             "InfiniBand fabric. dump.txt describes it as ibnetdiscover would."
         )
         self._out.command("leafwise discover dump.txt | kubectl apply -f -")
-        fabric = self._leafwise("discover", str(dump))
+        fabric = self._stage.leafwise("discover", str(dump))
         self._out.say(self._plane.run("kubectl", "apply", "-f", "-", stdin=fabric).stdout)
 
     def _run_the_plain_scheduler(self) -> PlainOutcome:
@@ -69,13 +66,13 @@ class Story:
             self._out.show([f"{job.name:<9} a {kind} of {job.pods} pods x {job.gpus} GPU"])
         for job in (CHAT, PRETRAIN):
             self._api.create(job.plain_manifest())
-            self._running(job, plain=True)
+            self._stage.running(job, plain=True)
         with_pretrain = self._seating(PRETRAIN, plain=True)
         self._api.create(FINETUNE.plain_manifest())
         tried = self._stage.wait(
             lambda: self._pods_once_all_were_tried(FINETUNE), "kube-scheduler to try finetune"
         )
-        self._plane.kubelet.succeed(*self._running(PRETRAIN, plain=True))
+        self._plane.kubelet.succeed(*self._stage.running(PRETRAIN, plain=True))
         outcome = PlainOutcome(
             with_pretrain=with_pretrain,
             finetune_workers_started_early=sum("nodeName" in pod["spec"] for pod in tried),
@@ -91,7 +88,7 @@ class Story:
         self._out.step("Give the same pods to Leafwise: inference, then training")
         for job in (CHAT, PRETRAIN):
             self._apply(job)
-            self._running(job)
+            self._stage.running(job)
         self._compare(plain.with_pretrain, PRETRAIN)
         self._out.show([""])
         self._out.say(LEGEND)
@@ -99,13 +96,10 @@ class Story:
     def _let_a_job_wait(self, plain: PlainOutcome) -> None:
         self._out.step("A job that does not fit waits, and says why")
         self._apply(FINETUNE)
-        self._stage.wait(
-            lambda: self._stage.condition(FINETUNE.kind, FINETUNE.name, "Admitted", "False"),
-            "finetune's reason",
-        )
+        self._stage.wait_for_reason(FINETUNE)
         self._stage.get("trainingjobs")
         self._out.command(f"leafwise explain {FINETUNE.name}")
-        self._out.show(["", self._leafwise("explain", FINETUNE.name)], indent="")
+        self._out.show(["", self._stage.leafwise("explain", FINETUNE.name)], indent="")
         self._out.show([""])
         early = plain.finetune_workers_started_early
         self._out.say(
@@ -116,7 +110,7 @@ class Story:
 
     def _make_room(self, plain: PlainOutcome) -> None:
         self._out.step("When pretrain finishes, finetune starts by itself")
-        self._plane.kubelet.succeed(*self._running(PRETRAIN))
+        self._plane.kubelet.succeed(*self._stage.running(PRETRAIN))
         self._wait_for_phase(PRETRAIN, "Succeeded")
         self._wait_for_phase(FINETUNE, "Running")
         self._stage.get("trainingjobs")
@@ -132,28 +126,9 @@ class Story:
         self._out.command(f"kubectl apply -f {path.name}")
         self._out.say(self._plane.run("kubectl", "apply", "-f", path).stdout)
 
-    def _leafwise(self, *arguments: str) -> str:
-        done = subprocess.run(
-            [*LEAFWISE, *arguments],
-            env=self._plane.environment(),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode != 0:
-            raise SandboxError(f"leafwise {arguments[0]} failed: {done.stderr.strip()}")
-        return done.stdout
-
     def _seating(self, training: DemoJob, *, plain: bool = False) -> Seating:
-        replicas, workers = self._running(CHAT, plain=plain), self._running(training, plain=plain)
+        replicas, workers = self._stage.running(CHAT, plain=plain), self._stage.running(training, plain=plain)
         return read_seating(self._api.list("Node"), replicas, workers)
-
-    def _running(self, job: DemoJob, *, plain: bool = False) -> list[Json]:
-        def whole() -> list[Json] | None:
-            pods = self._api.list("Pod", labels=job.selector(plain=plain), fields="status.phase=Running")
-            return pods if len(pods) == job.pods else None
-
-        return self._stage.wait(whole, f"the pods of {job.name} to run")
 
     def _pods_once_all_were_tried(self, job: DemoJob) -> list[Json] | None:
         pods = self._api.list("Pod", labels=job.selector(plain=True))

@@ -28,13 +28,12 @@ _UNMARKED_DSCPS = {0: "Unmarked traffic", 26: "UCX, where it is given no traffic
 
 def opensm_settings(lanes: Lanes) -> str:
     """Options for opensm.conf. Raises ViewError unless the service levels tell the classes apart."""
-    latency, bulk = _marks(
-        lanes.latency.service_level, lanes.bulk.service_level, "serviceLevel", "InfiniBand"
-    )
+    levels = lanes.latency.service_level, lanes.bulk.service_level
+    latency, bulk = _marks(*levels, "serviceLevel", "InfiniBand")
     if latency == 0:
         unmarked = (
-            "Unmarked traffic, such as storage and pods that Leafwise does not place, uses SL 0, so it shares "
-            "the latency lane. To keep it out, give latency another serviceLevel."
+            "Unmarked traffic, such as storage and pods that Leafwise does not place, uses SL 0, so it "
+            "shares the latency lane. To keep it out, give latency another serviceLevel."
         )
     else:
         unmarked = "Unmarked traffic uses SL 0, so it shares the bulk lane."
@@ -47,13 +46,13 @@ def opensm_settings(lanes: Lanes) -> str:
     }
     comments = _comments(
         _DISCLAIMER,
-        f"Latency is SL {latency}, on VL {_LATENCY_VL}, which is served first. Bulk is SL {bulk}, on VL {_BULK_VL} "
-        f"with every other SL. Bulk gets a turn after each {4 * _HIGH_LIMIT} KB of latency traffic, so it cannot "
-        "starve.",
+        f"Latency is SL {latency}, on VL {_LATENCY_VL}, which is served first. Bulk is SL {bulk}, on "
+        f"VL {_BULK_VL} with every other SL. Bulk gets a turn after each {4 * _HIGH_LIMIT} KB of latency "
+        "traffic, so it cannot starve.",
         unmarked,
-        "Put these options at the end of opensm.conf on every subnet manager, and restart them. They replace any "
-        "QoS tables that you have. max_op_vls must be 2 or more, and the routing engine must not be one that "
-        "assigns lanes itself: lash, dfsssp, nue or torus-2QoS.",
+        "Put these options at the end of opensm.conf on every subnet manager, and restart them. They "
+        "replace any QoS tables that you have. max_op_vls must be 2 or more, and the routing engine must not "
+        "be one that assigns lanes itself: lash, dfsssp, nue or torus-2QoS.",
     )
     lines = [f"qos_{ports}_{name} {value}" for ports in ("ca", "swe") for name, value in options.items()]
     return "\n".join([*comments, "qos TRUE", *lines])
@@ -84,13 +83,13 @@ def roce_settings(lanes: Lanes) -> str:
             *("#   {:<20}{:<6}{:<10}{:<7}{:<16}{}".format(*row) for row in rows),
             "#",
             *_comments(
-                "Give latency and bulk a lossless buffer each, on switches and NICs, or a pause for one stops "
-                "both. Strict priority has no limit: latency traffic that fills a link starves bulk there.",
+                "Give latency and bulk a lossless buffer each, on switches and NICs, or a pause for one "
+                "stops both. Strict priority has no limit: latency traffic can starve bulk on a full link.",
                 *shared,
-                "A class that is forced in /sys/class/infiniband/*/tc/*/traffic_class overrules the pods' marks. "
-                "Write -1 there, once no running job depends on it.",
-                "The rest sets NVIDIA NICs with NVIDIA's driver. Run it as root on every node after each boot, "
-                "with the Compute fabric's interfaces as its arguments.",
+                "A class that is forced in /sys/class/infiniband/*/tc/*/traffic_class overrules the pods' "
+                "marks. Write -1 there, once no running job depends on it.",
+                "The rest sets NVIDIA NICs with NVIDIA's driver. Run it as root on every node after each "
+                "boot, with the Compute fabric's interfaces as its arguments.",
             ),
             "set -eu",
             ': "${1:?name the interfaces, such as ens1f0np0}"',
@@ -129,9 +128,7 @@ def _nic_commands(latency: int, bulk: int, cnp: int) -> list[str]:
 def _marks(latency: int | None, bulk: int | None, field: str, transport: str) -> tuple[int, int]:
     """A valid policy need only tell the classes apart on one of the two transports."""
     if latency is None or bulk is None:
-        raise ViewError(
-            f"the lanes have no {field}, which {transport} needs: set it for latency and for bulk"
-        )
+        raise ViewError(f"the lanes have no {field}, which {transport} needs: set it for latency and bulk")
     if latency == bulk:
         mark = "DSCP, the upper six bits of trafficClass" if field == "trafficClass" else field
         raise ViewError(f"{transport} cannot tell the lanes apart: latency and bulk have the same {mark}")

@@ -3,17 +3,18 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from benchmarks.lab.hosts import FORK, Program
 from benchmarks.lab.network import BUFFER_BYTES, CLIENT, SCALE, LabError, Network, bytes_per_second
 from benchmarks.lab.pings import ping
 from benchmarks.lab.placements import Seats
 from benchmarks.lab.serving import request, serve
-from benchmarks.lab.training import Gang, Step
+from benchmarks.lab.training import Gang, Step, workers_on
 from leafwise.api.base import Json
 from leafwise.api.traffic import Collective
 from leafwise.fabric.graph import FabricGraph
@@ -54,29 +55,52 @@ class Samples:
     """Bytes a second from the server's leaf, while loaded."""
 
 
+class Path(NamedTuple):
+    """The way that requests go, and the traffic class that each end puts on its packets."""
+
+    caller: str
+    server: str
+    address: str
+    leaf: str
+    """The server's."""
+    caller_mark: int = 0
+    server_mark: int = 0
+
+
 def measure(network: Network, graph: FabricGraph, seats: Seats, seconds: float, samples: Samples) -> None:
+    path = Path(
+        CLIENT, seats.server, network.address(seats.server), graph.attachments[seats.server].leaves[0]
+    )
+    start_gang = partial(Gang, network, workers_on(seats.workers), TRAINING)
+    serve_beside_training(network, path, start_gang, seconds, samples)
+
+
+def serve_beside_training(
+    network: Network, path: Path, start_gang: Callable[[], Gang], seconds: float, samples: Samples
+) -> None:
     """Requests alone, then the gang alone, then both."""
-    address, listening = network.addresses[seats.server], FORK.Event()
-    leaf = graph.attachments[seats.server].leaves[0]
+    listening = FORK.Event()
 
     def probe(times: Times) -> None:
         with (
-            Program(network, CLIENT, partial(request, address, seconds)) as requests,
-            Program(network, CLIENT, partial(ping, address, seconds)) as pings,
+            Program(
+                network, path.caller, partial(request, path.address, seconds, path.caller_mark)
+            ) as requests,
+            Program(network, path.caller, partial(ping, path.address, seconds, path.caller_mark)) as pings,
         ):
             times.requests += requests.result()
             times.pings += pings.result()
 
-    with Program(network, seats.server, partial(serve, address, listening)):
+    with Program(network, path.server, partial(serve, path.address, path.server_mark, listening)):
         if not listening.wait(20):
             raise LabError("the server did not start")
         probe(samples.idle)
-        with Gang(network, seats.workers, TRAINING) as gang:
+        with start_gang() as gang:
             gang.wait_for_steps(3)
-            began, sent = time.monotonic(), network.sent_up(leaf)
+            began, sent = time.monotonic(), network.sent_up(path.leaf)
             probe(samples.loaded)
             ended = time.monotonic()
-            samples.uplink_rates.append((network.sent_up(leaf) - sent) / (ended - began))
+            samples.uplink_rates.append((network.sent_up(path.leaf) - sent) / (ended - began))
             steps = gang.stop()[1:]
     samples.idle.steps += _lengths([step for step in steps if step.end <= began])
     samples.loaded.steps += _lengths([step for step in steps if step.end > began and step.start < ended])
@@ -93,8 +117,8 @@ def summarise(graph: FabricGraph, seats: Seats, samples: Samples) -> Json:
     return {
         "server": seats.server,
         "workers": seats.workers,
-        "idle": _figures(samples.idle),
-        "loaded": _figures(samples.loaded),
+        "idle": figures(samples.idle),
+        "loaded": figures(samples.loaded),
         "serverUplinkLoad": round(statistics.mean(samples.uplink_rates) / rate, 3),
         "predicted": {
             "stepMs": _ms(traffic.step_seconds),
@@ -109,7 +133,7 @@ def check(network: Network, graph: FabricGraph, name: str) -> Json:
     gangs_nodes = [nodes.split() for nodes in placed]
     sent = network.sent_up(_WATCHED_LEAF)
     with ExitStack() as stack:
-        gangs = [stack.enter_context(Gang(network, nodes, workload)) for nodes in gangs_nodes]
+        gangs = [stack.enter_context(Gang(network, workers_on(nodes), workload)) for nodes in gangs_nodes]
         for gang in gangs:
             gang.wait_for_steps(_STEPS_PER_CHECK)
         ended = time.monotonic()
@@ -135,7 +159,7 @@ def _predict(graph: FabricGraph, gangs: Sequence[Sequence[str]], workload: Train
     return contention
 
 
-def _figures(times: Times) -> Json:
+def figures(times: Times) -> Json:
     requests, pings = (
         statistics.quantiles(each, n=100, method="inclusive") for each in (times.requests, times.pings)
     )

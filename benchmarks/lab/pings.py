@@ -4,6 +4,8 @@ import socket
 import struct
 import time
 
+from benchmarks.lab.marks import mark
+
 PINGS_PER_SECOND = 100
 LOST_AFTER_SECONDS = 1
 
@@ -11,12 +13,13 @@ _SO_TIMESTAMPNS = 35
 _ECHO_REQUEST = 8
 
 
-def ping(address: str, seconds: float) -> list[float]:
+def ping(address: str, seconds: float, traffic_class: int) -> list[float]:
     """The seconds that each took. A lost one counts as LOST_AFTER_SECONDS."""
     count = round(seconds * PINGS_PER_SECOND)
     sent, trips = [], [float(LOST_AFTER_SECONDS)] * count
     with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as icmp:
         icmp.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        mark(icmp, traffic_class)
 
         def collect(wait: float) -> None:
             until = time.monotonic() + wait

@@ -2,6 +2,7 @@
 
 import http.client
 import random
+import socket
 import socketserver
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from multiprocessing.synchronize import Event
 
 from benchmarks.lab.hosts import take_cores
+from benchmarks.lab.marks import mark
 
 PORT = 8000
 REQUESTS_PER_SECOND = 200
@@ -34,21 +36,26 @@ class _Server(socketserver.ThreadingTCPServer):
     request_queue_size = _CONNECTIONS
 
 
-def serve(address: str, listening: Event) -> None:
+def serve(address: str, traffic_class: int, listening: Event) -> None:
     take_cores(serving=True)
     with _Server((address, PORT), _Echo) as server:
+        mark(server.socket, traffic_class)  # Its connections inherit that.
         listening.set()
         server.serve_forever()
 
 
-def request(address: str, seconds: float) -> list[float]:
+def request(address: str, seconds: float, traffic_class: int) -> list[float]:
     """The seconds that each request took. One that had to wait for the one before counts that wait too."""
     take_cores(serving=True)
     count = round(seconds * REQUESTS_PER_SECOND / _CONNECTIONS)
 
     def one_connection(seed: int) -> list[float]:
-        connection = http.client.HTTPConnection(address, PORT, timeout=20)
-        connection.connect()
+        connection = http.client.HTTPConnection(address, PORT)
+        connection.sock = socket.socket()
+        connection.sock.settimeout(20)
+        connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        mark(connection.sock, traffic_class)
+        connection.sock.connect((address, PORT))
         chance, start, latencies = random.Random(seed), time.monotonic(), []
         for index in range(count):
             due = start + (index + chance.random() / 2 + seed / _CONNECTIONS) * seconds / count

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
@@ -12,9 +12,14 @@ import torch
 import torch.distributed as distributed
 
 from benchmarks.lab.hosts import FORK, LONGEST_LIFE_SECONDS, Program, take_cores
+from benchmarks.lab.marks import mark_open_sockets, traffic_class
 from benchmarks.lab.network import DEVICE, LabError, Network
+from benchmarks.lab.pods import Pod
 from leafwise.api.traffic import Collective
 from leafwise.traffic.collectives import TrainingStep
+
+INTERFACES = "GLOO_SOCKET_IFNAME"
+_RANK, _SIZE = "PET_NODE_RANK", "PET_NNODES"
 
 
 class Step(NamedTuple):
@@ -22,9 +27,22 @@ class Step(NamedTuple):
     end: float
 
 
+def workers_on(nodes: Sequence[str]) -> list[Pod]:
+    """Workers with one rail, in this order of ranks, for an experiment that needs no operator."""
+    return [
+        Pod(node, {INTERFACES: DEVICE, _RANK: str(rank), _SIZE: str(len(nodes))})
+        for rank, node in enumerate(nodes)
+    ]
+
+
 class Gang:
-    def __init__(self, network: Network, nodes: Sequence[str], workload: TrainingStep) -> None:
-        self._workload, self._size = workload, len(nodes)
+    """Each worker runs with its pod's variables and no others. An all-reduce goes in `buckets` parts at
+    once."""
+
+    def __init__(
+        self, network: Network, workers: Sequence[Pod], workload: TrainingStep, buckets: int = 1
+    ) -> None:
+        self._workload, self._size, self._buckets = workload, len(workers), buckets
         self._stepped = FORK.Semaphore(0)
         self._stopping = FORK.Event()
         self._stack = ExitStack()
@@ -32,8 +50,8 @@ class Gang:
         self._store = os.memfd_create("rendezvous")
         self._stack.callback(os.close, self._store)
         self._ranks = [
-            self._stack.enter_context(Program(network, node, partial(self._train, rank)))
-            for rank, node in enumerate(nodes)
+            self._stack.enter_context(Program(network, pod.node, partial(self._train, pod.environment)))
+            for pod in sorted(workers, key=lambda pod: int(pod.environment[_RANK]))
         ]
 
     def wait_for_steps(self, count: int) -> None:
@@ -53,14 +71,17 @@ class Gang:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _train(self, rank: int) -> list[Step]:
+    def _train(self, environment: Mapping[str, str]) -> list[Step]:
         take_cores(serving=False)
-        os.environ["GLOO_SOCKET_IFNAME"] = DEVICE
+        os.environ.clear()
+        os.environ.update(environment)
+        rank, size = int(os.environ[_RANK]), int(os.environ[_SIZE])
         os.dup2(2, 1)  # gloo greets on standard output.
         torch.set_num_threads(1)
         distributed.init_process_group(
-            "gloo", f"file:///proc/self/fd/{self._store}", timedelta(seconds=30), self._size, rank
+            "gloo", f"file:///proc/self/fd/{self._store}", timedelta(seconds=30), size, rank
         )
+        mark_open_sockets(traffic_class(os.environ))
         steps, stop = [], False
         while not stop:
             start = time.monotonic()
@@ -77,7 +98,8 @@ class Gang:
         collective, share = self._workload.collective, int(self._workload.bytes_per_step) // 4 // self._size
         whole = torch.full((share * self._size,), flag)
         if collective is Collective.ALL_REDUCE:
-            distributed.all_reduce(whole)
+            for work in [distributed.all_reduce(part, async_op=True) for part in whole.chunk(self._buckets)]:
+                work.wait()
         elif collective is Collective.ALL_GATHER:
             distributed.all_gather(list(whole.split(share)), torch.full((share,), flag))
         elif collective is Collective.ALL_TO_ALL:

@@ -8,6 +8,7 @@ import yaml
 
 from leafwise.sandbox import ControlPlane
 from leafwise.sandbox.operator_process import OperatorProcess
+from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
 from tests.support.cleanup import clean
 from tests.support.cluster import Cluster
@@ -65,6 +66,19 @@ def operator(stopped_operator: OperatorProcess) -> OperatorProcess:
     """``leafwise run`` under the chart's RBAC, with its watches synced."""
     stopped_operator.start()
     return stopped_operator
+
+
+@pytest.fixture
+def release(cluster, stopped_operator, tmp_path):
+    """The webhook's chart release, installed, with the operator still stopped."""
+    release = WebhookRelease(cluster, tmp_path)
+    try:
+        release.install()
+        yield release
+    finally:
+        cluster.health_checks.clear()
+        if release.installed:
+            release.uninstall()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.integrations.simulated import SimulatedControllers, install_kinds
-from tests.integrations.webhook import WebhookRelease
 
 
 @pytest.fixture
@@ -11,16 +10,3 @@ def simulated(cluster):
     cluster.health_checks.append(controllers.check_running)
     yield
     controllers.stop()
-
-
-@pytest.fixture
-def release(cluster, stopped_operator, tmp_path):
-    """Installed, with the operator still stopped."""
-    release = WebhookRelease(cluster, tmp_path)
-    try:
-        release.install()
-        yield release
-    finally:
-        cluster.health_checks.clear()
-        if release.installed:
-            release.uninstall()

@@ -287,6 +287,7 @@ _CONTAINERS = st.fixed_dictionaries(
 @given(st.lists(_CONTAINERS, min_size=1, max_size=3), st.sets(st.sampled_from(VARIABLES)))
 def test_any_pod_keeps_its_own_values_gets_the_rest_and_is_changed_only_once(containers, wanted):
     before = pod(*containers)
+    before["spec"]["hostNetwork"] = True
     untouched = deepcopy(before)
     after = with_variables(before, wanted)
     assert before == untouched

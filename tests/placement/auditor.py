@@ -7,6 +7,7 @@ from leafwise.api.training import Level
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
 from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, SERVICE, Allocation
+from leafwise.placement.snapshot.wiring import NetworkUse
 from tests.placement.builders import BULK, LATENCY, LIGHT
 from tests.placement.world import World
 
@@ -20,13 +21,14 @@ def audit(world: World, cycle: CycleState) -> None:
     new = [
         allocation
         for ref, nodes in plan.starts.items()
-        for allocation in _demand(world, ref).allocations(nodes)
+        for allocation in _as_granted(world, cycle, ref).allocations(nodes)
     ]
     _check_starts(world, present, new)
     _check_gangs(world, cycle)
     if cycle.explain:
         _check_reasons(cycle)
     _check_evictions(world, cycle)
+    _check_rails(world, cycle)
     _check_reserved_room(world, present, new)
     assert not plan.starts.keys() & plan.nominations.keys()
 
@@ -39,14 +41,26 @@ def _demand(world, ref):
     return world.jobs[ref].gang if ref in world.jobs else world.servers[ref].spec
 
 
-def _leaves(world: World, node: str) -> set[str]:
-    return set(world.graph.attachments[node].leaves) - {""}
+def _as_granted(world, cycle, ref):
+    demand = _demand(world, ref)
+    return demand.granted(cycle.result.footprints.get(ref)) if ref in world.jobs else demand
 
 
-def _fenced(world: World, pods: Iterable[Allocation], traffic_class) -> set[str]:
-    """The leaves that a pod of this class must keep off."""
-    other = OTHER.get(traffic_class)
-    return {leaf for pod in pods if pod.traffic_class is other for leaf in _leaves(world, pod.node)}
+def _leaves(world: World, node: str, use: NetworkUse) -> set[str]:
+    leaves = world.graph.attachments[node].leaves
+    return {leaves[rail] for rail in use.rails or range(len(leaves))} - {""}
+
+
+def _fenced(world: World, pods: Iterable[Allocation], traffic_class, use: NetworkUse) -> set[str]:
+    """The leaves that a pod of this class must keep off. It may share with a pod if both are in a lane, or if
+    one asks for no protection."""
+    others = (pod for pod in pods if pod.traffic_class is OTHER.get(traffic_class))
+    harmful = (
+        pod
+        for pod in others
+        if not (use.lane and pod.use.lane) and "Unprotected" not in (use.lane, pod.use.lane)
+    )
+    return {leaf for pod in harmful for leaf in _leaves(world, pod.node, pod.use)}
 
 
 def _used(pods: Iterable[Allocation]) -> Counter[str]:
@@ -56,16 +70,19 @@ def _used(pods: Iterable[Allocation]) -> Counter[str]:
     return used
 
 
-def free_gpus(world: World, pods: Sequence[Allocation], traffic_class) -> dict[str, int]:
+def free_gpus(world: World, pods: Sequence[Allocation], traffic_class, use: NetworkUse) -> dict[str, int]:
     """On each node that this class may use under Strict."""
-    barred, used = _fenced(world, pods, traffic_class) | world.policy.closed_leaves, _used(pods)
-    return {node: max(GPUS - used[node], 0) for node in world.up if not _leaves(world, node) & barred}
+    barred, used = _fenced(world, pods, traffic_class, use) | world.policy.closed_leaves, _used(pods)
+    return {node: max(GPUS - used[node], 0) for node in world.up if not _leaves(world, node, use) & barred}
 
 
 def could_start(world: World, gang: Gang) -> bool:
     """For a gang whose size is a whole number of segments."""
+    has_launcher = any(pods.auxiliary for pods in gang.pod_sets)
+    if has_launcher and not free_gpus(world, (), LIGHT, NetworkUse()):
+        return False
     slots = Counter[tuple[str, str]]()
-    for node, gpus in free_gpus(world, pods_of(world), gang.traffic_class).items():
+    for node, gpus in free_gpus(world, pods_of(world), gang.traffic_class, gang.use).items():
         at = world.graph.attachments[node]
         slots[_domain(world, gang, node), at.group] += gpus // gang.main.requirements.accelerators
     whole = Counter[str]()
@@ -82,12 +99,14 @@ def _domain(world: World, gang: Gang, node: str) -> str:
 def _check_starts(world: World, present: list[Allocation], new: list[Allocation]) -> None:
     used = _used(present + new)
     for pod in new:
-        leaves = _leaves(world, pod.node)
+        leaves = _leaves(world, pod.node, pod.use)
         assert pod.node in world.up, f"{pod.ref} is pinned to a lost node"
         assert used[pod.node] <= GPUS, f"{pod.node} is double booked"
         assert not leaves & world.policy.closed_leaves, f"{pod.ref} is on a closed leaf"
         if not world.policy.may_share:
-            assert not leaves & _fenced(world, present + new, pod.traffic_class), f"{pod.ref} shares a leaf"
+            assert not leaves & _fenced(world, present + new, pod.traffic_class, pod.use), (
+                f"{pod.ref} shares a leaf"
+            )
     if (limit := world.policy.max_serving_groups) is not None:
         before, after = (
             {world.graph.attachments[pod.node].group for pod in pods if _serves(pod)}
@@ -112,6 +131,20 @@ def _check_gangs(world: World, cycle: CycleState) -> None:
             assert all(group == groups[rank - rank % gang.segment_size] for rank, group in enumerate(groups))
 
 
+def _check_rails(world: World, cycle: CycleState) -> None:
+    """A gang gives up a rail only where it would meet inference, present or expected, or a closed leaf."""
+    states = (state for cell in cycle.snapshot.cells.values() for state in cell.nodes.values())
+    expected = [*pods_of(world), *(pod for state in states for pod in state.allocations)]
+    for ref, use in cycle.result.footprints.items():
+        whole = world.jobs[ref].gang.every_rail
+        if use != whole and ref in cycle.result.starts:
+            avoided = _fenced(world, expected, BULK, whole) | world.policy.closed_leaves
+            nodes = cycle.result.starts[ref]
+            assert any(_leaves(world, node, whole) & avoided for node in nodes), (
+                f"{ref} gives up a rail in vain"
+            )
+
+
 def _check_reasons(cycle: CycleState) -> None:
     plan = cycle.result
     waiting = {gang.ref for gang in cycle.inputs.gangs} - set(plan.starts)
@@ -128,8 +161,10 @@ def _check_evictions(world: World, cycle: CycleState) -> None:
         outranked = world.policy.preempts and winner.priority > victim.gang.priority
         assert victim.gang.preemptible or outranked, f"{ref} is evicted without leave"
         promised = _promised(cycle, winner.ref)
-        fenced = _fenced(world, victim.allocations(), winner.traffic_class)
-        in_the_way = any(node in victim.nodes or _leaves(world, node) & fenced for node in promised)
+        fenced = _fenced(world, victim.allocations(), winner.traffic_class, winner.use)
+        in_the_way = any(
+            node in victim.nodes or _leaves(world, node, winner.use) & fenced for node in promised
+        )
         assert in_the_way, f"{ref} is evicted in vain for {winner.ref}"
 
 
@@ -158,8 +193,9 @@ def _check_reserved_room(world: World, present: list[Allocation], new: list[Allo
 
 
 def _reservations_fit(world: World, pods: list[Allocation], traffic_class) -> bool:
-    """Exact, because each size of replica divides the next."""
-    free = free_gpus(world, pods, traffic_class)
+    """Exact, because each size of replica divides the next, and all services are separated alike."""
+    use = next((each.spec.use for each in world.servers.values()), NetworkUse())
+    free = free_gpus(world, pods, traffic_class, use)
     replicas = Counter(pod.ref for pod in pods)
     for spec in sorted(
         (each.spec for each in world.servers.values()), key=lambda s: -s.requirements.accelerators

@@ -14,6 +14,7 @@ import pytest
 from leafwise.api.fabric import FabricSpec, SwitchSpec, WiringEntry
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import Role, TrafficClass
+from leafwise.api.partition import Lane
 from leafwise.fabric.graph import FabricGraph, build_graph
 from leafwise.placement.demands import (
     Gang,
@@ -34,6 +35,11 @@ from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, EVERY_FABRIC, Wirin
 GPU = "nvidia.com/gpu"
 BULK, LATENCY, LIGHT = TrafficClass.BULK, TrafficClass.LATENCY, TrafficClass.LIGHT
 NOW = 1000.0
+ON_RAIL = EVERY_FABRIC.narrowed_to((1,))
+OFF_RAIL = COMPUTE_ONLY.narrowed_to((0,))
+IN_LANE = EVERY_FABRIC._replace(lane=Lane.LATENCY)
+BULK_LANE = COMPUTE_ONLY._replace(lane=Lane.BULK)
+UNPROTECTED = EVERY_FABRIC._replace(lane=Lane.UNPROTECTED)
 
 
 def requirements(gpus: int = 8, cpu: int = 1000, **fields: Any) -> PodRequirements:
@@ -84,6 +90,12 @@ def gang(ref: str, size: int, gpus: int = 8, pod: PodRequirements | None = None,
     fields.setdefault("pod_sets", (PodSet(size, pod or requirements(gpus)),))
     fields.setdefault("waiting_since", NOW)
     return Gang(ref=ref, **{**fields, "nominated": tuple(fields.get("nominated", "").split())})
+
+
+def may_narrow(ref: str, size: int, lane: Lane | None = None, **fields: Any) -> Gang:
+    """A bulk gang that can give up rail 1."""
+    whole = COMPUTE_ONLY._replace(lane=lane)
+    return gang(ref, size, use=whole.narrowed_to((0,)), every_rail=whole, **fields)
 
 
 def light(ref: str, size: int = 1, gpus: int = 8, **fields: Any) -> Gang:
@@ -147,6 +159,8 @@ class Row:
     pending: Mapping[str, str] = field(default_factory=dict)
     nominations: Mapping[str, str] = field(default_factory=dict)
     evicts: Mapping[str, str] = field(default_factory=dict)
+    narrowed: str = ""
+    """The gangs that give up a rail."""
     says: Mapping[str, str] = field(default_factory=dict)
     capacity: Mapping[str, int] | None = None
     policy: Policy = field(default_factory=Policy)
@@ -184,6 +198,7 @@ class Row:
             "pending": {ref: pending.reason for ref, pending in answer.pending.items()},
             "nominations": {ref: " ".join(nodes) for ref, nodes in answer.nominations.items()},
             "evicts": {ref: eviction.reason for ref, eviction in answer.evictions.items()},
+            "narrowed": " ".join(sorted(ref for ref, use in answer.footprints.items() if use.narrowed)),
         }
         expected = {part: getattr(self, part) for part in got}
         assert got == expected, f"{got} with {[pending.message for pending in answer.pending.values()]}"

@@ -6,15 +6,31 @@ from random import Random
 
 import pytest
 
+from leafwise.api.partition import Lane
 from leafwise.api.training import Level
 from leafwise.placement.demands import PodSet, Policy
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.preemption import preempt
+from leafwise.placement.queue import admission
 from leafwise.placement.serving import reservations
+from leafwise.placement.snapshot import wiring
 from leafwise.placement.snapshot.allocations import TERMINATING, without
 from leafwise.placement.snapshot.cells import NodeState
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC
 from tests.placement.auditor import audit, could_start, free_gpus, pods_of
-from tests.placement.builders import BULK, LATENCY, LIGHT, fabric, gang, requirements, service
+from tests.placement.builders import (
+    BULK,
+    BULK_LANE,
+    IN_LANE,
+    LATENCY,
+    LIGHT,
+    ON_RAIL,
+    UNPROTECTED,
+    fabric,
+    gang,
+    requirements,
+    service,
+)
 from tests.placement.world import Server, World
 
 EVENTS = 20
@@ -23,6 +39,8 @@ MOST_PLANS_TO_DRAIN = 300
 
 
 class History:
+    serving_use = EVERY_FABRIC
+
     def __init__(self, seed):
         self.random = random = Random(seed)
         groups = [letter * random.randint(1, 4) for letter in "abcde"[: random.randint(2, 5)]]
@@ -62,7 +80,10 @@ class History:
             segment_size=segment,
             longest_run=pick([math.inf, duration + 10]),
         )
-        self.world.submit(job, duration)
+        self.world.submit(self.separated(job), duration)
+
+    def separated(self, job):
+        return job
 
     def wait(self):
         self.world.advance(self.random.choice([10, 30, 100, 300]))
@@ -70,6 +91,7 @@ class History:
     def scale(self):
         pick, ref = self.random.choice, self.random.choice(["chat", "embed"])
         new = service(ref, gpus=pick([2, 4, 8]), min_groups=pick([1, 1, 2]), surge=pick([0, 1]))
+        new = replace(new, use=self.serving_use)
         server = self.world.servers.setdefault(ref, Server(new))
         reserved = pick([server.spec.reserved, 0, 2, 4])
         server.spec = replace(server.spec, replicas=self.random.randint(0, 4), reserved=reserved)
@@ -116,15 +138,39 @@ class History:
     def check_nothing_waits_in_vain(self):
         for ref, job in self.world.jobs.items():
             assert not could_start(self.world, job.gang), f"{ref} fits, and never ran"
-        most_free = max(free_gpus(self.world, pods_of(self.world), LATENCY).values(), default=0)
+        free = free_gpus(self.world, pods_of(self.world), LATENCY, self.serving_use)
+        most_free = max(free.values(), default=0)
         for ref, server in self.world.servers.items():
             assert not server.demand().waiting or most_free < server.spec.requirements.accelerators, ref
 
 
-def play(seeds):
+class PartitionedHistory(History):
+    """With rails, lanes or both. Some jobs cannot follow the partition, as if they set the variables."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.serving_use = self.random.choice(
+            [ON_RAIL, ON_RAIL, IN_LANE, IN_LANE.narrowed_to((1,)), UNPROTECTED]
+        )
+
+    def separated(self, job):
+        pick = self.random.choice
+        if job.traffic_class is LATENCY:
+            return replace(job, use=pick([job.use, self.serving_use]))
+        if job.traffic_class is LIGHT:
+            return job
+        whole = pick([job.use, BULK_LANE, BULK_LANE]) if self.serving_use.lane else job.use
+        if self.serving_use.narrowed and self.random.random() < 0.8:
+            return replace(
+                job, use=whole.narrowed_to((0,)), every_rail=whole, narrowing_cost=pick([0.03, 0.25])
+            )
+        return replace(job, use=whole)
+
+
+def play(seeds, history=History):
     for seed in seeds:
         try:
-            History(seed).play()
+            history(seed).play()
         except Exception as error:
             error.add_note(f"in the history of seed {seed}")
             raise
@@ -137,6 +183,28 @@ def play(seeds):
 )
 def test_no_promise_breaks_and_every_job_that_fits_runs(seeds):
     play(seeds)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(100), pytest.param(range(100, 600), marks=pytest.mark.slow)], ids=str
+)
+def test_no_promise_breaks_under_a_partition(seeds):
+    play(seeds, PartitionedHistory)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "finding"),
+    [
+        (admission, "rails_on", lambda _, job, *__: job.every_rail, "shares a leaf|closed leaf"),
+        (admission, "rails_on", lambda _, job, *__: job.use, "gives up a rail in vain"),
+        (wiring, "_BOTH_LANES", (Lane.BULK,), "shares a leaf"),
+    ],
+    ids=["never narrows", "always narrows", "takes an unmarked pod for a marked one"],
+)
+def test_the_auditor_catches_a_broken_partition(monkeypatch, owner, name, broken, finding):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=finding):
+        play(range(100), PartitionedHistory)
 
 
 def slots_without_terminating_pods(state, requirements, mask, slots=NodeState.slots):

@@ -11,7 +11,7 @@ from leafwise.placement.demands import Gang, Policy, Running, SchedulingInput, S
 from leafwise.placement.planner import run_cycle
 from leafwise.placement.snapshot.allocations import TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
-from leafwise.placement.snapshot.wiring import Wiring
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 from tests.placement.builders import node
 
 GRACE = 30
@@ -23,10 +23,13 @@ class Job:
     duration: float
     nodes: tuple[str, ...] = ()
     started: float = 0
+    footprint: NetworkUse | None = None
 
     def allocations(self) -> list[Allocation]:
         ends_at = self.started + self.gang.longest_run
-        return self.gang.allocations(self.nodes, ends_at=ends_at) if self.nodes else []
+        return (
+            self.gang.granted(self.footprint).allocations(self.nodes, ends_at=ends_at) if self.nodes else []
+        )
 
 
 @dataclass
@@ -150,7 +153,7 @@ class World:
             if job.gang.nominated or ref in plan.nominations:
                 job.gang = replace(job.gang, nominated=plan.nominations.get(ref, ()))
             if ref in plan.starts:
-                job.nodes, job.started = plan.starts[ref], self.now
+                job.nodes, job.started, job.footprint = plan.starts[ref], self.now, plan.footprints.get(ref)
             if ref in plan.evictions:
                 self.stop(job)
         for ref, server in self.servers.items():

@@ -4,7 +4,7 @@ They do no I/O and read no clock, so a table of made-up histories can show that 
 They share no code with the operator, and ignore its stamps. A workload is known by its pods' `app` label.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -39,6 +39,17 @@ def node_of(pod: Json) -> str | None:
     terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
     pins = (field["values"][0] for term in terms for field in term.get("matchFields", ())[-1:])
     return None if pod["spec"].get("schedulingGates") else next(pins, None)
+
+
+def environment_of(pod: Json) -> dict[str, str]:
+    """What its first container would see if it started now, as a kubelet reads the downward API."""
+    annotations = pod["metadata"].get("annotations", {})
+    fields = {f"metadata.annotations['{key}']": value for key, value in annotations.items()}
+    return {
+        each["name"]: each.get("value")
+        or fields.get(each.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath"), "")
+        for each in pod["spec"]["containers"][0].get("env", ())
+    }
 
 
 class Event(NamedTuple):
@@ -111,7 +122,11 @@ class Audit:
 
 
 class Isolation(Check):
-    """A pod counts from the moment that it is pinned until it has ended."""
+    """A pod counts from the moment that it is pinned until it has ended.
+
+    It uses the leaves of the devices that its NCCL_IB_HCA selects, where rail N is mlx5_N. Two pods may share
+    one only on different service levels, and only if the latency pod has asked for no more than a lane.
+    """
 
     promise, title = 1, "latency and bulk pods share no leaf"
 
@@ -122,19 +137,36 @@ class Isolation(Check):
     def observe(self, event: Event, pods: Pods) -> None:
         if event.kind != "Pod":
             return
-        on: dict[str, set[str]] = {"latency": set(), "bulk": set()}
+        levels: dict[str, dict[str, set[str]]] = {"latency": defaultdict(set), "bulk": defaultdict(set)}
         placed = []
         for uid, pod in pods.items():
             traffic_class = self._classes.get(app_of(pod))
-            leaves = self._leaves.get(node_of(pod), ())
-            if traffic_class in on and leaves:
-                on[traffic_class].update(leaves)
+            cables = self._leaves.get(node_of(pod), ())
+            separation = pod["metadata"].get("annotations", {}).get("leafwise.dev/separation", "Lane")
+            if traffic_class in levels and cables and separation != "None":
+                variables = environment_of(pod)
+                leaves = [leaf for rail, leaf in enumerate(cables) if _selects(variables, f"mlx5_{rail}")]
+                for leaf in leaves:
+                    levels[traffic_class][leaf].add(
+                        variables.get("NCCL_IB_SL", "") if separation == "Lane" else ""
+                    )
                 placed.append((pod, leaves))
                 self.count(f"{traffic_class} pods placed", uid)
-        shared = on["latency"] & on["bulk"]
+        latency, bulk = levels.values()
+        both = latency.keys() & bulk.keys()
+        shared = {leaf for leaf in both if "" in latency[leaf] | bulk[leaf] or latency[leaf] & bulk[leaf]}
         if shared:
             sharers = [pod for pod, leaves in placed if shared.intersection(leaves)]
             self.fail(event.now, f"shared leaves: {sorted(shared)}", sharers)
+
+
+def _selects(variables: Mapping[str, str], device: str) -> bool:
+    wanted = variables.get("NCCL_IB_HCA", "")
+    return (
+        device in wanted[1:].split(",")
+        if wanted.startswith("=")
+        else device.startswith(tuple(wanted.split(",")))
+    )
 
 
 class DoubleBooking(Check):

@@ -196,7 +196,8 @@ def _services(serving: list[Tracked]) -> list[Service]:
             if demand.classifier and id(demand.classifier) in pods:
                 others = pods.pop(id(demand.classifier)) - len(seen.active)
                 service = replace(service, reserved=max(demand.classifier.reserved_replicas - others, 0))
-            if service.waiting or service.reserved or seen.workload.subject or seen.workload.is_what_if:
+            matters = service.waiting or service.reserved or service.closes_group
+            if matters or seen.workload.subject or seen.workload.is_what_if:
                 services.append(service)
     return services
 

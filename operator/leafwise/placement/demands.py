@@ -143,6 +143,9 @@ class Service(Demand):
     reserved: int = 0
     """How many replicas to reserve capacity for, including those that run."""
     min_groups: int = 1
+    closes_group: str = ""
+    """Why replicas that run have whole leaves, though it accepts less. A clause with the cause and its
+    fix."""
 
     def allocations(self, nodes: Sequence[str], kind: Kinds = SERVICE) -> list[Allocation]:
         return [

@@ -4,17 +4,23 @@
 footprint that a pod would really have, since a variable that the user sets always wins.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Lane, LaneMarks, Lanes, Partition
-from leafwise.fabric.devices import Devices, device_kind
+from leafwise.fabric.devices import DeviceKind, Devices, device_kind
+from leafwise.fabric.graph import FabricGraph
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
-from leafwise.records.variables import VARIABLES, Environment, Environments, Variable
+from leafwise.records.variables import VARIABLES, Environment, Environments, Selects, Variable
+
+_RDMA_UNNAMED = (
+    "its pods use RDMA, and the Compute Fabric names only network interfaces: give it the transport RoCE and "
+    "the RDMA devices"
+)
 
 
 class RealUse(NamedTuple):
@@ -26,12 +32,11 @@ class RealUse(NamedTuple):
 def variable_values(allocation: Allocation, wiring: Wiring, partition: Partition) -> dict[Variable, str]:
     """The values for a pod with this allocation. A light pod gets the bulk marks."""
     values: dict[Variable, str] = {}
-    graph, use = wiring.compute_graph(allocation.node), allocation.use
-    if graph and use.sends_on(Role.COMPUTE) and (partition.is_set or use.narrowed):
-        attachment, kind = graph.find(allocation.node), device_kind(graph)
-        assert attachment is not None
-        ports = enumerate(zip(attachment.devices, attachment.leaves, strict=True))
-        devices = [name for rail, (name, leaf) in ports if leaf and (rail in use.rails or not use.rails)]
+    use, found = allocation.use, _ports(allocation, wiring)
+    if found and use.sends_on(Role.COMPUTE) and (partition.is_set or use.narrowed):
+        graph, ports = found
+        devices = [name for rail, name in enumerate(ports) if name and (rail in use.rails or not use.rails)]
+        kind = device_kind(graph)
         if kind and devices:
             selecting = (each for each in VARIABLES if each.takes(kind))
             values |= {each: each.spell(devices, kind, graph.device_names) for each in selecting}
@@ -40,6 +45,28 @@ def variable_values(allocation: Allocation, wiring: Wiring, partition: Partition
         marks = partition.lanes.latency if is_latency else partition.lanes.bulk
         values |= {each: str(each.mark(marks)) for each in VARIABLES if each.mark(marks) is not None}
     return values
+
+
+def _ports(allocation: Allocation, wiring: Wiring) -> tuple[FabricGraph, Sequence[str]] | None:
+    """The pod's Compute fabric, and its node's device on each rail that is cabled.
+
+    A gang's launcher may be on no such fabric. It gets the RDMA devices of the workers, where all nodes name
+    theirs alike, so that `mpirun -x` can pass them on.
+    """
+    graph = wiring.compute_graph(allocation.node)
+    attachment = graph.find(allocation.node) if graph else None
+    if graph and attachment:
+        return graph, [
+            leaf and name for name, leaf in zip(attachment.devices, attachment.leaves, strict=True)
+        ]
+    devices = wiring.devices
+    if (
+        Role.COMPUTE in allocation.use.roles
+        and len(devices.namings) == 1
+        and DeviceKind.RDMA in devices.kinds
+    ):
+        return next(each for each in wiring.graphs if each.role is Role.COMPUTE), min(devices.namings)
+    return None
 
 
 @lru_cache(maxsize=1024)
@@ -101,14 +128,15 @@ def _rails_reached(environments: Environments, devices: Devices) -> Iterator[tup
         yield every_rail, devices.problem
     selecting = [each for each in VARIABLES if any(map(each.takes, devices.kinds))]
     for environment in environments:
+        if environment.asks_for_rdma and DeviceKind.RDMA not in devices.kinds:
+            yield every_rail, _RDMA_UNNAMED
         own = dict(environment.own)
         for variable in selecting:
             value = own.get(variable)
             if value is not None:
                 ports = (port for naming in devices.namings for port in enumerate(naming))
                 rails = {rail for rail, name in ports if name and variable.matches(value, name)}
-                # A list that matches nothing names devices that the Fabric does not know, such as renamed
-                # ones.
+                # A list that matches nothing may name devices that were renamed.
                 yield rails or every_rail, _set_by_user(variable)
             elif variable in own:
                 yield every_rail, _set_by_user(variable)
@@ -143,6 +171,11 @@ def _not_given(variable: Variable, environment: Environment) -> str:
             f"its pods take variables from ConfigMap {environment.config_map}, which may set "
             f'{variable.name}: annotate the template {names.OVERRIDE_ANNOTATION}: "true", and Leafwise '
             "will overrule that"
+        )
+    if variable.selects is Selects.INTERFACES:
+        return (
+            f"its pods lack {variable.name}, which only new pods with their node's interfaces are given: "
+            "have them made again with hostNetwork or a Multus network, and with Leafwise's webhook on"
         )
     return (
         f"its pods lack {variable.name}, as they were made before the partition or without Leafwise's "

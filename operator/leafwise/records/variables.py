@@ -136,6 +136,8 @@ VARIABLES = (
     Variable("UCX_IB_TRAFFIC_CLASS", Selects.TRAFFIC_CLASS, "auto"),
     Variable("NVSHMEM_IB_TRAFFIC_CLASS", Selects.TRAFFIC_CLASS, "0"),
 )
+_MULTUS = "k8s.v1.cni.cncf.io/networks"
+_RDMA_RESOURCE = re.compile("rdma|roce|mlnx|hca", re.IGNORECASE)
 _NAMES = frozenset(name for variable in VARIABLES for name in variable.all_names)
 
 
@@ -148,6 +150,8 @@ class Environment(NamedTuple):
     """Those that the user sets, with the value. It is None where only the kubelet will know it."""
     config_map: str = ""
     """A ConfigMap in its `envFrom`, which may set any of them."""
+    asks_for_rdma: bool = False
+    """Whether it has a resource that is named like an RDMA device plugin's."""
 
 
 Environments = tuple[Environment, ...]
@@ -176,6 +180,11 @@ def with_variables(template: Json, wanted: Collection[Variable]) -> Json:
     annotations = metadata.get("annotations") or {}
     overrides = annotations.get(names.OVERRIDE_ANNOTATION, "").strip().lower() == "true"
     added: set[Variable] = set()
+    if not (spec.get("hostNetwork") or spec.get("resourceClaims") or _MULTUS in annotations):
+        # The pod has none of its node's interfaces, and gloo and NCCL fail on a name that they cannot find.
+        has_rdma = any(each.selects is Selects.RDMA_DEVICES for each in wanted)
+        unusable = (Selects.INTERFACES,) if has_rdma else (Selects.INTERFACES, Selects.EITHER)
+        wanted = [each for each in wanted if each.selects not in unusable]
 
     def furnished(container: Json) -> Json:
         own = container.get("env") or []
@@ -217,9 +226,12 @@ def _shared(environments: Environments) -> Environments:
 
 
 def _holds_device(container: Json) -> bool:
+    return bool((container.get("resources") or {}).get("claims") or _extended_resources(container))
+
+
+def _extended_resources(container: Json) -> list[str]:
     resources = container.get("resources") or {}
-    asked = (*(resources.get("limits") or ()), *(resources.get("requests") or ()))
-    return bool(resources.get("claims")) or any("/" in name for name in asked)
+    return [name for side in ("limits", "requests") for name in resources.get(side) or () if "/" in name]
 
 
 def _environment(container: Json) -> Environment:
@@ -236,7 +248,8 @@ def _environment(container: Json) -> Environment:
         else:
             value = str(entry.get("value") or "")
             own.append((variable, None if entry.get("valueFrom") or "$(" in value else value))
-    return Environment(frozenset(given), tuple(own), _config_map(container))
+    asks_for_rdma = any(map(_RDMA_RESOURCE.search, _extended_resources(container)))
+    return Environment(frozenset(given), tuple(own), _config_map(container), asks_for_rdma)
 
 
 def _config_map(container: Json) -> str:

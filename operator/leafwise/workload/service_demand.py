@@ -50,7 +50,9 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
     unmade = max(replicas.wanted - len(pods), 0) if workload.is_what_if else 0
     if workload.is_what_if:
         running = running[: replicas.wanted]
-    services = {replace(main, running=running, waiting=len(waiting) + unmade): waiting}
+    services = {
+        replace(main, running=running, waiting=len(waiting) + unmade, closes_group=_why_wide(seen)): waiting
+    }
     for number, (variant, waiting) in enumerate(variants.items(), 1):
         other = replace(variant, ref=seen.ref.with_variant(number), replicas=0, surge=0, reserved=0)
         services[replace(other, running=running, waiting=len(waiting))] = waiting
@@ -108,6 +110,23 @@ def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: P
     elif demand.classifier and demand.classifier.reserved_replicas:
         requirements = _as_submitted(seen, around, newest)
     return _service(seen, traffic_class, granted, newest.priority, requirements)
+
+
+def _why_wide(seen: Observation) -> str:
+    """Why a running replica takes whole leaves, if the partition offers it less."""
+    for pod in seen.placed if seen.cluster.rules.spec.partition.is_set else ():
+        allocation = seen.cluster.allocation_of(pod)
+        if (
+            allocation
+            and allocation.traffic_class is TrafficClass.LATENCY
+            and not allocation.use.is_partitioned
+        ):
+            granted = _grant_for(seen, pod)[1]
+            if granted.obstacle:
+                return granted.obstacle.text
+            if granted.use.is_partitioned:
+                return "its pods started under an earlier policy or Fabric: have them made again"
+    return ""
 
 
 def _grant_for(seen: Observation, pod: Pod) -> tuple[TrafficClass, Grant]:

@@ -4,7 +4,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Demand, Gang, PendingReason
-from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.reasons import hinted, listed
 from leafwise.placement.preemption.victims import within_budgets, without_gangs
 from leafwise.placement.snapshot.allocations import PASSING, TERMINATING
@@ -27,10 +27,10 @@ def with_hints(
 
 
 def own_obstacle(snapshot: Snapshot, demand: Demand, node_filter: NodeFilter) -> str:
-    """A sentence on what keeps the workload's pods from their rails or lane, if that costs it nodes."""
-    if demand.obstacle is None:
+    """A sentence on what keeps the workload's pods from their rails or lane, if isolation costs it nodes."""
+    if not demand.obstacle:
         return ""
-    if node_filter._replace(use=demand.obstacle.use).capacity(snapshot) <= node_filter.capacity(snapshot):
+    if node_filter._replace(shareable=ALL_LEAVES).capacity(snapshot) <= node_filter.capacity(snapshot):
         return ""
     other = "inference" if demand.traffic_class is TrafficClass.BULK else "bulk training"
     return f"It cannot run beside {other}, because {demand.obstacle.text}."
@@ -40,8 +40,9 @@ def _obstacle_of_service(cycle: CycleState, gang: Gang, pending: PendingReason) 
     if gang.traffic_class is not TrafficClass.BULK or not pending.shortage or pending.reason not in _FENCED:
         return ""
     for service in cycle.inputs.services:
-        if service.obstacle and service.ref in pending.shortage.tally.in_the_way:
-            return f"{service.ref} closes its whole leaf group, because {service.obstacle.text}."
+        cause = service.closes_group or (service.obstacle and service.obstacle.text)
+        if cause and service.ref in pending.shortage.tally.in_the_way:
+            return f"{service.ref} closes its whole leaf group, because {cause}."
     return ""
 
 

@@ -21,7 +21,7 @@ def borrowed_capacity(cycle: CycleState, reservable: NodeFilter, count: int) -> 
     cost more gangs a rail. One that closes whole leaf groups gets none.
     """
     snapshot, use = cycle.snapshot, reservable.use
-    if count <= 0 or not (use.narrowed or use.lane) or not snapshot.has(PREEMPTIBLE):
+    if count <= 0 or not use.is_partitioned or not snapshot.has(PREEMPTIBLE):
         return []
     serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
     offers = {

@@ -49,6 +49,11 @@ class NetworkUse(NamedTuple):
     def as_network(self) -> Network:
         return Network(roles=self.roles or None, rails=self.rails or None)
 
+    @property
+    def is_partitioned(self) -> bool:
+        """Whether it leaves part of its leaf group to the other class."""
+        return self.narrowed or self.lane is not None
+
     def sends_on(self, role: Role) -> bool:
         return role in self.roles or not self.roles
 

@@ -96,9 +96,23 @@ def test_plan_gives_the_footprint_that_is_granted_and_its_price(on):
     assert (spread["givenUp"], spread["longerPercent"]) == ([7], 3.6)
     doubled = placement(rails, chat, training_job("j", 3, traffic={"collective": "AllToAll"}))["narrowed"]
     assert doubled["longerPercent"] == 25
+    alone = training_job("j", 1, traffic={"class": "Bulk"})
+    assert placement(rails, chat, alone)["narrowed"]["longerPercent"] == 0
     assert "It leaves rail 7 to inference" in on().text("plan", given=[rails, chat, job])
     by_lane = placement(policy(partition=RAILS | LANES), chat, job)
     assert (by_lane["lane"], by_lane["narrowed"]) == ("Bulk", None)
+
+
+def test_a_gang_that_waits_to_keep_its_rails_is_told_until_when(on):
+    given = [
+        policy(partition=RAILS),
+        inference_job("chat", 1),
+        training_job("short", 4, maxRuntimeSeconds=120),
+        training_job("long", 3, maxRuntimeSeconds=86400),
+    ]
+    told = on(**rail_optimised(2, 4, 8, 2).to_json()).text("plan", given=given)
+    assert "long (bulk) would wait: AwaitingRails It could start now without rail 7" in told
+    assert "It starts by 20" in told and "It fits when TrainingJob default/short ends" in told
 
 
 def test_the_commands_that_are_offered_split_a_group_by_rail(cluster, operator):

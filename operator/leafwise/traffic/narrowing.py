@@ -17,8 +17,10 @@ def collective_stretch(step: TrainingStep, rail_count: int) -> float:
 
 def narrowing_cost(links: Links, rail_count: int, step: TrainingStep, workers: int) -> float:
     """The share by which a job's run lengthens on `step.rails`, with each worker on a node of its own."""
+    if workers < 2:
+        return 0
     share = COLLECTIVE_SHARE
-    if links.rate_is_known and step.bytes_per_step != UNSTATED_BYTES and workers > 1:
+    if links.rate_is_known and step.bytes_per_step != UNSTATED_BYTES:
         nodes = Unhindered(workers, workers * step.ranks_per_worker, links.port_rate * rail_count, 0)
         algorithm = Algorithm.DIRECT if step.collective is Collective.ALL_TO_ALL else Algorithm.RING
         seconds = nodes.seconds(step.collective, algorithm, step.bytes_per_step)

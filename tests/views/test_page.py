@@ -9,7 +9,18 @@ import pytest
 
 from leafwise.cluster.server import ApiServer
 from leafwise.views.dashboard.server import serving
-from tests.support.jobs import edit, inference_job, nodes_of, reaches, running, training_job, waits, wire
+from tests.support.jobs import (
+    edit,
+    inference_job,
+    nodes_of,
+    policy,
+    reaches,
+    running,
+    says,
+    training_job,
+    waits,
+    wire,
+)
 from tests.views.commands import Commands, account
 
 READ_ALL = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
@@ -36,6 +47,29 @@ def page():
         page.on("pageerror", errors.append)
         yield page
         assert not errors
+
+
+@pytest.mark.slow
+def test_the_page_shows_a_group_that_is_split_by_rail_and_then_by_lane(cluster, operator, client, page):
+    from playwright.sync_api import expect
+
+    wire(cluster, 3)
+    cluster.apply(policy(partition={"latencyRails": [1]}))
+    says(cluster, "PlacementPolicy", "default", "Partitioned", "ByRail")
+    cluster.apply(inference_job("chat", 1))
+    with serving(client, "127.0.0.1", 0) as url:
+        page.goto(f"{url}#group=leaf-a0")
+        expect(page.locator("#panel")).to_contain_text("Split by rail: inference keeps to rail 1")
+        expect(page.locator(".nodes > .kept")).to_have_count(1)
+
+        lanes = {"latency": {"serviceLevel": 0}, "bulk": {"serviceLevel": 1}}
+        edit(cluster, "PlacementPolicy", "default", partition={"latencyRails": None, "lanes": lanes})
+        says(cluster, "PlacementPolicy", "default", "Partitioned", "ByLane")
+        edit(cluster, "InferenceJob", "chat", separation="Lane")
+        expect(page.locator(".group")).to_contain_text("split by lane")
+        cluster.apply(training_job("first", 2))
+        expect(page.locator('.leaf[data-look="lanes"]')).to_have_count(2)
+        expect(page.locator(".nodes > .kept")).to_have_count(0)
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fabric import Transport
 from leafwise.api.network import Role, TrafficClass
-from leafwise.api.partition import Lane, Separation
+from leafwise.api.partition import Separation
 from leafwise.controllers.fabric.partition import compute_graphs
 from leafwise.fabric.devices import DeviceKind, device_kind
 from leafwise.fabric.graph import FabricGraph
@@ -88,14 +88,16 @@ def _is_rdma(graph: FabricGraph) -> bool:
 def _closes_leaves(workload: WorkloadReport) -> bool:
     uses = [each.use for each in workload.allocations] + ([workload.demand.use] if workload.demand else [])
     return workload.traffic_class is TrafficClass.LATENCY and any(
-        use.sends_on(Role.COMPUTE) and use.lane is not Lane.UNPROTECTED for use in uses
+        use.sends_on(Role.COMPUTE) and use.lane is None for use in uses
     )
 
 
 def _may_reach(report: Report, workload: WorkloadReport) -> bool:
-    """By one real pod of each size, since a webhook may add a device. With no pod, nothing is known."""
+    """By one real pod of each size, since a webhook may add a device. With no pod, by the template."""
     examples = {pod.requirements.requests: pod for pod in workload.pods if pod.active}
     pods = [report.server.get(PODS, *pod.key) for pod in examples.values()]
+    if not pods and workload.job:
+        pods = [workload.job.spec["template"]]
     accelerators = report.cache.settings.accelerators
     try:
         return not pods or any(pod is None or may_reach_rdma(pod, accelerators) for pod in pods)

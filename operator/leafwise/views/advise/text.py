@@ -78,8 +78,8 @@ def _simulated(found: Json) -> Iterator[str]:
     yield from wrapped(
         f"Simulated, with made-up jobs: {counted(run['nodes'], 'node')} in "
         f"{counted(run['leafGroups'], 'leaf group')}, {counted(len(run['seeds']), 'run')} of {run['days']:g} "
-        f"days at {run['load']:.0%} load. Inference wants {night:.0%} to {peak:.0%} of the GPUs, and "
-        f"{run['preemptible']:.0%} of the jobs are preemptible."
+        f"day{'s' * (run['days'] != 1)} at {run['load']:.0%} load. Inference wants {night:.0%} to "
+        f"{peak:.0%} of the GPUs, and {run['preemptible']:.0%} of the jobs are preemptible."
     )
     if run["nodesLeftOut"]:
         yield from wrapped(

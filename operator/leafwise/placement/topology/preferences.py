@@ -27,6 +27,11 @@ def preferences(snapshot: Snapshot, gang: Gang, near: Near) -> list[Filter]:
     if gang.kind == NON_PREEMPTIBLE and gang.traffic_class is TrafficClass.LIGHT:
         beside_reserved = snapshot.fence(TrafficClass.LATENCY, SERVING)
         filters.append(lambda offer: bool(offer.reach.footprint & beside_reserved))
+    if serving and gang.traffic_class is TrafficClass.LIGHT:
+        # There it loses nothing, and elsewhere it would take nodes on which a bulk gang keeps every rail.
+        users = snapshot.users(TrafficClass.LATENCY, SERVING)
+        split = {reach.group for reach, _ in users if reach.narrowed and not reach.lane}
+        filters += [lambda offer: offer.reach.group in split] if split else []
     if reserved:
         filters.append(lambda offer: not offer.reach.footprint & reserved)
     return filters

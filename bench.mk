@@ -5,6 +5,7 @@
 SELENE ?=
 PHILLY ?=
 BENCH_WORKERS ?= 1
+BENCH_ARGS ?=
 
 .PHONY: bench
 
@@ -12,4 +13,4 @@ BENCH_WORKERS ?= 1
 bench: $(VENV)/.dev
 	@test -f "$(SELENE)" -a -f "$(PHILLY)" || { \
 		echo "Run: make bench SELENE=selene.compute.txt PHILLY=philly.csv" >&2; sed -n 's/^# //p;4q' bench.mk >&2; exit 1; }
-	$(BIN)/python -m benchmarks.simulation --selene "$(SELENE)" --philly "$(PHILLY)" --workers $(BENCH_WORKERS)
+	$(BIN)/python -m benchmarks.simulation --selene "$(SELENE)" --philly "$(PHILLY)" --workers $(BENCH_WORKERS) $(BENCH_ARGS)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.simulation import runs
 from benchmarks.simulation.compactness import groups_taken
-from benchmarks.simulation.tables import JCT, Figures, tables
+from benchmarks.simulation.tables import JCT, Figures, by_size, tables
 from leafwise.simulation.plot import OURS, THEIRS, draw
 from leafwise.simulation.policies import KUEUE, LEAFWISE, STATIC_SPLIT
 from leafwise.simulation.report import over_seeds
@@ -38,13 +38,16 @@ def draw_seeds(figures: Figures, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def publish(results: runs.Results, selene: Path) -> None:
-    groups = list(groups_taken(runs.cluster_of(selene), GANGS_COMPARED, seed=1))
+def write_tables(by_name: dict[str, str]) -> None:
     page = PAGE.read_text()
-    for name, table in tables(results, groups).items():
+    for name, table in by_name.items():
         page, found = re.subn(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>\n{table}\n\n\g<2>", page)
         assert found == 1, f"{PAGE} has no place for the table {name}"
     PAGE.write_text(page)
+
+
+def publish(results: runs.Results, selene: Path) -> None:
+    write_tables(tables(results, list(groups_taken(runs.cluster_of(selene), GANGS_COMPARED, seed=1))))
     IMAGES.mkdir(exist_ok=True)
     policies = {name: over_seeds(scores) for name, scores in results[runs.BUSY_CUT].items()}
     seeds = len(results[runs.BUSY_CUT][LEAFWISE])
@@ -58,8 +61,12 @@ def main() -> None:
     parser.add_argument("--selene", type=Path, required=True)
     parser.add_argument("--philly", type=Path, required=True)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--by-size-only", action="store_true", help="only the table of cost by cluster size")
     given = parser.parse_args()
-    publish(runs.run_all(given.selene, given.philly, ROOT / "build" / "bench", given.workers), given.selene)
+    inputs = (given.selene, given.philly, ROOT / "build" / "bench", given.workers)
+    write_tables(by_size(runs.run_all(runs.BY_SIZE, *inputs)))
+    if not given.by_size_only:
+        publish(runs.run_all(runs.CASES, *inputs), given.selene)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import hashlib
 import json
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -12,8 +13,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 import leafwise
+from leafwise.api.partition import LaneMarks, Lanes, Partition
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.graph import build_graph
+from leafwise.fabric.synthetic import rail_optimised
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.policies import KUEUE, LEAFWISE, NAMES, STATIC_SPLIT, TIGHT_SPLIT, Setting, replay
 from leafwise.simulation.scores import Scores, score
@@ -24,6 +27,12 @@ from leafwise.simulation.workload import Mix, from_trace, reference
 SEEDS = (1, 2, 3, 4, 5)
 GPU_HOUR_COST = 2
 PACKED = "anti-affinity-packed"
+RAILS, LANES = "rails", "lanes"
+"""Leafwise under these partitions."""
+_PARTITIONS = {
+    RAILS: Partition(latency_rails=(7,)),
+    LANES: Partition(lanes=Lanes(latency=LaneMarks(service_level=1), bulk=LaneMarks(service_level=0))),
+}
 _RIVALS = (LEAFWISE, KUEUE, STATIC_SPLIT)
 _ISOLATING = (*_RIVALS, TIGHT_SPLIT, PACKED)
 
@@ -36,6 +45,8 @@ class Case(NamedTuple):
     preemptible: float = 0.5
     policies: tuple[str, ...] = _RIVALS
     seeds: tuple[int, ...] = SEEDS
+    leaf_groups: int = 0
+    """Of 32 eight-rail nodes each. 0 is Selene."""
 
 
 BUSY = Case("85%, as cabled", 0.85, policies=_ISOLATING)
@@ -46,6 +57,11 @@ FIRM = Case("85%, as cabled, none preemptible", 0.85, preemptible=0, policies=_I
 FIRM_CUT = Case("85%, 3:1, none preemptible", 0.85, 3, preemptible=0)
 PHILLY = Case("Philly", None, policies=(LEAFWISE, KUEUE, PACKED, STATIC_SPLIT), seeds=(1,))
 CASES = (BUSY, BUSY_CUT, CALM, CALM_CUT, FIRM, PHILLY, FIRM_CUT)
+_MEANS = (KUEUE, LEAFWISE, RAILS, LANES)
+BY_SIZE = (
+    *(Case(f"{32 * groups} in {groups}", 0.75, policies=_MEANS, leaf_groups=groups) for groups in (1, 2, 4)),
+    Case("458 in 25 (Selene)", 0.85, policies=_MEANS),
+)
 
 Results = dict[Case, dict[str, list[Scores]]]
 
@@ -57,15 +73,17 @@ class Run(NamedTuple):
 
 
 @cache
-def cluster_of(selene: Path) -> Cluster:
+def cluster_of(selene: Path, leaf_groups: int = 0) -> Cluster:
+    if leaf_groups:
+        return Cluster(build_graph("compute", rail_optimised(leaf_groups, 32, 8, groups_per_spine=4)))
     return Cluster(build_graph(*load_fabric(selene)))
 
 
-def run_all(selene: Path, philly: Path, folder: Path, workers: int) -> Results:
+def run_all(cases: Sequence[Case], selene: Path, philly: Path, folder: Path, workers: int) -> Results:
     folder = folder / _digest(selene, philly)
     folder.mkdir(parents=True, exist_ok=True)
-    runs = [Run(case, policy, seed) for case in CASES for policy in case.policies for seed in case.seeds]
-    results: Results = {case: {policy: [] for policy in case.policies} for case in CASES}
+    runs = [Run(case, policy, seed) for case in cases for policy in case.policies for seed in case.seeds]
+    results: Results = {case: {policy: [] for policy in case.policies} for case in cases}
     with ProcessPoolExecutor(workers) as pool:
         finished = zip(runs, pool.map(partial(_recall_or_run, selene, philly, folder), runs), strict=True)
         for number, (run, scores) in enumerate(finished, 1):
@@ -87,9 +105,10 @@ def _digest(selene: Path, philly: Path) -> str:
 
 def _recall_or_run(selene: Path, philly: Path, folder: Path, run: Run) -> Scores:
     case = run.case
-    path = folder / f"{case.load}-{case.oversubscription}-{case.preemptible}-{run.policy}-{run.seed}.json"
+    parts = (case.leaf_groups, case.load, case.oversubscription, case.preemptible, run.policy, run.seed)
+    path = folder / f"{'-'.join(map(str, parts))}.json"
     if not path.exists():
-        path.write_text(json.dumps(_run(cluster_of(selene), philly, run)))
+        path.write_text(json.dumps(_run(cluster_of(selene, case.leaf_groups), philly, run)))
     return json.loads(path.read_text())
 
 
@@ -99,8 +118,9 @@ def _run(cluster: Cluster, philly: Path, run: Run) -> Scores:
     make = reference if run.case.load else partial(from_trace, read_trace(philly).jobs)
     workload = make(cluster, mix, run.seed)
     started = time.process_time()
-    setting = Setting(cluster=cluster, oversubscription=run.case.oversubscription)
-    outcome = replay(run.policy, setting, workload, run.seed)
+    partition = _PARTITIONS.get(run.policy, Partition())
+    setting = Setting(cluster=cluster, partition=partition, oversubscription=run.case.oversubscription)
+    outcome = replay(LEAFWISE if partition.is_set else run.policy, setting, workload, run.seed)
     bulk = [
         each.job for each in outcome.records if each.task.kind.bulk and each.job.submitted >= workload.start
     ]

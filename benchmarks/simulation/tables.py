@@ -9,6 +9,8 @@ from leafwise.simulation.policies import KUEUE, LEAFWISE, STATIC_SPLIT
 
 JCT = "meanBulkJctSeconds"
 WEIGHTED = "weightedBulkJctSeconds"
+# For rails and for lanes, by the number of leaf groups. On Selene, neither may be worse than whole groups.
+_TARGETS = {1: (1.25, 1.03), 2: (1.25, 1.03), 4: (1.12, 1.03)}
 
 
 class Figures:
@@ -57,6 +59,40 @@ def tables(results: Results, groups: Sequence[dict[str, int]]) -> dict[str, str]
             ),
         ),
     }
+
+
+def by_size(results: Results) -> dict[str, str]:
+    """What each means of isolation costs, by the size of the cluster."""
+    figures = Figures(results)
+
+    def row(case: Case, means: str, most: float | None) -> list[str]:
+        jct, rival = figures.values(case, means, JCT), figures.values(case, KUEUE, JCT)
+        ratio, ratios = (
+            fmean(jct) / fmean(rival),
+            [ours / theirs for ours, theirs in zip(jct, rival, strict=True)],
+        )
+        target = "" if most is None else f"{most:.3f}, {'met' if ratio <= most else '**missed**'}"
+        return [
+            case.title,
+            "whole groups" if means == LEAFWISE else means,
+            f"{ratio:.3f} ({min(ratios):.2f}-{max(ratios):.2f})",
+            target,
+            f"{max(figures.values(case, means, 'exposure')):g}",
+            f"{figures.mean(case, means, 'laneShared'):.0%}",
+            f"{max(figures.values(case, means, 'unserved')):.3%}",
+            f"{figures.mean(case, means, 'unfinishedJobs'):,.0f}",
+        ]
+
+    rows = []
+    for case in results:
+        whole = figures.ratio(case, KUEUE)
+        targets = _TARGETS.get(case.leaf_groups, (whole, whole))
+        rows += (
+            row(case, *each)
+            for each in zip((LEAFWISE, runs.RAILS, runs.LANES), (None, *targets), strict=True)
+        )
+    header = ["nodes in groups", "isolation", "bulk JCT against Kueue's rule", "target", "exposure, worst"]
+    return {"by-size": _markdown([*header, "lane shared", "unserved, worst", "unfinished jobs"], rows)}
 
 
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -6,7 +6,7 @@ import yaml
 from leafwise.api.policy import PlacementPolicySpec
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.views.advise.rdma import may_reach_rdma
-from tests.support.jobs import custom
+from tests.support.jobs import custom, policy
 from tests.views.commands import Commands
 
 TOP_OF_RACK = {"wiring": [{"nodes": "gpu-[1-8]", "leaves": ["tor"] * 8}], "switches": None}
@@ -35,9 +35,18 @@ def test_one_group_is_told_its_cost_and_given_a_policy(on):
 def test_the_text_ends_in_a_policy(on):
     result = on(days=0.1, transport="RoCE").run("advise", "--separation", "Lane")
     text, _, manifest = result.stdout.partition("\n---\n")
-    assert "Simulated" in text and "--server-side" in text and max(map(len, text.splitlines())) <= 80
+    assert "Simulated" in text and max(map(len, text.splitlines())) <= 80
     lanes = PlacementPolicySpec.model_validate(yaml.safe_load(manifest)["spec"]).partition.lanes
     assert (lanes.latency.traffic_class, lanes.latency.service_level) == (138, None)
+
+
+def test_the_command_that_it_gives_keeps_the_other_fields_of_a_policy(on, cluster, tmp_path):
+    cluster.plane.run("kubectl", "apply", "-f", "-", stdin=yaml.safe_dump(policy(holdAfterSeconds=5)))
+    text, _, manifest = on(days=0.1).run("advise").stdout.partition("\n---\n")
+    (tmp_path / "policy.yaml").write_text(manifest)
+    cluster.plane.run(*text.splitlines()[-1].split()[:-1], tmp_path / "policy.yaml")
+    spec = cluster.get("PlacementPolicy", "default")["spec"]
+    assert (spec["holdAfterSeconds"], spec["partition"]) == (5, {"latencyRails": [7]})
 
 
 @pytest.mark.parametrize(

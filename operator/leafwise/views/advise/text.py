@@ -12,7 +12,8 @@ from leafwise.views.text import duration, wrapped
 _NAMES = {"None": "no isolation", "LeafGroup": "whole groups", "Rail": "rails", "Lane": "lanes"}
 _HEADINGS = ("", "BULK JCT", "AGAINST NONE", "WAIT", "EXPOSED", "LOST GPU-H", "LOST MONEY")
 _MOST_SERVICES_LISTED = 10
-_MERGING_APPLY = "kubectl apply --server-side --field-manager=leafwise-advise -f FILE"
+# Even a server-side apply takes over, and so removes, the fields of an earlier `kubectl apply`.
+_MERGE = "kubectl patch placementpolicy default --type=merge --patch-file FILE"
 
 
 def advise_lines(found: Json) -> Iterator[str]:
@@ -135,8 +136,8 @@ def _recommendation(found: Json) -> Iterator[str]:
         yield "This is your whole policy with that change, for `kubectl apply -f`:"
     else:
         yield from (
-            "To keep the other fields of a policy that you have, apply this with",
-            f"  {_MERGING_APPLY}",
+            "Create this policy. If you have one, keep its other fields by merging it in:",
+            f"  {_MERGE}",
         )
     yield "---"
     yield from yaml.safe_dump(found["policy"], sort_keys=False).splitlines()

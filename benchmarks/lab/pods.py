@@ -92,7 +92,10 @@ def _run_case(client: Client, case: Case) -> Pods:
 
 def _start(client: Client, kind: str, name: str, spec: Json, count: int) -> list[Pod]:
     container = {"name": "main", "image": "example.com/work", "resources": {"limits": {"nvidia.com/gpu": 8}}}
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
+    template = {
+        "metadata": {"labels": {"app": name}},
+        "spec": {"hostNetwork": True, "containers": [container]},
+    }
     client.create(_custom(kind, name, spec | {"template": template}))
 
     def running() -> list[Json]:

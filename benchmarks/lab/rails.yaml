@@ -3,7 +3,7 @@ apiVersion: leafwise.dev/v1alpha1
 kind: Fabric
 metadata: {name: lab}
 spec:
-  transport: Ethernet
+  # No transport is given: Leafwise grants no lane on plain Ethernet, and these hosts mark TCP as a RoCE NIC would.
   linkGbps: 20
   rails: [eth0, eth1, eth2, eth3]
   wiring:

@@ -31,11 +31,14 @@ EVERY_RAIL, BULK_RAILS, LATENCY_RAIL = "=mlx5_0,mlx5_1,mlx5_10", "=mlx5_0,mlx5_1
 class OneGroup(Stage):
     """Three nodes of three rails. Its pods have the variables that the webhook would give them."""
 
-    def __init__(self, kind, partition, stated="bulk", devices=DEVICES, **spec):
+    def __init__(self, kind, partition, stated="bulk", devices=DEVICES, transport=None, **spec):
         super().__init__(kind, ("a1", "a2", "a3"), stated)
         self.cache.settings = replace(self.cache.settings, webhook=True)
         wiring = [{"nodes": "a[1-3]", "leaves": ["r0", "r1", "r2"]}]
-        self.put(custom("Fabric", "compute", {"rails": devices, "wiring": wiring}), namespace="")
+        self.put(
+            custom("Fabric", "compute", {"rails": devices, "wiring": wiring, "transport": transport}),
+            namespace="",
+        )
         self.put(policy(partition=partition, **spec), namespace="")
         self.settle()
 
@@ -254,6 +257,21 @@ def test_on_ethernet_only_a_pod_with_its_nodes_interfaces_is_narrowed(pod_spec, 
     else:
         assert outcome in stage.why().message
         assert ("GLOO_SOCKET_IFNAME" in environment_of(stage.template)) == bool(pod_spec)
+
+
+@pytest.mark.parametrize(
+    ("transport", "mark", "words"),
+    [
+        ("InfiniBand", "trafficClass", "is InfiniBand, whose switches go by serviceLevel"),
+        ("RoCE", "serviceLevel", "is RoCE, whose switches go by trafficClass"),
+        ("Ethernet", "trafficClass", "is plain Ethernet"),
+    ],
+)
+def test_a_mark_that_the_switches_do_not_go_by_is_no_lane(transport, mark, words):
+    stage = OneGroup(GANGS["Job"], {"lanes": {"latency": {mark: 8}, "bulk": {mark: 0}}}, transport=transport)
+    stage.serve()
+    stage.arrive()
+    assert words in stage.why().message
 
 
 def test_a_namespace_that_may_not_narrow_is_told_so():

@@ -98,7 +98,7 @@ def test_unusable_names_come_with_their_fix(transport, rails, fix):
 
 def test_only_compute_fabrics_count():
     graphs = [fabric("InfiniBand", ["HCA-1"] * 3, role="Storage"), fabric("RoCE", ["mlx5_0", "mlx5_1"])]
-    assert compute_devices(graphs) == Devices(2, frozenset({RDMA}), frozenset({("mlx5_0", "mlx5_1")}))
+    assert compute_devices(graphs) == Devices(2, {RDMA}, {("mlx5_0", "mlx5_1")}, "", {"RoCE"})
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from leafwise.api.network import Role
 from leafwise.api.partition import Lane, Separation
-from leafwise.placement.demands import Obstacle, Policy
+from leafwise.placement.demands import Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.sharing import who_is_kept_apart, who_shares
 from tests.placement.builders import (
@@ -33,7 +33,7 @@ BY_LANE = service("chat", on="a1", gpus=1, use=IN_LANE)
 BY_GROUP = service("chat", on="a1", gpus=1)
 CONFLICT = {"job": "IsolationConflict"}
 WITH_STORAGE = [fabric("aaa"), fabric("", {"a[1-3]": "disks"}, Role.STORAGE)]
-OWN_LIST = Obstacle("its pods set NCCL_IB_HCA themselves", OFF_RAIL)
+OWN_LIST = "its pods set NCCL_IB_HCA themselves"
 
 
 @table(
@@ -159,9 +159,9 @@ def test_a_service_that_accepts_no_separation(row):
     Row("its own", "aaa", [BY_RAIL, gang("job", 2, obstacle=OWN_LIST)], pending=CONFLICT,
         says={"job": "It cannot run beside inference, because its pods set NCCL_IB_HCA themselves."}),
     Row("a replica's own", "aaa", [runs("job", "a1 a2", use=OFF_RAIL),
-        service("chat", 1, obstacle=OWN_LIST._replace(use=ON_RAIL))],
+        service("chat", 1, obstacle=OWN_LIST)],
         pending={"chat": "IsolationConflict"}, says={"chat": "beside bulk training, because its pods set"}),
-    Row("the service's", "aaa", [service("chat", on="a1", gpus=1, closes_group=OWN_LIST.text),
+    Row("the service's", "aaa", [service("chat", on="a1", gpus=1, closes_group=OWN_LIST),
         may_narrow("job", 2)],
         pending=CONFLICT, says={"job": "chat closes its whole leaf group, because its pods set NCCL_IB_HCA"}),
 )  # fmt: skip

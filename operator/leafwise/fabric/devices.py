@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from leafwise.api.fabric import Transport
 from leafwise.api.network import Role
+from leafwise.api.partition import Lanes
 from leafwise.fabric.graph import FabricGraph
 
 # A site can rename either sort. So a name is judged by whether it is plainly of another sort.
@@ -31,7 +32,7 @@ class DeviceKind(Enum):
 
 
 class Devices(NamedTuple):
-    """What the Compute fabrics of a cluster call their ports."""
+    """What the Compute fabrics of a cluster call their ports, and what those are."""
 
     rails: int = 0
     kinds: frozenset[DeviceKind] = frozenset()
@@ -39,6 +40,28 @@ class Devices(NamedTuple):
     """Each way in which some node names its rails."""
     problem: str = ""
     """Why pods cannot be kept to some of the rails, as a clause with its fix."""
+    transports: frozenset[Transport] = frozenset()
+    """Of those that state one."""
+
+
+def lane_problem(lanes: Lanes, transport: Transport) -> tuple[str, str] | None:
+    """Why switches of this transport cannot tell the lanes apart: a CamelCase reason, and a clause that
+    follows "Fabric NAME" and ends with the fix."""
+    if transport is Transport.ETHERNET:
+        text = "is plain Ethernet, and only RDMA libraries mark their packets: lanes need InfiniBand or RoCE"
+        return "NoRdma", text
+    is_roce = transport is Transport.ROCE
+    latency, bulk = (each.dscp if is_roce else each.service_level for each in (lanes.latency, lanes.bulk))
+    goes_by = f"is {transport}, whose switches go by {'trafficClass' if is_roce else 'serviceLevel'}"
+    if latency is None:
+        return "MarkMissing", f"{goes_by}, which partition.lanes lacks: give latency and bulk one each"
+    if latency == bulk:
+        where = " in the upper six bits" * is_roce
+        return (
+            "MarksAlike",
+            f"{goes_by}, which is the same for both of partition.lanes: make them differ{where}",
+        )
+    return None
 
 
 def device_kind(graph: FabricGraph) -> DeviceKind | None:
@@ -79,6 +102,7 @@ def compute_devices(graphs: Iterable[FabricGraph]) -> Devices:
         kinds=frozenset(filter(None, kinds)),
         namings=frozenset(each.devices for graph in compute for each in graph.attachments.values()),
         problem=_unnamed(compute[kinds.index(None)]) if None in kinds else "",
+        transports=frozenset(graph.transport for graph in compute if graph.transport),
     )
 
 

@@ -31,15 +31,6 @@ class PodSet(NamedTuple):
     """Whether the pods are outside the gang's traffic, like a launcher. They are Light, on any node."""
 
 
-class Obstacle(NamedTuple):
-    """Why a workload's pods have a wider footprint than the partition would give them."""
-
-    text: str
-    """A clause with the cause and its fix."""
-    use: NetworkUse
-    """What they would have without it."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Demand:
     """A workload as the planner sees it: the fields that gangs and services share."""
@@ -48,7 +39,8 @@ class Demand:
     """The workload's unique, readable name: `TrainingJob team/pretrain`."""
     traffic_class: TrafficClass
     use: NetworkUse = EVERY_FABRIC
-    obstacle: Obstacle | None = None
+    obstacle: str = ""
+    """Why its pods have a wider footprint than the partition offers, as a clause with the fix."""
     priority: int = 0
     created: float = 0
     colocate: str = ""

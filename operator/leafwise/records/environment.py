@@ -6,12 +6,13 @@ footprint that a pod would really have, since a variable that the user sets alwa
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Lane, LaneMarks, Lanes, Partition
-from leafwise.fabric.devices import DeviceKind, Devices, device_kind
+from leafwise.fabric.devices import DeviceKind, Devices, device_kind, lane_problem
 from leafwise.fabric.graph import FabricGraph
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
@@ -90,7 +91,8 @@ def real_use(
                 use._replace(rails=(), narrowed=False) if is_all else use._replace(rails=tuple(sorted(rails)))
             )
     if wanted.lane in (Lane.BULK, Lane.LATENCY):
-        unmarked = next(_why_unmarked(environments, _marks(partition.lanes, wanted.lane)), None)
+        causes = _why_unmarked(environments, _marks(partition.lanes, wanted.lane))
+        unmarked = next(chain(_why_no_lanes(partition.lanes, devices), causes), None)
         if unmarked is not None:
             use = use._replace(lane=None)
             obstacles.append(unmarked)
@@ -142,6 +144,13 @@ def _rails_reached(environments: Environments, devices: Devices) -> Iterator[tup
                 yield every_rail, _set_by_user(variable)
             elif variable not in environment.given and (variable.is_nccl or environment.config_map):
                 yield every_rail, _not_given(variable, environment)
+
+
+def _why_no_lanes(lanes: Lanes | None, devices: Devices) -> Iterator[str]:
+    for transport in sorted(devices.transports):
+        problem = lane_problem(lanes, transport) if lanes else None
+        if problem:
+            yield f"the Compute fabric {problem[1]}"
 
 
 def _why_unmarked(environments: Environments, marks: LaneMarks | None) -> Iterator[str]:

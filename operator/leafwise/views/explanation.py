@@ -49,7 +49,7 @@ def _whole_group_note(report: Report, workload: WorkloadReport) -> Iterator[str]
     uses = [allocation.use for allocation in workload.allocations]
     wide = sum(not (use.rails or use.lane) for use in uses)
     if wide and service.obstacle:
-        yield f"It closes its whole leaf group to bulk training, because {service.obstacle.text}."
+        yield f"It closes its whole leaf group to bulk training, because {service.obstacle}."
     elif wide and (service.use.narrowed or service.use.lane is Lane.LATENCY):
         yield (
             f"It has {counted(wide, 'pod')} from before the partition. Until they are made again, they close "

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Lane, Partition, Separation
-from leafwise.placement.demands import Obstacle
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.environment import real_use
 from leafwise.records.variables import Environments
@@ -31,7 +30,7 @@ class Grant(NamedTuple):
     """The least that it can do with."""
     every_rail: NetworkUse | None = None
     """What a bulk gang gets instead, wherever giving up rails is not needed."""
-    obstacle: Obstacle | None = None
+    obstacle: str = ""
 
 
 def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:
@@ -40,7 +39,7 @@ def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Gra
     if asked.traffic_class is TrafficClass.BULK and not cluster.rules.may_narrow(asked.namespace):
         whole = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
         real = as_granted(cluster, whole._replace(lane=wanted.use.lane), environments)
-        return real._replace(obstacle=Obstacle(_NOT_TRUSTED, wanted.use)) if wanted.every_rail else real
+        return real._replace(obstacle=_NOT_TRUSTED) if wanted.every_rail else real
     if asked.traffic_class is TrafficClass.LIGHT:
         return wanted
     real = as_granted(cluster, wanted.use, environments)
@@ -66,7 +65,7 @@ def ideal_grant(asked: Asked, partition: Partition, rail_count: int) -> Grant:
 def as_granted(cluster: ClusterView, use: NetworkUse, environments: Environments) -> Grant:
     """The footprint that pods with these environments really have, when they are granted `use`."""
     real = real_use(use, environments, cluster.rules.spec.partition, cluster.state.wiring.devices)
-    return Grant(real.use, None, Obstacle(real.obstacle, use) if real.obstacle else None)
+    return Grant(real.use, None, real.obstacle)
 
 
 def _lane(asked: Asked, partition: Partition) -> Lane | None:

@@ -123,7 +123,7 @@ def _why_wide(seen: Observation) -> str:
         ):
             granted = _grant_for(seen, pod)[1]
             if granted.obstacle:
-                return granted.obstacle.text
+                return granted.obstacle
             if granted.use.is_partitioned:
                 return "its pods started under an earlier policy or Fabric: have them made again"
     return ""

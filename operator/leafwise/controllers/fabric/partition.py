@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from leafwise.api.fabric import Transport
 from leafwise.api.network import Role
 from leafwise.api.partition import LaneMarks, Lanes, Partition, Separation
-from leafwise.fabric.devices import DeviceKind, compute_devices, device_kind
+from leafwise.fabric.devices import DeviceKind, compute_devices, device_kind, lane_problem
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.placement.pending.reasons import counted, listed, rails_in_words
@@ -16,9 +16,10 @@ from leafwise.workload.conditions import Condition
 
 PARTITIONED = "Partitioned"
 
-# OpenSM serves lane 0 first by default. The traffic classes are DSCP 34 and 26, with an ECN bit.
+# Unmarked traffic has service level 0, so that goes to bulk. The traffic classes are DSCP 34 and 26, with an
+# ECN bit.
 USUAL_LANES = Lanes(
-    latency=LaneMarks(service_level=0, traffic_class=138), bulk=LaneMarks(service_level=1, traffic_class=106)
+    latency=LaneMarks(service_level=1, traffic_class=138), bulk=LaneMarks(service_level=0, traffic_class=106)
 )
 _NO_FABRIC = Condition(
     PARTITIONED,
@@ -103,29 +104,10 @@ def _of_rails(compute: Sequence[FabricGraph], partition: Partition) -> Condition
 
 
 def _of_lanes(compute: Sequence[FabricGraph], lanes: Lanes) -> Condition:
-    latency, bulk = lanes.latency, lanes.bulk
-    needs = {
-        Transport.INFINIBAND: ("serviceLevel", latency.service_level, bulk.service_level),
-        Transport.ROCE: ("trafficClass", latency.dscp, bulk.dscp),
-    }
     for graph in compute:
-        if graph.transport is Transport.ETHERNET:
-            text = (
-                f"Fabric {graph.name} is plain Ethernet, and only RDMA libraries mark their packets: "
-                "lanes need InfiniBand or RoCE."
-            )
-            return Condition(PARTITIONED, False, "NoRdma", text)
-        if graph.transport is None:
-            continue
-        field, ours, theirs = needs[graph.transport]
-        goes_by = f"Fabric {graph.name} is {graph.transport}, whose switches go by {field}"
-        if ours is None:
-            text = f"{goes_by}, which partition.lanes lacks: give latency and bulk one each."
-            return Condition(PARTITIONED, False, "MarkMissing", text)
-        if ours == theirs:
-            where = " in the upper six bits" * (graph.transport is Transport.ROCE)
-            text = f"{goes_by}, which is the same for both of partition.lanes: make them differ{where}."
-            return Condition(PARTITIONED, False, "MarksAlike", text)
+        problem = lane_problem(lanes, graph.transport) if graph.transport else None
+        if problem:
+            return Condition(PARTITIONED, False, problem[0], f"Fabric {graph.name} {problem[1]}.")
     unstated = [graph for graph in compute if graph.transport is None]
     if any(device_kind(graph) is not DeviceKind.RDMA for graph in unstated):
         text = (
@@ -137,7 +119,7 @@ def _of_lanes(compute: Sequence[FabricGraph], lanes: Lanes) -> Condition:
         "New pods get the marks of their lanes. Leafwise cannot set or check a switch: `leafwise lanes` "
         "prints the settings that it assumes."
     )
-    if unstated and any(ours == theirs for _, ours, theirs in needs.values()):
+    if unstated and any(lane_problem(lanes, each) for each in (Transport.INFINIBAND, Transport.ROCE)):
         text += f" Set spec.transport of Fabric {unstated[0].name}, to have it checked that they suit it."
     return Condition(PARTITIONED, True, "ByLane", text)
 

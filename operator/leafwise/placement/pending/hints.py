@@ -33,14 +33,14 @@ def own_obstacle(snapshot: Snapshot, demand: Demand, node_filter: NodeFilter) ->
     if node_filter._replace(shareable=ALL_LEAVES).capacity(snapshot) <= node_filter.capacity(snapshot):
         return ""
     other = "inference" if demand.traffic_class is TrafficClass.BULK else "bulk training"
-    return f"It cannot run beside {other}, because {demand.obstacle.text}."
+    return f"It cannot run beside {other}, because {demand.obstacle}."
 
 
 def _obstacle_of_service(cycle: CycleState, gang: Gang, pending: PendingReason) -> str:
     if gang.traffic_class is not TrafficClass.BULK or not pending.shortage or pending.reason not in _FENCED:
         return ""
     for service in cycle.inputs.services:
-        cause = service.closes_group or (service.obstacle and service.obstacle.text)
+        cause = service.closes_group or service.obstacle
         if cause and service.ref in pending.shortage.tally.in_the_way:
             return f"{service.ref} closes its whole leaf group, because {cause}."
     return ""

@@ -132,7 +132,7 @@ def _steps(report: Report, partition: Partition, *, is_live: bool) -> Json:
     for name in placed_services(report) if partition.is_set else ():
         granted = regrant.grant(service_of(report, name))
         if granted.obstacle:
-            hindered.append({"name": name, "cause": granted.obstacle.text})
+            hindered.append({"name": name, "cause": granted.obstacle})
         elif any(each.use != granted.use for each in report.workloads[name].allocations):
             restarts.append({"name": name, "command": restart(name, report.now)})
     found: Json = {"restart": restarts, "cannotFollow": hindered, "command": None, "policy": None}

@@ -2,13 +2,14 @@
 
 import argparse
 import re
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks.simulation import runs
 from benchmarks.simulation.compactness import groups_taken
-from benchmarks.simulation.tables import JCT, Figures, by_size, tables
+from benchmarks.simulation.tables import JCT, Figures, ahead, by_size, tables
 from leafwise.simulation.plot import OURS, THEIRS, draw
 from leafwise.simulation.policies import KUEUE, LEAFWISE, STATIC_SPLIT
 from leafwise.simulation.report import over_seeds
@@ -60,13 +61,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--selene", type=Path, required=True)
     parser.add_argument("--philly", type=Path, required=True)
+    parser.add_argument("--genai", type=Path, required=True)
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--by-size-only", action="store_true", help="only the table of cost by cluster size")
+    parser.add_argument("--only", choices=("by-size", "ahead"), help="make this table alone")
     given = parser.parse_args()
-    inputs = (given.selene, given.philly, ROOT / "build" / "bench", given.workers)
-    write_tables(by_size(runs.run_all(runs.BY_SIZE, *inputs)))
-    if not given.by_size_only:
-        publish(runs.run_all(runs.CASES, *inputs), given.selene)
+    inputs = runs.Inputs(given.selene, given.philly, given.genai)
+    run_all = partial(runs.run_all, inputs=inputs, folder=ROOT / "build" / "bench", workers=given.workers)
+    if given.only != "ahead":
+        write_tables(by_size(run_all(runs.BY_SIZE)))
+    if given.only != "by-size":
+        write_tables(ahead(run_all((*runs.AHEAD, *runs.AT_THE_PEAK))))
+    if not given.only:
+        publish(run_all(runs.CASES), given.selene)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,12 @@
 import gc
 import hashlib
 import json
+import random
 import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
@@ -18,10 +20,11 @@ from leafwise.discovery.load import load_fabric
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.demand import days_to_measure, read_demand
 from leafwise.simulation.policies import KUEUE, LEAFWISE, NAMES, STATIC_SPLIT, TIGHT_SPLIT, Setting, replay
 from leafwise.simulation.scores import Scores, score
 from leafwise.simulation.traces import read_trace
-from leafwise.simulation.workload import Mix, from_trace, reference
+from leafwise.simulation.workload import SCALE_SECONDS, Mix, from_trace, reference
 
 # Placement is tuned on seeds from 101 up, and never on these.
 SEEDS = (1, 2, 3, 4, 5)
@@ -47,6 +50,9 @@ class Case(NamedTuple):
     seeds: tuple[int, ...] = SEEDS
     leaf_groups: int = 0
     """Of 32 eight-rail nodes each. 0 is Selene."""
+    reserve_ahead: float | None = None
+    demand: str = ""
+    """RECORDED or SPIKES. The default is the daily wave."""
 
 
 BUSY = Case("85%, as cabled", 0.85, policies=_ISOLATING)
@@ -62,8 +68,24 @@ BY_SIZE = (
     *(Case(f"{32 * groups} in {groups}", 0.75, policies=_MEANS, leaf_groups=groups) for groups in (1, 2, 4)),
     Case("458 in 25 (Selene)", 0.85, policies=_MEANS),
 )
+RECORDED, SPIKES = "recorded", "spikes"
+_TWO_HOURS = 7200
+_FIRM_BY_SIZE = [case._replace(preemptible=0) for case in BY_SIZE]
+_FIRM_BY_SIZE += (
+    _FIRM_BY_SIZE[1]._replace(title=f"64 in 2, {demand}", demand=demand) for demand in (RECORDED, SPIKES)
+)
+AHEAD = tuple(case._replace(reserve_ahead=_TWO_HOURS) for case in _FIRM_BY_SIZE)
+AT_THE_PEAK = tuple(case._replace(policies=(LANES,)) for case in _FIRM_BY_SIZE)
 
 Results = dict[Case, dict[str, list[Scores]]]
+
+
+class Inputs(NamedTuple):
+    """The public files."""
+
+    selene: Path
+    philly: Path
+    genai: Path
 
 
 class Run(NamedTuple):
@@ -79,47 +101,71 @@ def cluster_of(selene: Path, leaf_groups: int = 0) -> Cluster:
     return Cluster(build_graph(*load_fabric(selene)))
 
 
-def run_all(cases: Sequence[Case], selene: Path, philly: Path, folder: Path, workers: int) -> Results:
-    folder = folder / _digest(selene, philly)
+def run_all(cases: Sequence[Case], inputs: Inputs, folder: Path, workers: int) -> Results:
+    folder = folder / _digest(inputs)
     folder.mkdir(parents=True, exist_ok=True)
     runs = [Run(case, policy, seed) for case in cases for policy in case.policies for seed in case.seeds]
     results: Results = {case: {policy: [] for policy in case.policies} for case in cases}
     with ProcessPoolExecutor(workers) as pool:
-        finished = zip(runs, pool.map(partial(_recall_or_run, selene, philly, folder), runs), strict=True)
+        finished = zip(runs, pool.map(partial(_recall_or_run, inputs, folder), runs), strict=True)
         for number, (run, scores) in enumerate(finished, 1):
             print(f"{number}/{len(runs)} {run.case.title}: {run.policy}, seed {run.seed}", file=sys.stderr)
             results[run.case][run.policy].append(scores)
     return results
 
 
-def _digest(selene: Path, philly: Path) -> str:
+def _digest(inputs: Inputs) -> str:
     package = Path(leafwise.__file__).parent
     parts = ("placement", "simulation", "traffic")
     sources = sorted(path for part in parts for path in (package / part).rglob("*.py"))
-    graph = cluster_of(selene).graph
+    graph = cluster_of(inputs.selene).graph
     wiring = repr((graph.attachments, graph.switches)).encode()
-    return hashlib.sha256(wiring + b"".join(path.read_bytes() for path in (philly, *sources))).hexdigest()[
-        :12
-    ]
+    return hashlib.sha256(
+        wiring + b"".join(path.read_bytes() for path in (*inputs[1:], *sources))
+    ).hexdigest()[:12]
 
 
-def _recall_or_run(selene: Path, philly: Path, folder: Path, run: Run) -> Scores:
+def _recall_or_run(inputs: Inputs, folder: Path, run: Run) -> Scores:
     case = run.case
-    parts = (case.leaf_groups, case.load, case.oversubscription, case.preemptible, run.policy, run.seed)
+    parts = (
+        case.leaf_groups,
+        case.load,
+        case.oversubscription,
+        case.preemptible,
+        case.reserve_ahead,
+        case.demand,
+        run.policy,
+        run.seed,
+    )
     path = folder / f"{'-'.join(map(str, parts))}.json"
     if not path.exists():
-        path.write_text(json.dumps(_run(cluster_of(selene, case.leaf_groups), philly, run)))
+        path.write_text(json.dumps(_run(cluster_of(inputs.selene, case.leaf_groups), inputs, run)))
     return json.loads(path.read_text())
 
 
-def _run(cluster: Cluster, philly: Path, run: Run) -> Scores:
+def _spikes(seed: int) -> list[float]:
+    """A steady 40% of the peak. About every third day it leaps to the peak for an hour, with no warning."""
+    chance = random.Random(f"spikes {seed}")
+    hours = [1 if chance.random() < 1 / 72 else 0.4 for _ in range(33 * 24)]
+    return [load for load in hours for _ in range(3600 // SCALE_SECONDS)]
+
+
+def _run(cluster: Cluster, inputs: Inputs, run: Run) -> Scores:
     gc.set_threshold(50_000)
     mix = Mix(load=run.case.load, preemptible=run.case.preemptible)
-    make = reference if run.case.load else partial(from_trace, read_trace(philly).jobs)
+    if run.case.demand:
+        demand = read_demand(inputs.genai) if run.case.demand == RECORDED else _spikes(run.seed)
+        mix = replace(mix, demand=demand, days=days_to_measure(demand), serving=(0, mix.serving[1]))
+    make = reference if run.case.load else partial(from_trace, read_trace(inputs.philly).jobs)
     workload = make(cluster, mix, run.seed)
     started = time.process_time()
     partition = _PARTITIONS.get(run.policy, Partition())
-    setting = Setting(cluster=cluster, partition=partition, oversubscription=run.case.oversubscription)
+    setting = Setting(
+        cluster=cluster,
+        partition=partition,
+        reserve_ahead=run.case.reserve_ahead,
+        oversubscription=run.case.oversubscription,
+    )
     outcome = replay(LEAFWISE if partition.is_set else run.policy, setting, workload, run.seed)
     bulk = [
         each.job for each in outcome.records if each.task.kind.bulk and each.job.submitted >= workload.start

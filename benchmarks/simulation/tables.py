@@ -95,6 +95,34 @@ def by_size(results: Results) -> dict[str, str]:
     return {"by-size": _markdown([*header, "lane shared", "unserved, worst", "unfinished jobs"], rows)}
 
 
+def ahead(results: Results) -> dict[str, str]:
+    """What reserving two hours ahead costs, when no job is preemptible."""
+    figures = Figures(results)
+
+    def cell(case: Case, means: str, against: Case) -> str:
+        ratio = figures.mean(case, means, JCT) / figures.mean(against, KUEUE, JCT)
+        return f"{ratio:.2f}x, {figures.mean(case, means, 'unserved'):.2%}"
+
+    def row(case: Case, peak: Case) -> list[str]:
+        theirs = figures.mean(case, KUEUE, "unserved")
+        is_met = figures.mean(case, runs.LANES, JCT) <= 1.15 * figures.mean(case, KUEUE, JCT)
+        is_met = is_met and figures.mean(case, runs.LANES, "unserved") <= max(theirs, 0.001)
+        verdict = "" if case.demand else "met" if is_met else "**missed**"
+        others = (cell(case, means, case) for means in (runs.RAILS, LEAFWISE))
+        return [
+            case.title,
+            f"{theirs:.2%}",
+            cell(peak, runs.LANES, case),
+            cell(case, runs.LANES, case),
+            verdict,
+            *others,
+        ]
+
+    header = ["nodes in groups", "Kueue's unserved", "lanes, the peak kept", "lanes, 2 h", "target"]
+    rows = map(row, runs.AHEAD, runs.AT_THE_PEAK)
+    return {"ahead": _markdown([*header, "rails, 2 h", "whole groups, 2 h"], rows)}
+
+
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 

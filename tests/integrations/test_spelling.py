@@ -34,10 +34,29 @@ def test_a_misspelt_annotation_gets_one_warning_and_stops_nothing(cluster, opera
 
 
 @pytest.mark.parametrize(
-    ("own_kind", "is_gang", "words"),
-    [(False, True, ""), (False, False, "start one by one"), (True, True, "fields in its spec")],
+    ("kind", "stated", "key", "words"),
+    [
+        ("Job", "bulk", "max-runtime-seconds", ""),
+        ("Deployment", "latency", "max-runtime-seconds", "start one by one"),
+        ("TrainingJob", "", "max-runtime-seconds", "fields in its spec"),
+        ("InferenceJob", "", "gang-size", "use a LeaderWorkerSet"),
+        ("InferenceJob", "", "reserved-replicas", "fields in its spec"),
+        ("Deployment", "latency", "reserve-ahead", ""),
+        ("Deployment", "auto", "reserved-replicas", "only latency pods"),
+        ("StatefulSet", "latency", "reserve-ahead", "keeps a history"),
+        ("LeaderWorkerSet", "latency", "reserved-replicas", "as a gang"),
+    ],
 )
-def test_an_annotation_that_does_nothing_on_its_kind_is_named(own_kind, is_gang, words):
-    members = [({}, {"leafwise.dev/max-runtime-seconds": "5", "leafwise.dev/colocate": "x"})]
-    text = ignored_keys(members, own_kind=own_kind, is_gang=is_gang)
-    assert words in text and ("max-runtime-seconds" in text) == bool(words) and "colocate" not in text
+def test_an_annotation_that_does_nothing_on_its_kind_is_named(kind, stated, key, words):
+    members = [({"leafwise.dev/class": stated}, {f"leafwise.dev/{key}": "5", "leafwise.dev/colocate": "x"})]
+    own_kind, is_gang = (
+        kind in ("TrainingJob", "InferenceJob"),
+        kind in ("Job", "TrainingJob", "LeaderWorkerSet"),
+    )
+    text = ignored_keys(members, kind, own_kind=own_kind, is_gang=is_gang)
+    assert words in text and (key in text) == bool(words) and "colocate" not in text
+
+
+def test_an_inference_job_with_a_gang_label_is_told_what_to_use():
+    members = [({"leafwise.dev/gang": "tp2"}, {})]
+    assert "use a LeaderWorkerSet" in ignored_keys(members, "InferenceJob", own_kind=True, is_gang=False)

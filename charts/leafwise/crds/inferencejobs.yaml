@@ -180,6 +180,15 @@ spec:
                 maximum: 100000
                 minimum: 0
                 type: integer
+              reserveAhead:
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time above zero, such as 200ms
+                  rule: duration(self) > duration('0s')
+                description: Keep capacity only for the demand that is expected within this time, such as 2h, and
+                  at most for reservedReplicas. It looks at most 23 hours ahead.
               minLeafGroups:
                 default: 1
                 description: New replicas are spread over this many leaf groups where there is room. It never makes
@@ -270,6 +279,8 @@ spec:
               rule: '!has(self.template.spec.restartPolicy) || self.template.spec.restartPolicy == ''Always'''
             - message: room is reserved only for a service with an slo
               rule: self.reservedReplicas == 0 || has(self.slo)
+            - message: reserveAhead keeps up to reservedReplicas, so set that too
+              rule: '!has(self.reserveAhead) || self.reservedReplicas > 0'
             - message: only a service with an slo is kept apart from training
               rule: '!has(self.separation) || has(self.slo)'
           status:
@@ -350,6 +361,45 @@ spec:
                 default: 0
                 description: How many more replicas there is isolated room for, once any borrowers are evicted.
                 type: integer
+              forecast:
+                description: What reserveAhead comes to, and how that has fared in the last week.
+                properties:
+                  replicas:
+                    description: Capacity is kept for this many replicas now.
+                    type: integer
+                  basis:
+                    enum:
+                    - History
+                    - Learning
+                    - Surprise
+                    type: string
+                    description: 'History, or else why all of reservedReplicas is kept: Learning until there is
+                      a day to go by, and Surprise for six hours after demand was well above the forecast.'
+                  hours:
+                    description: The hours that had a forecast.
+                    type: integer
+                  hoursShort:
+                    description: Those in which more replicas were wanted than were expected.
+                    type: integer
+                  replicaHoursFreed:
+                    description: How much less was kept than all of reservedReplicas.
+                    type: integer
+                  lastSurprise:
+                    format: date-time
+                    type: string
+                    description: The hour of the last surprise.
+                  history:
+                    description: The current hour, then the most replicas that were wanted in each hour of the three
+                      weeks up to it. `4x6` is six hours of 4, and `-` an hour in which no operator ran.
+                    type: string
+                required:
+                - replicas
+                - basis
+                - hours
+                - hoursShort
+                - replicaHoursFreed
+                - history
+                type: object
               leafGroups:
                 default: 0
                 description: The number of leaf groups that the pods are on.

@@ -1,16 +1,18 @@
 """InferenceJob: replicas that serve, each placed by itself."""
 
+from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from leafwise.api.base import Condition, Model, conditions_field, rules
-from leafwise.api.fields import MAX_INT32, Duration, PodTemplate
+from leafwise.api.fields import MAX_INT32, Duration, PodTemplate, Timestamp
 from leafwise.api.network import Network, TrafficClass
 from leafwise.api.partition import Separation
 from leafwise.api.shortfall import Shortfall
 
 MAX_REPLICAS = 100_000
+MAX_LEAF_GROUPS = 1000
 
 CountOrPercent = Annotated[
     int | str,
@@ -92,6 +94,10 @@ class InferenceJobSpec(Model):
                 "room is reserved only for a service with an slo",
             ),
             (
+                "!has(self.reserveAhead) || self.reservedReplicas > 0",
+                "reserveAhead keeps up to reservedReplicas, so set that too",
+            ),
+            (
                 "!has(self.separation) || has(self.slo)",
                 "only a service with an slo is kept apart from training",
             ),
@@ -109,12 +115,42 @@ class InferenceJobSpec(Model):
     out."""
     reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
     """Isolated room is kept for this many, or for `replicas` and a rollout's surge if that is more."""
-    min_leaf_groups: int = Field(default=1, ge=1, le=1000)
+    reserve_ahead: Duration | None = None
+    """Keep capacity only for the demand that is expected within this time, such as 2h, and at most for
+    reservedReplicas. It looks at most 23 hours ahead."""
+    min_leaf_groups: int = Field(default=1, ge=1, le=MAX_LEAF_GROUPS)
     """New replicas are spread over this many leaf groups where there is room. It never makes one wait."""
     network: Network = Field(default_factory=Network)
     strategy: Strategy = Field(default_factory=Strategy)
     min_ready_seconds: int = Field(default=0, ge=0, le=MAX_INT32)
     """How long a new pod must be ready before it counts as available."""
+
+
+class Basis(StrEnum):
+    HISTORY = "History"
+    LEARNING = "Learning"
+    SURPRISE = "Surprise"
+
+
+class ForecastStatus(Model):
+    """What reserveAhead comes to, and how that has fared in the last week."""
+
+    replicas: int
+    """Capacity is kept for this many replicas now."""
+    basis: Basis
+    """History, or else why all of reservedReplicas is kept: Learning until there is a day to go by, and
+    Surprise for six hours after demand was well above the forecast."""
+    hours: int
+    """The hours that had a forecast."""
+    hours_short: int
+    """Those in which more replicas were wanted than were expected."""
+    replica_hours_freed: int
+    """How much less was kept than all of reservedReplicas."""
+    last_surprise: Timestamp | None = None
+    """The hour of the last surprise."""
+    history: str
+    """The current hour, then the most replicas that were wanted in each hour of the three weeks up to it.
+    `4x6` is six hours of 4, and `-` an hour in which no operator ran."""
 
 
 class InferenceJobStatus(Model):
@@ -135,6 +171,7 @@ class InferenceJobStatus(Model):
     shortfall: Shortfall | None = None
     spare_replicas: int = 0
     """How many more replicas there is isolated room for, once any borrowers are evicted."""
+    forecast: ForecastStatus | None = None
     leaf_groups: int = 0
     """The number of leaf groups that the pods are on."""
     selector: str | None = None

@@ -19,6 +19,9 @@ COMPUTE_ANNOTATION = "leafwise.dev/compute-per-step"
 SLO_LATENCY_ANNOTATION = "leafwise.dev/slo-latency"
 COMMUNICATORS_ANNOTATION = "leafwise.dev/communicators"
 SEPARATION_ANNOTATION = "leafwise.dev/separation"
+RESERVED_ANNOTATION = "leafwise.dev/reserved-replicas"
+AHEAD_ANNOTATION = "leafwise.dev/reserve-ahead"
+MIN_GROUPS_ANNOTATION = "leafwise.dev/min-leaf-groups"
 OVERRIDE_ANNOTATION = "leafwise.dev/override-env-from"
 COLOCATE_ANNOTATION = "leafwise.dev/colocate"
 TRAINING_JOB_LABEL = "leafwise.dev/training-job"
@@ -38,6 +41,8 @@ TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
+# On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
+HISTORY_STAMP = STAMP_PREFIX + "demand-history"
 
 # The values of a pod's network variables, which its containers read through the downward API.
 VARIABLE_PREFIX = "network.leafwise.dev/"

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,8 +14,10 @@ import click
 
 from leafwise.api.base import Json
 from leafwise.api.fabric import Transport
+from leafwise.api.fields import DURATION_PATTERN
 from leafwise.api.network import Role
 from leafwise.api.policy import PlacementPolicySpec
+from leafwise.api.traffic import duration_seconds
 from leafwise.cli.parameters import Number
 from leafwise.cli.policy_file import load_policy
 from leafwise.discovery.cables import DiscoveryError
@@ -22,6 +25,7 @@ from leafwise.discovery.load import load_fabric
 from leafwise.fabric.devices import compute_devices
 from leafwise.fabric.graph import build_graph
 from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.demand import days_to_measure, read_demand
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.policies import NAMES, Setting, replay
 from leafwise.simulation.report import as_table, report
@@ -47,6 +51,12 @@ def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path 
     return path
 
 
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+    if text is not None and not (re.fullmatch(DURATION_PATTERN, text[:64]) and duration_seconds(text)):
+        raise click.BadParameter("it must be a time above zero, such as 2h or 90m")
+    return None if text is None else duration_seconds(text)
+
+
 @click.command("simulate")
 @_option(
     "--fabric", required=True, type=Path, metavar="FILE", help="A Fabric, or a dump that discover reads."
@@ -67,6 +77,9 @@ def _plot_file(_context: click.Context, _parameter: click.Parameter, path: Path 
          help="The share of jobs that are, unless the trace says.")  # fmt: skip
 @_option("--serving", type=Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
          help="The share of the GPUs that serving wants.")  # fmt: skip
+@_option("--demand", type=Path, metavar="FILE",
+         help="A recorded serving demand, as CSV of a time and a load. Default: a daily wave.")  # fmt: skip
+@_option("--reserve-ahead", callback=_seconds, metavar="TIME", help="The service's reserveAhead, such as 2h.")
 @_option("--placement-policy", type=Path, metavar="FILE", help="Run leafwise under this PlacementPolicy.")
 @_option("--headroom-percent", type=click.IntRange(0, 100),
          help="Overrules the PlacementPolicy's latency.headroomPercent, whose default is 5.")  # fmt: skip
@@ -88,6 +101,8 @@ def command(
     days: float | None,
     preemptible: float,
     serving: tuple[float, float],
+    demand: Path | None,
+    reserve_ahead: float | None,
     placement_policy: Path | None,
     headroom_percent: int | None,
     gpus_per_node: int,
@@ -107,12 +122,14 @@ def command(
         raise click.BadParameter("the share at night is above the peak", param_hint="--serving")
     if trace and days:
         raise click.UsageError("--days is for the reference workload: a trace is replayed whole")
-    mix = Mix(load=load, days=days or Mix.days, preemptible=preemptible, serving=serving)
     spec = load_policy(placement_policy) if placement_policy else PlacementPolicySpec()
     policy = planner_policy(spec)
     if headroom_percent is not None:
         policy = replace(policy, headroom_percent=headroom_percent)
     try:
+        recorded = read_demand(demand) if demand else ()
+        days = days or (days_to_measure(recorded) if recorded else Mix.days)
+        mix = Mix(load=load, days=days, preemptible=preemptible, serving=serving, demand=recorded)
         cluster = Cluster(build_graph(*load_fabric(fabric)), gpus_per_node)
         if left_out := len(cluster.graph.attachments) - cluster.size:
             _warn(f"hosts left out for having at most half the usual ports: {left_out}")
@@ -125,6 +142,7 @@ def command(
         cluster=cluster,
         policy=policy,
         partition=spec.partition,
+        reserve_ahead=reserve_ahead,
         transport=Transport(transport) if transport else None,
         oversubscription=oversubscription,
     )

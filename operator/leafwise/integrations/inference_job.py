@@ -79,6 +79,9 @@ class InferenceJob(OwnKind):
             separation=spec.separation,
             colocate=colocate_of(spec.template),
             slo=spec.slo,
+            reserved_replicas=spec.reserved_replicas,
+            reserve_ahead=spec.reserve_ahead,
+            min_leaf_groups=spec.min_leaf_groups,
         )
         return Workload(
             ref=source.ref,
@@ -86,7 +89,7 @@ class InferenceJob(OwnKind):
             subject=subject,
             options=options,
             pods=source.pods,
-            replicas=_replicas(spec, next_pod),
+            replicas=_replicas(job, spec, next_pod),
             problem=refusal or obstacle or no_pods,
             unconfirmed=unconfirmed,
             is_what_if=bool(source.what_if),
@@ -114,13 +117,16 @@ def _templates(plain: Json, variables: Collection[Variable], has_webhook: bool) 
     return gated, without_gate(gated) if has_webhook else gated
 
 
-def _replicas(spec: InferenceJobSpec, template: Json | None) -> Replicas:
+def _replicas(job: Object, spec: InferenceJobSpec, template: Json | None) -> Replicas:
     """Only a service with an SLO has capacity reserved."""
     replicas = Replicas(template, spec.replicas, min_groups=spec.min_leaf_groups)
     if not spec.slo:
         return replicas
     return replicas._replace(
-        surge=manifests.surge(spec), reserved=spec.reserved_replicas, steers_scale_down=True
+        surge=manifests.surge(spec.strategy, spec.replicas),
+        reserved=spec.reserved_replicas,
+        steers_scale_down=True,
+        history=(job.status.get("forecast") or {}).get("history", ""),
     )
 
 

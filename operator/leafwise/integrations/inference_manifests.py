@@ -2,7 +2,7 @@
 
 from leafwise.api import names
 from leafwise.api.base import Json
-from leafwise.api.inference import InferenceJobSpec, RollingUpdate
+from leafwise.api.inference import InferenceJobSpec, RollingUpdate, Strategy
 from leafwise.records.objects import Object, digest, owned_metadata
 from leafwise.records.resources import INFERENCE_JOBS
 from leafwise.records.variables import Variable, given_variables
@@ -56,12 +56,13 @@ def spec_digest(job: Object) -> str:
     return digest([*(job.spec.get(field) for field in fields), "slo" in job.spec, *separation])
 
 
-def surge(spec: InferenceJobSpec) -> int:
-    if spec.strategy.type == "Recreate" or not spec.replicas:
+def surge(strategy: Strategy, replicas: int) -> int:
+    """How many more pods a Deployment's rollout may make."""
+    if strategy.type == "Recreate":
         return 0
-    most = (spec.strategy.rolling_update or RollingUpdate()).max_surge
-    count = most if isinstance(most, int) else -(-spec.replicas * int(most.removesuffix("%")) // 100)
-    return min(count, spec.replicas)
+    most = (strategy.rolling_update or RollingUpdate()).max_surge
+    count = most if isinstance(most, int) else -(-replicas * int(most.removesuffix("%")) // 100)
+    return min(count, replicas)
 
 
 def deployment(job: Object, spec: InferenceJobSpec, template: Json) -> Json:

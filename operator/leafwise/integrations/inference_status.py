@@ -10,6 +10,7 @@ from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
 from leafwise.workload.lookups import pods_refused
 from leafwise.workload.observation import Observation
+from leafwise.workload.service_conditions import capacity_conditions, leaf_groups
 
 _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
@@ -18,20 +19,16 @@ _STALLED_ROLLOUT = (
 
 def inference_status(seen: Observation, findings: Findings, now: float) -> InferenceJobStatus:
     assert seen.workload.subject is not None
-    job, wiring, pending = seen.workload.subject.object, seen.cluster.state.wiring, findings.pending
+    job, pending = seen.workload.subject.object, findings.pending
     spec = InferenceJobSpec.model_validate(job.spec)
     deployment = next(filter(job.owns, seen.cluster.made_for(DEPLOYMENTS, seen.ref)), None)
     counts = deployment.status if deployment else {}
-    allocations = seen.allocations
-    reaches = (wiring.site(node).reach(use) for node, use in {(each.node, each.use) for each in allocations})
-    groups = sorted({reach.group.partition("/")[2] for reach in reaches} - {""})
-    placed = len(allocations)
+    groups, placed = leaf_groups(seen), len(seen.allocations)
     conditions = [
         _admitted(spec, deployment, len(seen.active), placed, groups, pending),
         findings.isolated,
         _available(spec, deployment),
-        _reserved(spec, placed + findings.spare_replicas) if spec.reserved_replicas else None,
-        _spread(spec, placed, len(groups)) if spec.min_leaf_groups > 1 else None,
+        *capacity_conditions(seen, findings),
         *findings.measured,
     ]
     is_applied = deployment is not None and not (seen.workload.upkeep or seen.workload.unconfirmed)
@@ -45,6 +42,7 @@ def inference_status(seen: Observation, findings: Findings, now: float) -> Infer
         waiting_replicas=len(seen.active) - placed,
         shortfall=shortfall_of(pending),
         spare_replicas=findings.spare_replicas,
+        forecast=findings.forecast,
         leaf_groups=len(groups),
         selector=f"{names.INFERENCE_JOB_LABEL}={job.name}",
         conditions=stored_conditions(job, conditions, now),
@@ -79,21 +77,3 @@ def _available(spec: InferenceJobSpec, deployment: Object | None) -> Condition:
     available = deployment.status.get("availableReplicas", 0) if deployment else 0
     reason = "MinimumReplicasAvailable" if holds else "MinimumReplicasUnavailable"
     return Condition("Available", holds, reason, f"{available} of {spec.replicas} replicas are available.")
-
-
-def _reserved(spec: InferenceJobSpec, capacity: int) -> Condition:
-    if capacity >= spec.reserved_replicas:
-        return Condition(
-            "Reserved", True, "RoomKept", f"There is isolated room for {spec.reserved_replicas} replicas."
-        )
-    text = f"There is isolated room for {capacity} of {spec.reserved_replicas} replicas."
-    text += " More is kept as jobs end."
-    return Condition("Reserved", False, "RoomShort", text)
-
-
-def _spread(spec: InferenceJobSpec, placed: int, groups: int) -> Condition:
-    wanted = min(spec.min_leaf_groups, placed)
-    text = f"The replicas are in {counted(groups, 'leaf group')}"
-    if groups >= wanted:
-        return Condition("Spread", True, "Spread", f"{text}.")
-    return Condition("Spread", False, "Degraded", f"{text} of {wanted}: no other had room when they started.")

@@ -1,15 +1,22 @@
 """Deployments, and the pods of any kind with no integration: each pod starts by itself."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from leafwise.api import names
+from leafwise.api.inference import MAX_REPLICAS, Strategy
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Integration, Source
+from leafwise.integrations.inference_manifests import surge
 from leafwise.records.pods import Pod
+from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.annotations import read_options
 from leafwise.workload.expected import expect_pod
-from leafwise.workload.model import Options, Replicas, Unplaceable, Workload
+from leafwise.workload.lookups import ReadObject
+from leafwise.workload.model import Options, Replicas, Subject, Unplaceable, Workload
 from leafwise.workload.templates import marks_of
+
+_REREAD_SECONDS = 60
 
 
 class Deployment(Integration):
@@ -22,7 +29,23 @@ class Deployment(Integration):
         return workload_ref(self.kind, pod.namespace, pod.owner.name.removesuffix(f"-{suffix}"))
 
     def read(self, source: Source) -> Workload | None:
-        return read_replicas(source, source.pods, heeds_deletion_cost=True)
+        service = read_replicas(source, source.pods, heeds_deletion_cost=True)
+        if service is None or service.replicas is None or not service.replicas.reserved or source.what_if:
+            return service
+        # Only one that reserves is read, for its size, its rollouts' surge and its past demand.
+        query = ReadObject((DEPLOYMENTS,), source.ref.namespace, source.ref.name)
+        pods = frozenset(pod.uid for pod in service.pods)
+        found = source.around.lookups.ask(query, pods, _REREAD_SECONDS).value
+        if found is None:
+            return service
+        spec = found.object.spec
+        wanted = min(spec.get("replicas", 1), MAX_REPLICAS)
+        replicas = service.replicas._replace(
+            wanted=wanted,
+            surge=surge(Strategy.model_validate(spec.get("strategy") or {}), wanted),
+            history=found.object.annotations.get(names.HISTORY_STAMP, ""),
+        )
+        return replace(service, replicas=replicas, subject=Subject(DEPLOYMENTS, found.object))
 
 
 class AnyOtherKind(Integration):
@@ -60,12 +83,17 @@ def read_replicas(
         options=options,
         pods=active,
         invalid_pods=invalid,
-        replicas=Replicas(
+        replicas=_replicas(options)._replace(
             steers_scale_down=heeds_deletion_cost and is_ours and options.stated_class == "latency"
         ),
         problem=problem,
         placement=source.placement,
     )
+
+
+def _replicas(options: Options) -> Replicas:
+    reserved = options.reserved_replicas if options.stated_class == "latency" else 0
+    return Replicas(reserved=reserved, min_groups=options.min_leaf_groups)
 
 
 def _what_if(source: Source, active: Sequence[Pod]) -> Workload:
@@ -83,7 +111,7 @@ def _what_if(source: Source, active: Sequence[Pod]) -> Workload:
         created=min((pod.created for pod in active), default=source.first_seen),
         options=options,
         pods=active,
-        replicas=Replicas() if problem else Replicas(template, count),
+        replicas=Replicas() if problem else _replicas(options)._replace(template=template, wanted=count),
         problem=problem,
         is_what_if=True,
     )

@@ -38,6 +38,8 @@ class CycleState:
         self.now = now
         self.explain = explain
         self.result = SchedulingResult()
+        self.needed_later: tuple[tuple[float, Allocation], ...] = ()
+        """The reservations that no service needs yet, each with the time at which one may."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
 
@@ -65,6 +67,7 @@ class CycleState:
     def adopt(self, trial: "CycleState") -> None:
         self.snapshot = trial.snapshot
         self.result = trial.result
+        self.needed_later = trial.needed_later
         self.disruptions_allowed = trial.disruptions_allowed
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:

@@ -121,6 +121,13 @@ class Gang(Demand):
         return TrafficClass.LIGHT if pods.auxiliary else self.traffic_class
 
 
+class Rise(NamedTuple):
+    """From this time on, a service expects this many replicas."""
+
+    at: float
+    replicas: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Service(Demand):
     """Identical replicas, each of which can start by itself."""
@@ -134,10 +141,18 @@ class Service(Demand):
     """How many more pods a rollout may need."""
     reserved: int = 0
     """How many replicas to reserve capacity for, including those that run."""
+    rises: tuple[Rise, ...] = ()
+    """With a forecast, the steps by which it expects to reach `reserved`."""
     min_groups: int = 1
     closes_group: str = ""
     """Why replicas that run have whole leaves, though it accepts less. A clause with the cause and its
     fix."""
+
+    def needs_at(self, replicas: int) -> float:
+        """When it may first have this many. 0 is at any moment."""
+        if replicas <= self.replicas + self.surge:
+            return 0
+        return next((rise.at for rise in self.rises if rise.replicas >= replicas), 0)
 
     def allocations(self, nodes: Sequence[str], kind: Kinds = SERVICE) -> list[Allocation]:
         return [

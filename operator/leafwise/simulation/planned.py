@@ -20,6 +20,8 @@ from leafwise.placement.demands import (
 )
 from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
+from leafwise.placement.serving.demand_history import DemandHistory
+from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.cluster_state import ClusterState
@@ -51,7 +53,11 @@ class Planned:
         partition: Partition,
         reserved: int,
         uplink_load: Callable[[], Mapping[str, float]],
+        reserve_ahead: float | None = None,
     ) -> None:
+        self._most, self._ahead = reserved, reserve_ahead
+        self._history = DemandHistory()
+        self._forecast_due = 0.0 if reserve_ahead else math.inf
         self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
         gpus = cluster.gpus_per_node
         nodes = (Node(name=name, allocatable={_GPU: gpus}, accelerators=gpus) for name in cluster.names)
@@ -121,6 +127,8 @@ class Planned:
             self._service, replicas=replicas, running=running, waiting=replicas - len(running)
         )
         self._due = 0
+        if self._ahead:
+            self._forecast_due = 0
         return [self._cluster.index[node] for node in stopped]
 
     def decide(self, now: float) -> Decision:
@@ -128,11 +136,21 @@ class Planned:
 
         It cannot when a job ends with nothing pending, or queues behind others of its kind.
         """
+        if now >= self._forecast_due:
+            self._forecast(now)
         if now < self._due:
-            return Decision(wake_at=self._due)
+            return Decision(wake_at=min(self._due, self._forecast_due))
         decided = self._plan(now)
         self._due = 0 if decided.evictions else decided.wake_at
         return self._carry_out(decided, now)
+
+    def _forecast(self, now: float) -> None:
+        assert self._ahead is not None
+        self._history = self._history.with_demand(now, self._service.replicas)
+        forecast = Forecaster(self._history, self._ahead, self._most).forecast(now)
+        if forecast.replicas != self._service.reserved:
+            self._service, self._due = replace(self._service, reserved=forecast.replicas), 0
+        self._forecast_due = forecast.changes_at
 
     def _plan(self, now: float) -> SchedulingResult:
         """Plans only the first few tasks of each kind, and again with more if those all got nodes."""
@@ -142,7 +160,7 @@ class Planned:
             asked = dict.fromkeys([*(task for tasks in heads.values() for task in tasks), *self._nominated])
             inputs = SchedulingInput(
                 gangs=[self._gangs[task] for task in asked],
-                services=[self._service] if self._service.reserved else [],
+                services=[self._service] if self._most else [],
                 running=list(self._running.values()),
                 uplink_load=self._uplink_load(),
             )
@@ -158,7 +176,7 @@ class Planned:
             depth.update({kind: 3 * depth[kind] for kind in cut_short})
 
     def _carry_out(self, decided: SchedulingResult, now: float) -> Decision:
-        decision, index = Decision(wake_at=decided.wake_at), self._cluster.index
+        decision, index = Decision(wake_at=min(decided.wake_at, self._forecast_due)), self._cluster.index
         nominated = [self._tasks[ref] for ref in decided.nominations]
         for task in (*self._nominated, *nominated):
             self._gangs[task] = replace(

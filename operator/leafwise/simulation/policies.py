@@ -38,7 +38,8 @@ class Setting:
     cluster: Cluster
     policy: Policy = field(default_factory=Policy)
     partition: Partition = field(default_factory=Partition)
-    """It applies to Leafwise alone."""
+    reserve_ahead: float | None = None
+    """The service's, in seconds. Like the partition, it applies to Leafwise alone."""
     transport: Transport | None = None
     oversubscription: float | None = None
 
@@ -55,7 +56,14 @@ def replay(
     pace = Pace(cluster, setting.transport, setting.oversubscription)
     scheduler: Scheduler
     if name == LEAFWISE:
-        planned = Planned(cluster, setting.policy, setting.partition, workload.reserved, pace.uplink_load)
+        planned = Planned(
+            cluster,
+            setting.policy,
+            setting.partition,
+            workload.reserved,
+            pace.uplink_load,
+            setting.reserve_ahead,
+        )
         return Engine(cluster, workload, planned, pace, planned.sharing).run(progress)
     if name in _UNSERVED_BY_SPLIT:
         split = best_split(cluster, workload, _UNSERVED_BY_SPLIT[name])

@@ -60,7 +60,7 @@ _REQUIRED = ("submit", "duration", "gpus")
 _NO_TIME = ("", "none", "unknown", "nan", "null")
 _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 20_000
-_A_MOMENT = "seconds, or a time such as 2026-01-31T09:00:00"
+A_MOMENT = "seconds, or a time such as 2026-01-31T09:00:00"
 _GROUPED_DIGITS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _ELAPSED = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)")
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=(\d+)")
@@ -141,13 +141,13 @@ def _rows(source: InputFile) -> Iterator[_Row]:
                 raise SimulationError(f"{place}: {len(cells)} fields, where the header has {len(header)}")
             named = {name: cells[at].strip() for name, at in columns.items() if at < len(cells)}
             if delimiter == ";":
-                _check_no_grouped_digits(place, named)
+                check_no_grouped_digits(place, named)
             yield _Row(place, named, gpus_heading)
     except csv.Error as error:
         raise SimulationError(f"{source.name}, line {above + reader.line_num}: {error}") from None
 
 
-def _check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
+def check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
     """Rejects an ambiguous number such as 1.000. Spreadsheets that separate cells with semicolons also put a
     point between the thousands.
     """
@@ -189,7 +189,7 @@ def _columns(headings: list[str]) -> dict[str, int]:
 
 def _job(row: _Row) -> Job:
     return Job(
-        row.read("submit", _moment, _A_MOMENT),
+        row.read("submit", moment, A_MOMENT),
         _duration(row),
         _gpus(row),
         row.read("preemptible", lambda text: _BOOLEANS[text.lower()] if text else None, "true or false"),
@@ -203,8 +203,8 @@ def _duration(row: _Row) -> float:
         return row.read("duration", _seconds, "seconds, or [DAYS-]HH:MM:SS")
     if row.cells["start"].lower() in _NO_TIME or row.cells["end"].lower() in _NO_TIME:
         return 0
-    start = row.read("start", _moment, _A_MOMENT)
-    return row.read("end", lambda text: _number(_moment(text) - start), "a time after the start")
+    start = row.read("start", moment, A_MOMENT)
+    return row.read("end", lambda text: number(moment(text) - start), "a time after the start")
 
 
 def _gpus(row: _Row) -> int:
@@ -212,25 +212,23 @@ def _gpus(row: _Row) -> int:
         return row.read("gpus", _allocated_gpus, "a whole number")
     if row.gpus_heading == "gpurequest" and "workers" in row.cells:
         # Alibaba gives each worker's request, which may be a share of a GPU.
-        return math.ceil(
-            row.read("gpus", _number, "a number") * row.read("workers", _count, "a whole number")
-        )
+        return math.ceil(row.read("gpus", number, "a number") * row.read("workers", _count, "a whole number"))
     return row.read("gpus", _count, "a whole number")
 
 
-def _number(text: str | float) -> float:
-    number = float(text)
-    if not 0 <= number < 1e12:
+def number(text: str | float) -> float:
+    value = float(text)
+    if not 0 <= value < 1e12:
         raise ValueError(text)
-    return number
+    return value
 
 
-def _moment(text: str) -> float:
+def moment(text: str) -> float:
     try:
-        return _number(text)
+        return number(text)
     except ValueError:
-        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        when = datetime.fromisoformat(text.removesuffix(" UTC"))
+        return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
 
 
 def _seconds(text: str) -> float:
@@ -238,7 +236,7 @@ def _seconds(text: str) -> float:
         return sum(
             float(part or 0) * unit for part, unit in zip(match.groups(), (86_400, 3600, 60, 1), strict=True)
         )
-    return _number(text)
+    return number(text)
 
 
 def _allocated_gpus(text: str) -> int:
@@ -248,6 +246,6 @@ def _allocated_gpus(text: str) -> int:
 
 
 def _count(text: str) -> int:
-    if not _number(text).is_integer():
+    if not number(text).is_integer():
         raise ValueError(text)
     return int(float(text))

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise, takewhile
+from statistics import fmean
 
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.errors import SimulationError
@@ -56,6 +57,9 @@ class Mix:
     preemptible: float = 0.5
     serving: tuple[float, float] = (0.10, 0.25)
     """The share of the GPUs that serving wants at night and at its peak."""
+    demand: Sequence[float] = ()
+    """A recorded demand for each period, from 0 to 1, in place of the daily wave. It is repeated if need
+    be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +150,8 @@ def from_trace(trace: Sequence[Job], cluster: Cluster, mix: Mix, seed: int) -> W
 
 
 def _training_share(mix: Mix, load: float) -> float:
-    serving = sum(mix.serving) / 2
+    low, high = mix.serving
+    serving = fmean(max(high * each, low) for each in mix.demand) if mix.demand else (low + high) / 2
     if load <= serving:
         raise SimulationError(f"a load of {load:g} leaves nothing for jobs: serving alone offers {serving:g}")
     return load - serving
@@ -164,8 +169,13 @@ def _with_serving(
     chance = random.Random(f"serving {seed}")
     low, high = (share * cluster.size for share in mix.serving)
     least, peak = (1, max(round(high), 1)) if high else (0, 0)
-    replicas, noise = [], 0.0
+    replicas: list[int] = []
+    noise = 0.0
     for now in takewhile(lambda now: now < end, count(0, SCALE_SECONDS)):
+        if mix.demand:
+            load = mix.demand[len(replicas) % len(mix.demand)]
+            replicas.append(min(max(math.ceil(load * peak), round(low), least), peak))
+            continue
         noise = _NOISE_MEMORY * noise + chance.gauss(0, _NOISE * math.sqrt(1 - _NOISE_MEMORY**2))
         wave = low + (high - low) * (1 - math.cos(math.tau * now / DAY)) / 2
         replicas.append(min(max(round(wave * (1 + noise)), least), peak))

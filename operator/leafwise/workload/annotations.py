@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from leafwise.api import names
 from leafwise.api.fields import DURATION_PATTERN, MAX_GANG_SIZE, MAX_INT32
-from leafwise.api.inference import Slo
+from leafwise.api.inference import MAX_LEAF_GROUPS, MAX_REPLICAS, Slo
 from leafwise.api.network import MAX_RAILS, Network, Role
 from leafwise.api.partition import Separation
 from leafwise.api.reasons import Reason
@@ -45,8 +45,8 @@ def read_options(members: Iterable[Marks]) -> Options:
             message = f"{key} is {_quoted(texts)}, and must be {expected}."
             raise Unplaceable(Reason.INVALID_ANNOTATION, message) from None
 
-    def count(key: str, most: int) -> int | None:
-        return agreed(key, lambda text: _count(text, most), f"a number from 1 to {most}")
+    def count(key: str, most: int, least: int = 1) -> int | None:
+        return agreed(key, lambda text: _count(text, least, most), f"a number from {least} to {most}")
 
     def choice(key: str, choices: Iterable[T]) -> T | None:
         by_text = {str(each).lower(): each for each in choices}
@@ -65,6 +65,10 @@ def read_options(members: Iterable[Marks]) -> Options:
         message = f"{names.SEGMENT_LEVEL_ANNOTATION} needs {names.SEGMENT_ANNOTATION}."
         raise Unplaceable(Reason.INVALID_ANNOTATION, message)
     latency = duration(names.SLO_LATENCY_ANNOTATION)
+    reserved, ahead = count(names.RESERVED_ANNOTATION, MAX_REPLICAS, 0), duration(names.AHEAD_ANNOTATION)
+    if ahead and not reserved:
+        message = f"{names.AHEAD_ANNOTATION} needs {names.RESERVED_ANNOTATION}."
+        raise Unplaceable(Reason.INVALID_ANNOTATION, message)
     return Options(
         stated_class=_class(classes or {"auto"}),
         network=Network(roles=roles, rails=rails),
@@ -82,6 +86,9 @@ def read_options(members: Iterable[Marks]) -> Options:
             compute_per_step=duration(names.COMPUTE_ANNOTATION),
         ),
         slo=Slo(latency=latency) if latency else None,
+        reserved_replicas=reserved or 0,
+        reserve_ahead=ahead,
+        min_leaf_groups=count(names.MIN_GROUPS_ANNOTATION, MAX_LEAF_GROUPS) or 1,
         max_runtime_seconds=count(names.MAX_RUNTIME_ANNOTATION, MAX_INT32),
     )
 
@@ -97,8 +104,8 @@ def _class(stated: set[str]) -> str:
     return next(each for each in _CLASSES if each in stated)
 
 
-def _count(text: str, most: int) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= most):
+def _count(text: str, least: int, most: int) -> int:
+    if not (text.isdecimal() and least <= int(text) <= most):
         raise ValueError(text)
     return int(text)
 

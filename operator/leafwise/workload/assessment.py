@@ -6,6 +6,7 @@ from leafwise.workload.demand import Demand
 from leafwise.workload.gang_demand import gang_demand
 from leafwise.workload.gang_holding import with_timers
 from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.reserve_ahead import forecaster, with_history
 from leafwise.workload.service_demand import service_demand
 from leafwise.workload.surroundings import Surroundings
 
@@ -19,7 +20,8 @@ class Assessment:
 
 def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessment:
     if seen.workload.replicas:
-        return Assessment(seen, service_demand(seen, around), memory)
+        memory = with_history(memory, seen)
+        return Assessment(seen, service_demand(seen, around, forecaster(memory, seen)), memory)
     memory = with_timers(memory, seen)
     if seen.workload.has_queued or seen.placement:
         memory = replace(memory, has_queued=True)

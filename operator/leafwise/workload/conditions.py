@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from leafwise.api import base
+from leafwise.api.inference import ForecastStatus
 from leafwise.api.shortfall import NodeCause, Shortfall
 from leafwise.api.traffic import Prediction
 from leafwise.placement.demands import PendingReason
@@ -41,6 +42,7 @@ class Findings:
     measured: tuple[Condition, ...] = ()
     prediction: Prediction | None = None
     spare_replicas: int = 0
+    forecast: ForecastStatus | None = None
 
 
 def stored_conditions(

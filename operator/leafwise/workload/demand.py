@@ -12,6 +12,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.placement.demands import Gang, PendingReason, QuotaItem, Running, Service
 from leafwise.placement.pending.reasons import listed
+from leafwise.placement.serving.forecast import Forecast
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.pods import Pod
@@ -56,6 +57,7 @@ class Demand:
     """Those that `gang` is about: all of them, or while some run, those that wait to join them."""
     services: Mapping[Service, Sequence[Pod]] = field(default_factory=dict)
     """With the pods that wait. During a rollout they differ, and each template is a Service of its own."""
+    forecast: Forecast | None = None
     classifier: Classifier | None = None
     running: Running | None = None
     sender: Sender | None = None

@@ -50,6 +50,9 @@ class Options:
     colocate: str = ""
     traffic: Traffic = field(default_factory=Traffic)
     slo: Slo | None = None
+    reserved_replicas: int = 0
+    reserve_ahead: str | None = None
+    min_leaf_groups: int = 1
     max_runtime_seconds: int | None = None
     max_restarts: int | None = None
     """None where its own controller counts the restarts."""
@@ -91,6 +94,8 @@ class Replicas(NamedTuple):
     min_groups: int = 1
     steers_scale_down: bool = False
     """Whether its controller heeds pod deletion costs."""
+    history: str | None = None
+    """Its past demand as it is stored, if it reserves ahead and has a place to store that."""
 
 
 class Subject(NamedTuple):

@@ -9,6 +9,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.demands import PendingReason
+from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.bounds import duration_or_forever
@@ -36,6 +37,8 @@ class Memory:
     refusal: PendingReason | None = None
     """Why the API server last refused an object that was made for it."""
     refused_until: float = 0
+    history: DemandHistory | None = None
+    """A service's past demand, with what has not been stored yet."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from leafwise.workload.conditions import (
     Findings,
 )
 from leafwise.workload.observation import Observation
+from leafwise.workload.service_conditions import capacity_conditions
 
 # Every pod of a gang gets each new reason, but only this many get each new wording of it.
 _KEPT_CURRENT = 8
@@ -40,7 +41,7 @@ def report_on_pods(seen: Observation, findings: Findings, now: float) -> PodRepo
     by_key = {pod.key: pod for pod in pods}
     updates: dict[tuple[str, str], list[dict[str, str]]] = {}
     warnings = []
-    for condition, targets, warns in _wanted(pods, findings):
+    for condition, targets, warns in _wanted(pods, findings, capacity_conditions(seen, findings)):
         kind = names.CONDITION_PREFIX + condition.type
         wanted = PodCondition(kind, condition.status, str(condition.reason), clipped(condition.message))
         if warns:
@@ -65,7 +66,9 @@ def report_on_pods(seen: Observation, findings: Findings, now: float) -> PodRepo
     return PodReport(patches, warnings)
 
 
-def _wanted(pods: Sequence[Pod], findings: Findings) -> Iterator[tuple[Condition, Sequence[Pod], bool]]:
+def _wanted(
+    pods: Sequence[Pod], findings: Findings, capacity: Sequence[Condition]
+) -> Iterator[tuple[Condition, Sequence[Pod], bool]]:
     """Each condition, the pods that should have it, and whether it is bad news.
 
     Good news is written only over bad, which saves a write for each pod that never waited. A diagnosis or a
@@ -83,7 +86,7 @@ def _wanted(pods: Sequence[Pod], findings: Findings) -> Iterator[tuple[Condition
     # Pods that an administrator has classified are promised no edit.
     labelled = [pod for pod in placed if names.CLASS_LABEL in pod.labels]
     predicted = [_predicted(findings.prediction)] if findings.prediction else []
-    for condition in (findings.isolated, *findings.measured, *predicted):
+    for condition in (findings.isolated, *findings.measured, *predicted, *capacity):
         having = [pod for pod in placed if pod.condition(names.CONDITION_PREFIX + condition.type)]
         if condition.type not in (ISOLATED, LINKS_HEALTHY):
             yield condition, having or labelled[:1], condition.type == SLO_MET and condition.holds is False

@@ -9,6 +9,7 @@ from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.stuck_pods import replace_stuck
 from leafwise.workload.transitions import Decision, Step
 
@@ -26,6 +27,7 @@ def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step
         )
     if replicas.steers_scale_down and not actions:
         actions += _deletion_costs(assessment)
+    actions += store_history(assessment.memory, seen)
     replacing = replace_stuck(seen, now)
     return replace(replacing, actions=[*actions, *replacing.actions])
 

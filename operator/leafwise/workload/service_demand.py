@@ -7,6 +7,7 @@ from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
+from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, volume_claims
@@ -14,13 +15,14 @@ from leafwise.records.resources import PODS
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
 from leafwise.workload.expected import expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ReadObject
+from leafwise.workload.model import Replicas
 from leafwise.workload.observation import Observation
 from leafwise.workload.rules import LABELLED, separation_of
 from leafwise.workload.separation import Asked, Grant, grant
 from leafwise.workload.surroundings import Surroundings
 
 
-def service_demand(seen: Observation, around: Surroundings) -> Demand:
+def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | None) -> Demand:
     workload, replicas = seen.workload, seen.workload.replicas
     assert replicas is not None
     demand = Demand(held_back=workload.problem, unconfirmed=workload.unconfirmed)
@@ -33,6 +35,10 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
         main = _from_pod(demand, seen, around, newest)
     else:
         return demand
+    if ahead and main.reserved:
+        demand.forecast = ahead.forecast(seen.now)
+        demand.wake(demand.forecast.changes_at)
+        main = replace(main, reserved=demand.forecast.replicas, rises=demand.forecast.rises)
 
     variants: dict[Service, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -54,7 +60,7 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
         replace(main, running=running, waiting=len(waiting) + unmade, closes_group=_why_wide(seen)): waiting
     }
     for number, (variant, waiting) in enumerate(variants.items(), 1):
-        other = replace(variant, ref=seen.ref.with_variant(number), replicas=0, surge=0, reserved=0)
+        other = replace(variant, ref=seen.ref.with_variant(number), replicas=0, surge=0, reserved=0, rises=())
         services[replace(other, running=running, waiting=len(waiting))] = waiting
 
     permitted = {}
@@ -89,13 +95,16 @@ def _from_template(demand: Demand, seen: Observation, around: Surroundings, newe
     stated = NetworkUse.of(options.network, traffic_class)
     asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=False)
     service = _service(seen, traffic_class, grant(seen.cluster, asked, environments), priority, requirements)
-    if not requirements.requests:
-        return service
+    return _with_counts(service, replicas) if requirements.requests else service
+
+
+def _with_counts(service: Service, replicas: Replicas) -> Service:
     return replace(service, replicas=replicas.wanted, surge=replicas.surge, reserved=replicas.reserved)
 
 
 def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: Pod) -> Service:
-    rules = seen.cluster.rules
+    rules, replicas = seen.cluster.rules, seen.workload.replicas
+    assert replicas is not None
     demand.classifier = rules.classifier(newest)
     allocation = seen.cluster.allocation_of(newest)
     if newest.awaits_us:
@@ -107,9 +116,10 @@ def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: P
     requirements = newest.requirements
     if newest.gated:
         requirements, _ = within_reach(around, seen.ref, requirements, newest.gated.volume_claims)
-    elif demand.classifier and demand.classifier.reserved_replicas:
+    elif replicas.reserved or (demand.classifier and demand.classifier.reserved_replicas):
         requirements = _as_submitted(seen, around, newest)
-    return _service(seen, traffic_class, granted, newest.priority, requirements)
+    service = _service(seen, traffic_class, granted, newest.priority, requirements)
+    return _with_counts(service, replicas) if traffic_class is TrafficClass.LATENCY else service
 
 
 def _why_wide(seen: Observation) -> str:

@@ -1,7 +1,7 @@
 """Keys under leafwise.dev/ that Leafwise does not read. They get a warning, as refusing the pod could stop a
 service over a key that a later release adds."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from leafwise.api import names
@@ -10,6 +10,10 @@ from leafwise.workload.annotations import Marks
 
 _PREFIX = "leafwise.dev/"
 _MOST_NAMED = 6
+_NO_GANG = (
+    "each replica of an InferenceJob is one pod. For a model that spans nodes, use a LeaderWorkerSet with "
+    f"the label {names.CLASS_LABEL}: latency"
+)
 _LABELS = (names.CLASS_LABEL, names.GANG_LABEL, names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL)
 FOR_GANGS_ONLY = (
     names.GANG_SIZE_ANNOTATION,
@@ -23,7 +27,9 @@ FOR_GANGS_ONLY = (
     names.COMMUNICATORS_ANNOTATION,
     names.COMPUTE_ANNOTATION,
 )
+FOR_REPLICAS_ONLY = (names.RESERVED_ANNOTATION, names.AHEAD_ANNOTATION, names.MIN_GROUPS_ANNOTATION)
 FOR_OTHER_KINDS = (
+    *FOR_REPLICAS_ONLY,
     *FOR_GANGS_ONLY,
     names.ROLES_ANNOTATION,
     names.RAILS_ANNOTATION,
@@ -49,18 +55,38 @@ def misspelt(members: Iterable[Marks]) -> str:
     )
 
 
-def ignored_keys(members: Collection[Marks], *, own_kind: bool, is_gang: bool) -> str:
+def ignored_keys(members: Collection[Marks], kind: str, *, own_kind: bool, is_gang: bool) -> str:
     """What `misspelt` says, and a sentence on any annotation that is right but does nothing on this kind."""
-    unused = FOR_OTHER_KINDS if own_kind else () if is_gang else FOR_GANGS_ONLY
     stated = {key for _, annotations in members for key in annotations}
-    keys = [key for key in unused if key in stated]
-    why = (
-        "this kind has fields in its spec instead"
-        if own_kind
-        else "its pods start one by one, and are no gang"
-    )
-    no_effect = f"The annotation {listed(keys)} has no effect here: {why}." if keys else ""
-    return " ".join(filter(None, (misspelt(members), no_effect)))
+    serves = any(labels.get(names.CLASS_LABEL) == "latency" for labels, _ in members)
+    sentences = [misspelt(members)]
+    for unused, why in _unused(kind, own_kind=own_kind, is_gang=is_gang, serves=serves):
+        keys = [key for key in unused if key in stated]
+        sentences += [f"The annotation {listed(keys)} has no effect here: {why}."] if keys else []
+    if kind == "InferenceJob" and any(names.GANG_LABEL in labels for labels, _ in members):
+        sentences.append(f"The label {names.GANG_LABEL} has no effect here: {_NO_GANG}.")
+    return " ".join(filter(None, sentences))
+
+
+def _unused(kind: str, *, own_kind: bool, is_gang: bool, serves: bool) -> Iterator[tuple[Sequence[str], str]]:
+    if own_kind:
+        gangless = () if is_gang else FOR_GANGS_ONLY
+        yield gangless, _NO_GANG
+        yield (
+            [key for key in FOR_OTHER_KINDS if key not in gangless],
+            "this kind has fields in its spec instead",
+        )
+    elif is_gang:
+        yield FOR_REPLICAS_ONLY, "its pods start together, as a gang"
+    else:
+        yield FOR_GANGS_ONLY, "its pods start one by one, and are no gang"
+        if not serves:
+            yield (
+                (names.RESERVED_ANNOTATION, names.AHEAD_ANNOTATION),
+                "only latency pods have capacity reserved",
+            )
+        elif kind != "Deployment":
+            yield (names.AHEAD_ANNOTATION,), "only a Deployment or an InferenceJob keeps a history"
 
 
 def _guess(key: str) -> str:

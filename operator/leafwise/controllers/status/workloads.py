@@ -17,6 +17,7 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.pod_conditions import report_on_pods
+from leafwise.workload.service_conditions import forecast_status
 from leafwise.workload.spelling import ignored_keys
 from leafwise.workload.templates import marks_of
 from leafwise.workload.transitions import Event
@@ -120,6 +121,7 @@ class WorkloadStatuses:
             measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),
             spare_replicas=self._spare.get(ref, 0),
+            forecast=forecast_status(tracked.assessment, seen.now),
         )
 
     def _pending(self, tracked: Tracked) -> PendingReason | None:
@@ -144,7 +146,7 @@ class WorkloadStatuses:
             members = [marks_of(workload.subject.object.spec["template"])]
         else:
             members = [(pod.labels, pod.annotations) for pod in workload.pods]
-        text = ignored_keys(members, own_kind=own_kind, is_gang=workload.replicas is None)
+        text = ignored_keys(members, tracked.ref.kind, own_kind=own_kind, is_gang=workload.replicas is None)
         if text and text != tracked.announced.get(_UNKNOWN_KEY):
             tracked.announced[_UNKNOWN_KEY] = text
             self._events.about_workload(tracked, Event(_UNKNOWN_KEY, text, warning=True))

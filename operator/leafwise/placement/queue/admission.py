@@ -10,7 +10,7 @@ from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, why_not_yet
 from leafwise.placement.queue.hold import Hold
 from leafwise.placement.queue.quota import quota_shortfall
-from leafwise.placement.snapshot.allocations import NOMINATED, TERMINATING, Kinds
+from leafwise.placement.snapshot.allocations import NOMINATED, TERMINATING, Allocation, Kinds
 from leafwise.placement.topology.budget import place_within_budget
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang
 from leafwise.placement.topology.group_limit import groups_to_serve_on
@@ -83,6 +83,18 @@ class Admission:
             if nodes:
                 self.nominate(gang, nodes)
         return bool(nodes)
+
+    def start_ignoring(self, gang: Gang, node_filter: NodeFilter, reserved: list[Allocation]) -> bool:
+        """Starts the gang as if these reservations were not there. False if it does not fit even so."""
+        cycle, before = self.cycle, self.cycle.snapshot
+        cycle.snapshot = before.changed(removed=reserved)
+        nodes = self._place_or_share(gang, node_filter)
+        if not nodes:
+            cycle.snapshot = before
+            return False
+        self._start(gang, nodes)
+        cycle.allocate(lambda: reserved)
+        return True
 
     def place_after_termination(self, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
         return self._place_or_share(gang, node_filter.once_gone(TERMINATING)._replace(shareable=0))

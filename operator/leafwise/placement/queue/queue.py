@@ -10,6 +10,7 @@ from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
 from leafwise.placement.preemption.preempt import preempt
 from leafwise.placement.queue.admission import Admission
+from leafwise.placement.queue.early_use import needed_only_after
 from leafwise.placement.queue.rail_wait import await_every_rail
 from leafwise.placement.queue.start_estimate import soonest_for_gang
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING
@@ -43,8 +44,15 @@ class Queue:
             return
         if admission.start_or_nominate(gang, node_filter):
             return
+        early = needed_only_after(cycle, gang)
+        if early and admission.start_ignoring(gang, node_filter, early):
+            return
         if not (
-            cycle.explain or cycle.policy.may_share or cycle.inputs.budget or cycle.snapshot.has(TERMINATING)
+            early
+            or cycle.explain
+            or cycle.policy.may_share
+            or cycle.inputs.budget
+            or cycle.snapshot.has(TERMINATING)
         ):
             self._most_capacity[_equivalence_class(gang)] = node_filter.capacity(cycle.snapshot)
             if self._can_only_backfill(gang):

@@ -106,6 +106,10 @@ class _Growth:
     def take(self, nodes: Sequence[str], kind: Kinds) -> None:
         if nodes:
             self.cycle.allocate(partial(self.service.allocations, nodes, kind))
+        if kind == RESERVED and self.service.rises:
+            numbered = enumerate(self.service.allocations(nodes, kind), len(self.nodes) + 1)
+            times = ((self.service.needs_at(number), allocation) for number, allocation in numbered)
+            self.cycle.needed_later += tuple(each for each in times if each[0])
         self.nodes += nodes
         self.unserved = max(self.unserved - len(nodes), 0)
 

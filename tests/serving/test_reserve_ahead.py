@@ -1,0 +1,87 @@
+"""reserveAhead in the operator: days on the virtual clock, and a restart on the real control plane."""
+
+import time
+
+from leafwise.placement.serving.demand_history import HOUR, DemandHistory
+from tests.integrations.builders import deployment, template
+from tests.support.jobs import (
+    edit,
+    groups_of,
+    inference_job,
+    live_pods,
+    running,
+    says,
+    training_job,
+    waits,
+    wire,
+)
+from tests.workload.stage import Stage
+
+HISTORY = "placed.leafwise.dev/demand-history"
+
+
+def test_a_day_teaches_it_to_free_the_night_and_to_be_back_in_time():
+    stage = Stage(nodes=("a1", "a2", "a3", "a4"))
+    stage.now -= stage.now % (24 * HOUR)
+    midnight, kept = stage.now, []
+    job = inference_job("chat", 1, 8, reservedReplicas=4, reserveAhead="2h", strategy={"type": "Recreate"})
+    for hour in range(24 + 9):
+        stage.now = midnight + hour * HOUR
+        job["spec"]["replicas"] = 3 if 9 <= hour % 24 < 17 else 1
+        stage.put(job)
+        stage.settle()
+        kept.append(stage.scheduler.result.reserved_capacity["InferenceJob team/chat"])
+        assert stage.scheduler.next_due <= stage.now + HOUR
+    assert kept == [4] * 24 + [1] * 7 + [3] * 2
+
+
+def a_quiet_day():
+    return DemandHistory(int(time.time() // HOUR), (1,) * 30).text()
+
+
+def test_an_inference_job_keeps_its_history_through_a_restart(cluster, operator):
+    wire(cluster, 4, 2)
+    cluster.create(inference_job("chat", 1, 8, reservedReplicas=6, reserveAhead="2h"))
+    says(cluster, "InferenceJob", "chat", "Reserved", "RoomKept", "for 6 replicas", "a day of history")
+    cluster.create(training_job("train", 2))
+    waits(cluster, "train", "RoomReserved")
+
+    operator.kill()
+    status = {"status": {"forecast": {"history": a_quiet_day()}}}
+    cluster.patch("InferenceJob", "chat", status, subresource="status")
+    operator.start()
+    running(cluster, "train", 2)
+    says(cluster, "InferenceJob", "chat", "Reserved", "RoomKept", "for 1 replicas", "fell short in 0 of")
+
+    edit(cluster, "InferenceJob", "chat", replicas=3)
+    says(cluster, "InferenceJob", "chat", "Reserved", "RoomShort", "4 of 6", "well above the forecast")
+    forecast = cluster.get("InferenceJob", "chat")["status"]["forecast"]
+    assert (forecast["basis"], forecast["replicas"], forecast["history"][-2:]) == ("Surprise", 6, " 3")
+
+
+def told(cluster, kind, *words):
+    def check():
+        pods = live_pods(cluster, "chat")
+        found = [each for pod in pods for each in pod["status"]["conditions"] if each["type"].endswith(kind)]
+        return all(word in found[0]["message"] for word in words)
+
+    cluster.wait_for(check, f"{kind} to say {words}")
+
+
+def test_a_labelled_deployment_reserves_spreads_and_learns(cluster, operator):
+    wire(cluster, 2, 2, 2)
+    notes = {"reserved-replicas": "6", "reserve-ahead": "2h", "min-leaf-groups": "2"}
+    cluster.create(deployment("chat", 2, template("chat", "latency", 8, notes)))
+    assert len(groups_of(running(cluster, "chat", 2))) == 2
+    told(cluster, "Reserved", "for 6 replicas")
+    told(cluster, "Spread", "in 2 leaf groups")
+    cluster.create(training_job("train", 2))
+    waits(cluster, "train", "RoomReserved")
+    assert cluster.wait_for(
+        lambda: cluster.get("Deployment", "chat")["metadata"]["annotations"][HISTORY]
+    ).endswith(" 2")
+
+    operator.kill()
+    cluster.patch("Deployment", "chat", {"metadata": {"annotations": {HISTORY: a_quiet_day()}}})
+    operator.start()
+    running(cluster, "train", 2)

@@ -21,18 +21,18 @@ def read(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "hour,requests\n2026-01-05T08:00,10\n2026-01-05T08:10,40\n",
-        '\ufeff"time";"load"\r\n600;40\r\n0;10\r\n;\r\n',
-        "0\t2.5\n600\t10",
-        "0;2,5\n600;10",
+        "hour,requests\n2026-01-05T08:00,10\n2026-01-05T08:30,40\n",
+        '\ufeff"time";"load"\r\n1800;40\r\n0;10\r\n;\r\n',
+        "0\t2.5\n1800\t10",
+        "0;2,5\n1800;10",
     ],
 )
 def test_a_load_holds_until_the_next_as_a_share_of_the_highest(tmp_path, text):
-    assert read(tmp_path, text) == (0.25, 0.25, 1, 1)
+    assert read(tmp_path, text) == (0.25,) * 6 + (1,) * 6
 
 
 def test_of_several_loads_in_one_period_the_highest_counts(tmp_path):
-    assert read(tmp_path, "0,1\n100,4\n200,1\n300,2") == (1, 0.5)
+    assert read(tmp_path, "0,1\n100,4\n200,1\n300,2\n3600,2")[:2] == (1, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ def test_of_several_loads_in_one_period_the_highest_counts(tmp_path):
         ("0,1\n300,-1", "line 2"),
         ("0,1,2\n300,1,2", "line 1"),
         ("0;1.200\n300;1.500", "could be 1200"),
+        ("46027.25,1\n46047.5,2", "under an hour"),
         ("0,1", "two or more lines"),
         ("0,0\n300,0", "not all of them 0"),
         ("0,1\n999999999,1", "at most 1000"),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.sources import read_file
+from leafwise.placement.serving.demand_history import HOUR
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.traces import A_MOMENT, check_no_grouped_digits, moment, number
 from leafwise.simulation.workload import DAY, MOST_DAYS, MOST_JOBS, SCALE_SECONDS, WARM_UP
@@ -39,6 +40,8 @@ def read_demand(path: Path) -> tuple[float, ...]:
         )
     times, loads = zip(*samples, strict=True)
     span = times[-1] - times[0] + median(later - earlier for earlier, later in pairwise(times))
+    if span < HOUR:
+        raise SimulationError(f"{source.name} spans under an hour: its times must be {A_MOMENT}")
     if span > MOST_DAYS * DAY:
         raise SimulationError(
             f"{source.name} spans {span / DAY:,.0f} days, and at most {MOST_DAYS} can be simulated"
@@ -73,5 +76,5 @@ def _samples(name: str, text: str) -> Iterator[_Sample]:
             yield _Sample(moment(when), number(load))
         except (ValueError, OverflowError, csv.Error):
             raise SimulationError(
-                f"{place}: {line[:60]!r} must be a time ({A_MOMENT}) and a load, such as 12.5"
+                f"{place}: {line[:60]!r} must be two columns: {A_MOMENT}, and then a load"
             ) from None

@@ -8,6 +8,7 @@ import yaml
 
 from leafwise.sandbox import ControlPlane
 from leafwise.sandbox.operator_process import OperatorProcess
+from tests.integrations.simulated import SimulatedControllers, install_kinds
 from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
 from tests.support.cleanup import clean
@@ -79,6 +80,16 @@ def release(cluster, stopped_operator, tmp_path):
         cluster.health_checks.clear()
         if release.installed:
             release.uninstall()
+
+
+@pytest.fixture
+def simulated(cluster):
+    """Other projects' kinds, with simulated controllers."""
+    install_kinds(cluster)
+    controllers = SimulatedControllers(cluster)
+    cluster.health_checks.append(controllers.check_running)
+    yield
+    controllers.stop()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

@@ -6,6 +6,7 @@ and takes a step after each fault: it costs the run no time.
 """
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import cycle
@@ -38,7 +39,7 @@ JOBS = CLASSES.keys() - {KEEPER}
 Steps = Iterator[str]
 
 
-class Drill:
+class Drill(ABC):
     """`rounds` counts how often it has been played through. It stops between two once `winding_up` is set."""
 
     def __init__(self, cluster: Cluster, *, evictions: bool) -> None:
@@ -48,8 +49,8 @@ class Drill:
         self._steps = self.play()
         self._since = time.monotonic()
 
-    def play(self) -> Steps:
-        raise NotImplementedError
+    @abstractmethod
+    def play(self) -> Steps: ...
 
     def step(self) -> None:
         """Goes as far as it can without waiting."""

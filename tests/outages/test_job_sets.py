@@ -3,24 +3,13 @@
 import os
 import signal
 
-import pytest
-
 from tests.integrations.builders import pod, replicated_job, template, uids, workload
-from tests.integrations.simulated import JOBSET, SimulatedControllers, install_kinds
+from tests.integrations.simulated import JOBSET, install_kinds
 from tests.outages.tenants import PROMPTLY, assert_others_are_placed
 from tests.support.jobs import RANK, live_pods, running, wire
 
 
-@pytest.fixture
-def job_set_controller(cluster):
-    install_kinds(cluster)
-    controllers = SimulatedControllers(cluster)
-    cluster.health_checks.append(controllers.check_running)
-    yield
-    controllers.stop()
-
-
-def test_six_job_sets_restart_together(cluster, operator, job_set_controller):
+def test_six_job_sets_restart_together(cluster, operator, simulated):
     count = 6
     wire(cluster, 2 * count + 1)
     after_the_download = [{"name": "fetch", "status": "Complete"}]

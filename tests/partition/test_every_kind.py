@@ -337,6 +337,13 @@ def test_a_gang_is_told_of_a_labelled_service_that_is_older_than_the_partition()
     )
 
 
+def test_a_rail_that_does_not_exist_is_named_as_the_cause():
+    stage = OneGroup(GANGS["Job"], {"latencyRails": [8]})
+    stage.serve()
+    stage.arrive()
+    assert "partition.latencyRails does not split the Fabric" in stage.why().message
+
+
 def test_a_launcher_off_the_fabric_gets_the_devices_of_its_workers():
     stage = OneGroup(GANGS["Job"], RAILS)
     stage.serve()

@@ -106,6 +106,34 @@ def test_a_service_chooses_how_much_separation_it_needs(cluster, operator):
     says(cluster, "TrainingJob", "own", "Isolated", "NoSharedLeaf")
 
 
+def test_a_service_that_asks_for_more_is_told_that_its_pods_have_less(cluster, operator):
+    wire(cluster, 3)
+    cluster.create(policy(partition=LANES))
+    cluster.create(inference_job("chat", 1))
+    cluster.create(training_job("own", 2))
+    says(cluster, "InferenceJob", "chat", "Isolated", "ByLane")
+    edit(cluster, "InferenceJob", "chat", separation="LeafGroup")
+    assert says(cluster, "InferenceJob", "chat", "Isolated", "OlderPods", "only Lane")["status"] == "False"
+    # Stopping the old replica would not start the new one.
+    assert "maxUnavailable" not in waits(cluster, "chat", "IsolationConflict", kind="InferenceJob")["message"]
+
+
+def test_a_gang_gets_its_replacement_after_the_partition_is_removed(cluster, stopped_operator, release):
+    auditor = Auditor(cluster, wire(cluster, 3), CLASSES, replacing=["labelled"])
+    cluster.create(policy(partition=RAILS))
+    stopped_operator.start(*release.flags)
+    release.wait_until_called()
+    cluster.create(inference_job("chat", 1))
+    running(cluster, "chat", 1)
+    cluster.create(job("labelled", 2, template("labelled", schedulingGates=[])))
+    lost = running(cluster, "labelled", 2)[0]
+    edit(cluster, "PlacementPolicy", "default", partition=None)
+    cluster.wait_for(lambda: "Partitioned" not in str(cluster.get("PlacementPolicy", "default")["status"]))
+    cluster.delete("Pod", lost["metadata"]["name"])
+    assert sees(running(cluster, "labelled", 2)) == ("=mlx5_0", None)
+    auditor.verify()
+
+
 def lanes(latency, bulk):
     return policy(partition={"lanes": {"latency": latency, "bulk": bulk}})
 

@@ -1,5 +1,7 @@
 """Rails and lanes inside a leaf group. The latency rail is rail 1."""
 
+from dataclasses import replace
+
 import pytest
 
 from leafwise.api.network import Role
@@ -91,6 +93,10 @@ def test_rails(row):
     row.check()
 
 
+JOB = may_narrow("job", 2, narrowing_cost=0.25, longest_run=4000)
+MANY = [BY_RAIL, *(runs(f"old-{number}", f"b{number}") for number in range(1, 9))]
+
+
 def beside_a_job_that_ends(seconds, **fields):
     job = may_narrow("job", 2, **{"narrowing_cost": 0.25, "longest_run": 4000} | fields)
     return [BY_RAIL, runs("old", "b1 b2", ends_at=NOW + seconds), job]
@@ -100,9 +106,19 @@ def beside_a_job_that_ends(seconds, **fields):
     Row("it waits less than the rail would cost it", "aaa bb", beside_a_job_that_ends(900),
         pending={"job": "AwaitingRails"}, says={"job": "without rail 1, and would then run about 25%"}),
     Row("and not more", "aaa bb", beside_a_job_that_ends(1100), {"job": "a2 a3"}, narrowed="job"),
-    Row("the wait so far counts", "aaa bb", beside_a_job_that_ends(900, waiting_since=NOW - 200),
+    Row("a sure wait is worth it however long it has waited", "aaa bb",
+        beside_a_job_that_ends(900, waiting_since=0),
+        pending={"job": "AwaitingRails"}),
+    Row("among many jobs with no limit, one is likely to end soon", "aaa bbbbbbbb", [*MANY, JOB],
+        pending={"job": "AwaitingRails"},
+        says={"job": "up to 17 minutes in all"}),
+    Row("but that wait has a deadline", "aaa bbbbbbbb", [*MANY, replace(JOB, waiting_since=NOW - 1000)],
         {"job": "a2 a3"}, narrowed="job"),
-    Row("it does not wait for a job with no limit", "aaa bb", beside_a_job_that_ends(float("inf")),
+    Row("and evicts nobody", "aaa bbbbbbbb", [*MANY, replace(JOB, priority=9)],
+        pending={"job": "AwaitingRails"}, policy=Policy(preempts=True)),
+    Row("a gang that loses little does not wait", "aaa bbbbbbbb", [*MANY, replace(JOB, narrowing_cost=0.04)],
+        {"job": "a2 a3"}, narrowed="job"),
+    Row("it does not wait for one job with no limit", "aaa bb", beside_a_job_that_ends(float("inf")),
         {"job": "a2 a3"}, narrowed="job"),
     Row("two do not wait for the same nodes", "aaa bb",
         [*beside_a_job_that_ends(900), may_narrow("next", 2, created=1, narrowing_cost=0.25,
@@ -114,8 +130,8 @@ def test_waiting_for_every_rail(row):
 
 
 def test_the_wait_for_every_rail_has_an_end():
-    answer = Row("", "aaa bb", beside_a_job_that_ends(900)).plan()
-    assert (answer.pending["job"].estimated_start, answer.wake_at) == (NOW + 900, NOW + 1000)
+    assert Row("", "aaa bb", beside_a_job_that_ends(900)).plan().pending["job"].estimated_start == NOW + 900
+    assert Row("", "aaa bbbbbbbb", [*MANY, JOB], policy=Policy(hold_after=5000)).plan().wake_at == NOW + 1000
 
 
 @table(
@@ -181,7 +197,6 @@ def test_an_obstacle_that_costs_no_node_is_not_named():
         (BY_LANE, runs("job", "a2", use=BULK_LANE), Separation.LANE),
         (BY_RAIL, runs("job", "b1"), None),
         (BY_LANE, runs("job", "b1", use=BULK_LANE), None),
-        (service("chat", on="a1", use=UNPROTECTED), runs("job", "a2", use=BULK_LANE), None),
     ],
 )
 def test_what_keeps_two_workloads_apart(chat, job, apart):

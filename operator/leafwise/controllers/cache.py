@@ -1,6 +1,6 @@
 """The cache: every store, and the cluster state that is kept true to them and to our own recent decisions.
 
-Only the loop's thread touches it, except that the webhook reads `variables`.
+Only the loop's thread touches it, except that the webhook calls `variables_in`.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
+from leafwise.api.partition import Partition
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.writes import Deleted, Result
 from leafwise.controllers.work_queue import WorkQueue
@@ -31,6 +32,7 @@ from leafwise.workload.settings import Settings
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600
+_ANY_RAILS = Partition(latency_rails=(0,))
 
 
 class Cache(Stores):
@@ -57,6 +59,8 @@ class Cache(Stores):
         made = (self.jobs, self.services, self.deployments, self.placements)
         self._made = {store.resource: Index(store, _owner_of) for store in made}
         self._colocated = Index(self.pods, _colocation)
+        self._narrowed_gangs = Counter[str]()
+        self.placements.listen(self._placement_changed)
         self.pods.listen(self._pod_changed)
         self.nodes.listen(self._node_changed)
         self.policies.listen(self._policy_changed)
@@ -74,6 +78,13 @@ class Cache(Stores):
     @property
     def variables(self) -> tuple[Variable, ...]:
         return wanted_variables(self.rules.spec.partition, self.state.wiring.devices)
+
+    def variables_in(self, namespace: str) -> tuple[Variable, ...]:
+        """Those that the webhook adds. A gang that gave up rails needs them for its replacements for as long
+        as it runs, even once the policy has no partition."""
+        if self.rules.spec.partition.is_set or not self._narrowed_gangs.get(namespace):
+            return self.variables
+        return wanted_variables(_ANY_RAILS, self.state.wiring.devices)
 
     def get(self, resource: Resource, key: Key) -> Object | None:
         store = self.store_of(resource)
@@ -165,6 +176,17 @@ class Cache(Stores):
         if doomed != (pod.uid in self._doomed):
             (self._doomed.add if doomed else self._doomed.discard)(pod.uid)
             self._enter(pod)
+
+    def _placement_changed(self, old: Object | None, new: Object | None) -> None:
+        for step, placement in ((1, new), (-1, old)):
+            # Only a TrainingJob's has an owner, and none of its pods is ever replaced alone.
+            if (
+                placement
+                and placement.spec.get("narrowed")
+                and placement.spec.get("nodes")
+                and not placement.owner
+            ):
+                self._narrowed_gangs[placement.namespace] += step
 
     def _policy_changed(self, old: Object | None, new: Object | None) -> None:
         if not (old and new and old.spec == new.spec):

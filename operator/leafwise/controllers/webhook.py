@@ -32,7 +32,9 @@ def serve_webhook(
     )
 
     @kopf.on.mutate("v1", "pods", id="gate", operations=["CREATE"], registry=registry)
-    async def gate(spec: kopf.Spec, meta: kopf.Meta, patch: kopf.Patch, **_: Any) -> None:
+    async def gate(
+        spec: kopf.Spec, meta: kopf.Meta, namespace: str | None, patch: kopf.Patch, **_: Any
+    ) -> None:
         # The API server refuses a gate on a pod that names its node. Such a pod is still reported.
         if names.CLASS_LABEL not in meta.labels or spec.get("nodeName"):
             return
@@ -43,7 +45,9 @@ def serve_webhook(
         while not loop.informed.is_set() and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         pod = {"metadata": {"annotations": dict(meta.annotations)}, "spec": dict(spec)}
-        furnished = with_variables(pod, loop.cache.variables if loop.informed.is_set() else ())
+        furnished = with_variables(
+            pod, loop.cache.variables_in(namespace or "") if loop.informed.is_set() else ()
+        )
         if furnished is not pod:
             patch.metadata.annotations.update(furnished["metadata"]["annotations"])
             for group in {"initContainers", "containers"} & spec.keys():

@@ -3,6 +3,7 @@
 from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec, InferenceJobStatus
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.records.objects import Object
@@ -14,6 +15,8 @@ from leafwise.workload.observation import Observation
 _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
 )
+# For any other reason, such as isolation, the new pod would still wait, and the service would be one short.
+_FREED_BY_AN_OLD_POD = (Reason.INSUFFICIENT_CAPACITY, Reason.LEAF_GROUP_LIMIT, Reason.ROOM_RESERVED)
 
 
 def inference_status(seen: Observation, findings: Findings, now: float) -> InferenceJobStatus:
@@ -61,7 +64,8 @@ def _admitted(
 ) -> Condition:
     if pending:
         surging = placed >= spec.replicas and pods > placed
-        return Condition("Admitted", False, pending.reason, pending.message + _STALLED_ROLLOUT * surging)
+        hint = _STALLED_ROLLOUT * (surging and pending.reason in _FREED_BY_AN_OLD_POD)
+        return Condition("Admitted", False, pending.reason, pending.message + hint)
     if deployment and deployment.holds("ReplicaFailure"):
         cause = deployment.condition("ReplicaFailure").get("message", "")
         refused = pods_refused(cause)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
+from leafwise.api.partition import Separation
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.controllers.offline import Reader
@@ -219,6 +220,9 @@ class Report:
         for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
             if name in self.isolation.shared:
-                kind, _, reason, message = self.isolation.condition(name, each.allocations)
+                accepts = (
+                    self.seen[name].workload.options.separation if name in self.seen else Separation.NONE
+                )
+                kind, _, reason, message = self.isolation.condition(name, each.allocations, accepts)
                 each.sharing = {"type": kind, "status": "False", "reason": reason, "message": message}
         return dict(sorted(workloads.items()))

@@ -10,6 +10,7 @@ from leafwise.records.variables import Environments
 from leafwise.workload.surroundings import ClusterView
 
 _ACCEPTS_A_LANE = (None, Separation.LANE)
+_NO_SUCH_RAILS = "partition.latencyRails does not split the Fabric: see the PlacementPolicy's status"
 _NOT_TRUSTED = (
     "the PlacementPolicy's narrowing.namespaceSelector leaves its namespace out: ask an administrator"
 )
@@ -35,7 +36,8 @@ class Grant(NamedTuple):
 
 def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:
     """The footprint of a workload that is not admitted yet, whose pods have these environments."""
-    wanted = ideal_grant(asked, cluster.rules.spec.partition, cluster.state.wiring.devices.rails)
+    partition, rail_count = cluster.rules.spec.partition, cluster.state.wiring.devices.rails
+    wanted = ideal_grant(asked, partition, rail_count)
     if asked.traffic_class is TrafficClass.BULK and not cluster.rules.may_narrow(asked.namespace):
         whole = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
         real = as_granted(cluster, whole._replace(lane=wanted.use.lane), environments)
@@ -43,6 +45,8 @@ def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Gra
     if asked.traffic_class is TrafficClass.LIGHT:
         return wanted
     real = as_granted(cluster, wanted.use, environments)
+    if partition.latency_rails and rail_count and not (partition.split(rail_count)[0] or real.use.lane):
+        return real._replace(obstacle=_NO_SUCH_RAILS)
     if wanted.every_rail and real.use.narrowed:
         return real._replace(every_rail=wanted.every_rail._replace(lane=real.use.lane))
     return real

@@ -11,13 +11,15 @@ from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.sharing import Shared, who_is_kept_apart, who_shares
 from leafwise.workload.conditions import ISOLATED, Condition
 
+_STRONGEST_FIRST = list(Separation)
+
 
 class Isolation:
     def __init__(self, cluster_state: ClusterState) -> None:
         self._cluster_state = cluster_state
         self.shared: dict[str, Shared] = {}
         self.apart: dict[str, Separation] = {}
-        """The workloads that only a rail or a lane keeps from the other class."""
+        """The workloads that have the other class beside them, and what lies between."""
 
     def refresh(self) -> set[str]:
         """Returns the workloads for which sharing, or what prevents it, has changed."""
@@ -41,7 +43,11 @@ class Isolation:
         }
 
     def condition(
-        self, ref: str, allocations: Sequence[Allocation], breach: Condition | None = None
+        self,
+        ref: str,
+        allocations: Sequence[Allocation],
+        accepts: Separation | None,
+        breach: Condition | None = None,
     ) -> Condition:
         """`breach` is what telemetry has measured, which overrules what the footprints promise."""
         wiring = self._cluster_state.wiring
@@ -59,6 +65,11 @@ class Isolation:
         classed = [
             allocation for allocation in allocations if allocation.traffic_class is not TrafficClass.LIGHT
         ]
+        has, least = self.apart.get(ref), accepts or Separation.LANE
+        serves = any(each.traffic_class is TrafficClass.LATENCY for each in classed)
+        if serves and has and _STRONGEST_FIRST.index(has) > _STRONGEST_FIRST.index(least):
+            text = f"It accepts no less than {least}, but pods from before that was set have only {has}."
+            return Condition(ISOLATED, False, "OlderPods", f"{text} That lasts until they are replaced.")
         if classed and all(each.use.lane is Lane.UNPROTECTED for each in classed):
             return Condition(
                 ISOLATED, True, "NoneRequired", "Its separation is None, so it may share any leaf."

@@ -115,7 +115,7 @@ class WorkloadStatuses:
         measured = self._measured.get(ref, ())
         breach = next((each for each in measured if each.type == ISOLATED), None)
         return Findings(
-            isolated=self._isolation.condition(ref, allocations, breach),
+            isolated=self._isolation.condition(ref, allocations, seen.workload.options.separation, breach),
             pending=self._pending(tracked),
             measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),

@@ -52,6 +52,7 @@ def _surge(cycle: CycleState, pending: PendingReason) -> str:
     for service in cycle.inputs.services:
         if (
             service.surge
+            and service.running
             and service.replicas + service.surge > service.reserved
             and service.ref in pending.shortage.tally.in_the_way
         ):

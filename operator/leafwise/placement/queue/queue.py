@@ -1,6 +1,7 @@
 """The queue of waiting gangs: who is first, who may preempt, and what each is told."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from leafwise.api.network import TrafficClass
@@ -39,9 +40,13 @@ class Queue:
         if self._is_hopeless(gang) or admission.is_blocked(gang):
             return
         node_filter = admission.node_filter(gang)
-        if not self._waiting and await_every_rail(cycle, gang, node_filter):
-            return
-        if admission.start_or_nominate(gang, node_filter):
+        rail_wait = await_every_rail(cycle, gang, node_filter)
+        if rail_wait and rail_wait.queues_for:
+            # It could start without evicting anyone, so it evicts nobody for its priority.
+            self._wait(replace(gang, may_preempt=False), rail_wait.queues_for, lambda: rail_wait.pending)
+        elif rail_wait:
+            cycle.result.pending[gang.ref] = rail_wait.pending
+        if rail_wait or admission.start_or_nominate(gang, node_filter):
             return
         if not (
             cycle.explain or cycle.policy.may_share or cycle.inputs.budget or cycle.snapshot.has(TERMINATING)
@@ -50,21 +55,27 @@ class Queue:
             if self._can_only_backfill(gang):
                 return
         loosest = node_filter._replace(shareable=ALL_LEAVES) if cycle.policy.may_share else node_filter
-        could_fit = fits(cycle.snapshot, gang, loosest.once_gone(PASSING | HELD))
+        self._wait(gang, loosest, lambda: with_hints(cycle, gang, loosest, self._why(gang, node_filter)))
+
+    def _wait(self, gang: Gang, node_filter: NodeFilter, why: Callable[[], PendingReason]) -> None:
+        """Preempts for a gang that does not start now, or else gives it its place, its reason and its
+        hold."""
+        cycle, hold = self._cycle, self._admission.hold
+        could_fit = fits(cycle.snapshot, gang, node_filter.once_gone(PASSING | HELD))
         is_first = could_fit and not self._waiting
         holds_from = gang.waiting_since + cycle.policy.hold_after
         holds = is_first and holds_from <= cycle.now
-        backfilled = admission.hold.backfilled_since(gang, holds_from) if holds else []
-        if could_fit and self._preempt(gang, loosest, backfilled):
+        backfilled = hold.backfilled_since(gang, holds_from) if holds else []
+        if could_fit and self._preempt(gang, node_filter, backfilled):
             return
         if could_fit:
             self._waiting.append(gang)
         if cycle.explain:
-            pending = with_hints(cycle, gang, loosest, self._why(gang, node_filter))
-            position = len(self._waiting) if could_fit else None
-            cycle.result.pending[gang.ref] = replace(pending, position=position)
+            cycle.result.pending[gang.ref] = replace(
+                why(), position=len(self._waiting) if could_fit else None
+            )
         if holds:
-            admission.hold.take(gang, loosest, backfilled)
+            hold.take(gang, node_filter, backfilled)
         elif is_first:
             cycle.result.wake_at = min(cycle.result.wake_at, holds_from)
 

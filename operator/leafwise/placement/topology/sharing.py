@@ -62,6 +62,10 @@ def who_is_kept_apart(snapshot: Snapshot) -> dict[str, Separation]:
                 apart[ref] = Separation.LANE
             elif reach.group in (groups if reach.narrowed else split):
                 apart.setdefault(ref, Separation.RAIL)
+    training = switches(snapshot.fence(TrafficClass.BULK, PRESENT))
+    for reach, ref in snapshot.users(TrafficClass.LATENCY, PRESENT):
+        if reach.lane is Lane.UNPROTECTED and switches(reach.footprint) & training:
+            apart[ref] = Separation.NONE
     return apart
 
 

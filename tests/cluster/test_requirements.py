@@ -1,7 +1,7 @@
 import pytest
 
 from leafwise.placement.fit.requirements import HostPort
-from leafwise.records.requirements import full_requirements, has_unmodelled_constraints, occupied_requirements
+from leafwise.records.requirements import occupied_requirements
 
 GPU = "nvidia.com/gpu"
 
@@ -66,18 +66,6 @@ def test_host_ports(host_network, ports):
         occupied_requirements({"spec": {"containers": [listens], "hostNetwork": host_network}}, []).ports
         == ports
     )
-
-
-@pytest.mark.parametrize(("app", "alone"), [("train", True), ("other", False)])
-def test_anti_affinity_to_its_own_kind_means_one_to_a_node(app, alone):
-    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"}
-    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    pod = {
-        "metadata": {"labels": {"app": "train"}},
-        "spec": {"containers": [container()], "affinity": affinity},
-    }
-    assert full_requirements(pod, []).one_per_node is alone
-    assert has_unmodelled_constraints(pod["spec"])
 
 
 @pytest.mark.parametrize(

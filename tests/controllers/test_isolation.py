@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from leafwise.records.constraints import MAX_SELECTOR_SIZE
 from tests.support.auditor import Auditor
 from tests.support.jobs import (
     condition,
@@ -127,9 +128,10 @@ def test_a_replica_whose_node_a_stranger_takes_is_replaced(cluster, operator, fr
 
 
 def test_half_a_gang_is_given_back_at_its_deadline(cluster, stopped_operator):
-    """Another pod's anti-affinity is nothing that placement can see, so the second worker never binds."""
+    """Placement cannot see an anti-affinity that is past its limits, so the second worker never binds."""
     auditor = Auditor(cluster, wire(cluster, 2), CLASSES, deadline=15)
-    term = {"labelSelector": {"matchLabels": {"app": "train"}}, "topologyKey": "kubernetes.io/hostname"}
+    apps = {"key": "app", "operator": "In", "values": ["train", *map(str, range(MAX_SELECTOR_SIZE))]}
+    term = {"labelSelector": {"matchExpressions": [apps]}, "topologyKey": "kubernetes.io/hostname"}
     repels = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     cluster.create(plain_pod("loner", nodeName="a2", affinity=repels))
     stopped_operator.start("--gang-deadline=4")

@@ -7,7 +7,7 @@ from leafwise.placement.fit.requirements import (
     Taint,
     Toleration,
 )
-from tests.placement.builders import GPU, Row, gang, light, node, requirements, service, stranger, table
+from tests.placement.builders import GPU, Row, gang, light, node, requirements, stranger, table
 
 REPAIR = Taint("repair", "soon")
 H100 = Requirement("model", "In", ("h100",))
@@ -75,10 +75,6 @@ def port_beside(theirs, ours):
     Row("another address is another port", "aa",
         port_beside(HostPort(80, address="10.0.0.1"), HostPort(80, address="10.0.0.2")), BOTH),
     Row("a gang's own host ports collide", "aa", [job(gpus=1, ports=(HostPort(80),))], BOTH),
-    Row("one pod to a node", "aa", [job(gpus=1, one_per_node=True)], BOTH),
-    Row("one replica to a node, counting those that run", "aa",
-        [service("chat", 2, on="a1", requirements=requirements(1, one_per_node=True))],
-        {"chat": "a2"}, pending={"chat": "InsufficientCapacity"}, says={"chat": "(chat)"}),
     Row("several pods to a node, with adjacent ranks", "aaa", [gang("job", 3, 4)], {"job": "a1 a1 a2"}),
     Row("a small pod fills a node that is in use", "aa", [stranger("a2", 6), light("job", gpus=2)],
         {"job": "a2"}),

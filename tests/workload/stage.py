@@ -205,7 +205,8 @@ class Stage:
         if isinstance(query, DryRun):
             if query.namespace == NAMESPACE and self.dry_run_refusal:
                 return pods_refused(self.dry_run_refusal)
-            requirements = full_requirements({"metadata": {}, **query.template}, ["nvidia.com/gpu"])
+            metadata = {**query.template.get("metadata", {}), "namespace": query.namespace}
+            requirements = full_requirements(query.template | {"metadata": metadata}, ["nvidia.com/gpu"])
             return ExpectedPod(query.template["spec"], requirements)
         return None
 

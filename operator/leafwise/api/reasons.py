@@ -10,6 +10,7 @@ class Reason(StrEnum):
     INSUFFICIENT_CAPACITY = "InsufficientCapacity"
     ISOLATION_CONFLICT = "IsolationConflict"
     TOPOLOGY_NOT_MET = "TopologyNotMet"
+    POD_CONSTRAINTS_NOT_MET = "PodConstraintsNotMet"
     ROOM_RESERVED = "RoomReserved"
     NODES_HELD = "NodesHeld"
     LEAF_GROUP_LIMIT = "LeafGroupLimit"

@@ -171,6 +171,9 @@ class Cache(Stores):
             self._read_rules()
 
     def _namespace_changed(self, old: Object | None, new: Object | None) -> None:
+        namespace = new or old
+        assert namespace is not None
+        self.state.set_namespace(namespace.name, new.labels if new else None)
         spec = self.rules.spec
         relabelled = new is not None and (old is None or new.labels != old.labels)
         if relabelled and (spec.latency.namespace_selector or spec.narrowing.namespace_selector):
@@ -206,6 +209,8 @@ class Cache(Stores):
         elif allocation and (pod.terminating or pod.uid in self._doomed):
             allocation = allocation._replace(kind=TERMINATING, ends_at=pod.grace_ends or self.clock())
             self._pods_due.add(pod.key, pod.stuck_at)
+        if allocation:
+            allocation = allocation._replace(pod=pod.identity, is_deleted=pod.terminating)
         self.state.set_allocations(pod.uid, [allocation] if allocation else ())
 
     def _read_allocation(self, pod: Pod) -> Allocation | None:

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.training import Level
+from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
@@ -55,6 +57,8 @@ class Demand:
     """Workloads with the same key are placed close together, where that costs no compactness."""
     near: tuple[str, ...] = ()
     """The nodes of the running pods that have the same `colocate` key."""
+    identities: tuple[PodIdentity, ...] = ()
+    """What other pods' selectors see of each rank of a gang, or of the replicas that a service adds next."""
 
     @cached_property
     def queue_order(self) -> tuple[int, float, str]:
@@ -99,6 +103,11 @@ class Gang(Demand):
             self.pod_sets, key=lambda pods: (not pods.auxiliary, pods.size * pods.requirements.accelerators)
         )
 
+    @cached_property
+    def is_constrained(self) -> bool:
+        """Whether spread constraints or inter-pod affinity bear on any of its pods."""
+        return any(pods.requirements.constraints for pods in self.pod_sets)
+
     @property
     def kind(self) -> Kinds:
         """The kind of allocation that its pods have while they run."""
@@ -115,9 +124,11 @@ class Gang(Demand):
     ) -> list[Allocation]:
         """One allocation for each rank on its node in `nodes`. A rank whose node is "" gets none."""
         kind = kind or self.kind
+        # A what-if may change the size and not the identities.
+        ranks = zip(self.ranks(), chain(self.identities, repeat(None)), strict=False)
         return [
-            Allocation(node, pods.requirements, self.ref, kind, self.class_of(pods), self.use, ends_at)
-            for pods, node in zip(self.ranks(), nodes, strict=True)
+            Allocation(node, pods.requirements, self.ref, kind, self.class_of(pods), self.use, ends_at, pod)
+            for (pods, pod), node in zip(ranks, nodes, strict=True)
             if node
         ]
 
@@ -148,8 +159,9 @@ class Service(Demand):
     fix."""
 
     def allocations(self, nodes: Sequence[str], kind: Kinds = SERVICE) -> list[Allocation]:
+        pod = self.identities[0] if self.identities else None
         return [
-            Allocation(node, self.requirements, self.ref, kind, self.traffic_class, self.use)
+            Allocation(node, self.requirements, self.ref, kind, self.traffic_class, self.use, math.inf, pod)
             for node in nodes
         ]
 

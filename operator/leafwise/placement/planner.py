@@ -5,6 +5,7 @@ from functools import partial
 from leafwise.api.network import TrafficClass
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
@@ -29,6 +30,7 @@ def run_cycle(
     snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
 ) -> CycleState:
     """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
+    inputs = with_repulsion(snapshot, inputs)
     demands: list[Gang | Service] = [*inputs.services, *inputs.gangs]
     demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.queue_order))
     serving = [

@@ -27,12 +27,13 @@ def ungate_patch(pod: Pod, allocation: Allocation, state: ClusterState, partitio
     resourceVersion, so it cannot drop a gate that it has not seen.
 
     A pod with constraints that placement does not model only prefers its node. It requires the labels
-    of the nodes on the same leaves, unless those would need other values in its variables.
+    of the nodes on the same leaves, unless those would need other values in its variables. Nor does one
+    with a hard spread get that choice: kube-scheduler would measure its skew among those nodes alone.
     """
     assert pod.gated is not None
     given = given_variables(pod.annotations)
     values = variable_values(allocation, state.wiring, partition) if given else {}
-    is_pinned = pod.pinnable or (values and _named_differently(state, allocation.node))
+    is_pinned = pod.pinnable or pod.spread_keys or (values and _named_differently(state, allocation.node))
     alike = {} if is_pinned else same_leaves(state, allocation.node)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}

@@ -9,7 +9,9 @@ from typing import NamedTuple, Self
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.records.constraints import spread_keys
 from leafwise.records.nodes import interned
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
@@ -68,6 +70,8 @@ class Pod(Record):
     environments: Environments
     pinnable: bool
     """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
+    spread_keys: tuple[str, ...]
+    """The topology keys of its hard spread constraints."""
     claims_devices: bool
     priority: int
     endless: bool
@@ -115,6 +119,7 @@ class Pod(Record):
             else full_requirements(raw, accelerators),
             environments=read_environments(spec),
             pinnable=bool(node) or not has_unmodelled_constraints(spec),
+            spread_keys=spread_keys(spec),
             claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,
             endless=spec.get("restartPolicy") == "Always",
@@ -139,6 +144,10 @@ class Pod(Record):
 
     def condition(self, kind: str) -> PodCondition | None:
         return next((each for each in self.conditions if each.type == kind), None)
+
+    @property
+    def identity(self) -> PodIdentity:
+        return PodIdentity(self.namespace, self.labels)
 
     @property
     def ended(self) -> bool:

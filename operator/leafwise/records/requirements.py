@@ -10,8 +10,7 @@ import orjson
 from kubernetes.utils.quantity import parse_quantity
 
 from leafwise.api.base import Json
-from leafwise.api.names import CLASS_LABEL, HOSTNAME_LABEL
-from leafwise.api.selector import LabelSelector
+from leafwise.api.names import CLASS_LABEL
 from leafwise.placement.fit.requirements import (
     ANY_ADDRESS,
     AffinityTerm,
@@ -21,6 +20,7 @@ from leafwise.placement.fit.requirements import (
     Toleration,
 )
 from leafwise.records.bounds import MAX_QUANTITY
+from leafwise.records.constraints import read_constraints
 
 # DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
 _DEVICES = HostPort(0, "DRA")
@@ -74,10 +74,12 @@ def pod_total(
 
 
 def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
-    """The pod's resources and host ports, without its node constraints.
+    """The pod's resources, host ports and anti-affinity. Only these matter once it is bound."""
+    requirements, constraints = _resources(pod, accelerators), read_constraints(pod, is_bound=True)
+    return _shared(requirements._replace(constraints=constraints)) if constraints else requirements
 
-    Only these matter once it is bound.
-    """
+
+def _resources(pod: Json, accelerators: Collection[str]) -> PodRequirements:
     spec, status = pod["spec"], pod.get("status") or {}
     trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
     essentials = {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec}
@@ -94,7 +96,7 @@ def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequir
 
 @lru_cache(maxsize=4096)
 def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> PodRequirements:
-    """The cached part of `occupied_requirements`, as thousands of pods are alike and are read repeatedly."""
+    """The cached part of `_resources`, as thousands of pods are alike and are read repeatedly."""
     spec, granted = orjson.loads(essentials)
     requests = pod_total(spec, granted=granted) + Counter(pods=1)
     count = sum(value for resource, value in requests.items() if resource in accelerators)
@@ -108,15 +110,25 @@ def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequiremen
     """Everything that the pod asks of a node, including its selector, affinity and tolerations."""
     spec = pod["spec"]
     terms = required_terms(spec)
-    requirements = occupied_requirements(pod, accelerators)._replace(
+    requirements = _resources(pod, accelerators)._replace(
         selector=tuple(
             Requirement(k, "In", (v,)) for k, v in sorted((spec.get("nodeSelector") or {}).items())
         ),
         affinity=None if terms is None else tuple(map(read_term, terms)),
         tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
-        one_per_node=any(_repels_own_kind(pod, term) for term in _pod_terms(spec, "podAntiAffinity")),
+        constraints=read_constraints(pod),
     )
-    return _shared(requirements)
+    return _shared(with_node_affinity(requirements, requirements.affinity))
+
+
+def with_node_affinity(
+    requirements: PodRequirements, terms: tuple[AffinityTerm, ...] | None
+) -> PodRequirements:
+    """The requirements of a pod that was submitted with this node affinity, which its spreads honour."""
+    constraints = requirements.constraints
+    if constraints and constraints.spreads:
+        constraints = constraints._replace(node_selector=requirements.selector, node_affinity=terms)
+    return requirements._replace(affinity=terms, constraints=constraints)
 
 
 def required_terms(spec: Json) -> list[Json] | None:
@@ -132,12 +144,8 @@ def volume_claims(spec: Json) -> tuple[str, ...]:
 
 def has_unmodelled_constraints(spec: Json) -> bool:
     """Whether kube-scheduler could refuse a node for a reason that PodRequirements do not hold."""
-    spreads = spec.get("topologySpreadConstraints") or ()
     return bool(
         spec.get("resourceClaims")
-        or _pod_terms(spec, "podAffinity")
-        or _pod_terms(spec, "podAntiAffinity")
-        or any(each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spreads)
         or any("persistentVolumeClaim" in each or "ephemeral" in each for each in spec.get("volumes") or ())
     )
 
@@ -166,16 +174,3 @@ def read_term(term: Json) -> AffinityTerm:
 
 def _toleration(raw: Json) -> Toleration:
     return Toleration(**{field: str(raw[field]) for field in Toleration._fields if raw.get(field)})
-
-
-def _pod_terms(spec: Json, kind: str) -> list[Json]:
-    return ((spec.get("affinity") or {}).get(kind) or {}).get(_REQUIRED) or []
-
-
-def _repels_own_kind(pod: Json, term: Json) -> bool:
-    selector = term.get("labelSelector")
-    return (
-        term.get("topologyKey") == HOSTNAME_LABEL
-        and selector is not None
-        and LabelSelector.model_validate(selector).matches(pod["metadata"].get("labels") or {})
-    )

@@ -280,6 +280,8 @@ def _repairs(report: Report, trial: Trial) -> Iterator[Advice]:
     if not out:
         return
     cluster_state = ClusterState(report.wiring, (state.node for state in states))
+    for name, labels in report.snapshot.namespaces.items():
+        cluster_state.set_namespace(name, labels)
     for state in states:
         cluster_state.set_allocations(state.node.name, state.allocations)
     for node in map(cluster_state.nodes.__getitem__, out):

@@ -49,15 +49,20 @@ def expect_pod(
         return Expectation(answer.value, None, unconfirmed)
     key = (ExpectedPod, query.digest, around.cluster.admission_version(ref.namespace))
     return Expectation(
-        around.memo.get(key, lambda: _from_template(around, template)), answer.value, unconfirmed
+        around.memo.get(key, lambda: _from_template(around, ref.namespace, template)),
+        answer.value,
+        unconfirmed,
     )
 
 
-def _from_template(around: Surroundings, template: Json) -> ExpectedPod | None:
+def _from_template(around: Surroundings, namespace: str, template: Json) -> ExpectedPod | None:
     """The template with what admission adds on most clusters: a priority, and a toleration for each extended
     resource."""
     try:
-        requirements = full_requirements({"metadata": {}, **template}, around.cluster.settings.accelerators)
+        metadata = {**(template.get("metadata") or {}), "namespace": namespace}
+        requirements = full_requirements(
+            template | {"metadata": metadata}, around.cluster.settings.accelerators
+        )
         tolerations = [
             Toleration(name, "Exists", "", "NoSchedule") for name, _ in requirements.requests if "/" in name
         ]

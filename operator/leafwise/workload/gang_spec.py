@@ -15,8 +15,10 @@ from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
 from leafwise.fabric.labels import label_prefix
 from leafwise.placement.demands import Gang, PendingReason, PodSet, QuotaItem, classify
+from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Requirement
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.constraints import identity_from
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import volume_claims
@@ -30,7 +32,9 @@ from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
 from leafwise.workload.separation import Asked, Grant, as_granted, grant
 from leafwise.workload.surroundings import Surroundings
+from leafwise.workload.templates import marks_of
 
+_MOST_DISTINCT_CONSTRAINTS = 256
 _PREFIX = label_prefix(Role.COMPUTE)
 _LEVEL_LABELS = {
     Level.LEAF: _PREFIX + "leaf",
@@ -61,7 +65,8 @@ class GangSpec:
         self._around = around
         self._workload = observation.workload
         self._expected: dict[int, ExpectedPod] = {}
-        self._missing: dict[int, _Needs] = {}
+        self._missing: dict[tuple[int, int], _Needs] = {}
+        self._identities: dict[str, PodIdentity] = {}
         self.unconfirmed: Unconfirmed | None = self._workload.unconfirmed
         """Set once anything that it has described rests on a look-up that is missing."""
 
@@ -101,6 +106,7 @@ class GangSpec:
             nominated=recorded if any(recorded) else (),
             colocate=colocate,
             near=near,
+            identities=tuple(map(self._identity, ranks)),
         )
 
     def charges(self, ranks: Sequence[Rank]) -> tuple[tuple[QuotaItem, int], ...]:
@@ -177,6 +183,9 @@ class GangSpec:
                 pods += (PodSet(1, requirements._replace(selector=each)) for each in selectors)
             else:
                 pods.append(PodSet(len(list(run)), requirements))
+        if len({each.requirements.constraints for each in pods}) > _MOST_DISTINCT_CONSTRAINTS:
+            text = f"Its pods have over {_MOST_DISTINCT_CONSTRAINTS} different sets of pod constraints."
+            raise Unplaceable(Reason.GANG_TOO_LARGE, text)
         alike = groupby(pods, lambda each: each._replace(size=0))
         return tuple(each._replace(size=sum(pods.size for pods in run)) for each, run in alike)
 
@@ -184,15 +193,34 @@ class GangSpec:
         # A placed pod of an aborted attempt is about to be replaced, so its rank counts as missing.
         if rank.pod and (rank.pod.gated or self._seen.state is not GangState.ABORTING):
             return _Needs.of(rank.pod, own=True)
-        key = id(rank.pod_set.template)
+        template, sibling = rank.pod_set.template, self._sibling(rank)
+        key = (id(template), id(sibling))
         if key not in self._missing:
-            self._missing[key] = self._needs_of_missing(rank.pod_set.template)
+            self._missing[key] = self._needs_of_missing(template, sibling)
         return self._missing[key]
 
-    def _needs_of_missing(self, template: Json | None) -> _Needs:
+    def _identity(self, rank: Rank) -> PodIdentity:
+        """What selectors see of the rank's pod, or else of a sibling or of its template."""
+        if rank.pod:
+            return rank.pod.identity
+        name = rank.pod_set.name
+        if name not in self._identities:
+            sibling = self._siblings.get(name)
+            labels = sibling.labels if sibling else marks_of(rank.pod_set.template or {})[0]
+            self._identities[name] = identity_from(self._seen.ref.namespace, labels)
+        return self._identities[name]
+
+    def _sibling(self, rank: Rank) -> Pod | None:
+        """A pod like the rank's. Constraints can differ between the pod sets of one template, as JobSet gives
+        each Job its own."""
+        of_template = self._siblings.get(id(rank.pod_set.template))
+        if of_template and of_template.requirements.constraints:
+            return self._siblings.get(rank.pod_set.name, of_template)
+        return of_template
+
+    def _needs_of_missing(self, template: Json | None, sibling: Pod | None) -> _Needs:
         """A missing pod is like its siblings. But one that has been placed is kept without its selectors and
         tolerations, so it will do for holding a node and not for choosing one."""
-        sibling = self._siblings.get(id(template))
         if sibling and (sibling.gated or self._seen.state in ADMITTED or template is None):
             return _Needs.of(sibling, own=False)
         if template is None:
@@ -203,13 +231,14 @@ class GangSpec:
         return _Needs(pod.requirements, claims_devices, volume_claims(pod.spec), environments)
 
     @cached_property
-    def _siblings(self) -> dict[int, Pod]:
-        """A pod of each template, by the template's id: a gated one if there is any."""
+    def _siblings(self) -> dict[int | str, Pod]:
+        """A pod of each template by its id, and of each pod set by its name: a gated one if there is any."""
         roster = self._workload.roster
         assert roster is not None
         templates = {each.name: each.template for each in roster.pod_sets}
         pods = sorted(self._workload.pods, key=lambda pod: pod.gated is not None)
-        return {id(templates.get(roster.position(pod)[0])): pod for pod in pods}
+        named = ((roster.position(pod)[0], pod) for pod in pods)
+        return {key: pod for name, pod in named for key in (name, id(templates.get(name)))}
 
     def _expect(self, template: Json) -> ExpectedPod:
         """Another controller's template may be no valid pod until that controller has filled it in, so there

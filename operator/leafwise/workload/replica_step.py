@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.placement.serving.replicas import keep_order
+from leafwise.placement.serving.spread_order import keeping_spread
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
@@ -39,9 +40,9 @@ def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
         return
     placed.sort(key=lambda pod: (-_cost(pod, _LOWEST_COST), pod.created, pod.name))
     ceiling = 0
-    for index in keep_order(
-        seen.cluster.state.snapshot(), replace(main, running=tuple(p.node for p in placed))
-    ):
+    snapshot, nodes = seen.cluster.state.snapshot(), tuple(pod.node for pod in placed)
+    order = keep_order(snapshot, replace(main, running=nodes))
+    for index in keeping_spread(snapshot, nodes, {key for pod in placed for key in pod.spread_keys}, order):
         pod = placed[index]
         if _LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
             ceiling = _cost(pod, ceiling)

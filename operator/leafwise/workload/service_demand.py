@@ -1,15 +1,18 @@
 """What a service asks of the planner: nodes for the pods that wait, and reserved capacity for more."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
+from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.records.constraints import identity_from
 from leafwise.records.pods import Pod
-from leafwise.records.requirements import full_requirements, volume_claims
+from leafwise.records.requirements import full_requirements, volume_claims, with_node_affinity
 from leafwise.records.resources import PODS
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
 from leafwise.workload.expected import expect_pod, expected_environments, within_reach
@@ -18,6 +21,7 @@ from leafwise.workload.observation import Observation
 from leafwise.workload.rules import LABELLED, separation_of
 from leafwise.workload.separation import Asked, Grant, grant
 from leafwise.workload.surroundings import Surroundings
+from leafwise.workload.templates import marks_of
 
 
 def service_demand(seen: Observation, around: Surroundings) -> Demand:
@@ -46,6 +50,7 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
                 variant = replace(main, requirements=requirements, traffic_class=traffic_class)
                 variants[replace(variant, use=granted.use, obstacle=granted.obstacle)].append(pod)
     running = tuple(each.node for each in seen.allocations if each.traffic_class is main.traffic_class)
+    main = _with_constraints_of_pods(main, variants)
     waiting = variants.pop(main, [])
     unmade = max(replicas.wanted - len(pods), 0) if workload.is_what_if else 0
     if workload.is_what_if:
@@ -61,7 +66,7 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
     for service, waiting in services.items():
         refusal = None if demand.classifier else refusal_by_policy(seen, service.traffic_class)
         if refusal is None:
-            permitted[service] = waiting
+            permitted[replace(service, identities=_identities(seen, waiting, newest))] = waiting
         elif service.waiting or replicas.template:
             demand.held_back = demand.held_back or refusal
     demand.services = permitted
@@ -70,6 +75,29 @@ def service_demand(seen: Observation, around: Surroundings) -> Demand:
     if demand.unconfirmed and seen.now < demand.unconfirmed.since + SLOW_SECONDS:
         demand.wake(demand.unconfirmed.since + SLOW_SECONDS)
     return demand
+
+
+def _with_constraints_of_pods(main: Service, variants: Collection[Service]) -> Service:
+    """The service with the constraints of its newest waiting pods, if they differ in nothing else.
+
+    A template lacks the pod-template-hash that matchLabelKeys may name. Its pods must still count as the main
+    ones, or they could not use their own reservation.
+    """
+    if main.requirements.constraints is None or main in variants:
+        return main
+    adopted = (
+        replace(main, requirements=main.requirements._replace(constraints=each.requirements.constraints))
+        for each in reversed(list(variants))
+    )
+    return next((each for each in adopted if each in variants), main)
+
+
+def _identities(seen: Observation, waiting: Sequence[Pod], newest: Pod | None) -> tuple[PodIdentity, ...]:
+    """What selectors see of the pods that wait, or else of the next one."""
+    template = seen.workload.replicas.template if seen.workload.replicas else None
+    if template and not waiting:
+        return (identity_from(seen.ref.namespace, marks_of(template)[0]),)
+    return tuple(pod.identity for pod in waiting or filter(None, [newest]))
 
 
 def _from_template(demand: Demand, seen: Observation, around: Surroundings, newest: Pod | None) -> Service:
@@ -171,4 +199,4 @@ def _as_submitted(seen: Observation, around: Surroundings, pod: Pod) -> PodRequi
         term._replace(labels=tuple(each for each in term.labels if "leafwise.dev/" not in each.key), names=())
         for term in requirements.affinity or ()
     )
-    return requirements._replace(affinity=tuple(term for term in terms if term.labels) or None)
+    return with_node_affinity(requirements, tuple(term for term in terms if term.labels) or None)

@@ -12,7 +12,7 @@ from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
-from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.fit.recheck import obstacle, unmet_constraint
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
@@ -250,6 +250,7 @@ def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:
     allocations = [reserved[rank.number] for rank in seen.waiting if rank.number in reserved]
     others = seen.cluster.state.snapshot().changed(removed=reserved.values())
     cause = obstacle(others, allocations, isolated=not seen.cluster.may_share)
+    cause = cause or unmet_constraint(others, list(reserved.values()))
     if cause is None:
         return None
     return abort(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.reasons import StopReason
-from leafwise.placement.fit.recheck import obstacle
+from leafwise.placement.fit.recheck import obstacle, unmet_constraint
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Delete
@@ -35,7 +35,8 @@ def find_stuck(seen: Observation, pods: Iterable[Pod], now: float) -> tuple[list
         if not allocation:
             continue
         snapshot = seen.cluster.state.snapshot()
-        cause = obstacle(snapshot.changed(removed=[allocation]), [allocation], isolated=False)
+        others = snapshot.changed(removed=[allocation])
+        cause = obstacle(others, [allocation], isolated=False) or unmet_constraint(others, [allocation])
         patience = seen.cluster.settings.gang_deadline / (1 if pod.pinnable else _IMPATIENCE_WITH_A_CHOICE)
         if cause:
             stuck.append(StuckPod(pod, StopReason.NODE_TAKEN, cause))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
+from leafwise.placement.fit.domains import Domains
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
 from leafwise.placement.snapshot.cells import Offer, probe
@@ -40,12 +41,16 @@ class NodeFilter(NamedTuple):
         """The same filter, ignoring allocations of these kinds as if they had ended."""
         return _once_gone(self, kinds)
 
+    def unconstrained(self) -> "NodeFilter":
+        """The same filter, ignoring spread constraints and inter-pod affinity."""
+        return self._replace(requirements=self.requirements._replace(constraints=None))
+
     def offers(self, snapshot: Snapshot) -> Sequence[Offer]:
         """The capacity of each cell that passes the filter and has any."""
         return self._survey(snapshot)[0]
 
     def capacity(self, snapshot: Snapshot) -> int:
-        """How many such pods fit in the whole cluster, ignoring topology rules."""
+        """How many such pods fit in the whole cluster, ignoring topology rules and skew."""
         return self._survey(snapshot)[1]
 
     def _survey(self, snapshot: Snapshot) -> tuple[list[Offer], int]:
@@ -63,7 +68,12 @@ class NodeFilter(NamedTuple):
             ]
             return offers, sum([offer.total for offer in offers])
 
-        return snapshot.remember(self, allowed)
+        def constrained() -> tuple[list[Offer], int]:
+            offers = self.unconstrained().offers(snapshot)
+            offers = Domains(snapshot, self.requirements, self.mask).narrowed(offers) if offers else []
+            return offers, sum([offer.total for offer in offers])
+
+        return snapshot.remember(self, constrained if self.requirements.constraints else allowed)
 
 
 @lru_cache(maxsize=1024)

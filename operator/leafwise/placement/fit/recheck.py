@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from leafwise.placement.fit.domains import broken_constraint
+from leafwise.placement.fit.repulsion import repelled
 from leafwise.placement.fit.requirements import refusal
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.snapshot.allocations import AS_IT_IS, OPPOSITE, PRESENT, Allocation
@@ -28,3 +30,8 @@ def obstacle(snapshot: Snapshot, allocations: Sequence[Allocation], *, isolated:
                 refs = {ref for reach, ref in snapshot.users(other, PRESENT) if reach.footprint & leaves}
                 return f"node {allocation.node} shares a leaf with {listed(sorted(refs))}"
     return None
+
+
+def unmet_constraint(snapshot: Snapshot, allocations: Sequence[Allocation]) -> str | None:
+    """The spread constraint or inter-pod affinity that these allocations would break together, or None."""
+    return broken_constraint(snapshot, repelled(snapshot, allocations), AS_IT_IS) or None

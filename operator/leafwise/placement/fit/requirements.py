@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from leafwise.placement.fit.constraints import PodConstraints
 
 # CPU is in millicores, everything else in whole units.
 Requests = tuple[tuple[str, int], ...]
@@ -98,8 +101,8 @@ class PodRequirements(NamedTuple):
     selector: tuple[Requirement, ...] = ()
     affinity: tuple[AffinityTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
-    one_per_node: bool = False
-    """Whether it must not share a node with a pod that has equal requirements."""
+    constraints: "PodConstraints | None" = None
+    """What it asks of the pods around it."""
 
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")
@@ -110,26 +113,28 @@ def refusal(node: Node, requirements: PodRequirements) -> str | None:
     for requirement in requirements.selector:
         if not requirement.accepts(node.labels.get(requirement.key)):
             return f"outside the node selector {requirement.key}"
-    if requirements.affinity is not None and not any(_matches(term, node) for term in requirements.affinity):
+    if requirements.affinity is not None and not any(
+        matches_term(term, node) for term in requirements.affinity
+    ):
         return "outside the node affinity"
     for resource, amount in requirements.requests:
         if node.allocatable.get(resource, 0) < amount:
             return f"with too little {resource} even when empty"
-    if node.cordoned and not _tolerates(requirements, _CORDON):
+    if node.cordoned and not tolerates(requirements, _CORDON):
         return "cordoned"
     if not node.ready:
         return "not ready"
     for taint in node.taints:
-        if not _tolerates(requirements, taint):
+        if not tolerates(requirements, taint):
             return f"tainted {taint.key}"
     return node.avoided or None
 
 
-def _tolerates(requirements: PodRequirements, taint: Taint) -> bool:
+def tolerates(requirements: PodRequirements, taint: Taint) -> bool:
     return any(toleration.covers(taint) for toleration in requirements.tolerations)
 
 
-def _matches(term: AffinityTerm, node: Node) -> bool:
+def matches_term(term: AffinityTerm, node: Node) -> bool:
     return (
         bool(term.labels or term.names)
         and all(each.accepts(node.labels.get(each.key)) for each in term.labels)

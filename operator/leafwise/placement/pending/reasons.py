@@ -12,6 +12,7 @@ from leafwise.api.training import Level
 from leafwise.placement.demands import Cause, Demand, Gang, MoreNodes, PendingReason, Service, Shortage, Tally
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements, refusal
+from leafwise.placement.pending.constraints import named_constraints, within_constraints
 from leafwise.placement.pending.shortfall import (
     LEVELS,
     in_words,
@@ -73,6 +74,8 @@ def _cut(text: str, most: int) -> str:
 def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> PendingReason:
     """The pending reason of a gang that does not fit, with the nodes that would start it."""
     reason = _reason(node_filter, lambda changed: fits(snapshot, gang, changed))
+    if gang.is_constrained:
+        return _why_constrained_gang_waits(snapshot, gang, node_filter, reason)
     # With several pod sets, no one kind of node is sure to help.
     nodes = nodes_for_gang(snapshot, node_filter, layout_of(gang)) if len(gang.pod_sets) == 1 else None
     remedy = _remedy(reason, nodes, "it")
@@ -113,6 +116,8 @@ def why_replicas_wait(
     snapshot: Snapshot, service: Service, node_filter: NodeFilter, count: int
 ) -> PendingReason:
     """The pending reason of a service with `count` replicas that do not fit."""
+    if node_filter.requirements.constraints:
+        return _why_constrained_replicas_wait(snapshot, service, node_filter, count)
     reason = _reason(node_filter, lambda changed: changed.capacity(snapshot) > 0)
     nodes = nodes_for_replicas(snapshot, node_filter, count)
     remedy = _remedy(reason, nodes, "them" if count > 1 else "it")
@@ -123,6 +128,70 @@ def why_replicas_wait(
     tally = _tally(snapshot, node_filter)
     shortage = Shortage(text, 0, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes)
     return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+
+
+def _why_constrained_gang_waits(
+    snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, reason: Reason
+) -> PendingReason:
+    loose = node_filter.unconstrained()
+    pod_sets = tuple(
+        pods._replace(requirements=filter_for(pods, loose).unconstrained().requirements)
+        for pods in gang.pod_sets
+    )
+    free = replace(gang, pod_sets=pod_sets)
+    if not fits(snapshot, free, loose):
+        pending = why_gang_waits(snapshot, free, loose)
+        if reason is not Reason.NEVER_FITS or pending.reason is Reason.NEVER_FITS:
+            return pending
+        node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+    rule = _topology_rule(gang)
+    need = f"Needs room for {counted(gang.size, 'pod')}{rule and ' '}{rule}"
+    constrained = [pods for pods in gang.pod_sets if pods.requirements.constraints]
+    for pods in constrained[:_MOST_NAMED]:
+        own = filter_for(pods, node_filter)
+        progress = within_constraints(snapshot, own, pods.size)
+        if progress.ruled_out:
+            which = listed(sorted(progress.ruled_out))
+            text = f"{need}; only {progress.pods} of {pods.size} can keep to {which}."
+            return _constrained(
+                reason,
+                Shortage(need, progress.pods, text, _tally(snapshot, own.unconstrained())),
+                progress.ruled_out,
+            )
+    names = dict.fromkeys(name for pods in constrained for name in named_constraints(pods.requirements))
+    text = f"{need}; no such room was found that keeps to {listed(names)}."
+    return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), Counter())
+
+
+def _why_constrained_replicas_wait(
+    snapshot: Snapshot, service: Service, node_filter: NodeFilter, count: int
+) -> PendingReason:
+    loose = node_filter.unconstrained()
+    ruled_out = within_constraints(snapshot, node_filter, 1).ruled_out
+    if not ruled_out:
+        return why_replicas_wait(snapshot, service, loose, count)
+    reason = _reason(node_filter, lambda changed: within_constraints(snapshot, changed, 1).pods > 0)
+    need = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
+    text = f"{need} The nodes that have room are ruled out by {listed(sorted(ruled_out))}."
+    return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), ruled_out)
+
+
+def _constrained(reason: Reason, shortage: Shortage, ruled_out: Counter[str]) -> PendingReason:
+    """The pending reason of pods that would fit but for their constraints.
+
+    A reason that names a way out, such as IsolationConflict, is kept. It promises no number of nodes, since
+    only those in the right domains would help.
+    """
+    if reason in (Reason.INSUFFICIENT_CAPACITY, Reason.NEVER_FITS):
+        reason = Reason.POD_CONSTRAINTS_NOT_MET
+    tally = shortage.tally
+    if ruled_out:
+        cause = Cause(ruled_out.total(), "ruled out by pod constraints")
+        causes = sorted((*tally.causes[: _MOST_CAUSES - 1], cause), key=lambda each: -each.nodes)
+        start = f"{tally.text.removesuffix('.')};" if tally.causes else f"Of {counted(tally.nodes, 'node')}:"
+        tally = tally._replace(causes=tuple(causes), text=f"{start} {cause.nodes} {cause.text}.")
+    shortage = shortage._replace(summary=clipped(shortage.summary), tally=tally)
+    return PendingReason(reason, clipped(f"{shortage.summary} {tally.text}"), shortage=shortage)
 
 
 def hinted(pending: PendingReason, hint: str) -> PendingReason:

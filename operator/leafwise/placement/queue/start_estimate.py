@@ -67,7 +67,8 @@ def soonest_for_gang(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) ->
     eventual = node_filter.once_gone(PASSING)
     layout = layout_of(gang)
     best: tuple[float, int, list[Slot]] | None = None
-    domains = split(eventual.offers(snapshot), layout.domain) if len(gang.pod_sets) == 1 else {}
+    takes_any_slots = len(gang.pod_sets) == 1 and not gang.is_constrained
+    domains = split(eventual.offers(snapshot), layout.domain) if takes_any_slots else {}
     for offers in domains.values():
         if layout.segment_size == 1:
             usable = [offer for offer in offers if layout.bin(offer) is not None]

@@ -7,6 +7,7 @@ from itertools import islice, zip_longest
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
+from leafwise.placement.fit.domains import Candidates, Domains
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.snapshot.allocations import SERVICE, SERVING
 from leafwise.placement.snapshot.cells import Offer
@@ -23,9 +24,16 @@ class _Pool:
     offers: list[Offer]
     capacity: int
     nodes: Iterator[str] | None = None
+    candidates: Candidates | None = None
+    """Set for replicas with spread constraints or inter-pod affinity."""
+
+    def constrain(self, domains: Domains) -> None:
+        self.candidates = Candidates(domains, sorted(slot for offer in self.offers for slot in offer.slots))
 
     def take(self, count: int) -> list[str]:
-        if self.nodes is None:
+        if self.candidates:
+            self.nodes = iter(self.candidates.take, None)
+        elif self.nodes is None:
             tightest_first = sorted(slot for offer in self.offers for slot in offer.slots)
             self.nodes = (node for capacity, node in tightest_first for _ in range(capacity))
         taken = list(islice(self.nodes, count))
@@ -59,6 +67,15 @@ class _Packer:
         self.serving_groups = set(snapshot.groups(TrafficClass.LATENCY, SERVING))
         self.own = snapshot.wiring.count_by_group(beside, use)
 
+    def constrain(self, domains: Domains) -> None:
+        """Keeps to the replicas' constraints, and sizes each group by what a spread over nodes leaves of
+        it."""
+        self.capacity_in.clear()
+        for pool in self.pools:
+            pool.constrain(domains)
+            usable = domains.narrowed(pool.offers, this_round=True)
+            self.capacity_in[pool.reach.group] += sum(offer.total for offer in usable)
+
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """A pool's sort key, lowest first.
 
@@ -73,7 +90,7 @@ class _Packer:
             bool(reach.gap),
             fences_more,
             -self.own.get(reach.group, 0),
-            self.idle.get(reach.group, 0) / capacity,
+            self.idle.get(reach.group, 0) / max(capacity, 1),
             size,
             self.capacity_under[reach.spine],
             -pool.capacity,
@@ -128,9 +145,14 @@ def place_replicas(
         beside,
         idle or {},
     )
+    is_constrained = node_filter.requirements.constraints is not None
+    if is_constrained:
+        packer.constrain(Domains(snapshot, node_filter.requirements, node_filter.mask))
     nodes: list[str] = []
     while len(nodes) < count:
         pools = [pool for pool in packer.pools if pool.capacity]
+        if is_constrained:
+            pools = [pool for pool in pools if pool.candidates and pool.candidates.peek()]
         if max_serving_groups is not None and len(packer.serving_groups) >= max_serving_groups:
             pools = [pool for pool in pools if pool.reach.group in packer.serving_groups]
         if not pools:

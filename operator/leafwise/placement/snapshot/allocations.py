@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
+from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 
@@ -61,6 +62,10 @@ class Allocation(NamedTuple):
     traffic_class: TrafficClass = TrafficClass.LIGHT
     use: NetworkUse = EVERY_FABRIC
     ends_at: float = math.inf
+    pod: PodIdentity | None = None
+    """What the selectors of other pods see of it."""
+    is_deleted: bool = False
+    """Whether its pod has a deletionTimestamp. One that is stuck like that is not of the kind TERMINATING."""
 
 
 OPPOSITE = {TrafficClass.BULK: TrafficClass.LATENCY, TrafficClass.LATENCY: TrafficClass.BULK}

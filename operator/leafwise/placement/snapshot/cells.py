@@ -77,7 +77,7 @@ class NodeState:
 
     def slots(self, requirements: PodRequirements, mask: AllocationMask) -> int:
         """How many such pods fit in the free resources. Selectors, taints and readiness are not checked."""
-        exclusive = requirements.ports or requirements.one_per_node
+        exclusive = requirements.ports
         slots = 1 if exclusive else 1 << 20
         checked = None
         for kinds in mask:
@@ -97,15 +97,12 @@ class NodeState:
         return slots
 
     def rivals(self, requirements: PodRequirements, kinds: Kinds) -> list[Allocation]:
-        """The allocations that exclude such a pod whatever is free: by host port or one pod per node."""
+        """The allocations that exclude such a pod whatever is free, by their host ports."""
         return [
             allocation
             for allocation in self.allocations
             if allocation.kind & (kinds | OWN)
-            and (
-                (requirements.one_per_node and allocation.requirements == requirements)
-                or any(a.collides(b) for a in allocation.requirements.ports for b in requirements.ports)
-            )
+            and any(a.collides(b) for a in allocation.requirements.ports for b in requirements.ports)
         ]
 
     def shortage(self, requirements: PodRequirements, kinds: Kinds) -> tuple[str, list[Allocation]] | None:
@@ -113,9 +110,8 @@ class NodeState:
         free = self.free(kinds)
         short = [name for name, amount in requirements.requests if amount and free.get(name, 0) < amount]
         if not short:
-            cause = "with the host port taken" if requirements.ports else "with such a pod already"
             rivals = self.rivals(requirements, kinds)
-            return (cause, rivals) if rivals else None
+            return ("with the host port taken", rivals) if rivals else None
         # Accelerators are named before CPU and memory.
         resource = max(short, key=lambda name: "/" in name)
         holders = [

@@ -1,12 +1,14 @@
 """The mutable index of nodes and allocations, from which immutable snapshots are taken."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
 from leafwise.api.names import NVLINK_LABEL
+from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.peers import TermIndex
 from leafwise.placement.snapshot.snapshot import Fences, Snapshot, count_fence
 from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
@@ -31,6 +33,10 @@ class ClusterState:
         self._idle: dict[str, NodeState] = {}
         """The state of each node when empty. A node that empties reuses it, with its cached results."""
         self._may_have_moved = set(self._nodes)
+        self._namespaces: dict[str, Labels] = {}
+        self._shared_namespaces: Namespaces | None = None
+        self._anti_affinity = Counter[PodTerm]()
+        self._term_index: TermIndex | None = None
         self._snapshot: Snapshot | None = None
 
     @property
@@ -55,6 +61,16 @@ class ClusterState:
         if self._nodes.pop(name, None):
             self._replaced(name)
 
+    def set_namespace(self, name: str, labels: Labels | None) -> None:
+        """Records the labels that a namespaceSelector sees. None removes the namespace."""
+        if self._namespaces.get(name) == labels:
+            return
+        if labels is None:
+            del self._namespaces[name]
+        else:
+            self._namespaces[name] = labels
+        self._shared_namespaces = self._snapshot = None
+
     def allocations(self, holder: Hashable) -> tuple[Allocation, ...]:
         return self._allocations.get(holder, ())
 
@@ -63,7 +79,12 @@ class ClusterState:
         new, old = tuple(allocations), self.allocations(holder)
         if new == old:
             return
+        for allocation in new:
+            if allocation.requirements.constraints:
+                self._count_terms(allocation.requirements.constraints, 1)
         for allocation in old:
+            if allocation.requirements.constraints:
+                self._count_terms(allocation.requirements.constraints, -1)
             self._on_node[allocation.node].remove(allocation)
             count_fence(self._fences, self._shared_fences, self.wiring, allocation, -1)
         for allocation in new:
@@ -83,10 +104,28 @@ class ClusterState:
         if self._snapshot is None:
             self._refresh_cells()
             self._shared_fences = self._fences.copy()
+            if self._shared_namespaces is None:
+                self._shared_namespaces = self._namespaces.copy()
+            if self._term_index is None:
+                self._term_index = TermIndex(self._anti_affinity)
             self._snapshot = Snapshot(
-                self.wiring, self._cells, self._cell_of, self._shared_fences, self._reaches
+                self.wiring,
+                self._cells,
+                self._cell_of,
+                self._shared_fences,
+                self._reaches,
+                self._shared_namespaces,
+                self._term_index,
             )
         return self._snapshot
+
+    def _count_terms(self, constraints: PodConstraints, step: int) -> None:
+        for term in constraints.anti_affinity:
+            before = self._anti_affinity.pop(term, 0)
+            if before + step:
+                self._anti_affinity[term] = before + step
+            if not (before and before + step):
+                self._term_index = None
 
     def _replaced(self, name: str) -> None:
         self._may_have_moved.add(name)

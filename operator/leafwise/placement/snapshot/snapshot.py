@@ -11,8 +11,10 @@ from operator import or_
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
+from leafwise.placement.fit.constraints import Namespaces
 from leafwise.placement.snapshot.allocations import Allocation, Kinds
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.peers import TermIndex
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
@@ -51,7 +53,16 @@ def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allo
 class Snapshot:
     """An immutable copy of the nodes, by cell, and of the leaves that each traffic class occupies."""
 
-    __slots__ = ("_answers", "_cell_of", "_fences", "_reaches", "cells", "wiring")
+    __slots__ = (
+        "_answers",
+        "_cell_of",
+        "_fences",
+        "_reaches",
+        "anti_affinity",
+        "cells",
+        "namespaces",
+        "wiring",
+    )
 
     def __init__(
         self,
@@ -60,8 +71,15 @@ class Snapshot:
         cell_of: Mapping[str, CellKey],
         fences: Fences,
         reaches: dict[NetworkUse, list[Reach]],
+        namespaces: Namespaces,
+        anti_affinity: TermIndex,
     ) -> None:
-        """`reaches` is a cache that all snapshots with the same cell keys share."""
+        """`reaches` is a cache that all snapshots with the same cell keys share.
+
+        `anti_affinity` has the terms of the cluster's pods. A trial change leaves it as it is.
+        """
+        self.namespaces = namespaces
+        self.anti_affinity = anti_affinity
         self._reaches = reaches
         self.wiring = wiring
         self.cells = cells
@@ -125,11 +143,13 @@ class Snapshot:
         by_cell: dict[CellKey, tuple[list[Allocation], list[Allocation]]] = defaultdict(lambda: ([], []))
         for side, step, allocations in ((0, 1, added), (1, -1, removed)):
             for (key, _), run in groupby(
-                allocations, lambda allocation: (cell_of(allocation.node) or allocation.node, allocation[1:])
+                allocations, lambda allocation: (cell_of(allocation.node) or allocation.node, allocation[1:6])
             ):
                 alike = list(run)
                 count_fence(fences, self._fences, self.wiring, alike[0], step * len(alike))
                 if isinstance(key, CellKey):
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
-        return Snapshot(self.wiring, cells, self._cell_of, fences, self._reaches)
+        return Snapshot(
+            self.wiring, cells, self._cell_of, fences, self._reaches, self.namespaces, self.anti_affinity
+        )

@@ -1,10 +1,11 @@
 """All-or-nothing placement: a node for every pod of a gang."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain, zip_longest
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.fit.domains import broken_constraint
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.snapshot.allocations import OWN, Allocation
 from leafwise.placement.snapshot.cells import Offer
@@ -20,11 +21,13 @@ from leafwise.placement.topology.compact import (
     nodes_in_rank_order,
     split,
 )
+from leafwise.placement.topology.constrained import place_constrained
 
 Nodes = tuple[str, ...]
 Filter = Callable[[Offer], bool]
 
 _MOST_REGIONS_TRIED = 8
+_MOST_CONSTRAINED_SETS_TRIED = 64
 
 
 def layout_of(gang: Gang) -> Layout:
@@ -47,7 +50,7 @@ def place_gang(
         return _place_unlike(snapshot, gang, node_filter, prefer, load)
     if node_filter.capacity(snapshot) < gang.size:
         return None
-    nodes = _place_alike(node_filter.offers(snapshot), layout_of(gang), prefer, load)
+    nodes = _place_set(snapshot, node_filter, node_filter.offers(snapshot), layout_of(gang), prefer, load)
     return tuple(nodes) if nodes else None
 
 
@@ -56,7 +59,7 @@ def fits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:
     if len(gang.pod_sets) == 1 and node_filter.capacity(snapshot) < gang.size:
         return False
     layout = layout_of(gang)
-    if len(gang.pod_sets) == 1:
+    if len(gang.pod_sets) == 1 and not node_filter.requirements.constraints:
         if node_filter.wired and layout == Layout(gang.size) and len(snapshot.wiring.graphs) == 1:
             return True
         if most_that_fit(snapshot, gang, node_filter) >= gang.size:
@@ -71,6 +74,21 @@ def most_that_fit(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> in
     """How many of its main pods the gang could have now, in whole segments."""
     layout = layout_of(gang)._replace(size=0)
     return snapshot.remember((layout, node_filter), lambda: largest(node_filter.offers(snapshot), layout))
+
+
+def _place_set(
+    snapshot: Snapshot,
+    node_filter: NodeFilter,
+    offers: Sequence[Offer],
+    layout: Layout,
+    prefer: Sequence[Filter],
+    load: Load = NO_LOAD,
+) -> list[str] | None:
+    if node_filter.requirements.constraints is None:
+        return _place_alike(offers, layout, prefer, load)
+    return place_constrained(
+        snapshot, node_filter, offers, layout, lambda some: _place_alike(some, layout, prefer, load)
+    )
 
 
 def _place_alike(
@@ -125,19 +143,55 @@ def _place_unlike(
     That packing problem has no quick exact answer, so a few promising orders are tried.
     """
     node_filters = [filter_for(pods, node_filter) for pods in gang.pod_sets]
-    if any(
-        each.capacity(snapshot) < pods.size for each, pods in zip(node_filters, gang.pod_sets, strict=True)
-    ):
+    # One pod set may have affinity to another, and so have no capacity until that one is placed.
+    loose = [each.unconstrained() for each in node_filters] if gang.is_constrained else node_filters
+    if any(each.capacity(snapshot) < pods.size for each, pods in zip(loose, gang.pod_sets, strict=True)):
         return None
     indexes = range(len(node_filters))
-    scarcest_first = sorted(indexes, key=lambda index: node_filters[index].capacity(snapshot))
+    scarcest_first = sorted(indexes, key=lambda index: loose[index].capacity(snapshot))
     largest_first = sorted(indexes, key=lambda index: -gang.pod_sets[index].requirements.accelerators)
+    if gang.is_constrained:
+        orders = (scarcest_first, largest_first, largest_first[::-1], indexes)
+        return _place_unlike_constrained(snapshot, gang, node_filter, orders, prefer, load)
     for region in _regions(node_filter.offers(snapshot), layout_of(gang), prefer, load):
         for order in dict.fromkeys(map(tuple, (scarcest_first, largest_first, indexes))):
             if nodes := _place_in_order(
                 snapshot, gang, [(index, node_filters[index]) for index in order], region
             ):
                 return nodes
+    return None
+
+
+def _place_unlike_constrained(
+    snapshot: Snapshot,
+    gang: Gang,
+    node_filter: NodeFilter,
+    orders: Iterable[Iterable[int]],
+    prefer: Sequence[Filter],
+    load: Load,
+) -> Nodes | None:
+    """The same with constraints, which a later pod set can break for an earlier one.
+
+    Workers may have affinity to a launcher, so it is also tried among them. The number of tries shrinks as
+    the number of pod sets grows.
+    """
+    offers = node_filter.offers(snapshot) or node_filter.unconstrained().offers(snapshot)
+    regions = list(_regions(offers, layout_of(gang), prefer, load))
+    has_auxiliary = any(pods.auxiliary for pods in gang.pod_sets)
+    distinct_orders = dict.fromkeys(map(tuple, orders))
+    tries = [
+        (region, order, confined)
+        for region in regions
+        for confined in dict.fromkeys((False, has_auxiliary))
+        for order in distinct_orders
+    ]
+    most = max(_MOST_CONSTRAINED_SETS_TRIED // len(gang.pod_sets), 1)
+    # The last regions are the widest, and so the likeliest to hold it.
+    for region, order, confined in tries[: most // 2] + tries[most // 2 :][-(most - most // 2) :]:
+        ordered = [(index, filter_for(gang.pod_sets[index], node_filter)) for index in order]
+        nodes = _place_in_order(snapshot, gang, ordered, region, confined=confined)
+        if nodes and not broken_constraint(snapshot, gang.allocations(nodes), node_filter.mask):
+            return nodes
     return None
 
 
@@ -174,20 +228,37 @@ def _both(first: Filter, second: Filter) -> Filter:
 
 
 def _place_in_order(
-    snapshot: Snapshot, gang: Gang, ordered: list[tuple[int, NodeFilter]], region: Filter
+    snapshot: Snapshot,
+    gang: Gang,
+    ordered: list[tuple[int, NodeFilter]],
+    region: Filter,
+    *,
+    confined: bool = False,
 ) -> Nodes | None:
+    """Places the pod sets one after the other. Auxiliary ones may leave the region, unless `confined`."""
+    first_rank = [0, *accumulate(pods.size for pods in gang.pod_sets)]
     placed: dict[int, list[str]] = {}
     groups: set[str] = set()
     for index, node_filter in ordered:
         pods = gang.pod_sets[index]
-        offers = [offer for offer in node_filter.offers(snapshot) if pods.auxiliary or region(offer)]
+        offers = [
+            offer
+            for offer in node_filter.offers(snapshot)
+            if (pods.auxiliary and not confined) or region(offer)
+        ]
         segment = 1 if pods.auxiliary else min(gang.segment_size, pods.size)
         layout = Layout(pods.size) if pods.auxiliary else Layout(pods.size, None, segment, gang.segment_level)
         prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.auxiliary else []
-        nodes = _place_alike(offers, layout, [*prefer, lambda offer: offer.reach.group in groups])
+        nodes = _place_set(
+            snapshot, node_filter, offers, layout, [*prefer, lambda offer: offer.reach.group in groups]
+        )
         if nodes is None:
             return None
         placed[index] = nodes
         groups.update(snapshot.wiring.site(node).reach(gang.use).group for node in nodes)
-        snapshot = snapshot.changed(Allocation(node, pods.requirements, gang.ref, OWN) for node in nodes)
+        identities = gang.identities[first_rank[index] : first_rank[index + 1]] if gang.is_constrained else ()
+        snapshot = snapshot.changed(
+            Allocation(node, pods.requirements, gang.ref, OWN, pod=pod)
+            for node, pod in zip_longest(nodes, identities)
+        )
     return tuple(node for index in sorted(placed) for node in placed[index])

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from leafwise.placement.demands import Gang
+from leafwise.placement.fit.domains import broken_constraint
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.snapshot.allocations import OWN
 from leafwise.placement.snapshot.cells import Offer
@@ -19,7 +20,7 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
     """
     if len(gang.nominated) != gang.size:
         return None
-    layout = layout_of(gang)
+    layout, without_gang = layout_of(gang), snapshot
     nodes: list[str] = []
     offer_of: list[Offer] = []
     for pods in gang.pod_sets:
@@ -47,6 +48,8 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
             snapshot = snapshot.changed(
                 gang.allocations(nodes + [""] * (gang.size - len(nodes)), OWN)[-pods.size :]
             )
+    if gang.is_constrained and broken_constraint(without_gang, gang.allocations(nodes), node_filter.mask):
+        return None
     return tuple(nodes) if _keeps_layout(offer_of, layout) and _neighbours_are_adjacent(nodes, gang) else None
 
 

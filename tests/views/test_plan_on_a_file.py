@@ -9,6 +9,7 @@ import yaml
 
 from leafwise.fabric.synthetic import rail_optimised
 from tests.integrations import builders as labelled
+from tests.support.constraints import HOST, ZONE, spread
 from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
 from tests.support.paths import SELENE
 from tests.views.commands import Commands, advice_of
@@ -33,6 +34,12 @@ def merged(target, patch):
         return patch
     changed = {key: merged(target.get(key, {}), value) for key, value in patch.items()}
     return {key: value for key, value in (target | changed).items() if value is not None}
+
+
+def test_nodes_from_a_file_are_taken_to_be_in_one_zone(offline):
+    spreads = [spread(ZONE, "chat"), spread(HOST, "chat")]
+    text = offline.text("plan", given=[inference_job("chat", 3, pod={"topologySpreadConstraints": spreads})])
+    assert "would start now 3 pods on 3 nodes" in text
 
 
 def test_training_lands_away_from_inference(offline):

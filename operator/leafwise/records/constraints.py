@@ -59,7 +59,7 @@ def read_constraints(pod: Json, *, is_bound: bool = False) -> PodConstraints | N
 
 def spread_keys(spec: Json) -> tuple[str, ...]:
     """The topology keys of the pod's hard spread constraints."""
-    return tuple(intern(each["topologyKey"]) for each in _hard_spreads(spec)[:MAX_TERMS])
+    return tuple(intern(str(each["topologyKey"])) for each in _hard_spreads(spec)[:MAX_TERMS])
 
 
 def _hard_spreads(spec: Json) -> list[Json]:

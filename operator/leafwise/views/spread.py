@@ -86,7 +86,8 @@ def _as_asked(report: Report, workload: WorkloadReport, gang: Gang) -> Gang:
     if workload.job is None:
         return gang
     spec = TrainingJobSpec.model_validate(workload.job.spec)
-    asked = full_requirements({"metadata": {}, **spec.template}, report.cache.settings.accelerators)
+    metadata = {**(spec.template.get("metadata") or {}), "namespace": workload.job.namespace}
+    asked = full_requirements(spec.template | {"metadata": metadata}, report.cache.settings.accelerators)
     return replace(
         gang,
         pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.requirements.requests)),),

@@ -19,6 +19,7 @@ from leafwise.fabric.labels import node_labels
 from leafwise.integrations.base import OwnKind
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS, integration_of
+from leafwise.records.constraints import spread_keys
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAIMS, Resource
@@ -81,6 +82,7 @@ class WhatIf:
         wanted = {
             each.key: each.values[0] for requirements in pod_requirements for each in requirements.selector
         }
+        wanted = {key: "same" for each in self._templates for key in spread_keys(each["spec"])} | wanted
         wanted = {k: v for k, v in wanted.items() if "leafwise.dev/" not in k and k != HOSTNAME_LABEL}
         if wanted:
             labels = ", ".join(f"{key}={value}" for key, value in wanted.items())

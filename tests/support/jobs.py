@@ -123,3 +123,11 @@ def event_reasons(cluster: Cluster, name: str) -> list[str]:
 
 def edit(cluster: Cluster, kind: str, name: str, **spec: Any) -> Json:
     return cluster.patch(kind, name, {"spec": spec})
+
+
+def roll_out(cluster: Cluster, kind: str, name: str, replicas: int) -> list[Json]:
+    """Changes a service's template, and waits until only new pods are left."""
+    old = {pod["metadata"]["uid"] for pod in live_pods(cluster, name)}
+    edit(cluster, kind, name, template={"metadata": {"annotations": {"example.com/after": min(old)}}})
+    cluster.wait_for(lambda: not old & {pod["metadata"]["uid"] for pod in cluster.list("Pod")})
+    return running(cluster, name, replicas)

@@ -46,6 +46,7 @@ VARIABLE_PREFIX = "network.leafwise.dev/"
 CONDITION_PREFIX = "leafwise.dev/"
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
+REVISION_LABEL = "pod-template-hash"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NVLINK_LABEL = "nvidia.com/gpu.clique"
 DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"

@@ -17,6 +17,7 @@ class Reason(StrEnum):
     NEVER_FITS = "NeverFits"
     PODS_TERMINATING = "PodsTerminating"
     AWAITING_RAILS = "AwaitingRails"
+    AWAITING_ROLLOUT = "AwaitingRollout"
     FABRIC_MISSING = "FabricMissing"
     QUOTA_EXCEEDED = "QuotaExceeded"
 

@@ -107,7 +107,7 @@ class Observer:
         return assessment
 
     def _assess(self, workload: Workload, source: Source) -> Assessment:
-        seen = Observation(workload, self._cache, source.around.now)
+        seen = Observation(workload, self._cache, source.around.now, source.pods)
         doomed = {pod.uid for pod in seen.doomed}
         classes = {} if workload.replicas else classes_of_unplaced(seen, source.around)
         for pod in source.pods:

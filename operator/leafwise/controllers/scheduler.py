@@ -129,6 +129,7 @@ class Scheduler:
             gangs=gangs if has_contest else [],
             services=_services(serving),
             running=running,
+            rollouts={ref: its for each in serving for ref, its in each.assessment.demand.rollouts.items()},
             disruptions_allowed=self.cache.limits.disruptions_allowed(),
             quota_left=quota_left,
             budget=self._uplink_budget(),

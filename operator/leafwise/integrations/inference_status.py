@@ -3,6 +3,7 @@
 from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec, InferenceJobStatus
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.records.objects import Object
@@ -60,7 +61,7 @@ def _admitted(
     pending: PendingReason | None,
 ) -> Condition:
     if pending:
-        surging = placed >= spec.replicas and pods > placed
+        surging = placed >= spec.replicas and pods > placed and pending.reason is not Reason.AWAITING_ROLLOUT
         return Condition("Admitted", False, pending.reason, pending.message + _STALLED_ROLLOUT * surging)
     if deployment and deployment.holds("ReplicaFailure"):
         cause = deployment.condition("ReplicaFailure").get("message", "")

@@ -53,7 +53,7 @@ def read_replicas(
         except Unplaceable as error:
             gated = {pod.uid for pod in alike if pod.gated}
             problem, invalid = error.pending if gated else problem, invalid | gated
-    is_ours = all(names.NODE_STAMP in pod.annotations for pod in active)
+    is_ours = all(pod.awaits_us or names.NODE_STAMP in pod.annotations for pod in active)
     return Workload(
         ref=source.ref,
         created=min((pod.created for pod in active), default=source.first_seen),

@@ -170,6 +170,17 @@ class Running:
         return sum(allocation.requirements.accelerators for allocation in self.allocations)
 
 
+class Rollout(NamedTuple):
+    """A service's replacement of its replicas by those of a new template."""
+
+    outdated: tuple[Allocation, ...]
+    """Of the replicas that go, including those that are terminating."""
+    replicas: int
+    """How many it has at the end."""
+    urgent: int
+    """How many of those that wait must start now, for the rollout to go on or the service to be available."""
+
+
 @dataclass(frozen=True)
 class Budget:
     """The input of Budgeted isolation. Loads are by `Reach.group`, as shares of its uplinks' capacity."""
@@ -194,6 +205,7 @@ class SchedulingInput:
     uplink_load: Mapping[str, float] = field(default_factory=dict)
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
     budget: Budget | None = None
+    rollouts: Mapping[str, Rollout] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from leafwise.placement.demands import Gang, Policy, SchedulingInput, Scheduling
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
+from leafwise.placement.serving.rollouts import steer_rollout
 from leafwise.placement.snapshot.allocations import NOMINATED
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.budget import explain_budget
@@ -69,7 +70,7 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
                 admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
     nominate(preemptible=False)
-    plan_latency_services(admission.cycle, serving)
+    plan_latency_services(admission.cycle, [steer_rollout(admission.cycle, each) for each in serving])
     # These come after inference: a preemptible gang displaces no reservation, whether nominated or running.
     nominate(preemptible=True)
     return [gang for gang in returning if admission.return_to_nodes(gang)]

@@ -6,6 +6,7 @@ from leafwise.workload.demand import Demand
 from leafwise.workload.gang_demand import gang_demand
 from leafwise.workload.gang_holding import with_timers
 from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.rollout import note_rollout
 from leafwise.workload.service_demand import service_demand
 from leafwise.workload.surroundings import Surroundings
 
@@ -19,7 +20,9 @@ class Assessment:
 
 def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessment:
     if seen.workload.replicas:
-        return Assessment(seen, service_demand(seen, around), memory)
+        demand = service_demand(seen, around)
+        note_rollout(demand, seen, around)
+        return Assessment(seen, demand, memory)
     memory = with_timers(memory, seen)
     if seen.workload.has_queued or seen.placement:
         memory = replace(memory, has_queued=True)

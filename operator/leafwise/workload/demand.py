@@ -10,7 +10,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
-from leafwise.placement.demands import Gang, PendingReason, QuotaItem, Running, Service
+from leafwise.placement.demands import Gang, PendingReason, QuotaItem, Rollout, Running, Service
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
@@ -56,6 +56,7 @@ class Demand:
     """Those that `gang` is about: all of them, or while some run, those that wait to join them."""
     services: Mapping[Service, Sequence[Pod]] = field(default_factory=dict)
     """With the pods that wait. During a rollout they differ, and each template is a Service of its own."""
+    rollouts: Mapping[str, Rollout] = field(default_factory=dict)
     classifier: Classifier | None = None
     running: Running | None = None
     sender: Sender | None = None

@@ -1,7 +1,7 @@
 """One workload at one moment, with the facts that the planner's demand and the state machine both need."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -43,6 +43,8 @@ class Observation:
     workload: Workload
     cluster: ClusterView
     now: float
+    all_pods: Sequence[Pod] = ()
+    """Including those that its integration leaves out, such as terminating replicas."""
 
     @property
     def ref(self) -> WorkloadRef:

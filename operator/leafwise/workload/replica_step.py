@@ -1,14 +1,17 @@
 """The step of a service. Its replicas need no Placement: the patch that ungates each is its record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from leafwise.api import names
+from leafwise.placement.demands import Service
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.observation import Observation
+from leafwise.workload.rollout import latest_revision, revision_of
 from leafwise.workload.stuck_pods import replace_stuck
 from leafwise.workload.transitions import Decision, Step
 
@@ -35,13 +38,20 @@ def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
     that are already in order are left alone."""
     seen, main = assessment.seen, next(iter(assessment.demand.services), None)
     placed = [pod for pod in seen.placed if seen.cluster.allocation_of(pod)]
-    if main is None or len(placed) < 2 or not all(pod.node for pod in placed):
-        return
+    latest = latest_revision(seen.active)
+    new = (seen.cluster.allocation_of(pod) for pod in placed if revision_of(pod) == latest)
+    updated = [each.node for each in new if each]
+    for revision in dict.fromkeys(map(revision_of, placed)):
+        pods = [pod for pod in placed if revision_of(pod) == revision]
+        if main and len(pods) > 1 and all(pod.node for pod in pods):
+            yield from _in_order(seen, main, pods, () if revision == latest else updated)
+
+
+def _in_order(seen: Observation, main: Service, placed: list[Pod], updated: Sequence[str]) -> Iterator[Patch]:
+    """The costs of one ReplicaSet's pods, which are all that it compares."""
     placed.sort(key=lambda pod: (-_cost(pod, _LOWEST_COST), pod.created, pod.name))
-    ceiling = 0
-    for index in keep_order(
-        seen.cluster.state.snapshot(), replace(main, running=tuple(p.node for p in placed))
-    ):
+    service, ceiling = replace(main, running=tuple(pod.node for pod in placed)), 0
+    for index in keep_order(seen.cluster.state.snapshot(), service, updated):
         pod = placed[index]
         if _LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
             ceiling = _cost(pod, ceiling)

@@ -149,11 +149,12 @@ def place_replicas(
     return nodes
 
 
-def keep_order(snapshot: Snapshot, service: Service) -> list[int]:
+def keep_order(snapshot: Snapshot, service: Service, updated: Sequence[str] = ()) -> list[int]:
     """Indexes into `service.running`, from the replica to keep longest to the first that should go.
 
     Whole groups empty first, and within one whole nodes. A group where others serve too would stay fenced
-    anyway, so it is left last.
+    anyway, so it is left last. In a rollout, `updated` are the nodes of the new replicas: the outdated ones
+    in their groups go first, to make room for the next.
     """
     shared = {
         reach.group for reach, ref in snapshot.users(TrafficClass.LATENCY, SERVICE) if ref != service.ref
@@ -166,4 +167,7 @@ def keep_order(snapshot: Snapshot, service: Service) -> list[int]:
     groups = [by_group[name] for name in names]
     spread, rest = groups[: service.min_groups], groups[service.min_groups :]
     evenly = [index for row in zip_longest(*spread) for index in row if index is not None]
-    return evenly + [index for group in rest for index in group]
+    order = evenly + [index for group in rest for index in group]
+    homes = snapshot.wiring.count_by_group(updated, service.use)
+    in_the_way = {index for group in homes for index in by_group.get(group, ())}
+    return sorted(order, key=in_the_way.__contains__)

@@ -3,7 +3,7 @@
 A trial change makes a new Snapshot that shares every untouched cell with the old one.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from itertools import groupby
@@ -83,6 +83,12 @@ class Snapshot:
     def state(self, node: str) -> NodeState | None:
         cell = self.cell(node)
         return cell.nodes[node] if cell else None
+
+    def holding(self, allocations: Iterable[Allocation]) -> list[Allocation]:
+        """Those of these allocations that it has on its nodes."""
+        wanted = Counter(allocations)
+        states = filter(None, map(self.state, {each.node for each in wanted}))
+        return list((wanted & Counter(each for state in states for each in state.allocations)).elements())
 
     def reaches(self, use: NetworkUse) -> Iterable[tuple[Cell, Reach]]:
         if use not in self._reaches:

@@ -90,7 +90,8 @@ spec:
                 minimum: 0
                 type: integer
               closedLeaves:
-                description: Leaves that take no new pods. Running work stays, and the status names it.
+                description: Leaves that take no new pods. Running work stays, unless consolidation moves it, and
+                  the status names it.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -98,6 +99,23 @@ spec:
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-type: set
+              consolidation:
+                default: Never
+                description: What may be moved to start a waiting gang, empty a closed leaf or end a shared one.
+                  A replica goes once its replacement is ready. A preemptible job starts again, on nodes that are
+                  kept for it.
+                enum:
+                - Never
+                - Replicas
+                - ReplicasAndPreemptible
+                type: string
+              moveCooldownSeconds:
+                default: 600
+                description: A replica is not moved for this long after its last move, nor a job after its last
+                  start.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               partition:
                 description: Ways to keep the classes apart inside one leaf group. They apply to new pods only.
                 properties:

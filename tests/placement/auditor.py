@@ -33,6 +33,38 @@ def audit(world: World, cycle: CycleState) -> None:
     assert not plan.starts.keys() & plan.nominations.keys()
 
 
+def audit_moves(world: World, cycle: CycleState) -> None:
+    """Each move goes to room that is free and isolated, keeps its service's spread, and has its gain."""
+    present, new = pods_of(world), []
+    for move in cycle.result.moves:
+        demand = _demand(world, move.ref)
+        if move.replica:
+            old = demand.allocations([move.replica.partition("/")[0]])
+        else:
+            assert demand.preemptible and world.policy.moves_jobs, f"{move.ref} is moved without leave"
+            old = world.jobs[move.ref].allocations()
+            present = [pod for pod in present if pod not in old]
+        new += demand.allocations(move.nodes)
+        leaves = {leaf for pod in old for leaf in _leaves(world, pod.node, pod.use)}
+        gains = {
+            "EmptiesClosedLeaf": leaves & world.policy.closed_leaves,
+            "EndsSharing": leaves & _fenced(world, present, demand.traffic_class, old[-1].use),
+            "StartsGang": move.for_ref in world.jobs and not world.jobs[move.for_ref].nodes,
+        }
+        assert gains[move.gain], f"{move.ref} moves in vain"
+    _check_starts(world, present, new)
+    for ref, server in world.servers.items():
+        its = [move for move in cycle.result.moves if move.ref == ref]
+        if its:
+            before = next(each.service.running for each in cycle.inputs.movable if each.service.ref == ref)
+            after = Counter(before) - Counter(move.replica.partition("/")[0] for move in its)
+            had, has = (
+                len({world.graph.attachments[node].group for node in nodes})
+                for nodes in (before, [*after, *(move.nodes[0] for move in its)])
+            )
+            assert has >= min(had, server.spec.min_groups), f"{ref} loses its spread"
+
+
 def pods_of(world: World) -> list[Allocation]:
     return [allocation for allocations in world.allocations().values() for allocation in allocations]
 

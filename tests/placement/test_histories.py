@@ -130,7 +130,7 @@ class History:
             next_change = min(world.next_change(), plan.wake_at)
             if next_change < math.inf:
                 world.advance(next_change - world.now)
-            elif not plan.starts:
+            elif not (plan.starts or plan.moves):
                 assert not plan.nominations, "nodes are kept for good"
                 return
         raise AssertionError("the cluster never comes to rest")

@@ -238,3 +238,31 @@ class WholeGangs(Check):
         else:
             uid = meta.get("labels", {}).get("batch.kubernetes.io/controller-uid")
         return uid and f"{app_of(pod)} ({uid})"
+
+
+class Availability(Check):
+    """`least` is by app, and holds from the moment that it has first had that many ready pods."""
+
+    promise, title = 5, "a service keeps the ready replicas that its budget asks for"
+
+    def __init__(self, least: Mapping[str, int]) -> None:
+        super().__init__("services at their budget")
+        self._least = least
+        self._reached: set[str] = set()
+
+    def observe(self, event: Event, pods: Pods) -> None:
+        app = app_of(event.obj)
+        if event.kind != "Pod" or app not in self._least:
+            return
+        its = [pod for pod in pods.values() if app_of(pod) == app]
+        ready = sum(_is_ready(pod) for pod in its)
+        if ready >= self._least[app]:
+            self._reached.add(app)
+            self.count("services at their budget", app)
+        elif app in self._reached:
+            self.fail(event.now, f"{app} is down to {ready} ready replicas", [event.obj, *its])
+
+
+def _is_ready(pod: Json) -> bool:
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    return conditions.get("Ready") == "True" and not is_deleted(pod)

@@ -30,6 +30,11 @@ def policy(**spec: Any) -> Json:
     return custom("PlacementPolicy", "default", spec)
 
 
+def budget(app: str, least: int) -> Json:
+    spec = {"minAvailable": least, "selector": {"matchLabels": {"app": app}}}
+    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec}
+
+
 def priority_class(name: str, value: int) -> Json:
     return {
         "apiVersion": "scheduling.k8s.io/v1",

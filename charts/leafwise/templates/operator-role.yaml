@@ -10,11 +10,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch, patch]
-  # patch: pin and ungate. create: only as a dry run, to see what admission adds to a template.
+  # patch: pin and ungate. create: a dry run, to see what admission adds to a template, and under consolidation
+  # the replacement of a replica.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete, create]
-  # Only for jobs that are preemptible, or when the PlacementPolicy allows preemption.
+  # Only for jobs that are preemptible, or when the PlacementPolicy allows preemption. A move of a replica is
+  # checked by a dry run.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -54,6 +56,10 @@ rules:
     verbs: [get]
   - apiGroups: [apps]
     resources: [statefulsets]
+    verbs: [get]
+  # Under consolidation, the template of a replica's replacement.
+  - apiGroups: [apps]
+    resources: [replicasets]
     verbs: [get]
   # delete, here and for Deployments: what an earlier job of the same name has left behind.
   - apiGroups: [""]

@@ -39,6 +39,12 @@ ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 
+# The record of a replica's move. All but the last are on its replacement.
+STAND_IN_ANNOTATION = "move.leafwise.dev/stands-in-for"
+REPLACES_ANNOTATION = "move.leafwise.dev/replaces"
+PURPOSE_ANNOTATION = "move.leafwise.dev/purpose"
+MOVED_AT_ANNOTATION = "move.leafwise.dev/at"
+
 # The values of a pod's network variables, which its containers read through the downward API.
 VARIABLE_PREFIX = "network.leafwise.dev/"
 

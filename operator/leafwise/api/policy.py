@@ -68,7 +68,13 @@ class PlacementPolicySpec(Model):
     closed_leaves: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] = Field(
         default=(), max_length=1000, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
-    """Leaves that take no new pods. Running work stays, and the status names it."""
+    """Leaves that take no new pods. Running work stays, unless consolidation moves it, and the status names
+    it."""
+    consolidation: Literal["Never", "Replicas", "ReplicasAndPreemptible"] = "Never"
+    """What may be moved to start a waiting gang, empty a closed leaf or end a shared one. A replica goes once
+    its replacement is ready. A preemptible job starts again, on nodes that are kept for it."""
+    move_cooldown_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
+    """A replica is not moved for this long after its last move, nor a job after its last start."""
     partition: Partition = Field(default_factory=Partition)
     latency: LatencyPolicy = Field(default_factory=LatencyPolicy)
     narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)

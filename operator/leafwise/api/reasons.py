@@ -18,6 +18,7 @@ class Reason(StrEnum):
     PODS_TERMINATING = "PodsTerminating"
     AWAITING_RAILS = "AwaitingRails"
     AWAITING_ROLLOUT = "AwaitingRollout"
+    CONSOLIDATING = "Consolidating"
     FABRIC_MISSING = "FabricMissing"
     QUOTA_EXCEEDED = "QuotaExceeded"
 
@@ -51,6 +52,7 @@ class StopReason(StrEnum):
     PREEMPTED = "Preempted"
     ROOM_RECLAIMED = "RoomReclaimed"
     HOLD_RECLAIMED = "HoldReclaimed"
+    MOVED = "Moved"
 
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     NODE_TAKEN = "NodeTaken"

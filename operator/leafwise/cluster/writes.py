@@ -8,9 +8,9 @@ from leafwise.api.reasons import Reason
 from leafwise.cluster.client import Client
 from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.placement.demands import PendingReason
-from leafwise.records.objects import Record, controller_of
+from leafwise.records.objects import Object, Record, controller_of, reference
 from leafwise.records.patches import APPLY
-from leafwise.records.resources import PODS, Resource
+from leafwise.records.resources import JOBS, PODS, Resource
 from leafwise.workload import actions
 
 
@@ -37,6 +37,8 @@ def perform(client: Client, action: actions.Request) -> list[Result]:
             return [Written(resource, client.create(resource, body), is_new=True)]
         case actions.CreateOwned(resource, body):
             return [Written(resource, _create_owned(client, resource, body), is_new=True)]
+        case actions.CreateStandIn(timer, body):
+            return [Written(PODS, _create_stand_in(client, timer, body), is_new=True)]
         case actions.ApplyOwned(resource, body, is_new):
             return [Written(resource, _apply_owned(client, resource, body, is_new), is_new=True)]
         case actions.Patch(resource, key, body, style, subresource):
@@ -65,6 +67,11 @@ def _create_owned(client: Client, resource: Resource, body: Json) -> Json:
         if existing is None:
             raise
         return existing
+
+
+def _create_stand_in(client: Client, timer: Json, body: Json) -> Json:
+    owner = reference(JOBS, Object.read(_create_owned(client, JOBS, timer)))
+    return _create_owned(client, PODS, body | {"metadata": body["metadata"] | {"ownerReferences": [owner]}})
 
 
 def _apply_owned(client: Client, resource: Resource, body: Json, is_new: bool) -> Json:

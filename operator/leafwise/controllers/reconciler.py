@@ -64,7 +64,8 @@ class Reconciler:
     def _decided(self, result: SchedulingResult) -> list[WorkloadRef]:
         """In the plan's order, so that replicas are ungated first and evictions come last."""
         unnominated = (gang.ref for gang in self._scheduler.inputs.gangs if gang.nominated)
-        refs = (*result.starts, *result.nominations, *unnominated, *result.evictions)
+        moving = (*(move.ref for move in result.moves), *(ref for ref, _ in result.called_off))
+        refs = (*result.starts, *result.nominations, *unnominated, *result.evictions, *moving)
         return [WorkloadRef.of(ref).with_variant(0) for ref in refs]
 
     def _apply(self, tracked: Tracked, result: Step) -> None:
@@ -178,7 +179,9 @@ class Reconciler:
         def failed(error: ApiError) -> None:
             if isinstance(action, actions.Patch) and lane is Lane.OWNERS and error.refused:
                 error = refusal(action.resource, error)
-            if isinstance(error, CannotMake):
+            if isinstance(action, actions.CreateStandIn) and isinstance(error, CannotMake):
+                self._spare_from_moves(tracked, error)
+            elif isinstance(error, CannotMake):
                 tracked.memory = replace(tracked.memory, refusal=error.pending)
                 self._wake(tracked.ref)
 
@@ -186,6 +189,13 @@ class Reconciler:
         return self._executor.submit(
             self._task(tracked, key, lane, action, done, failed, partial(self._wake, tracked.ref))
         )
+
+    def _spare_from_moves(self, tracked: Tracked, error: CannotMake) -> None:
+        pause = max(self._cache.rules.policy.move_cooldown, _REFUSED_SECONDS)
+        tracked.memory = replace(tracked.memory, spared_until=self._cache.clock() + pause)
+        text = f"A replica cannot be moved. {error.pending.message}"
+        self._events.about_workload(tracked, Event("MoveCancelled", text, warning=True))
+        self._wake(tracked.ref)
 
     def _ungate(self, tracked: Tracked, action: actions.Ungate) -> None:
         """A patch that fails may still have landed, so it is sent again until the pod is seen to change."""
@@ -238,6 +248,8 @@ def _key_and_lane(request: actions.Request) -> tuple[Hashable, Lane]:
     match request:
         case actions.InOrder(each):
             return _key_and_lane(each[-1])
+        case actions.CreateStandIn(_, body):
+            return (PODS, (body["metadata"]["namespace"], body["metadata"]["name"])), Lane.CHORES
         case actions.Evict(pod):
             return (actions.Evict, pod.uid), Lane.GANGS
         case actions.Delete(resource, target) | actions.DeleteLeftover(resource, target):

@@ -19,6 +19,7 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import (
     Budget,
     Gang,
+    Movable,
     Policy,
     Running,
     SchedulingInput,
@@ -89,11 +90,13 @@ class Scheduler:
     def decision_for(self, tracked: Tracked) -> Decision:
         """What the last plan says of a workload. Nothing is started or recorded on an unconfirmed demand."""
         demand, ref, result = tracked.assessment.demand, tracked.ref, self.result
+        moves = [move for move in result.moves if move.ref == ref]
         if demand.services:
-            return Decision(replicas=result.starts)
+            called_off = [name for service, name in result.called_off if service == ref]
+            return Decision(replicas=result.starts, moves=moves, called_off=called_off)
         eviction = result.evictions.get(ref)
         if demand.gang is None or demand.unconfirmed:
-            return Decision(eviction=eviction)
+            return Decision(eviction=eviction, moves=moves)
         nominated = result.nominations.get(ref, ())
         is_news = nominated != demand.gang.nominated
         start = result.starts.get(ref, ())
@@ -107,6 +110,7 @@ class Scheduler:
         running: list[Running] = []
         senders: list[Sender] = []
         serving: list[Tracked] = []
+        unread: list[str] = []
         has_contest = False
         quota_left = self.cache.limits.quota_left()
         for tracked in self.observer.tracked.values():
@@ -114,6 +118,8 @@ class Scheduler:
             if demand.gang:
                 gangs.append(demand.gang)
                 has_contest = has_contest or not demand.unconfirmed or tracked.memory.has_queued
+            if demand.unconfirmed and self.cache.rules.policy.moves_replicas:
+                unread.append(tracked.ref)
             if demand.running:
                 running.append(demand.running)
             if demand.sender:
@@ -129,6 +135,9 @@ class Scheduler:
             gangs=gangs if has_contest else [],
             services=_services(serving),
             running=running,
+            movable=self._movable(serving),
+            unread=frozenset(unread),
+            leaving=[its for each in serving for its in each.assessment.demand.leaving],
             rollouts={ref: its for each in serving for ref, its in each.assessment.demand.rollouts.items()},
             disruptions_allowed=self.cache.limits.disruptions_allowed(),
             quota_left=quota_left,
@@ -137,6 +146,11 @@ class Scheduler:
                 each: max(predicted.get(each, 0), measured.get(each, 0)) for each in {*predicted, *measured}
             },
         )
+
+    def _movable(self, serving: list[Tracked]) -> list[Movable]:
+        found = [each.assessment.demand.movable for each in serving if each.assessment.demand.movable]
+        met = self.cache.limits.budgets_met() if found else set()
+        return [each for each in found if each.budgets <= met]
 
     def _uplink_budget(self) -> Budget | None:
         """What the planner needs for Budgeted isolation: the ceiling, the loads, and the traffic model."""
@@ -159,7 +173,8 @@ class Scheduler:
     def _set_culprit_aside(self, error: Exception) -> None:
         """Finds by bisection the youngest workload that the planner fails on, and leaves it out."""
         snapshot, inputs, policy = self._state()
-        demands = (*inputs.gangs, *inputs.services, *(each.gang for each in inputs.running))
+        running = (*(each.gang for each in inputs.running), *(each.service for each in inputs.movable))
+        demands = (*inputs.gangs, *inputs.services, *running)
         by_age = list(
             dict.fromkeys(_owner(each.ref) for each in sorted(demands, key=lambda each: each.created))
         )
@@ -213,6 +228,8 @@ def _only(inputs: SchedulingInput, refs: set[WorkloadRef]) -> SchedulingInput:
         gangs=[each for each in inputs.gangs if each.ref in refs],
         services=[each for each in inputs.services if _owner(each.ref) in refs],
         running=[each for each in inputs.running if each.gang.ref in refs],
+        movable=[each for each in inputs.movable if each.service.ref in refs],
+        leaving=[each for each in inputs.leaving if each.allocation.ref in refs],
     )
 
 

@@ -13,6 +13,7 @@ from leafwise.integrations.pytorch_job import PyTorchJob
 from leafwise.integrations.replicas import AnyOtherKind, Deployment
 from leafwise.integrations.stateful_set import StatefulSet
 from leafwise.integrations.training_job import TrainingJob
+from leafwise.records.moves import stands_in_for
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 
@@ -42,6 +43,9 @@ def integration_of(kind: str) -> Integration:
 
 
 def ref_of(pod: Pod) -> WorkloadRef:
+    service = stands_in_for(pod)
+    if service:
+        return service
     for integration in INTEGRATIONS:
         ref = integration.ref_of(pod)
         if ref:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -164,10 +165,59 @@ class Running:
     started: float
     budgets: tuple[tuple[str, int], ...] = ()
     """How many of its pods each PodDisruptionBudget covers."""
+    again: Gang | None = None
+    """What it would ask for if it started again. None if it cannot be moved."""
 
     @cached_property
     def accelerators(self) -> int:
         return sum(allocation.requirements.accelerators for allocation in self.allocations)
+
+
+class Gain(StrEnum):
+    """What a move is for."""
+
+    STARTS_GANG = "StartsGang"
+    EMPTIES_LEAF = "EmptiesClosedLeaf"
+    ENDS_SHARING = "EndsSharing"
+
+
+class Replica(NamedTuple):
+    """One running pod of a service."""
+
+    name: str
+    allocation: Allocation
+    moved_at: float = -math.inf
+
+
+class Movable(NamedTuple):
+    """The replicas of one service that can be moved."""
+
+    service: Service
+    """What their replacements ask for."""
+    replicas: tuple[Replica, ...]
+    budgets: frozenset[str] = frozenset()
+    """The PodDisruptionBudgets that cover them."""
+
+
+class Leaving(NamedTuple):
+    """A replica whose replacement has a node."""
+
+    name: str
+    allocation: Allocation
+    gain: Gain
+    for_ref: str = ""
+
+
+class Move(NamedTuple):
+    """The decision to move one replica, or a whole job."""
+
+    ref: str
+    replica: str
+    """Its name, or "" for a job."""
+    nodes: tuple[str, ...]
+    gain: Gain
+    for_ref: str = ""
+    """The gang that it makes room for, if that is the gain."""
 
 
 class Rollout(NamedTuple):
@@ -206,6 +256,10 @@ class SchedulingInput:
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
     budget: Budget | None = None
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
+    movable: Sequence[Movable] = ()
+    leaving: Sequence[Leaving] = ()
+    unread: frozenset[str] = frozenset()
+    """The workloads that await a look-up, and so may be missing from `gangs` although they wait."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,6 +273,9 @@ class Policy:
     closed_leaves: frozenset[str] = frozenset()
     max_serving_groups: int | None = None
     headroom_percent: int = 5
+    moves_replicas: bool = False
+    moves_jobs: bool = False
+    move_cooldown: float = 600
 
 
 class Cause(NamedTuple):
@@ -298,6 +355,9 @@ class SchedulingResult:
     footprints: dict[str, NetworkUse] = field(default_factory=dict)
     """Of each gang that starts or is nominated, where it could have had either every rail or fewer."""
     evictions: dict[str, Eviction] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)
+    called_off: list[tuple[str, str]] = field(default_factory=list)
+    """The service and name of each leaving replica that is to stay after all."""
     reserved_capacity: dict[str, int] = field(default_factory=dict)
     """How many more replicas of a service have capacity that is free or used only by preemptible jobs."""
     wake_at: float = math.inf

@@ -3,6 +3,7 @@
 from functools import partial
 
 from leafwise.api.network import TrafficClass
+from leafwise.placement.consolidation.moves import consolidate
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.queue.admission import Admission
@@ -30,6 +31,14 @@ def run_cycle(
     snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, *, explain: bool = True
 ) -> CycleState:
     """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
+    if policy.moves_replicas or inputs.leaving:
+        return consolidate(_schedule, snapshot, inputs, policy, now, explain)
+    return _schedule(snapshot, inputs, policy, now, explain)
+
+
+def _schedule(
+    snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, explain: bool
+) -> CycleState:
     demands: list[Gang | Service] = [*inputs.services, *inputs.gangs]
     demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.queue_order))
     serving = [

@@ -80,6 +80,8 @@ class Pod(Record):
     gated: Gated | None
     phase: str
     ready: bool
+    ready_since: str
+    """The time of its Ready condition, unparsed, as few pods need it."""
     grace_ends: float | None
     """Its deletionTimestamp, which is set once it is terminating."""
     stuck_at: float
@@ -124,6 +126,7 @@ class Pod(Record):
             gated=_gated(spec),
             phase=intern(status.get("phase", "Pending")),
             ready=conditions.get("Ready", {}).get("status") == "True",
+            ready_since=conditions.get("Ready", {}).get("lastTransitionTime") or "",
             grace_ends=grace_ends,
             stuck_at=math.inf if grace_ends is None else grace_ends + stuck_after,
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",

@@ -39,7 +39,9 @@ class Trial:
 
     @classmethod
     def of(cls, report: Report, demand: Gang | Service) -> "Trial":
-        return cls(report.snapshot, report.inputs, report.policy, report.now, demand)
+        # No new move starts anything at once, so the search for them is left out.
+        policy = replace(report.policy, moves_replicas=False)
+        return cls(report.snapshot, report.inputs, policy, report.now, demand)
 
     def asking(self, demand: Gang | Service) -> "Trial":
         """A trial in which `demand` replaces the demand with the same reference."""

@@ -27,6 +27,14 @@ class CreateOwned:
 
 
 @dataclass(frozen=True)
+class CreateStandIn:
+    """Creates a timer, unless it exists, and then a pod that belongs to it and so goes when it does."""
+
+    timer: Json
+    body: Json
+
+
+@dataclass(frozen=True)
 class ApplyOwned:
     """Applies an object for its owner, on the server's side."""
 
@@ -90,7 +98,9 @@ class Ungate:
     allocation: Allocation
 
 
-Request = Create | CreateOwned | ApplyOwned | Patch | Delete | DeleteLeftover | Evict | InOrder
+Request = (
+    Create | CreateOwned | CreateStandIn | ApplyOwned | Patch | Delete | DeleteLeftover | Evict | InOrder
+)
 """An action that the API server can be sent as it is."""
 
 Action = Request | Ungate

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from leafwise.workload.demand import Demand
 from leafwise.workload.gang_demand import gang_demand
 from leafwise.workload.gang_holding import with_timers
+from leafwise.workload.move_demand import note_job_move, note_replica_moves, without_waiting_stand_ins
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.rollout import note_rollout
 from leafwise.workload.service_demand import service_demand
@@ -20,7 +21,9 @@ class Assessment:
 
 def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessment:
     if seen.workload.replicas:
+        seen = without_waiting_stand_ins(seen)
         demand = service_demand(seen, around)
+        note_replica_moves(demand, seen, around, memory)
         note_rollout(demand, seen, around)
         return Assessment(seen, demand, memory)
     memory = with_timers(memory, seen)
@@ -32,4 +35,5 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
     if seen.now < memory.spared_until:
         demand.running = None
         demand.wake(memory.spared_until)
+    note_job_move(demand, seen, around)
     return Assessment(seen, demand, memory)

@@ -10,10 +10,20 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
-from leafwise.placement.demands import Gang, PendingReason, QuotaItem, Rollout, Running, Service
+from leafwise.placement.demands import (
+    Gang,
+    Leaving,
+    Movable,
+    PendingReason,
+    QuotaItem,
+    Rollout,
+    Running,
+    Service,
+)
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import amount
 from leafwise.traffic.collectives import UNSTATED_BYTES, TrainingStep
@@ -57,6 +67,10 @@ class Demand:
     services: Mapping[Service, Sequence[Pod]] = field(default_factory=dict)
     """With the pods that wait. During a rollout they differ, and each template is a Service of its own."""
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
+    movable: Movable | None = None
+    leaving: tuple[Leaving, ...] = ()
+    replica_set: Object | None = None
+    """The owner of all its replicas, where they may be moved."""
     classifier: Classifier | None = None
     running: Running | None = None
     sender: Sender | None = None

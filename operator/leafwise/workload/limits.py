@@ -55,6 +55,15 @@ class Limits:
             covered.update(names if len(names) < 2 else [_AMBIGUOUS])
         return tuple(sorted(covered.items()))
 
+    def budgets_met(self) -> set[str]:
+        """Those that have as many healthy pods as they ask for, so that one more lets one go."""
+        return {
+            _name(budget)
+            for budget in self._stores.budgets
+            if budget.status.get("observedGeneration") == budget.generation
+            and budget.status.get("currentHealthy", 0) >= budget.status.get("desiredHealthy", 0)
+        }
+
     def disruptions_allowed(self) -> dict[str, int]:
         return {
             _name(budget): budget.status.get("disruptionsAllowed", 0)

@@ -32,7 +32,8 @@ class Memory:
     has_queued: bool = False
     """Whether it has had a place in the plan, which no slow look-up may then take from it."""
     spared_until: float = 0
-    """The Eviction API has refused to evict it, though its budget seemed to allow that."""
+    """The Eviction API has refused to evict it, though its budget seemed to allow that, or a stand-in for
+    one of its replicas was refused."""
     refusal: PendingReason | None = None
     """Why the API server last refused an object that was made for it."""
     refused_until: float = 0

@@ -10,12 +10,12 @@ from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.move_step import move_replicas
 from leafwise.workload.observation import Observation
 from leafwise.workload.rollout import latest_revision, revision_of
+from leafwise.workload.stand_ins import LOWEST_COST
 from leafwise.workload.stuck_pods import replace_stuck
 from leafwise.workload.transitions import Decision, Step
-
-_LOWEST_COST = -(2**31)
 
 
 def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step:
@@ -27,10 +27,18 @@ def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step
         actions += (
             Ungate(pod, each._replace(ref=seen.ref)) for pod, each in zip(pods, allocations, strict=False)
         )
-    if replicas.steers_scale_down and not actions:
+    moves = list(move_replicas(assessment, decision, now))
+    # A hand-over sets the cost of the replica that is to go.
+    if replicas.steers_scale_down and not (actions or moves or assessment.demand.leaving):
         actions += _deletion_costs(assessment)
     replacing = replace_stuck(seen, now)
-    return replace(replacing, actions=[*actions, *replacing.actions])
+    steps = [*moves, replacing]
+    return replace(
+        replacing,
+        actions=[*actions, *(action for each in steps for action in each.actions)],
+        events=[event for each in steps for event in each.events],
+        wake_at=min(each.wake_at for each in steps),
+    )
 
 
 def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
@@ -49,11 +57,11 @@ def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
 
 def _in_order(seen: Observation, main: Service, placed: list[Pod], updated: Sequence[str]) -> Iterator[Patch]:
     """The costs of one ReplicaSet's pods, which are all that it compares."""
-    placed.sort(key=lambda pod: (-_cost(pod, _LOWEST_COST), pod.created, pod.name))
+    placed.sort(key=lambda pod: (-_cost(pod, LOWEST_COST), pod.created, pod.name))
     service, ceiling = replace(main, running=tuple(pod.node for pod in placed)), 0
     for index in keep_order(seen.cluster.state.snapshot(), service, updated):
         pod = placed[index]
-        if _LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
+        if LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
             ceiling = _cost(pod, ceiling)
             continue
         ceiling -= 1

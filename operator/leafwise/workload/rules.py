@@ -28,6 +28,9 @@ def planner_policy(spec: policy.PlacementPolicySpec) -> Policy:
         closed_leaves=frozenset(spec.closed_leaves),
         max_serving_groups=spec.latency.max_leaf_groups,
         headroom_percent=spec.latency.headroom_percent,
+        moves_replicas=spec.consolidation != "Never",
+        moves_jobs=spec.consolidation == "ReplicasAndPreemptible",
+        move_cooldown=spec.move_cooldown_seconds,
     )
 
 

@@ -20,6 +20,7 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
 from leafwise.workload.actions import Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
 from leafwise.workload.replica_step import replica_step
 from leafwise.workload.stops import Stop
@@ -167,6 +168,8 @@ def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
         return abort(seen, Stop(StopReason.RUNTIME_EXCEEDED, message), now)
     if decision.eviction and seen.placed:
         return evict(seen, decision.eviction, now)
+    if decision.moves and seen.placed:
+        return move_job(seen, decision.moves[0], now)
     if not seen.placed:
         if seen.waiting and seen.is_complete:
             # Its owner has replaced every pod, so all or nothing holds again. It keeps its nodes.

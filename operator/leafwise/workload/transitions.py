@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
-from leafwise.placement.demands import Eviction
+from leafwise.placement.demands import Eviction, Move
 from leafwise.placement.pending.reasons import clipped
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
@@ -48,6 +48,9 @@ class Decision(NamedTuple):
     """What goes with `start` or `nominated`, for a gang that could have had either every rail or fewer."""
     replicas: Mapping[str, tuple[str, ...]] = {}
     """For each template of a service, the nodes of the replicas that can start."""
+    moves: Sequence[Move] = ()
+    called_off: Sequence[str] = ()
+    """The leaving replicas that are to stay after all."""
 
 
 class Event(NamedTuple):

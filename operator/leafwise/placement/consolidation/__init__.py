@@ -1,0 +1,1 @@
+"""Which running replicas and preemptible jobs to move, and where, so that someone gains."""

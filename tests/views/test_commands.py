@@ -158,14 +158,17 @@ def test_moving_replicas_and_mending_nodes_as_advised_starts_the_job(cluster, op
     cluster.apply(training_job("big", 2))
     waits(cluster, "big", "IsolationConflict")
     move = advice_of(admin.json("explain", "big"))["MoveReplicas"]
-    assert all(words in move["text"] for words in ("Moving 1 replica", "add leaf-a0, leaf-a1 to", "on a1."))
+    assert all(words in move["text"] for words in ("Moving 1 replica", "off a1 "))
+    assert "delete" not in move["command"]
 
-    close("leaf-a0", "leaf-a1")
-    assert "# 2 closed leaves" in admin.text("map")
+    cluster.kubelet.hold_termination()
     cluster.kubectl(*shlex.split(move["command"])[1:])
     cluster.wait_for(lambda: nodes_of(running(cluster, "chat", 1)) == ["b1"])
+    close("leaf-a0", "leaf-a1")
+    assert "# 2 closed leaves" in admin.text("map")
     cluster.kubectl("cordon", "a2")
     close()
+    cluster.kubelet.resume_termination()
     cluster.wait_for(lambda: "(a2)" in advice_of(admin.json("explain", "big"))["NodesBack"]["text"])
     cluster.kubectl("uncordon", "a2")
     assert nodes_of(running(cluster, "big", 2)) == ["a1", "a2"]

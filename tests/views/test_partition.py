@@ -10,7 +10,18 @@ from leafwise.sandbox.demo.webhook import gates_pods, register_webhook
 from leafwise.sandbox.operator_process import OperatorProcess
 from leafwise.views.explain_text import command_lines
 from tests.integrations import builders as labelled
-from tests.support.jobs import custom, edit, inference_job, policy, running, says, training_job, waits, wire
+from tests.support.jobs import (
+    budget,
+    custom,
+    edit,
+    inference_job,
+    policy,
+    running,
+    says,
+    training_job,
+    waits,
+    wire,
+)
 from tests.views.commands import Commands, account, advice_of
 
 RAILS = {"latencyRails": [7]}
@@ -188,3 +199,29 @@ def test_lanes_with_the_webhook_as_seen_by_someone_who_may_only_read(cluster, ho
     assert [(leaf["shared"], leaf["sharedByLane"]) for leaf in fabric["leaves"]] == [(False, True)] * 2
     told = viewer.text("explain", "first")
     assert "It sends in the bulk lane" in told and "keeps off the leaves" not in told
+
+
+@pytest.mark.parametrize(
+    ("strategy", "least", "words"),
+    [
+        ({"type": "Recreate"}, 0, "would take InferenceJob"),
+        ({"rollingUpdate": {"maxUnavailable": 2}}, 3, "2 replicas of InferenceJob"),
+    ],
+    ids=["all at once", "against its budget"],
+)
+def test_no_command_is_given_for_a_rollout_that_would_harm_a_service(
+    cluster, operator, strategy, least, words
+):
+    wire(cluster, 3)
+    admin = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
+    cluster.create(budget("chat", least))
+    cluster.create(inference_job("chat", 4, strategy=strategy))
+    running(cluster, "chat", 4)
+    cluster.create(training_job("big", 2))
+    waits(cluster, "big", "IsolationConflict")
+    offered = [
+        each for change, each in advice_of(admin.json("explain", "big")).items() if change in SEPARATING
+    ]
+    assert offered and all(
+        words in each["text"] and "chat" not in (each["command"] or "") for each in offered
+    )

@@ -5,7 +5,6 @@ A change is offered only if the planner starts the workload when given that chan
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,20 +14,18 @@ from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
-from leafwise.fabric.hostlist import compress
-from leafwise.placement.demands import Gang, SchedulingInput, Service
+from leafwise.placement.demands import Gang, Service
 from leafwise.placement.pending.reasons import counted, listed
-from leafwise.placement.snapshot.allocations import SERVICE
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.objects import timestamp
-from leafwise.views.edits import delete, edit, resize, resubmission
+from leafwise.views.edits import edit, resize, resubmission
+from leafwise.views.move_advice import moving_replicas
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.separation_advice import cheaper_separations
 from leafwise.views.text import duration
 from leafwise.views.trials import Advice, Trial, evicting, must_end_first, passing_allocations
 from leafwise.workload.templates import grace_seconds
 
-_MOST_GROUPS_TO_CLEAR = 8
 _MOST_SERVICES_TRIED = 8
 
 
@@ -41,8 +38,7 @@ def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
         found += _fewer_workers(report, trial, workload, workload.demand)
         found += _other_settings(report, trial, workload, workload.demand)
     found += _ends(report, workload.demand)
-    if workload.demand.traffic_class is TrafficClass.BULK:
-        found += _moves(report, trial)
+    found += moving_replicas(report, trial)
     return [
         *found,
         *_smaller_reservation(trial),
@@ -161,66 +157,6 @@ def _ends(report: Report, demand: Gang | Service) -> Iterator[Advice]:
         if last < math.inf:
             text += f", in {duration(last - report.now)} at the latest ({timestamp(last)})"
     yield Advice("WaitForEnd", f"{text}.", workloads=tuple(workloads))
-
-
-def _moves(report: Report, trial: Trial) -> Iterator[Advice]:
-    """Advice to move replicas off some leaf groups.
-
-    It simulates what a person would do: close the groups' leaves, delete the replicas there, and open the
-    leaves again.
-    """
-    services = {
-        each.ref: each for each in report.inputs.services if each.traffic_class is TrafficClass.LATENCY
-    }
-    use = trial.demand.use
-    use = use._replace(rails=(), narrowed=False) if use.narrowed else use
-    replicas = [
-        (report.wiring.site(allocation.node).reach(use), allocation)
-        for workload in services.keys() & report.workloads.keys()
-        for allocation in report.workloads[workload].allocations
-        if allocation.kind == SERVICE and report.workloads[workload].is_ours
-    ]
-    counts = Counter(reach.group for reach, _ in replicas if reach.group)
-    emptiest = sorted(counts, key=lambda group: (counts[group], group))[:_MOST_GROUPS_TO_CLEAR]
-    for groups in [[each] for each in emptiest] + [emptiest[:n] for n in range(2, len(emptiest) + 1)]:
-        moving = [allocation for reach, allocation in replicas if reach.group in groups]
-        leaves = {leaf.name for r, _ in replicas if r.group in groups for leaf in report.leaves(r.footprint)}
-        evicted = []
-        for service in services.values():
-            gone = Counter(allocation.node for allocation in moving if allocation.ref == service.ref)
-            running = tuple((Counter(service.running) - gone).elements())
-            evicted.append(replace(service, running=running, waiting=gone.total()))
-        step = replace(
-            trial,
-            snapshot=trial.snapshot.changed(removed=moving),
-            inputs=SchedulingInput(services=evicted),
-            policy=replace(trial.policy, closed_leaves=trial.policy.closed_leaves | leaves, may_share=False),
-        )
-        starts, then = step.plan().starts, replace(trial, snapshot=step.snapshot)
-        for service in evicted:
-            nodes = (*service.running, *starts.get(service.ref, ()))
-            spread = len(report.wiring.count_by_group(nodes, service.use))
-            narrower = service.waiting and spread < min(service.min_groups, len(nodes))
-            if narrower or len(nodes) < len(service.running) + service.waiting:
-                break
-            moved = then.snapshot.changed(service.allocations(starts.get(service.ref, ())))
-            then = replace(then, snapshot=moved).asking(replace(services[service.ref], running=nodes))
-        else:
-            if then.success():
-                cleared = [group.partition("/")[2] for group in groups]
-                owners = tuple(sorted({allocation.ref for allocation in moving}))
-                hosts = {allocation.node for allocation in moving}
-                pods = (pod for owner in owners for pod in report.workloads[owner].pods if pod.active)
-                text = (
-                    f"Moving {counted(len(moving), 'replica')} of {listed(owners)} frees "
-                    f"{counted(len(cleared), 'leaf group')} ({listed(cleared)}); they fit elsewhere. "
-                    f"Ask their owner, as each is down while it moves. First add {', '.join(sorted(leaves))} "
-                    f"to the PlacementPolicy's closedLeaves. Only then delete those replicas' pods, on "
-                    f"{compress(hosts)}. Open the leaves again once they run elsewhere."
-                )
-                command = delete(pod for pod in pods if pod.destination in hosts)
-                yield Advice("MoveReplicas", text, command, owners)
-                return
 
 
 def _smaller_reservation(trial: Trial) -> Iterator[Advice]:

@@ -1,19 +1,16 @@
 """The kubectl commands that apply a piece of advice."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 
 from leafwise.api import names, policy
 from leafwise.api.base import API_VERSION, Json
-from leafwise.api.network import Role
+from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Partition, Separation
 from leafwise.cluster.errors import ApiError
 from leafwise.controllers.fabric.partition import PARTITIONED
 from leafwise.records.objects import timestamp
 from leafwise.records.patches import merge_patch
-from leafwise.records.pods import Pod
 from leafwise.records.resources import JOBS
 from leafwise.views.report import Report, WorkloadReport, parts
 
@@ -49,14 +46,12 @@ def resize(report: Report, workload: WorkloadReport, workers: int) -> str | None
     return None
 
 
-def delete(pods: Iterable[Pod]) -> str | None:
-    by_namespace = defaultdict(list)
-    for namespace, name in sorted(pod.key for pod in pods):
-        by_namespace[namespace].append(name)
-    commands = (
-        f"kubectl -n {namespace} delete pod {' '.join(its)}" for namespace, its in by_namespace.items()
-    )
-    return " && ".join(commands) or None
+def edit_policy(report: Report, spec: Json) -> str:
+    """The command that changes these fields of the PlacementPolicy and no others, or else makes the
+    policy."""
+    if report.cache.policies.get(("", policy.NAME)):
+        return f"kubectl patch placementpolicy {policy.NAME} --type=merge -p '{_compact({'spec': spec})}'"
+    return f"echo '{_compact(policy_manifest(spec))}' | kubectl create -f -"
 
 
 def set_partition(report: Report, old: Partition, new: Partition) -> str:
@@ -64,13 +59,8 @@ def set_partition(report: Report, old: Partition, new: Partition) -> str:
 
     It ends once the operator has the partition, since pods that are made before then do not get it.
     """
-    name = f"placementpolicy {policy.NAME}"
-    spec = {"partition": merge_patch(as_written(old), as_written(new))}
-    if report.cache.policies.get(("", policy.NAME)):
-        change = f"kubectl patch {name} --type=merge -p '{_compact({'spec': spec})}'"
-    else:
-        change = f"echo '{_compact(policy_manifest(spec))}' | kubectl create -f -"
-    return f"{change} && kubectl wait {name} --for=condition={PARTITIONED}"
+    change = edit_policy(report, {"partition": merge_patch(as_written(old), as_written(new))})
+    return f"{change} && kubectl wait placementpolicy {policy.NAME} --for=condition={PARTITIONED}"
 
 
 def as_written(partition: Partition) -> Json:
@@ -116,6 +106,8 @@ def resubmission(workload: WorkloadReport) -> str:
     where = "metadata.annotations of each pod template"
     if workload.kind in ("Job", "StatefulSet"):
         where = "the pod template, under spec.template.metadata.annotations"
+    if workload.traffic_class is TrafficClass.LATENCY and workload.kind in ("LeaderWorkerSet", "StatefulSet"):
+        return f"Change that in {where}. Its rollout then replaces the pods, and the rest serve on."
     return f"Change that in {where}, then delete the {workload.kind} and apply it again."
 
 

@@ -11,6 +11,7 @@ from leafwise.controllers.fabric.partition import proposals, verdicts
 from leafwise.placement.demands import Gang, SchedulingResult
 from leafwise.placement.pending.reasons import listed, rails_in_words
 from leafwise.views.edits import restart, set_partition, set_separation
+from leafwise.views.outages import rollout_harm
 from leafwise.views.partition_use import partition_use, rail_price
 from leafwise.views.regrant import Regrant, placed_services, separation_in_use, service_of
 from leafwise.views.report import Report, workload_of
@@ -140,6 +141,10 @@ def _advice(kind: str, text: str, report: Report, trial: Trial, change: _Change,
     """Adds the price in rails, and a command for each workload whose kind has a rollout."""
     demand, commands, by_hand = trial.demand, [first], []
     for name in change.remade:
+        harm = rollout_harm(report, name)
+        if harm:
+            text += f" {harm} Then ask again for its command."
+            continue
         if name in change.separations:
             command = set_separation(name, change.separations[name])
         elif report.workloads[name].pods:
@@ -151,7 +156,13 @@ def _advice(kind: str, text: str, report: Report, trial: Trial, change: _Change,
     if by_hand:
         annotated = f", with the annotation {names.SEPARATION_ANNOTATION} for a new separation"
         annotated *= any(name in change.separations for name in by_hand)
-        text += f" Delete {listed(by_hand)} and apply it again yourself{annotated}."
+        serving = [name for name in by_hand if report.workloads[name].allocations]
+        if serving:
+            text += f" Replace the pods of {listed(serving)} yourself{annotated}. Let each go only once"
+            text += " another is ready in its place."
+        waiting = [name for name in by_hand if name not in serving]
+        if waiting:
+            text += f" Delete {listed(waiting)} and apply it again yourself{annotated}."
     use = change.result.footprints.get(demand.ref)
     if use and isinstance(demand, Gang):
         accelerators, workload = demand.main.requirements.accelerators, report.workloads[demand.ref]

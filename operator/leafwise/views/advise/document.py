@@ -17,6 +17,7 @@ from leafwise.views.advise.present import present_cost
 from leafwise.views.advise.rdma import services_without_rdma
 from leafwise.views.edits import as_written, policy_manifest, restart, set_partition
 from leafwise.views.errors import ViewError
+from leafwise.views.outages import rollout_harm
 from leafwise.views.regrant import Regrant, placed_services, service_of
 from leafwise.views.report import Report
 
@@ -134,7 +135,9 @@ def _steps(report: Report, partition: Partition, *, is_live: bool) -> Json:
         if granted.obstacle:
             hindered.append({"name": name, "cause": granted.obstacle.text})
         elif any(each.use != granted.use for each in report.workloads[name].allocations):
-            restarts.append({"name": name, "command": restart(name, report.now)})
+            harm = rollout_harm(report, name)
+            step = {"name": name, "command": None if harm else restart(name, report.now)}
+            restarts.append(step | ({"caution": harm} if harm else {}))
     found: Json = {"restart": restarts, "cannotFollow": hindered, "command": None, "policy": None}
     if partition != old:
         found["policy"] = _with_partition(report, partition)

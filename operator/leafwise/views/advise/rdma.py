@@ -17,6 +17,7 @@ from leafwise.fabric.devices import DeviceKind, device_kind
 from leafwise.fabric.graph import FabricGraph
 from leafwise.records.resources import PODS
 from leafwise.views.edits import set_roles, set_separation
+from leafwise.views.outages import rollout_harm
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.workload.expected import BAD_INPUT
 
@@ -76,7 +77,9 @@ def services_without_rdma(report: Report) -> Iterator[Json]:
             setting = f"spec.{field} to {f'[{value}]' if has_frontend else value}"
         else:
             setting = f'the annotation {key}: "{value}" in its pod template'
-        yield {"name": workload.name, "set": setting, "command": command}
+        harm = rollout_harm(report, workload.name)
+        found = {"name": workload.name, "set": setting, "command": None if harm else command}
+        yield found | ({"caution": harm} if harm else {})
 
 
 def _is_rdma(graph: FabricGraph) -> bool:

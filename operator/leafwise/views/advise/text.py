@@ -64,6 +64,7 @@ def _without_rdma(found: Json) -> Iterator[str]:
         )
     for each in services[:_MOST_SERVICES_LISTED]:
         yield from wrapped(f"{each['name']}: {each['set']}", "  - ")
+        yield from wrapped(each["caution"], "    ") if "caution" in each else ()
         yield from command_lines(each["command"], "    ") if each["command"] else ()
     yield from _more(services)
 
@@ -123,7 +124,7 @@ def _recommendation(found: Json) -> Iterator[str]:
         when = "After applying the policy, make" if found["policy"] else "Make"
         yield from wrapped(f"{when} the pods of these services again, as a running pod keeps its footprint:")
     for each in found["restart"][:_MOST_SERVICES_LISTED]:
-        yield from wrapped(each["name"], "  - ")
+        yield from wrapped(each.get("caution", each["name"]), "  - ")
         yield from command_lines(each["command"], "    ") if each["command"] else ()
     yield from _more(found["restart"])
     for each in found["cannotFollow"][:_MOST_SERVICES_LISTED]:

@@ -5,7 +5,7 @@ import pytest
 from leafwise.sandbox.pace import INSTANT, Pace
 from tests.integrations import builders as labelled
 from tests.support.auditor import Auditor
-from tests.support.checks import Availability
+from tests.support.checks import Availability, environment_of
 from tests.support.jobs import (
     budget,
     edit,
@@ -170,3 +170,24 @@ def test_a_day_of_waves_and_rollouts_on_a_full_cluster_ends_on_the_fewest_groups
     assert len(groups_of(running(cluster, "chat", 2) + running(cluster, "web", 2))) == 1
     auditor.verify()
     assert available.seen["services at their budget"] == 2
+
+
+def test_replicas_keep_their_rail_and_their_service_through_a_move(cluster, stopped_operator, release):
+    classes, checks = {"web": "latency", "big": "bulk"}, [Availability({"web": 2})]
+    auditor = Auditor(cluster, wire(cluster, 3, 2), classes, more_checks=checks)
+    settings = {"partition": {"latencyRails": [1]}, "consolidation": "Replicas"}
+    cluster.apply(policy(**settings))
+    stopped_operator.start(*release.flags)
+    release.wait_until_called()
+    web = labelled.deployment("web", 2, labelled.template("web", "latency", schedulingGates=[]))
+    web["spec"]["minReadySeconds"] = 1
+    spec = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
+    cluster.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
+    start_on(cluster, web, "b1", "b2")
+    slices = cluster.record("EndpointSlice")
+    cluster.apply(policy(**settings, closedLeaves=["leaf-b1"]))
+    assert {environment_of(pod)["NCCL_IB_HCA"] for pod in ends_on(cluster, "web", "a1", "a2")} == {"=mlx5_1"}
+    its = [each["endpoints"] for _, each in slices if each["metadata"]["namespace"] == cluster.namespace]
+    ready = [sum(each["conditions"]["ready"] for each in endpoints or ()) for endpoints in its]
+    assert min(ready) == 2 < max(ready)
+    auditor.verify()

@@ -29,7 +29,7 @@ def audit(world: World, cycle: CycleState) -> None:
         _check_reasons(cycle)
     _check_evictions(world, cycle)
     _check_rails(world, cycle)
-    _check_reserved_room(world, present, new)
+    _check_reserved_room(world, cycle, present, new)
     assert not plan.starts.keys() & plan.nominations.keys()
 
 
@@ -205,13 +205,18 @@ def _promised(cycle: CycleState, ref: str) -> Sequence[str]:
     return [c.node for state in states for c in state.allocations if c.ref == ref and c.kind == NOMINATED]
 
 
-def _check_reserved_room(world: World, present: list[Allocation], new: list[Allocation]) -> None:
+def _check_reserved_room(
+    world: World, cycle: CycleState, present: list[Allocation], new: list[Allocation]
+) -> None:
     if world.policy.max_serving_groups is not None:
         return
     jobs = [job.gang for job in world.jobs.values()]
     # A gang that returns to its nodes never gave them up.
+    given = cycle.result.nominations | cycle.result.starts
     returning = {
-        gang.ref: gang.allocations(gang.nominated) for gang in jobs if gang.nominated and not gang.preemptible
+        gang.ref: gang.allocations(gang.nominated)
+        for gang in jobs
+        if gang.nominated and not gang.preemptible and gang.ref in given
     }
     before = [pod for pod in present if pod.kind in (SERVICE, NON_PREEMPTIBLE)]
     before += [pod for pod in new if pod.kind == SERVICE and pod.ref in world.servers]

@@ -22,12 +22,13 @@ from leafwise.placement.topology.gangs import fits
 _MOST_FOR_EXACT = 8
 _MOST_GROUPS_TRIED_FIRST = 4
 _NODES_TRIED_PER_POD = 4
+_MOST_TO_SPARE = 32
 
 Movers = Sequence[Mover]
 
 
 def in_the_way_of(cycle: CycleState, gang: Gang, movers: Movers) -> list[Movers]:
-    """Sets without which the gang would fit, and from which no mover can be spared.
+    """Sets without which the gang would fit, with no group or node that could be spared.
 
     Among a few movers these are all such sets. Among more, they come from the emptiest groups and nodes.
     """
@@ -54,6 +55,9 @@ def in_the_way_of(cycle: CycleState, gang: Gang, movers: Movers) -> list[Movers]
     groups = _emptiest_first(movers, lambda pod: snapshot.wiring.site(pod.node).reach(gang.use).group)
     nodes = _emptiest_first(movers, lambda pod: pod.node)
     orders = [groups[first:] + groups[:first] for first in range(min(len(groups), _MOST_GROUPS_TRIED_FIRST))]
+    # With many groups to empty, it matters little which is first.
+    if gang.size > max(len(cell.nodes) for cell in snapshot.cells.values()) * _MOST_GROUPS_TRIED_FIRST:
+        orders = orders[:1]
     for order in (*orders, nodes[: gang.size * _NODES_TRIED_PER_POD]):
         needed = _fewest_of(order, enough)
         if needed and set(needed) not in map(set, found):
@@ -74,11 +78,14 @@ def on_shared_leaves(cycle: CycleState, movers: Movers) -> list[Movers]:
 
 
 def _fewest_of(units: Sequence[Movers], enough: Callable[[Iterable[Mover]], bool]) -> Movers:
-    """It chooses whole units first, and then among their movers, which keeps the search short."""
+    """It chooses whole units first, and then among the last few of their movers, which keeps the search
+    short."""
     chosen = cheapest_subset(
         [units], lambda each: enough(chain(*each)), lambda each: disturbance(list(chain(*each)))
     )
-    return cheapest_subset([list(dict.fromkeys(chain(*chosen or ())))], enough, disturbance) or ()
+    movers = list(dict.fromkeys(chain(*chosen or ())))
+    taken, doubtful = movers[:-_MOST_TO_SPARE], movers[-_MOST_TO_SPARE:]
+    return [*taken, *(cheapest_subset([doubtful], lambda each: enough([*taken, *each]), disturbance) or ())]
 
 
 def _emptiest_first(movers: Movers, place: Callable[[Allocation], Hashable]) -> list[Movers]:

@@ -47,6 +47,12 @@ def consolidate(
     """The ordinary cycle, with the moves to begin and those to call off."""
     leaving = snapshot.holding(each.allocation for each in inputs.leaving)
     after = terminated(snapshot, leaving, now)
+    if policy.max_serving_groups is not None:
+        # A move can be called off, so a group counts against the limit until its last replica has gone.
+        emptying = snapshot.groups(TrafficClass.LATENCY, SERVICE) - after.groups(
+            TrafficClass.LATENCY, SERVICE
+        )
+        policy = replace(policy, max_serving_groups=max(policy.max_serving_groups - len(emptying), 0))
     cycle = schedule(after, with_replicas(inputs, (), leaving), policy, now, explain)
     result = cycle.result
     result.called_off = [(each.allocation.ref, each.name) for each in inputs.leaving if _is_off(cycle, each)]

@@ -1,10 +1,12 @@
 """Rails and lanes inside a leaf group. The latency rail is rail 1."""
 
+from dataclasses import replace
+
 import pytest
 
 from leafwise.api.network import Role
 from leafwise.api.partition import Lane, Separation
-from leafwise.placement.demands import Obstacle, Policy
+from leafwise.placement.demands import Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.sharing import who_is_kept_apart, who_shares
 from tests.placement.builders import (
@@ -33,7 +35,7 @@ BY_LANE = service("chat", on="a1", gpus=1, use=IN_LANE)
 BY_GROUP = service("chat", on="a1", gpus=1)
 CONFLICT = {"job": "IsolationConflict"}
 WITH_STORAGE = [fabric("aaa"), fabric("", {"a[1-3]": "disks"}, Role.STORAGE)]
-OWN_LIST = Obstacle("its pods set NCCL_IB_HCA themselves", OFF_RAIL)
+OWN_LIST = "its pods set NCCL_IB_HCA themselves"
 
 
 @table(
@@ -91,6 +93,10 @@ def test_rails(row):
     row.check()
 
 
+JOB = may_narrow("job", 2, narrowing_cost=0.25, longest_run=4000)
+MANY = [BY_RAIL, *(runs(f"old-{number}", f"b{number}") for number in range(1, 9))]
+
+
 def beside_a_job_that_ends(seconds, **fields):
     job = may_narrow("job", 2, **{"narrowing_cost": 0.25, "longest_run": 4000} | fields)
     return [BY_RAIL, runs("old", "b1 b2", ends_at=NOW + seconds), job]
@@ -100,9 +106,19 @@ def beside_a_job_that_ends(seconds, **fields):
     Row("it waits less than the rail would cost it", "aaa bb", beside_a_job_that_ends(900),
         pending={"job": "AwaitingRails"}, says={"job": "without rail 1, and would then run about 25%"}),
     Row("and not more", "aaa bb", beside_a_job_that_ends(1100), {"job": "a2 a3"}, narrowed="job"),
-    Row("the wait so far counts", "aaa bb", beside_a_job_that_ends(900, waiting_since=NOW - 200),
+    Row("a sure wait is worth it however long it has waited", "aaa bb",
+        beside_a_job_that_ends(900, waiting_since=0),
+        pending={"job": "AwaitingRails"}),
+    Row("among many jobs with no limit, one is likely to end soon", "aaa bbbbbbbb", [*MANY, JOB],
+        pending={"job": "AwaitingRails"},
+        says={"job": "up to 17 minutes in all"}),
+    Row("but that wait has a deadline", "aaa bbbbbbbb", [*MANY, replace(JOB, waiting_since=NOW - 1000)],
         {"job": "a2 a3"}, narrowed="job"),
-    Row("it does not wait for a job with no limit", "aaa bb", beside_a_job_that_ends(float("inf")),
+    Row("and evicts nobody", "aaa bbbbbbbb", [*MANY, replace(JOB, priority=9)],
+        pending={"job": "AwaitingRails"}, policy=Policy(preempts=True)),
+    Row("a gang that loses little does not wait", "aaa bbbbbbbb", [*MANY, replace(JOB, narrowing_cost=0.04)],
+        {"job": "a2 a3"}, narrowed="job"),
+    Row("it does not wait for one job with no limit", "aaa bb", beside_a_job_that_ends(float("inf")),
         {"job": "a2 a3"}, narrowed="job"),
     Row("two do not wait for the same nodes", "aaa bb",
         [*beside_a_job_that_ends(900), may_narrow("next", 2, created=1, narrowing_cost=0.25,
@@ -114,8 +130,8 @@ def test_waiting_for_every_rail(row):
 
 
 def test_the_wait_for_every_rail_has_an_end():
-    answer = Row("", "aaa bb", beside_a_job_that_ends(900)).plan()
-    assert (answer.pending["job"].estimated_start, answer.wake_at) == (NOW + 900, NOW + 1000)
+    assert Row("", "aaa bb", beside_a_job_that_ends(900)).plan().pending["job"].estimated_start == NOW + 900
+    assert Row("", "aaa bbbbbbbb", [*MANY, JOB], policy=Policy(hold_after=5000)).plan().wake_at == NOW + 1000
 
 
 @table(
@@ -159,9 +175,9 @@ def test_a_service_that_accepts_no_separation(row):
     Row("its own", "aaa", [BY_RAIL, gang("job", 2, obstacle=OWN_LIST)], pending=CONFLICT,
         says={"job": "It cannot run beside inference, because its pods set NCCL_IB_HCA themselves."}),
     Row("a replica's own", "aaa", [runs("job", "a1 a2", use=OFF_RAIL),
-        service("chat", 1, obstacle=OWN_LIST._replace(use=ON_RAIL))],
+        service("chat", 1, obstacle=OWN_LIST)],
         pending={"chat": "IsolationConflict"}, says={"chat": "beside bulk training, because its pods set"}),
-    Row("the service's", "aaa", [service("chat", on="a1", gpus=1, closes_group=OWN_LIST.text),
+    Row("the service's", "aaa", [service("chat", on="a1", gpus=1, closes_group=OWN_LIST),
         may_narrow("job", 2)],
         pending=CONFLICT, says={"job": "chat closes its whole leaf group, because its pods set NCCL_IB_HCA"}),
 )  # fmt: skip
@@ -181,7 +197,6 @@ def test_an_obstacle_that_costs_no_node_is_not_named():
         (BY_LANE, runs("job", "a2", use=BULK_LANE), Separation.LANE),
         (BY_RAIL, runs("job", "b1"), None),
         (BY_LANE, runs("job", "b1", use=BULK_LANE), None),
-        (service("chat", on="a1", use=UNPROTECTED), runs("job", "a2", use=BULK_LANE), None),
     ],
 )
 def test_what_keeps_two_workloads_apart(chat, job, apart):

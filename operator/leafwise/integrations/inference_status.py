@@ -15,6 +15,8 @@ from leafwise.workload.observation import Observation
 _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
 )
+# For any other reason, such as isolation, the new pod would still wait, and the service would be one short.
+_FREED_BY_AN_OLD_POD = (Reason.INSUFFICIENT_CAPACITY, Reason.LEAF_GROUP_LIMIT, Reason.ROOM_RESERVED)
 
 
 def inference_status(seen: Observation, findings: Findings, now: float) -> InferenceJobStatus:
@@ -61,8 +63,9 @@ def _admitted(
     pending: PendingReason | None,
 ) -> Condition:
     if pending:
-        surging = placed >= spec.replicas and pods > placed and pending.reason is not Reason.AWAITING_ROLLOUT
-        return Condition("Admitted", False, pending.reason, pending.message + _STALLED_ROLLOUT * surging)
+        surging = placed >= spec.replicas and pods > placed
+        hint = _STALLED_ROLLOUT * (surging and pending.reason in _FREED_BY_AN_OLD_POD)
+        return Condition("Admitted", False, pending.reason, pending.message + hint)
     if deployment and deployment.holds("ReplicaFailure"):
         cause = deployment.condition("ReplicaFailure").get("message", "")
         refused = pods_refused(cause)

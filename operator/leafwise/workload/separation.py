@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Lane, Partition, Separation
-from leafwise.placement.demands import Obstacle
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.environment import real_use
 from leafwise.records.variables import Environments
 from leafwise.workload.surroundings import ClusterView
 
 _ACCEPTS_A_LANE = (None, Separation.LANE)
+_NO_SUCH_RAILS = "partition.latencyRails does not split the Fabric: see the PlacementPolicy's status"
 _NOT_TRUSTED = (
     "the PlacementPolicy's narrowing.namespaceSelector leaves its namespace out: ask an administrator"
 )
@@ -31,19 +31,22 @@ class Grant(NamedTuple):
     """The least that it can do with."""
     every_rail: NetworkUse | None = None
     """What a bulk gang gets instead, wherever giving up rails is not needed."""
-    obstacle: Obstacle | None = None
+    obstacle: str = ""
 
 
 def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:
     """The footprint of a workload that is not admitted yet, whose pods have these environments."""
-    wanted = ideal_grant(asked, cluster.rules.spec.partition, cluster.state.wiring.devices.rails)
+    partition, rail_count = cluster.rules.spec.partition, cluster.state.wiring.devices.rails
+    wanted = ideal_grant(asked, partition, rail_count)
     if asked.traffic_class is TrafficClass.BULK and not cluster.rules.may_narrow(asked.namespace):
         whole = cluster.rules.use(asked.namespace, asked.traffic_class, asked.stated)
         real = as_granted(cluster, whole._replace(lane=wanted.use.lane), environments)
-        return real._replace(obstacle=Obstacle(_NOT_TRUSTED, wanted.use)) if wanted.every_rail else real
+        return real._replace(obstacle=_NOT_TRUSTED) if wanted.every_rail else real
     if asked.traffic_class is TrafficClass.LIGHT:
         return wanted
     real = as_granted(cluster, wanted.use, environments)
+    if partition.latency_rails and rail_count and not (partition.split(rail_count)[0] or real.use.lane):
+        return real._replace(obstacle=_NO_SUCH_RAILS)
     if wanted.every_rail and real.use.narrowed:
         return real._replace(every_rail=wanted.every_rail._replace(lane=real.use.lane))
     return real
@@ -66,7 +69,7 @@ def ideal_grant(asked: Asked, partition: Partition, rail_count: int) -> Grant:
 def as_granted(cluster: ClusterView, use: NetworkUse, environments: Environments) -> Grant:
     """The footprint that pods with these environments really have, when they are granted `use`."""
     real = real_use(use, environments, cluster.rules.spec.partition, cluster.state.wiring.devices)
-    return Grant(real.use, None, Obstacle(real.obstacle, use) if real.obstacle else None)
+    return Grant(real.use, None, real.obstacle)
 
 
 def _lane(asked: Asked, partition: Partition) -> Lane | None:

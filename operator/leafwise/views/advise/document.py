@@ -133,7 +133,7 @@ def _steps(report: Report, partition: Partition, *, is_live: bool) -> Json:
     for name in placed_services(report) if partition.is_set else ():
         granted = regrant.grant(service_of(report, name))
         if granted.obstacle:
-            hindered.append({"name": name, "cause": granted.obstacle.text})
+            hindered.append({"name": name, "cause": granted.obstacle})
         elif any(each.use != granted.use for each in report.workloads[name].allocations):
             harm = rollout_harm(report, name)
             step = {"name": name, "command": None if harm else restart(name, report.now)}

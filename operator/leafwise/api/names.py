@@ -44,6 +44,12 @@ SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 # On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
 HISTORY_STAMP = STAMP_PREFIX + "demand-history"
 
+# The record of a replica's move. All but the last are on its replacement.
+STAND_IN_ANNOTATION = "move.leafwise.dev/stands-in-for"
+REPLACES_ANNOTATION = "move.leafwise.dev/replaces"
+PURPOSE_ANNOTATION = "move.leafwise.dev/purpose"
+MOVED_AT_ANNOTATION = "move.leafwise.dev/at"
+
 # The values of a pod's network variables, which its containers read through the downward API.
 VARIABLE_PREFIX = "network.leafwise.dev/"
 
@@ -51,6 +57,7 @@ VARIABLE_PREFIX = "network.leafwise.dev/"
 CONDITION_PREFIX = "leafwise.dev/"
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
+REVISION_LABEL = "pod-template-hash"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NVLINK_LABEL = "nvidia.com/gpu.clique"
 DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"

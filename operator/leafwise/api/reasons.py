@@ -18,6 +18,8 @@ class Reason(StrEnum):
     NEVER_FITS = "NeverFits"
     PODS_TERMINATING = "PodsTerminating"
     AWAITING_RAILS = "AwaitingRails"
+    AWAITING_ROLLOUT = "AwaitingRollout"
+    CONSOLIDATING = "Consolidating"
     FABRIC_MISSING = "FabricMissing"
     QUOTA_EXCEEDED = "QuotaExceeded"
 
@@ -51,6 +53,7 @@ class StopReason(StrEnum):
     PREEMPTED = "Preempted"
     ROOM_RECLAIMED = "RoomReclaimed"
     HOLD_RECLAIMED = "HoldReclaimed"
+    MOVED = "Moved"
 
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     NODE_TAKEN = "NodeTaken"

@@ -3,12 +3,14 @@
 from functools import partial
 
 from leafwise.api.network import TrafficClass
+from leafwise.placement.consolidation.moves import consolidate
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
+from leafwise.placement.serving.rollouts import steer_rollout
 from leafwise.placement.snapshot.allocations import NOMINATED
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.budget import explain_budget
@@ -31,6 +33,14 @@ def run_cycle(
 ) -> CycleState:
     """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
     inputs = with_repulsion(snapshot, inputs)
+    if policy.moves_replicas or inputs.leaving:
+        return consolidate(_schedule, snapshot, inputs, policy, now, explain)
+    return _schedule(snapshot, inputs, policy, now, explain)
+
+
+def _schedule(
+    snapshot: Snapshot, inputs: SchedulingInput, policy: Policy, now: float, explain: bool
+) -> CycleState:
     demands: list[Gang | Service] = [*inputs.services, *inputs.gangs]
     demands.sort(key=lambda demand: (demand.traffic_class is not TrafficClass.LATENCY, demand.queue_order))
     serving = [
@@ -71,7 +81,7 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
                 admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
     nominate(preemptible=False)
-    plan_latency_services(admission.cycle, serving)
+    plan_latency_services(admission.cycle, [steer_rollout(admission.cycle, each) for each in serving])
     # These come after inference: a preemptible gang displaces no reservation, whether nominated or running.
     nominate(preemptible=True)
     return [gang for gang in returning if admission.return_to_nodes(gang)]

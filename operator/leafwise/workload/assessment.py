@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from leafwise.workload.demand import Demand
 from leafwise.workload.gang_demand import gang_demand
 from leafwise.workload.gang_holding import with_timers
+from leafwise.workload.move_demand import note_job_move, note_replica_moves, without_waiting_stand_ins
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.reserve_ahead import forecaster, with_history
+from leafwise.workload.rollout import note_rollout
 from leafwise.workload.service_demand import service_demand
 from leafwise.workload.surroundings import Surroundings
 
@@ -20,8 +22,12 @@ class Assessment:
 
 def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessment:
     if seen.workload.replicas:
+        seen = without_waiting_stand_ins(seen)
         memory = with_history(memory, seen)
-        return Assessment(seen, service_demand(seen, around, forecaster(memory, seen)), memory)
+        demand = service_demand(seen, around, forecaster(memory, seen))
+        note_replica_moves(demand, seen, around, memory)
+        note_rollout(demand, seen, around)
+        return Assessment(seen, demand, memory)
     memory = with_timers(memory, seen)
     if seen.workload.has_queued or seen.placement:
         memory = replace(memory, has_queued=True)
@@ -31,4 +37,5 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
     if seen.now < memory.spared_until:
         demand.running = None
         demand.wake(memory.spared_until)
+    note_job_move(demand, seen, around)
     return Assessment(seen, demand, memory)

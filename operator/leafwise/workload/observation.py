@@ -1,7 +1,7 @@
 """One workload at one moment, with the facts that the planner's demand and the state machine both need."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,7 +33,8 @@ class Memory:
     has_queued: bool = False
     """Whether it has had a place in the plan, which no slow look-up may then take from it."""
     spared_until: float = 0
-    """The Eviction API has refused to evict it, though its budget seemed to allow that."""
+    """The Eviction API has refused to evict it, though its budget seemed to allow that, or a stand-in for
+    one of its replicas was refused."""
     refusal: PendingReason | None = None
     """Why the API server last refused an object that was made for it."""
     refused_until: float = 0
@@ -46,6 +47,8 @@ class Observation:
     workload: Workload
     cluster: ClusterView
     now: float
+    all_pods: Sequence[Pod] = ()
+    """Including those that its integration leaves out, such as terminating replicas."""
 
     @property
     def ref(self) -> WorkloadRef:

@@ -1,9 +1,10 @@
 """The step of a service. Its replicas need no Placement: the patch that ungates each is its record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from leafwise.api import names
+from leafwise.placement.demands import Service
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.serving.spread_order import keeping_spread
 from leafwise.records.pods import Pod
@@ -11,10 +12,12 @@ from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
 from leafwise.workload.assessment import Assessment
 from leafwise.workload.reserve_ahead import store_history
+from leafwise.workload.move_step import move_replicas
+from leafwise.workload.observation import Observation
+from leafwise.workload.rollout import latest_revision, revision_of
+from leafwise.workload.stand_ins import LOWEST_COST
 from leafwise.workload.stuck_pods import replace_stuck
 from leafwise.workload.transitions import Decision, Step
-
-_LOWEST_COST = -(2**31)
 
 
 def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step:
@@ -26,11 +29,19 @@ def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step
         actions += (
             Ungate(pod, each._replace(ref=seen.ref)) for pod, each in zip(pods, allocations, strict=False)
         )
-    if replicas.steers_scale_down and not actions:
+    moves = list(move_replicas(assessment, decision, now))
+    # A hand-over sets the cost of the replica that is to go.
+    if replicas.steers_scale_down and not (actions or moves or assessment.demand.leaving):
         actions += _deletion_costs(assessment)
     actions += store_history(assessment.memory, seen)
     replacing = replace_stuck(seen, now)
-    return replace(replacing, actions=[*actions, *replacing.actions])
+    steps = [*moves, replacing]
+    return replace(
+        replacing,
+        actions=[*actions, *(action for each in steps for action in each.actions)],
+        events=[event for each in steps for event in each.events],
+        wake_at=min(each.wake_at for each in steps),
+    )
 
 
 def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
@@ -38,15 +49,23 @@ def _deletion_costs(assessment: Assessment) -> Iterator[Patch]:
     that are already in order are left alone."""
     seen, main = assessment.seen, next(iter(assessment.demand.services), None)
     placed = [pod for pod in seen.placed if seen.cluster.allocation_of(pod)]
-    if main is None or len(placed) < 2 or not all(pod.node for pod in placed):
-        return
-    placed.sort(key=lambda pod: (-_cost(pod, _LOWEST_COST), pod.created, pod.name))
-    ceiling = 0
-    snapshot, nodes = seen.cluster.state.snapshot(), tuple(pod.node for pod in placed)
-    order = keep_order(snapshot, replace(main, running=nodes))
-    for index in keeping_spread(snapshot, nodes, {key for pod in placed for key in pod.spread_keys}, order):
+    latest = latest_revision(seen.active)
+    new = (seen.cluster.allocation_of(pod) for pod in placed if revision_of(pod) == latest)
+    updated = [each.node for each in new if each]
+    for revision in dict.fromkeys(map(revision_of, placed)):
+        pods = [pod for pod in placed if revision_of(pod) == revision]
+        if main and len(pods) > 1 and all(pod.node for pod in pods):
+            yield from _in_order(seen, main, pods, () if revision == latest else updated)
+
+
+def _in_order(seen: Observation, main: Service, placed: list[Pod], updated: Sequence[str]) -> Iterator[Patch]:
+    """The costs of one ReplicaSet's pods, which are all that it compares."""
+    placed.sort(key=lambda pod: (-_cost(pod, LOWEST_COST), pod.created, pod.name))
+    service, ceiling = replace(main, running=tuple(pod.node for pod in placed)), 0
+    snapshot, keys = seen.cluster.state.snapshot(), {key for pod in placed for key in pod.spread_keys}
+    for index in keeping_spread(snapshot, service.running, keys, keep_order(snapshot, service, updated)):
         pod = placed[index]
-        if _LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
+        if LOWEST_COST // 2 < _cost(pod, ceiling) < ceiling:
             ceiling = _cost(pod, ceiling)
             continue
         ceiling -= 1

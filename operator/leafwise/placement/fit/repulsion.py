@@ -55,13 +55,17 @@ class _Repulsion:
 
 
 def with_repulsion(snapshot: Snapshot, inputs: SchedulingInput) -> SchedulingInput:
-    """The input with `repelled_by` filled in for every gang and service."""
+    """The input with `repelled_by` filled in for every gang and service, and for what may be moved."""
     coming = [pods.requirements for gang in inputs.gangs for pods in gang.pod_sets]
     repulsion = _Repulsion(snapshot, coming + [service.requirements for service in inputs.services])
     if not repulsion.indexes:
         return inputs
     gangs, services = map(repulsion.of_gang, inputs.gangs), map(repulsion.of_service, inputs.services)
-    return replace(inputs, gangs=list(gangs), services=list(services))
+    movable = [each._replace(service=repulsion.of_service(each.service)) for each in inputs.movable]
+    running = [
+        replace(each, again=repulsion.of_gang(each.again)) if each.again else each for each in inputs.running
+    ]
+    return replace(inputs, gangs=list(gangs), services=list(services), movable=movable, running=running)
 
 
 def repelled(snapshot: Snapshot, allocations: Sequence[Allocation]) -> Sequence[Allocation]:

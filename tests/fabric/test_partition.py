@@ -1,5 +1,7 @@
 """Whether a partition works on a fabric, and the warning that one is needed."""
 
+from dataclasses import replace
+
 import pytest
 
 from leafwise.api.fabric import FabricSpec
@@ -118,3 +120,13 @@ def test_both_conditions_follow_the_policy_and_the_fabric(cluster, operator):
     )
     cluster.add_nodes(["elsewhere"], gpus=64)
     says(cluster, "Fabric", "compute", "IsolationAffordable", "SmallLeafGroups")
+
+
+def test_unnamed_devices_get_only_the_fix_that_applies():
+    def fix(graph):
+        return partitioned([graph], Partition(latency_rails=(1,))).message.partition("on each rail: ")[2]
+
+    own = [{"nodes": "a[1-4]", "leaves": ["a0", "a1"], "rails": ["HCA-1", "HCA-2"]}]
+    assert fix(fabric(rails=None)) == "list them in its spec.rails, such as mlx5_0."
+    assert fix(fabric("01", wiring=own)).startswith("list them in the rails of each entry")
+    assert fix(replace(fabric(rails=None), is_discovered=True)).startswith("write out its spec.wiring")

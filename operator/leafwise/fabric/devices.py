@@ -107,8 +107,8 @@ def compute_devices(graphs: Iterable[FabricGraph]) -> Devices:
 
 
 def _unnamed(graph: FabricGraph) -> str:
-    """The fix asks for spec.wiring, because discovery keeps the names that it finds whatever spec.rails
-    says."""
+    """A Fabric that is discovered needs spec.wiring, because discovery keeps the names that it finds whatever
+    spec.rails says."""
     names = graph.device_names
     if graph.transport is Transport.ETHERNET and all(map(_KNOWN_RDMA_DEVICE.match, names)):
         return f"Fabric {graph.name} names RDMA devices, but its transport is Ethernet: set it to RoCE"
@@ -118,7 +118,11 @@ def _unnamed(graph: FabricGraph) -> str:
         )
     kind = _wanted_kind(graph)
     example = "mlx5_0" if kind is DeviceKind.RDMA else "eth1"
-    return (
-        f"Fabric {graph.name} does not name the {kind.value} on each rail: "
-        f"write out its spec.wiring, and list them in its spec.rails, such as {example}"
-    )
+    is_usable = _is_rdma_device if kind is DeviceKind.RDMA else _is_interface
+    if graph.is_discovered:
+        fix = "write out its spec.wiring, and list them in its spec.rails"
+    elif all(is_usable(name) or name in graph.rails for name in names):
+        fix = "list them in its spec.rails"
+    else:
+        fix = "list them in the rails of each entry that has its own"
+    return f"Fabric {graph.name} does not name the {kind.value} on each rail: {fix}, such as {example}"

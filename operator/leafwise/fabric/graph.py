@@ -61,6 +61,8 @@ class FabricGraph:
     """How the nodes of each leaf group are meant to be cabled."""
     refused: frozenset[str] = frozenset()
     """Nodes that ``find`` does not know, since another Node is named like the same host."""
+    is_discovered: bool = False
+    """Whether its Fabric has spec.discovery, and so no spec.wiring."""
 
     @cached_property
     def groups(self) -> frozenset[str]:

@@ -56,7 +56,8 @@ def learn(fabric: Object, nodes: Nodes, link_reports: Store[LinkReport], before:
     if not learned.graph:
         return learned
     incumbents = _labelled(fabric.name, learned.graph.role, nodes)
-    return replace(learned, graph=learned.graph.among(nodes, incumbents))
+    graph = replace(learned.graph, is_discovered="discovery" in fabric.spec)
+    return replace(learned, graph=graph.among(nodes, incumbents))
 
 
 def _not_ready(reason: str, cause: str) -> Condition:

@@ -1,11 +1,13 @@
 """The PlacementPolicy's status: who shares a leaf, what runs on closed ones, and if its partition works."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from leafwise.api import policy
+from leafwise.api.names import LANE_STAMP
 from leafwise.api.network import TrafficClass
+from leafwise.api.partition import Separation
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.fabric.partition import partitioned
@@ -33,7 +35,7 @@ class PolicyStatus:
         self._writer = writer
         self._queue = WorkQueue[Key]()
         self._reported_on: Snapshot | None = None
-        self._was_shared = False
+        self._had_neighbours = False
         self._wiring: Wiring | None = None
         cache.policies.on_change(lambda changed: self._queue.add(_KEY))
 
@@ -44,7 +46,8 @@ class PolicyStatus:
     def report(self) -> None:
         cache, now = self._cache, self._cache.clock()
         snapshot = cache.state.snapshot()
-        follows_pods = cache.rules.spec.closed_leaves or self._isolation.shared or self._was_shared
+        has_neighbours = bool(self._isolation.shared or self._isolation.apart)
+        follows_pods = cache.rules.spec.closed_leaves or has_neighbours or self._had_neighbours
         if follows_pods and snapshot is not self._reported_on:
             self._queue.add(_KEY, now + _DELAY_SECONDS)
         if snapshot.wiring is not self._wiring:
@@ -52,7 +55,7 @@ class PolicyStatus:
             self._queue.add(_KEY)
         if not self._queue.take(now):
             return
-        self._reported_on, self._was_shared = snapshot, bool(self._isolation.shared)
+        self._reported_on, self._had_neighbours = snapshot, has_neighbours
         stored = cache.policies.get(_KEY)
         if stored:
             self._writer.write(
@@ -80,9 +83,11 @@ class PolicyStatus:
             names, pods = listed(each.work for each in sharing), sum(each.pods_to_move for each in sharing)
             which = counted(shared, "leaf", "leaves")
             text = f"{which} shared. {counted(pods, 'pod')} of {names} would have to move."
-            conditions.append(Condition("Isolated", False, "LeafShared", text))
+            conditions.append(Condition("Isolated", False, "LeafShared", text + self._old_marks()))
+        elif shared:
+            conditions.append(Condition("Isolated", False, "LeafShared"))
         else:
-            conditions.append(Condition("Isolated", not shared, "LeafShared" if shared else "NoSharedLeaf"))
+            conditions.append(_kept_apart(self._isolation.apart.values()))
         partition = partitioned(snapshot.wiring.graphs, self._cache.rules.spec.partition)
         return policy.PlacementPolicyStatus(
             closed_leaves=closed,
@@ -90,6 +95,29 @@ class PolicyStatus:
             sharing=sharing[: policy.MAX_WORK_LISTED],
             conditions=stored_conditions(stored, [*conditions, partition], self._cache.clock()),
         )
+
+    def _old_marks(self) -> str:
+        """A sentence, after a space, on the sharers that were in a lane until the policy changed."""
+        refs = set()
+        for pod in self._cache.pods:
+            allocation = self._cache.allocation_of(pod) if LANE_STAMP in pod.annotations else None
+            if allocation and allocation.use.lane is None and allocation.ref in self._isolation.shared:
+                refs.add(allocation.ref)
+        if not refs:
+            return ""
+        return (
+            f" The pods of {listed(sorted(refs))} have marks that partition.lanes no longer has, and so "
+            "are in no lane: put those marks back, or have the pods made again."
+        )
+
+
+def _kept_apart(means: Collection[Separation]) -> Condition:
+    """The Isolated condition while the promise holds, by the weakest means that it rests on."""
+    if Separation.LANE in means:
+        return Condition("Isolated", True, "ByLane", "The classes share leaves, each in its own lane.")
+    if Separation.RAIL in means:
+        return Condition("Isolated", True, "ByRail", "The classes share a leaf group, each on its own rails.")
+    return Condition("Isolated", True, "NoSharedLeaf")
 
 
 def _closed_leaf(snapshot: Snapshot, name: str, leaf: Footprint) -> policy.ClosedLeaf:

@@ -101,3 +101,7 @@ def container(**fields):
 def test_the_ways_to_an_rdma_device(spec, annotations, may):
     pod = {"metadata": {"annotations": annotations}, "spec": container() | spec}
     assert may_reach_rdma(pod, ["nvidia.com/gpu"]) is may
+
+
+def test_money_has_a_currency(on):
+    assert "at 2 a GPU-hour, in the currency of --gpu-hour-cost." in on(days=0.1).text("advise")

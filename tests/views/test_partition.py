@@ -188,3 +188,32 @@ def test_lanes_with_the_webhook_as_seen_by_someone_who_may_only_read(cluster, ho
     assert [(leaf["shared"], leaf["sharedByLane"]) for leaf in fabric["leaves"]] == [(False, True)] * 2
     told = viewer.text("explain", "first")
     assert "It sends in the bulk lane" in told and "keeps off the leaves" not in told
+
+
+def test_a_policy_with_a_typo_or_another_name_does_not_pass_in_silence(on, tmp_path):
+    def warning(rails):
+        return on().run("plan", given=[policy(partition={"latencyRails": rails})]).stderr
+
+    assert "Partitioned=False (UnknownRail)" in warning([8]) and "set it to [7]" in warning([8])
+    assert "rail 8" in warning([7, 8]) and warning([7]) == ""
+    mine = custom("PlacementPolicy", "mine", {"partition": LANES})
+    assert "named default" in on().error("plan", given=[mine])
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(mine))
+    assert "named default" in Commands("none").error(
+        "lanes", "--for", "opensm", "--placement-policy", tmp_path / "mine.yaml"
+    )
+
+
+@pytest.mark.parametrize(
+    ("chat", "job", "words"),
+    [
+        (inference_job("chat", 1), with_own_devices(training_job("j", 3)), "j leaves NCCL_IB_HCA for"),
+        (with_own_devices(inference_job("chat", 1)), training_job("j", 3), "chat leaves NCCL_IB_HCA for"),
+        (inference_job("chat", 1), training_job("j", 3, network={"rails": [6, 7]}), "spec.network.rails"),
+    ],
+)
+def test_a_setting_in_the_way_is_dropped_before_any_protection(on, chat, job, words):
+    advice = on().json("plan", given=[policy(partition=RAILS), chat, job])["workloads"][-1]["advice"]
+    first, *others = (each for each in advice if each["change"] in {*SEPARATING, "DropOwnSettings"})
+    assert first["change"] == "DropOwnSettings" and words in first["text"] and first["command"]
+    assert "WeakerSeparation" not in [each["change"] for each in others]

@@ -113,4 +113,5 @@ class PlacementPolicyStatus(Model):
     """Ready and Isolated, with closed leaves Drained, and with a partition Partitioned."""
 
 
-OBJECT_RULES = ((f"self.metadata.name == '{NAME}'", f"a cluster has one PlacementPolicy, named {NAME}"),)
+ONLY_NAME = f"a cluster has one PlacementPolicy, named {NAME}"
+OBJECT_RULES = ((f"self.metadata.name == '{NAME}'", ONLY_NAME),)

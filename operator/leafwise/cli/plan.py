@@ -74,4 +74,6 @@ def command(
         if not what_if.workloads and len(what_if.warnings) >= len(manifests):
             raise ViewError("there is nothing to plan: give a workload, a PlacementPolicy or a Fabric")
         found = forecast(what_if, before)
+    if found["partitionProblem"]:
+        click.echo(f"Warning: {found['partitionProblem']}", err=True)
     show(found, output, plan_lines)

@@ -25,7 +25,7 @@ def edit(workload: str, spec: Json) -> str | None:
 
     None for other kinds, whose pod templates are fixed, so that they must be resubmitted.
     """
-    return _patch(workload, spec) if parts(workload)[0] in ("TrainingJob", "InferenceJob") else None
+    return merge(workload, spec) if parts(workload)[0] in ("TrainingJob", "InferenceJob") else None
 
 
 def resize(report: Report, workload: WorkloadReport, workers: int) -> str | None:
@@ -34,18 +34,18 @@ def resize(report: Report, workload: WorkloadReport, workers: int) -> str | None
     None if that is not one field of its owner, or some of its pods run already.
     """
     if workload.job:
-        return _patch(workload.name, {"workers": workers})
+        return merge(workload.name, {"workers": workers})
     if workload.allocations:
         return None
     if workload.kind == "StatefulSet":
-        return _patch(workload.name, {"replicas": workers})
+        return merge(workload.name, {"replicas": workers})
     with suppress(ApiError):
         if workload.kind == "Job" and (job := report.server.get(JOBS, workload.namespace, workload.title)):
             spec, sizes = job["spec"], {"parallelism": workers}
             # Only an Indexed Job's completions can change, and only in step with its parallelism.
             if spec.get("completionMode") == "Indexed" and spec["completions"] == spec.get("parallelism"):
                 sizes["completions"] = workers
-            return _patch(workload.name, sizes)
+            return merge(workload.name, sizes)
     return None
 
 
@@ -98,7 +98,7 @@ def set_separation(workload: str, separation: Separation) -> str | None:
     kind = parts(workload)[0]
     if kind in _ROLLING:
         return _annotate(workload, names.SEPARATION_ANNOTATION, separation)
-    return _patch(workload, {"separation": separation}) if kind == "InferenceJob" else None
+    return merge(workload, {"separation": separation}) if kind == "InferenceJob" else None
 
 
 def set_roles(workload: str, role: Role) -> str | None:
@@ -106,7 +106,7 @@ def set_roles(workload: str, role: Role) -> str | None:
     kind = parts(workload)[0]
     if kind in _ROLLING:
         return _annotate(workload, names.ROLES_ANNOTATION, role)
-    return _patch(workload, {"network": {"roles": [role], "rails": None}}) if kind == "InferenceJob" else None
+    return merge(workload, {"network": {"roles": [role], "rails": None}}) if kind == "InferenceJob" else None
 
 
 def resubmission(workload: WorkloadReport) -> str:
@@ -120,14 +120,20 @@ def resubmission(workload: WorkloadReport) -> str:
 
 
 def _annotate(workload: str, key: str, value: str) -> str:
-    return _patch(workload, {"template": {"metadata": {"annotations": {key: value}}}})
+    return merge(workload, {"template": {"metadata": {"annotations": {key: value}}}})
 
 
-def _compact(body: Json) -> str:
+def _compact(body: Json | list[Json]) -> str:
     return json.dumps(body, separators=(",", ":"))
 
 
-def _patch(workload: str, spec: Json) -> str:
+def json_patch(workload: str, operations: list[Json]) -> str:
+    kind, namespace, name = parts(workload)
+    return f"kubectl -n {namespace} patch {kind.lower()} {name} --type=json -p '{_compact(operations)}'"
+
+
+def merge(workload: str, spec: Json) -> str:
+    """The command that merges this into the spec of a workload of any kind."""
     kind, namespace, name = parts(workload)
     body = _compact({"spec": spec})
     return f"kubectl -n {namespace} patch {kind.lower()} {name} --type=merge -p '{body}'"

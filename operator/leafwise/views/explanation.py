@@ -11,6 +11,7 @@ from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.views.advice import advise
 from leafwise.views.operator_checks import gate_notes, operator_notes, unattended_since
 from leafwise.views.overview import summary
+from leafwise.views.partition_change import partition_problem
 from leafwise.views.partition_use import partition_sentences, partition_use
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import alternatives, spread, use_of
@@ -36,6 +37,8 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
     if workload.name in report.plan.evictions:
         yield f"It is about to be evicted for {report.plan.evictions[workload.name].for_ref}."
+    if workload.traffic_class in OPPOSITE:
+        yield from filter(None, [partition_problem(report)])
     yield from _whole_group_note(report, workload)
     if refused := next((pod for pod in workload.pods if pod.unschedulable), None):
         yield f"kube-scheduler says of pod {refused.name}: {refused.unschedulable}"

@@ -8,7 +8,9 @@ from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.topology.sharing import who_shares
 from leafwise.records.objects import timestamp
 from leafwise.views.explanation import explanation
+from leafwise.views.partition_change import partition_problem
 from leafwise.views.partition_use import partition_use
+from leafwise.views.replacements import stranded
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import spread, workers
 from leafwise.views.text import duration
@@ -31,7 +33,11 @@ def forecast(what_if: WhatIf, before: Report) -> Json:
         workload = after.workloads.get(name) or WorkloadReport(name=name)
         advised += workload.pending is not None
         workloads.append(_outcome(after, workload, advise=advised <= _MOST_ADVISED))
-    return {"workloads": workloads, "effects": list(_effects(before, after, planned))}
+    return {
+        "workloads": workloads,
+        "effects": list(_effects(before, after, planned)),
+        "partitionProblem": partition_problem(after),
+    }
 
 
 def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
@@ -60,6 +66,12 @@ def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json
     for workload, eviction in after.plan.evictions.items():
         if workload not in before.plan.evictions:
             yield effect("Evicted", workload, f"is evicted for {eviction.for_ref} ({eviction.reason})")
+    for workload in stranded(before, after):
+        text = (
+            "runs on, but replacements of its pods could not start: the new partition would put them on "
+            "leaves that running pods of the other class keep"
+        )
+        yield effect("CannotBeReplaced", workload, text)
     shared_before = who_shares(before.cycle.snapshot)
     for workload, shared in sorted(who_shares(after.cycle.snapshot).items()):
         if others := shared.others - (shared_before[workload].others if workload in shared_before else set()):

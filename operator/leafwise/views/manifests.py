@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from leafwise.api import policy
 from leafwise.api.base import API_VERSION, Json
 from leafwise.api.fabric import FabricSpec
 from leafwise.api.inference import InferenceJobSpec
@@ -83,6 +84,8 @@ def _checked(file: str, number: int, raw: object) -> Manifest:
         if raw["apiVersion"] != API_VERSION or manifest.kind not in SPECS:
             hint = "" if manifest.kind in SPECS else did_you_mean(manifest.kind, SPECS)
             raise ViewError(f"{manifest.place}: not a kind to plan, of {API_VERSION}{hint}")
+        if manifest.kind == "PlacementPolicy" and metadata["name"] != policy.NAME:
+            raise ViewError(f"{manifest.place}: {policy.ONLY_NAME}")
         try:
             spec = SPECS[manifest.kind].model_validate(raw.setdefault("spec", {}))
         except ValidationError as error:

@@ -153,6 +153,7 @@ class Report:
         self.snapshot = reader.cache.state.snapshot()
         self.wiring = self.snapshot.wiring
         self.policy = reader.cache.rules.policy
+        self.partition = reader.cache.rules.spec.partition
         self.cycle: CycleState = scheduler.cycle
         self.plan = self.cycle.result
         self.seen: dict[str, Observation] = {

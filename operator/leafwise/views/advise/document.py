@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from leafwise.api import policy
 from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition, Separation
 from leafwise.controllers.fabric.affordability import Closure, closure
 from leafwise.controllers.fabric.partition import compute_graphs, partitioned, proposals, verdicts
@@ -15,9 +16,11 @@ from leafwise.records.resources import POLICIES
 from leafwise.views.advise.alternatives import Assumptions, simulate
 from leafwise.views.advise.present import present_cost
 from leafwise.views.advise.rdma import services_without_rdma
-from leafwise.views.edits import as_written, policy_manifest, restart, set_partition
+from leafwise.views.edits import as_written, policy_manifest, set_partition
 from leafwise.views.errors import ViewError
+from leafwise.views.partition_change import has_pods_in_lanes, with_means
 from leafwise.views.regrant import Regrant, placed_services, service_of
+from leafwise.views.remaking import gated_pods, remake
 from leafwise.views.report import Report
 
 # Below this ratio of mean completion times, a partition is not worth a restart of every service.
@@ -69,7 +72,7 @@ def advice(
         "unavailable": unavailable,
         "recommended": chosen,
     }
-    partition = partitions[chosen] if chosen is not current or problem else spec.partition
+    partition = _partition_for(report, chosen) if chosen is not current or problem else spec.partition
     return found | _steps(report, partition, is_live=is_live)
 
 
@@ -125,17 +128,51 @@ def _choose(results: Json, closed: Closure) -> Separation:
     return Separation.LEAF_GROUP
 
 
+def _partition_for(report: Report, means: Separation) -> Partition:
+    """Lanes would overrule a choice of rails, so they stay only while pods are in them."""
+    lanes = report.partition.lanes if has_pods_in_lanes(report) else None
+    if means is Separation.LEAF_GROUP:
+        return Partition(lanes=lanes)
+    partition = with_means(report, means)
+    return partition if means is Separation.LANE else partition.model_copy(update={"lanes": lanes})
+
+
 def _steps(report: Report, partition: Partition, *, is_live: bool) -> Json:
-    """The policy to apply, if it differs, and the services that must then get new pods."""
+    """The policy to apply, if it differs, and the workloads that must then get new pods."""
     old, regrant = report.cache.rules.spec.partition, Regrant(report, partition)
-    restarts, hindered = [], []
+    restarts, hindered, stalled = [], [], []
+
+    def entry(name: str) -> Json:
+        how = remake(report, report.workloads[name])
+        return {"name": name, "command": how.command, "byHand": how.by_hand or None}
+
     for name in placed_services(report) if partition.is_set else ():
         granted = regrant.grant(service_of(report, name))
         if granted.obstacle:
             hindered.append({"name": name, "cause": granted.obstacle})
         elif any(each.use != granted.use for each in report.workloads[name].allocations):
-            restarts.append({"name": name, "command": restart(name, report.now)})
-    found: Json = {"restart": restarts, "cannotFollow": hindered, "command": None, "policy": None}
+            rollout = regrant.rollout(name)
+            if rollout:
+                restarts.append(entry(name) | {"evicts": list(rollout.evicted)})
+            else:
+                stalled.append({"name": name})
+    gangs = [
+        entry(gang.ref)
+        for gang in report.inputs.gangs
+        if partition.is_set
+        and gang.traffic_class is not TrafficClass.LIGHT
+        and gang.ref not in report.plan.starts
+        and gated_pods(report.workloads[gang.ref])
+        and regrant.grant(gang).use != regrant.grant(gang, None).use
+    ]
+    found: Json = {
+        "restart": restarts,
+        "cannotRestart": stalled,
+        "waitingGangs": gangs,
+        "cannotFollow": hindered,
+        "command": None,
+        "policy": None,
+    }
     if partition != old:
         found["policy"] = _with_partition(report, partition)
         found["command"] = set_partition(report, old, partition) if is_live else None

@@ -5,19 +5,24 @@ its isolation.
 """
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fabric import Transport
 from leafwise.api.network import Role, TrafficClass
-from leafwise.api.partition import Separation
+from leafwise.api.partition import Lane, Separation
 from leafwise.controllers.fabric.partition import compute_graphs
 from leafwise.fabric.devices import DeviceKind, device_kind
 from leafwise.fabric.graph import FabricGraph
+from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.resources import PODS
 from leafwise.views.edits import set_roles, set_separation
+from leafwise.views.regrant import placed_services, service_of
+from leafwise.views.remaking import remake
 from leafwise.views.report import Report, WorkloadReport
+from leafwise.views.rollout import replicas_of, roll_out
 from leafwise.workload.expected import BAD_INPUT
 
 _NETWORK_ANNOTATIONS = (
@@ -76,7 +81,17 @@ def services_without_rdma(report: Report) -> Iterator[Json]:
             setting = f"spec.{field} to {f'[{value}]' if has_frontend else value}"
         else:
             setting = f'the annotation {key}: "{value}" in its pod template'
-        yield {"name": workload.name, "set": setting, "command": command}
+        stalls = workload.is_ours and _would_stall(report, workload, has_frontend)
+        command = remake(report, workload, command).command if command and not stalls else None
+        yield {"name": workload.name, "set": setting, "command": command, "stalls": stalls}
+
+
+def _would_stall(report: Report, workload: WorkloadReport, has_frontend: bool) -> bool:
+    if workload.name not in placed_services(report) or not replicas_of(workload):
+        return False
+    use = NetworkUse((Role.FRONTEND,)) if has_frontend else NetworkUse(lane=Lane.UNPROTECTED)
+    service = replace(service_of(report, workload.name), use=use)
+    return roll_out(report, service, report.snapshot, report.inputs) is None
 
 
 def _is_rdma(graph: FabricGraph) -> bool:

@@ -51,7 +51,7 @@ def _present(found: Json) -> Iterator[str]:
 
 
 def _rate(found: Json) -> str:
-    return f"{found['gpuHourCost']:g} a GPU-hour"
+    return f"{found['gpuHourCost']:g} a GPU-hour, in the currency of --gpu-hour-cost"
 
 
 def _without_rdma(found: Json) -> Iterator[str]:
@@ -63,7 +63,8 @@ def _without_rdma(found: Json) -> Iterator[str]:
             "traffic crosses the same switches, set this. It replaces their pods."
         )
     for each in services[:_MOST_SERVICES_LISTED]:
-        yield from wrapped(f"{each['name']}: {each['set']}", "  - ")
+        later = ", but not yet, as its new pods would find no room" * each["stalls"]
+        yield from wrapped(f"{each['name']}: {each['set']}{later}", "  - ")
         yield from command_lines(each["command"], "    ") if each["command"] else ()
     yield from _more(services)
 
@@ -118,14 +119,20 @@ def _row(means: str, figures: Json) -> tuple[str, ...]:
 
 
 def _recommendation(found: Json) -> Iterator[str]:
-    yield from wrapped(f"Advice: {_verdict(found)}")
+    yield from wrapped(f"Advice: {_verdict(found)}{_kept(found)}")
     if found["restart"]:
         when = "After applying the policy, make" if found["policy"] else "Make"
         yield from wrapped(f"{when} the pods of these services again, as a running pod keeps its footprint:")
-    for each in found["restart"][:_MOST_SERVICES_LISTED]:
-        yield from wrapped(each["name"], "  - ")
-        yield from command_lines(each["command"], "    ") if each["command"] else ()
-    yield from _more(found["restart"])
+    yield from _remade(found["restart"])
+    if found["waitingGangs"]:
+        when = "Once the policy is applied, these" if found["policy"] else "These"
+        yield from wrapped(f"{when} gangs need their waiting pods made again, to get the partition:")
+    yield from _remade(found["waitingGangs"])
+    if found["cannotRestart"]:
+        yield from wrapped(
+            f"Do not restart {listed(each['name'] for each in found['cannotRestart'])} yet: the new pods "
+            "could not start beside what runs now, so the rollout would stall."
+        )
     for each in found["cannotFollow"][:_MOST_SERVICES_LISTED]:
         yield from wrapped(f"{each['name']} cannot keep to the partition, because {each['cause']}.")
     yield from _more(found["cannotFollow"])
@@ -141,6 +148,26 @@ def _recommendation(found: Json) -> Iterator[str]:
         )
     yield "---"
     yield from yaml.safe_dump(found["policy"], sort_keys=False).splitlines()
+
+
+def _remade(workloads: list[Json]) -> Iterator[str]:
+    for each in workloads[:_MOST_SERVICES_LISTED]:
+        evicts = f", which evicts {listed(each['evicts'])}" if each.get("evicts") else ""
+        by_hand = f". {each['byHand']}" if each["byHand"] else ""
+        yield from wrapped(each["name"] + evicts + by_hand, "  - ")
+        yield from command_lines(each["command"], "    ") if each["command"] else ()
+    yield from _more(workloads)
+
+
+def _kept(found: Json) -> str:
+    """A sentence, after a space, on a means that the policy has beside the one that is advised."""
+    partition = found["policy"]["spec"].get("partition", {}) if found["policy"] else {}
+    if found["recommended"] == "Lane" and "latencyRails" in partition:
+        rails = rails_in_words(partition["latencyRails"])
+        return f" Inference still keeps to {rails}, for the sake of gangs that have no lane."
+    if found["recommended"] != "Lane" and "lanes" in partition:
+        return " The lanes stay in the policy, as running pods rely on them."
+    return ""
 
 
 def _verdict(found: Json) -> str:

@@ -113,7 +113,9 @@ def test_no_object_stops_another(data, caplog):
         for ref, tracked in list(stage.scheduler.observer.tracked.items()):
             result, assessment = stage.step(ref), tracked.assessment
             pending = assessment.demand.pending(stage.scheduler.result.pending.get(ref), is_nominated=False)
-            findings = Findings(isolated=Isolation(stage.cache.state).condition(ref, []), pending=pending)
+            findings = Findings(
+                isolated=Isolation(stage.cache.state).condition(ref, [], None), pending=pending
+            )
             orjson.dumps(result.save and result.save.to_json())
             if isinstance(tracked.integration, OwnKind):
                 tracked.integration.status(assessment, findings, stage.now)

@@ -11,6 +11,7 @@ from leafwise.views.report import Report
 from leafwise.workload.rollout import most_unavailable
 
 _SURGE_FIRST = "First give it a RollingUpdate strategy with maxUnavailable 0."
+_THEN = "Then ask again for its command."
 
 
 def rollout_harm(report: Report, name: str) -> str:
@@ -26,12 +27,14 @@ def rollout_harm(report: Report, name: str) -> str:
     else:
         return ""
     if down >= len(ready):
-        return f"A rollout would take {name} down. {remedy}"
+        return f"A rollout would take {name} down. {remedy} {_THEN}"
     allowed = report.cache.limits.disruptions_allowed()
     budgets = report.cache.limits.budgets_over(workload.namespace, ready)
     if any(down > allowed.get(budget, 0) for budget, _ in budgets):
         lost = counted(down, "replica")
-        return f"A rollout would take {lost} of {name} at once, against its disruption budget. {remedy}"
+        return (
+            f"A rollout would take {lost} of {name} at once, against its disruption budget. {remedy} {_THEN}"
+        )
     return ""
 
 

@@ -29,6 +29,7 @@ from tests.placement.builders import (
     stranger,
     table,
 )
+from tests.placement.test_consolidation import moves
 from tests.support.constraints import HOST, ZONE, affinity, spread, term
 
 UNMET = "PodConstraintsNotMet"
@@ -275,3 +276,19 @@ def test_whatever_starts_could_be_bound_and_a_single_constraint_wastes_nothing(d
             free = (name for name in zone_of if taken.count(name) < gpus[name])
             taken += [n for n in free if can_be_bound([n], zone_of, existing + taken, skews, lone_key)][:1]
         assert len(started) == (len(taken) if make is chat else size * (len(taken) == size))
+
+
+@pytest.mark.parametrize(
+    ("spreads", "others", "expected"),
+    [
+        ([], [], ["a1>b2"]),
+        ([], there("cache", "b2", anti=[term(HOST, "chat")]), ["a1>b3"]),
+        ([], there("cache", "b1", anti=[term(ZONE, "chat")]), []),
+        ([spread(HOST, "chat")], [], []),
+    ],
+    ids=["free", "repelled from a node", "repelled from the group", "hard spread"],
+)
+def test_a_move_keeps_to_what_other_pods_ask_and_never_risks_a_spread(spreads, others, expected):
+    nodes = [placed(each) for each in cables("aa bbb")]
+    things = [nodes, chat(0, *spreads, on="a1"), service("fixed", on="b1"), others, gang("big", 2)]
+    assert moves("aa bbb", things) == expected

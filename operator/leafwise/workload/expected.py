@@ -9,7 +9,7 @@ from leafwise.api.ref import WorkloadRef
 from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement, Toleration
 from leafwise.records.objects import digest
-from leafwise.records.requirements import full_requirements
+from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.variables import Environment, Environments, read_environments, with_variables
 from leafwise.workload.lookups import DryRun, ExpectedPod, ReadVolume
 from leafwise.workload.model import Unconfirmed
@@ -67,7 +67,8 @@ def _from_template(around: Surroundings, namespace: str, template: Json) -> Expe
             Toleration(name, "Exists", "", "NoSchedule") for name, _ in requirements.requests if "/" in name
         ]
         requirements = requirements._replace(tolerations=(*requirements.tolerations, *tolerations))
-        hash(requirements)
+        # Whatever is read from the pod later must fail here, if at all.
+        hash((requirements, volume_claims(template["spec"])))
         priority = around.cluster.priority_of(template["spec"].get("priorityClassName"))
         return ExpectedPod(template["spec"] | {"priority": priority}, requirements)
     except BAD_INPUT:

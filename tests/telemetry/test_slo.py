@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 POD, OTHER = ("team", "chat-1"), ("team", "chat-2")
 QUICK, SLOW = {0.05: 9.95, 0.4: 0.05}, {0.05: 9.8, 0.4: 0.2}
 TRITON = ("nv_inference_first_response_histogram_ms", (100, 500, 2000, 5000, math.inf))
+SGLANG_BUCKETS = (0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, math.inf)
 OLD, NEW = "vllm:time_per_output_token_seconds", "vllm:inter_token_latency_seconds"
 SERIES = {
     "quick": chain(latency_series(POD, QUICK), latency_series(("elsewhere", "chat-1"), {9: 100})),
@@ -30,6 +31,12 @@ SERIES = {
     "idle": latency_series(POD, {}),
     "beyond": latency_series(POD, {99: 1}),
     "triton": latency_series(POD, {50: 9, 900: 1}, *TRITON),
+    "sglang": chain(
+        latency_series(POD, SLOW, "sglang:time_to_first_token_seconds", SGLANG_BUCKETS),
+        latency_series(POD, QUICK, "sglang:inter_token_latency_seconds", SGLANG_BUCKETS),
+        latency_series(POD, {1.5: 10}, "sglang:e2e_request_latency_seconds", SGLANG_BUCKETS),
+    ),
+    "no colon": latency_series(POD, QUICK, "sglang_time_to_first_token_seconds", SGLANG_BUCKETS),
     "old name": latency_series(POD, QUICK, OLD),
     "both names": chain(latency_series(POD, QUICK, OLD), latency_series(POD, QUICK, NEW)),
     "unlike pods": chain(latency_series(POD, QUICK), latency_series(OTHER, {50: 10}, *TRITON)),
@@ -87,6 +94,10 @@ def quantile(case: str) -> str:
         ("nothing", {}, "NotEnoughData", "vllm:time_to_first_token_seconds"),
         ("triton", {"latency": "500ms"}, "SLOMissed", "90.00%"),
         ("triton", {"latency": "2s"}, "WithinSLO", ""),
+        ("sglang", {"latency": "200ms"}, "SLOMissed", "98.00%"),
+        ("sglang", {"latency": "200ms", "metric": "InterTokenLatency"}, "WithinSLO", "99.50%"),
+        ("sglang", {"latency": "1s", "metric": "EndToEndLatency"}, "SLOMissed", "0.00%"),
+        ("no colon", {"latency": "200ms"}, "WithinSLO", "99.50% of 3,000"),
         ("old name", {"metric": "InterTokenLatency"}, "WithinSLO", "of 3,000"),
         ("both names", {"metric": "InterTokenLatency"}, "WithinSLO", "of 3,000"),
         ("unlike pods", {}, "WithinSLO", "of 6,000"),

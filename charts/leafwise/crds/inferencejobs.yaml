@@ -158,8 +158,8 @@ spec:
                     maxLength: 2000
                     minLength: 1
                     type: string
-                    description: PromQL that gives the percentile in seconds, for a server other than vLLM or Triton.
-                      The operator runs it only where an administrator allows that.
+                    description: PromQL that gives the percentile in seconds, for a server other than vLLM, SGLang
+                      or Triton. The operator runs it only where an administrator allows that.
                 required:
                 - latency
                 type: object

@@ -41,8 +41,8 @@ class Slo(Model):
     metric: Literal["TimeToFirstToken", "InterTokenLatency", "EndToEndLatency"] = "TimeToFirstToken"
     """Which latency is meant."""
     query: str | None = Field(default=None, min_length=1, max_length=2000)
-    """PromQL that gives the percentile in seconds, for a server other than vLLM or Triton. The operator runs
-    it only where an administrator allows that."""
+    """PromQL that gives the percentile in seconds, for a server other than vLLM, SGLang or Triton. The
+    operator runs it only where an administrator allows that."""
 
 
 class RollingUpdate(Model):

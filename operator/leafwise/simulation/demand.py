@@ -9,12 +9,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.sources import read_file
 from leafwise.placement.serving.demand_history import HOUR
 from leafwise.simulation.errors import SimulationError
-from leafwise.simulation.traces import A_MOMENT, check_no_grouped_digits, moment, number
-from leafwise.simulation.workload import DAY, MOST_DAYS, MOST_JOBS, SCALE_SECONDS, WARM_UP
+from leafwise.simulation.traces import A_MOMENT, check_no_grouped_digits, moment, number, read_lines
+from leafwise.simulation.workload import DAY, MOST_DAYS, SCALE_SECONDS, WARM_UP
 
 
 class _Sample(NamedTuple):
@@ -27,12 +25,7 @@ def read_demand(path: Path) -> tuple[float, ...]:
 
     Each line's load holds until the next line's time, and the last one's for the usual interval.
     """
-    try:
-        source = read_file(path)
-    except DiscoveryError as error:
-        raise SimulationError(str(error)) from None
-    if source.text.count("\n") > MOST_JOBS:
-        raise SimulationError(f"{source.name} has more than the limit of {MOST_JOBS:,} lines")
+    source = read_lines(path)
     samples = sorted(dict(_samples(source.name, source.text)).items())
     if len(samples) < 2 or not any(load for _, load in samples):
         raise SimulationError(

@@ -92,14 +92,20 @@ class _Row(NamedTuple):
             ) from None
 
 
-def read_trace(path: Path) -> Trace:
-    """Reads a trace in any supported format. Raises SimulationError."""
+def read_lines(path: Path) -> InputFile:
+    """A file of one record a line, within the limit. Raises SimulationError."""
     try:
         source = read_file(path)
     except DiscoveryError as error:
         raise SimulationError(str(error)) from None
     if source.text.count("\n") > MOST_JOBS:
         raise SimulationError(f"{source.name} has more than the limit of {MOST_JOBS:,} lines")
+    return source
+
+
+def read_trace(path: Path) -> Trace:
+    """Reads a trace in any supported format. Raises SimulationError."""
+    source = read_lines(path)
     listed = [_job(row) for row in _without_steps(_rows(source))]
     jobs = [job for job in listed if job.gpus and job.duration]
     if not jobs:

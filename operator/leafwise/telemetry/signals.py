@@ -99,6 +99,13 @@ def _histogram(name: str, server: str, *metrics: str) -> Signal:
     return Signal(name, Scope.POD, f"{metrics[0]} of {server}", query)
 
 
+def _engine_histogram(name: str, *metrics: str) -> Signal:
+    """vLLM and SGLang name theirs alike. SGLang's router, and some scrapers, turn the colon into `_`."""
+    prefixes = ("vllm:", "sglang:", "sglang_")
+    signal = _histogram(name, "vLLM", *(prefix + metric for prefix in prefixes for metric in metrics))
+    return signal._replace(origin=f"{signal.origin} or sglang:{metrics[0]} of SGLang")
+
+
 def _traffic(name: str, infiniband: str, network: str) -> Signal:
     inner = f"{_rate(_IB + infiniband)} or {_rate(network, _PHYSICAL)}"
     return _port(name, infiniband, inner)
@@ -205,15 +212,10 @@ _SIGNALS = (
         ),
         True,
     ),
-    _histogram("first_token_seconds", "vLLM", "vllm:time_to_first_token_seconds"),
+    _engine_histogram("first_token_seconds", "time_to_first_token_seconds"),
     _histogram("first_response_ms", "Triton", "nv_inference_first_response_histogram_ms"),
-    _histogram(
-        "inter_token_seconds",
-        "vLLM",
-        "vllm:inter_token_latency_seconds",
-        "vllm:time_per_output_token_seconds",
-    ),
-    _histogram("end_to_end_seconds", "vLLM", "vllm:e2e_request_latency_seconds"),
+    _engine_histogram("inter_token_seconds", "inter_token_latency_seconds", "time_per_output_token_seconds"),
+    _engine_histogram("end_to_end_seconds", "e2e_request_latency_seconds"),
 )
 SIGNALS = {signal.name: signal for signal in _SIGNALS}
 

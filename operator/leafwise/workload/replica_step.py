@@ -11,9 +11,9 @@ from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
 from leafwise.workload.assessment import Assessment
-from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.move_step import move_replicas
 from leafwise.workload.observation import Observation
+from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.rollout import latest_revision, revision_of
 from leafwise.workload.stand_ins import LOWEST_COST
 from leafwise.workload.stuck_pods import replace_stuck

@@ -49,7 +49,7 @@ def movers_of(cycle: CycleState) -> list[Mover]:
 
 
 def _is_spread(service: Service) -> bool:
-    """Whether it has a hard spread. A stand-in is checked beside the old pod, whose going could break that."""
+    """Whether it has a hard spread. A stand-in is checked beside the old pod, whose going could skew it."""
     constraints = service.requirements.constraints
     return bool(constraints and constraints.spreads)
 

@@ -408,7 +408,8 @@ spec:
                 type: string
                 description: The label selector of the pods, for autoscalers.
               conditions:
-                description: Admitted, Isolated and Available; where they apply, also Reserved, Spread and SLOMet.
+                description: Admitted, Isolated and Available; where they apply, also Reserved, Spread, Colocated
+                  and SLOMet.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -22,6 +22,7 @@ from tests.support.auditor import Auditor
 from tests.support.jobs import (
     edit,
     groups_of,
+    inference_job,
     live_pods,
     nodes_of,
     policy,
@@ -120,6 +121,31 @@ def test_prefill_and_decode_stay_close(cluster, operator, simulated):
     assert groups_of(running(cluster, "decode", 2)) == {"b": 2}
     cluster.create(deployment("router", 1, template("router", "latency", 8, together)))
     assert groups_of(running(cluster, "router", 1)) == {"b": 1}
+
+
+def test_prefill_and_decode_are_planned_together_and_say_when_they_are_apart(cluster, stopped_operator):
+    """Placed alone, the first of them would join the other service and leave no room for the second."""
+    wire(cluster, 3, 4)
+    cluster.create(inference_job("other", 1, 8, {"nodeSelector": on_node("a1")}))
+    for role in ("prefill", "decode"):
+        job = inference_job(role, 2, 8, strategy={"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}})
+        job["spec"]["template"]["metadata"]["annotations"] = {"leafwise.dev/colocate": "llama"}
+        cluster.create(job)
+    stopped_operator.start()
+
+    def colocated(role, reason):
+        conditions = cluster.get("InferenceJob", role)["status"]["conditions"]
+        return any((each["type"], each["reason"]) == ("Colocated", reason) for each in conditions)
+
+    for role in ("prefill", "decode"):
+        pods = running(cluster, role, 2)
+        assert groups_of(pods) == {"b": 2}
+        assert {pod["metadata"]["labels"]["placed.leafwise.dev/leaf-group"] for pod in pods} == {"leaf-b0"}
+    cluster.wait_for(lambda: colocated("prefill", "Together") and colocated("decode", "Together"))
+    edit(cluster, "InferenceJob", "decode", replicas=3)
+    cluster.wait_for(lambda: colocated("decode", "Apart"))
+    cluster.delete("InferenceJob", "decode")
+    cluster.wait_for(lambda: colocated("prefill", "NoPartners"))
 
 
 def versions(cluster):

@@ -177,7 +177,7 @@ class InferenceJobStatus(Model):
     selector: str | None = None
     """The label selector of the pods, for autoscalers."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Admitted, Isolated and Available; where they apply, also Reserved, Spread and SLOMet."""
+    """Admitted, Isolated and Available; where they apply, also Reserved, Spread, Colocated and SLOMet."""
 
 
 OBJECT_RULES = (

@@ -42,6 +42,8 @@ ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 # On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
+LEAF_GROUP_LABEL = STAMP_PREFIX + "leaf-group"
+"""On a latency pod, for a router to prefer a near partner."""
 HISTORY_STAMP = STAMP_PREFIX + "demand-history"
 
 # The record of a replica's move. All but the last are on its replacement.

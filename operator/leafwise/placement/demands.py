@@ -160,6 +160,15 @@ class Service(Demand):
     """Why replicas that run have whole leaves, though it accepts less. A clause with the cause and its
     fix."""
 
+    @property
+    def wanted(self) -> int:
+        return max(self.replicas, len(self.running) + self.waiting)
+
+    @property
+    def most(self) -> int:
+        """How many replicas it needs capacity for, with its reservation and a rollout's surge."""
+        return max(self.wanted, self.reserved, self.replicas + self.surge)
+
     def needs_at(self, replicas: int) -> float:
         """When it may first have this many. 0 is at any moment."""
         if replicas <= self.replicas + self.surge:

@@ -9,6 +9,7 @@ from leafwise.placement.demands import Gang, Policy, SchedulingInput, Scheduling
 from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
+from leafwise.placement.serving.partners import steer_partners
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
 from leafwise.placement.serving.rollouts import steer_rollout
 from leafwise.placement.snapshot.allocations import NOMINATED
@@ -81,7 +82,8 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
                 admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
     nominate(preemptible=False)
-    plan_latency_services(admission.cycle, [steer_rollout(admission.cycle, each) for each in serving])
+    steered = [steer_rollout(admission.cycle, each) for each in serving]
+    plan_latency_services(admission.cycle, steer_partners(admission.cycle, steered))
     # These come after inference: a preemptible gang displaces no reservation, whether nominated or running.
     nominate(preemptible=True)
     return [gang for gang in returning if admission.return_to_nodes(gang)]

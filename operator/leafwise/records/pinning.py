@@ -6,8 +6,10 @@ by `matchFields` is several times quicker for kube-scheduler than by the hostnam
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition
 from leafwise.fabric.labels import label_prefix, node_labels
+from leafwise.fabric.names import label_value
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.environment import variable_values
@@ -55,12 +57,20 @@ def ungate_patch(pod: Pod, allocation: Allocation, state: ClusterState, partitio
             "uid": pod.uid,
             "resourceVersion": str(pod.version),
             "annotations": stale | stamps(allocation) | variables,
+            **_group_label(allocation, state),
         },
         "spec": {
             "affinity": {"nodeAffinity": affinity},
             "schedulingGates": [{"name": gate} for gate in pod.gated.gates if gate != names.GATE] or None,
         },
     }
+
+
+def _group_label(allocation: Allocation, state: ClusterState) -> Json:
+    if allocation.traffic_class is not TrafficClass.LATENCY:
+        return {}
+    group = state.wiring.site(allocation.node).reach(allocation.use).group.partition("/")[2]
+    return {"labels": {names.LEAF_GROUP_LABEL: label_value(group)}} if group else {}
 
 
 def same_leaves(state: ClusterState, node: str) -> dict[str, str | None]:

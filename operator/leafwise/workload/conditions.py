@@ -41,6 +41,7 @@ class Findings:
     pending: PendingReason | None = None
     measured: tuple[Condition, ...] = ()
     prediction: Prediction | None = None
+    colocated: Condition | None = None
     spare_replicas: int = 0
     forecast: ForecastStatus | None = None
 

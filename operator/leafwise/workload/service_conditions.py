@@ -23,8 +23,8 @@ def leaf_groups(seen: Observation) -> list[str]:
 
 
 def capacity_conditions(seen: Observation, findings: Findings) -> list[Condition]:
-    """Reserved and Spread, where the service asks for either."""
-    replicas, conditions = seen.workload.replicas, []
+    """Colocated, Reserved and Spread, where the workload asks for them."""
+    replicas, conditions = seen.workload.replicas, [findings.colocated] if findings.colocated else []
     if replicas and replicas.reserved:
         conditions.append(_reserved(replicas.reserved, len(seen.allocations), findings))
     if replicas and replicas.min_groups > 1:

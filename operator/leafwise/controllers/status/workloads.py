@@ -1,12 +1,13 @@
 """Tells each workload what has become of it: in its status, or on its pods if it is of another kind."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.status.isolation import Isolation
+from leafwise.controllers.status.partners import Partners
 from leafwise.controllers.status.waits import Waits
 from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.tracked import Tracked
@@ -37,6 +38,7 @@ class WorkloadStatuses:
         self._events = events
         self._queue = WorkQueue[WorkloadRef]()
         self._waits = Waits()
+        self._partners = Partners(self._tracked)
         self._spare: dict[str, int] = {}
         self._measured: dict[str, tuple[Condition, ...]] = {}
 
@@ -49,11 +51,12 @@ class WorkloadStatuses:
         self._revisit(ref for ref, _ in self._measured.items() ^ conditions.items())
         self._measured = conditions
 
-    def take_note(self, observed: Iterable[WorkloadRef], *, replanned: bool) -> None:
+    def take_note(self, observed: Collection[WorkloadRef], *, replanned: bool) -> None:
         """Queues the workloads that this pass has news for."""
         for ref in observed:
             self._queue.add(ref, self._when_to_tell(self._tracked[ref]))
         self._revisit(self._scheduler.repredicted | self._isolation.refresh())
+        self._revisit(self._partners.refresh(observed))
         if replanned:
             result = self._scheduler.result
             self._revisit(self._waits.update(result))
@@ -121,6 +124,7 @@ class WorkloadStatuses:
             measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),
             spare_replicas=self._spare.get(ref, 0),
+            colocated=self._partners.conditions.get(ref),
             forecast=forecast_status(tracked.assessment, seen.now),
         )
 

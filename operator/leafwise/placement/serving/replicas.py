@@ -171,6 +171,13 @@ def place_replicas(
     return nodes
 
 
+def room_by_group(snapshot: Snapshot, node_filter: NodeFilter) -> Counter[str]:
+    room = Counter[str]()
+    for offer in node_filter.offers(snapshot):
+        room[offer.reach.group] += offer.total
+    return room
+
+
 def keep_order(snapshot: Snapshot, service: Service, updated: Sequence[str] = ()) -> list[int]:
     """Indexes into `service.running`, from the replica to keep longest to the first that should go.
 

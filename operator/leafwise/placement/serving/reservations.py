@@ -66,14 +66,6 @@ class _Growth:
         self.unserved = self.service.waiting
 
     @property
-    def wanted(self) -> int:
-        return max(self.service.replicas, len(self.service.running) + self.service.waiting)
-
-    @property
-    def most(self) -> int:
-        return max(self.wanted, self.service.reserved, self.service.replicas + self.service.surge)
-
-    @property
     def has_its_reservation(self) -> bool:
         return len(self.nodes) - self.awaited >= self.service.reserved
 
@@ -94,7 +86,7 @@ class _Growth:
             node_filter,
             count,
             beside=self.nodes,
-            expected=self.most,
+            expected=self.service.most,
             min_groups=self.service.min_groups,
             max_serving_groups=self.cycle.max_serving_groups(self.service),
             delay=delay,
@@ -118,6 +110,11 @@ class _Growth:
             starts = self.cycle.result.starts
             starts[self.service.ref] = (*starts.get(self.service.ref, ()), *nodes)
             self.take(nodes, SERVICE)
+
+    def start_beside_partners(self, goal: int) -> None:
+        """Starts one replica in each of its groups, before a partner can fill any of them."""
+        if self.service.colocate and self.service.min_groups > 1:
+            self.start(self.node_filter(IGNORING_HOLDS), min(goal, self.service.min_groups))
 
     def clear(self, count: int) -> int:
         """Nominates nodes for up to `count` replicas, and returns for how many.
@@ -248,11 +245,12 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
     cycle.adopt(trial)
     for growth in growths:
         growth.cycle = cycle
+        growth.start_beside_partners(growth.service.wanted)
     for growth in growths:
-        growth.start(growth.node_filter(IGNORING_HOLDS), growth.wanted)
-        growth.provide_for_waiting(growth.wanted)
+        growth.start(growth.node_filter(IGNORING_HOLDS), growth.service.wanted)
+        growth.provide_for_waiting(growth.service.wanted)
     for growth in growths:
-        growth.reserve(growth.most)
+        growth.reserve(growth.service.most)
 
 
 def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]]) -> list[_Growth]:
@@ -261,10 +259,14 @@ def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]])
     for services in rounds:
         growths = [_Growth(cycle, service) for service in services]
         for growth in growths:
+            growth.start_beside_partners(growth.service.reserved)
+        for growth in growths:
             growth.start(growth.node_filter(IGNORING_HOLDS), growth.service.reserved)
         for growth in growths:
             growth.provide_for_waiting(growth.service.reserved)
-            growth.reserve(growth.service.reserved, growth.wanted * cycle.policy.headroom_percent // 100)
+            growth.reserve(
+                growth.service.reserved, growth.service.wanted * cycle.policy.headroom_percent // 100
+            )
         everyone += growths
     return everyone
 
@@ -277,5 +279,5 @@ def plan_light_service(cycle: CycleState, service: Service) -> None:
     """Starts the pending replicas of a Light service, which reserves nothing and evicts nobody."""
     if service.waiting and not cycle.lacks_fabric(service):
         growth = _Growth(cycle, service)
-        growth.start(growth.node_filter(FOR_NON_PREEMPTIBLE), growth.wanted)
+        growth.start(growth.node_filter(FOR_NON_PREEMPTIBLE), growth.service.wanted)
         growth.explain(cycle.snapshot, growth.node_filter(FOR_NON_PREEMPTIBLE))

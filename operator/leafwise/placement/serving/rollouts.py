@@ -15,7 +15,7 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import PendingReason, Rollout, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, listed
-from leafwise.placement.serving.replicas import place_replicas
+from leafwise.placement.serving.replicas import place_replicas, room_by_group
 from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, NOMINATED, SERVING, TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 
@@ -64,7 +64,7 @@ class _Layouts:
         old = Counter(each.node for each in rollout.outdated if each.kind != TERMINATING)
         self.updated = list((Counter(service.running) - old).elements())
         self._size = max(rollout.replicas, len(self.updated) + service.waiting)
-        self._free = _room_by_group(self._now, self._filter)
+        self._free = room_by_group(self._now, self._filter)
         self._own = self.groups([*service.running, *(each.node for each in self._outdated)])
         self._serving = self._now.groups(service.traffic_class, SERVING) | self._own
         self._others = self._after.groups(service.traffic_class, SERVING)
@@ -78,7 +78,7 @@ class _Layouts:
 
     def candidates(self) -> Iterator[list[str]]:
         """The usual layout, and those that first fill the service's own groups, or one promising group."""
-        service, room = self._service, _room_by_group(self._after, self._filter)
+        service, room = self._service, room_by_group(self._after, self._filter)
         firsts = [frozenset[str](), self._own]
         if service.min_groups == 1 and not service.colocate:
             missing = self._size - len(self.updated)
@@ -128,13 +128,6 @@ class _Layouts:
             nodes += found
             snapshot = snapshot.changed(service.allocations(found))
         return nodes
-
-
-def _room_by_group(snapshot: Snapshot, node_filter: NodeFilter) -> Counter[str]:
-    room = Counter[str]()
-    for offer in node_filter.offers(snapshot):
-        room[offer.reach.group] += offer.total
-    return room
 
 
 def _room_by_node(snapshot: Snapshot, node_filter: NodeFilter) -> Counter[str]:

@@ -84,6 +84,13 @@ class Network:
         with self._inside(host):
             return _sent(device)
 
+    def forget_neighbours(self) -> None:
+        """Empties the ARP caches. The kernel checks an entry seconds after its use, which could be on a rail
+        that the next case leaves alone."""
+        for host in self._namespaces:
+            with self._inside(host):
+                _run("ip neighbour flush all")
+
     def sent_up_first(self, switch: str) -> int:
         """The part of `sent_up` that took the queue which is served first."""
         queues = json.loads(_run(f"tc -statistics -json qdisc show dev {self._uplinks[switch]}"))

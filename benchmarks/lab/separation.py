@@ -42,6 +42,7 @@ def measure(network: Network, graph: FabricGraph, pods: Pods, seconds: float, ta
         caller_mark=traffic_class(caller.environment),
         server_mark=traffic_class(server.environment),
     )
+    network.forget_neighbours()
     before, first_before = _sent(network, graph, pods), network.sent_up_first(path.leaf)
     serve_beside_training(
         network, path, partial(Gang, network, pods.workers, TRAINING, BUCKETS), seconds, tally.samples

@@ -1,6 +1,7 @@
 """Two replicas and a Lease."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -78,5 +79,5 @@ def test_a_frozen_leader_does_no_harm_when_it_wakes(cluster, replicas):
     cluster.wait_for(lambda: "Standing by" in leader.log().rpartition("Deciding")[2])
     cluster.delete("TrainingJob", "train")
     running(cluster, "chat", 1)
-    assert "late" not in leader.log()
+    assert not re.search(r"\blate\b", leader.log())
     auditor.verify()

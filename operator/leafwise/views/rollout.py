@@ -1,12 +1,12 @@
 """Plays a service's rollout on the planner, to see whether its new pods would start, and where."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
 from leafwise.api.base import Json
-from leafwise.api.inference import InferenceJobSpec, RollingUpdate
+from leafwise.api.inference import InferenceJobSpec, RollingUpdate, Strategy
 from leafwise.api.network import TrafficClass
+from leafwise.integrations.inference_manifests import surge as surge_of
 from leafwise.placement.demands import SchedulingInput, Service
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
 from leafwise.placement.planner import plan
@@ -15,6 +15,7 @@ from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.records.requirements import full_requirements
 from leafwise.views.remaking import stored_owner
 from leafwise.views.report import Report, WorkloadReport, workload_of
+from leafwise.workload.rollout import most_unavailable
 
 # Each step costs a plan. After this many, the old pods that are left are taken to go at once.
 _MOST_STEPS = 6
@@ -99,13 +100,5 @@ def _pace(report: Report, workload: WorkloadReport, count: int) -> tuple[int, in
     elif workload.kind == "Deployment":
         stored = stored_owner(report, workload)
         strategy = stored["spec"].get("strategy", {}) if stored else {}
-    if strategy.get("type") == "Recreate":
-        return 0, count
-    limits = strategy.get("rollingUpdate") or {}
-    surge = math.ceil(_pods(limits.get("maxSurge", "25%"), count))
-    unavailable = math.floor(_pods(limits.get("maxUnavailable", "25%"), count))
-    return surge, unavailable if surge or unavailable else 1
-
-
-def _pods(limit: int | str, count: int) -> float:
-    return limit if isinstance(limit, int) else count * int(limit.removesuffix("%")) / 100
+    unavailable = most_unavailable({"replicas": count, "strategy": strategy})
+    return surge_of(Strategy.model_validate(strategy), count), unavailable

@@ -50,6 +50,7 @@ class Predictions:
                 {},
             )
         elif wanted == self._senders:
+            self._senders = wanted  # The same objects come next time, and those compare at once.
             return set()
         for ref in [ref for ref in self._routed_on if wanted.get(ref) != self._senders[ref]]:
             self._routed_on.pop(ref).remove(ref)

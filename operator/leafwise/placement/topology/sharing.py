@@ -47,6 +47,8 @@ def who_shares(snapshot: Snapshot) -> dict[str, Shared]:
 
 def who_is_kept_apart(snapshot: Snapshot) -> dict[str, Separation]:
     """The workloads that have the other class beside them in a leaf group, and what lies between the two."""
+    if not snapshot.fence(TrafficClass.LATENCY, PRESENT):
+        return {}
     switches, apart = snapshot.wiring.in_any_lane, {}
     users = {
         each: [user for user in snapshot.users(each, PRESENT) if user[0].lane is not Lane.UNPROTECTED]

@@ -161,6 +161,18 @@ def _session(found: Credentials) -> kopf.AiohttpSession:
         connector=aiohttp.TCPConnector(ssl=info.as_ssl_context()),
         headers=info.as_http_headers(),
         proxy=found.proxy_url,
-        middlewares=[named],
+        middlewares=[named, _read_whole],
     )
     return kopf.AiohttpSession(server=found.server, aiohttp_session=session)
+
+
+async def _read_whole(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """kopf retries a request, but exits if the body is cut short afterwards. It makes no watch to stream."""
+    response = await send(request)
+    try:
+        await response.read()
+    except aiohttp.ClientPayloadError as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
+    return response

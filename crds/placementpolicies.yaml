@@ -358,6 +358,97 @@ spec:
                     rule: self.reservedReplicas == 0 || self.class == 'Latency'
                 maxItems: 100
                 type: array
+              teams:
+                description: Who is guaranteed which part of the accelerators. With none, all work is in one queue.
+                items:
+                  description: Namespaces that share one part of the accelerators.
+                  properties:
+                    name:
+                      description: Its name in statuses, reports and metrics.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
+                      type: string
+                    namespaceSelector:
+                      description: Its namespaces. One that several teams select belongs to the first.
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                          description: Labels that must have these values.
+                        matchExpressions:
+                          items:
+                            description: One test of a label.
+                            properties:
+                              key:
+                                description: The label.
+                                type: string
+                              operator:
+                                description: The test.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                                description: The values for In and NotIn.
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          type: array
+                          description: Tests that must pass.
+                          maxItems: 64
+                      type: object
+                    guaranteed:
+                      additionalProperties:
+                        maxLength: 9
+                        pattern: ^[0-9]+$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number of accelerators
+                          rule: int(self) >= 0 && int(self) < 1000000000
+                      description: The accelerators that it can always get back, by resource, such as nvidia.com/gpu.
+                      maxProperties: 16
+                      type: object
+                    limit:
+                      additionalProperties:
+                        maxLength: 9
+                        pattern: ^[0-9]+$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number of accelerators
+                          rule: int(self) >= 0 && int(self) < 1000000000
+                      description: The most that it may use and reserve. A resource that is left out has no limit.
+                      maxProperties: 16
+                      type: object
+                    weight:
+                      default: 1
+                      description: Its part of the accelerators that nobody's guarantee uses.
+                      maximum: 1000000
+                      minimum: 1
+                      type: integer
+                  required:
+                  - name
+                  - namespaceSelector
+                  type: object
+                  x-kubernetes-validations:
+                  - message: limit must be at least guaranteed
+                    rule: '!has(self.limit) || !has(self.guaranteed) || self.limit.all(name, !(name in self.guaranteed)
+                      || int(self.guaranteed[name]) <= int(self.limit[name]))'
+                maxItems: 200
+                type: array
+                x-kubernetes-validations:
+                - message: two teams have one name
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
             type: object
           status:
             description: What the policy comes to.
@@ -412,8 +503,77 @@ spec:
                   - podsWithRoom
                   type: object
                 type: array
+              teams:
+                items:
+                  description: What one team has, and has had. Amounts are accelerators by resource.
+                  properties:
+                    name:
+                      description: The team, or "(no team)" for the namespaces that none selects.
+                      type: string
+                    guaranteed:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                      description: Its guarantee. It is less than the spec's while the guarantees add up to more
+                        than the cluster has.
+                    used:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                      description: What its pods have or are about to get, and what is reserved for its services.
+                    reserved:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                      description: The part of `used` that is reserved.
+                    borrowed:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                      description: The part of `used` that is beyond its guarantee.
+                    waiting:
+                      additionalProperties:
+                        type: integer
+                      type: object
+                      description: What its waiting work asks for.
+                    waitingWorkloads:
+                      default: 0
+                      description: How many of its workloads wait for accelerators.
+                      type: integer
+                    waitingSince:
+                      format: date-time
+                      type: string
+                      description: When the job that has waited longest began to.
+                    acceleratorHours:
+                      default: 0
+                      description: '`used`, summed over the time that an operator has run since the team was added.'
+                      type: number
+                    borrowedHours:
+                      default: 0
+                      description: '`borrowed`, summed likewise.'
+                      type: number
+                    waitingHours:
+                      default: 0
+                      description: '`waitingWorkloads`, summed likewise.'
+                      type: number
+                    recentlyBorrowed:
+                      default: 0
+                      description: The average of `borrowed`, in which the past fades by half in 12 hours. The queue
+                        counts it.
+                      type: number
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Each team, in the order of the spec.
+              teamsMeteredAt:
+                format: date-time
+                type: string
+                description: When the teams' hours and `recentlyBorrowed` were last brought up to date, which is
+                  once a minute.
               conditions:
-                description: Ready and Isolated, with closed leaves Drained, and with a partition Partitioned.
+                description: Ready and Isolated. With closed leaves Drained, with a partition Partitioned, and with
+                  teams GuaranteesFit.
                 items:
                   description: One aspect of an object's state.
                   properties:

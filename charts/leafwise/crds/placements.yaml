@@ -158,6 +158,10 @@ spec:
                 minimum: 1
                 type: integer
                 description: The runtime limit that it was admitted with, which other gangs count on.
+              overtook:
+                type: string
+                description: The job of another team whose held nodes it was let onto, and which may evict it to
+                  start.
               since:
                 description: When it entered this state.
                 format: date-time

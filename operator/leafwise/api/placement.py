@@ -53,6 +53,8 @@ class PlacementSpec(Model):
     """The running time of the attempts that have ended."""
     max_runtime_seconds: int | None = Field(default=None, ge=1)
     """The runtime limit that it was admitted with, which other gangs count on."""
+    overtook: str | None = None
+    """The job of another team whose held nodes it was let onto, and which may evict it to start."""
     since: Timestamp
     """When it entered this state."""
     deadline: Timestamp | None = None

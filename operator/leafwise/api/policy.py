@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from leafwise.api.base import Condition, Model, conditions_field, rules
-from leafwise.api.fields import MAX_INT32
+from leafwise.api.fields import MAX_INT32, Timestamp
 from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.partition import Partition
 from leafwise.api.selector import LabelSelector
+from leafwise.api.teams import MAX_TEAMS, Team, TeamStatus
 
 NAME = "default"
 MAX_WORK_LISTED = 20
@@ -80,6 +81,14 @@ class PlacementPolicySpec(Model):
     narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)
     classify: tuple[Classifier, ...] = Field(default=(), max_length=100)
     """For pods that Leafwise did not place. The first rule that matches counts."""
+    teams: tuple[Team, ...] = Field(
+        default=(),
+        max_length=MAX_TEAMS,
+        json_schema_extra=rules(
+            ("self.all(a, self.exists_one(b, a.name == b.name))", "two teams have one name")
+        ),
+    )
+    """Who is guaranteed which part of the accelerators. With none, all work is in one queue."""
 
 
 class ClosedLeaf(Model):
@@ -115,8 +124,13 @@ class PlacementPolicyStatus(Model):
     """How many leaves carry both classes, whoever caused it."""
     sharing: tuple[Sharer, ...] = ()
     """The first 20 latency workloads on those leaves."""
+    teams: tuple[TeamStatus, ...] | None = None
+    """Each team, in the order of the spec."""
+    teams_metered_at: Timestamp | None = None
+    """When the teams' hours and `recentlyBorrowed` were last brought up to date, which is once a minute."""
     conditions: tuple[Condition, ...] = conditions_field()
-    """Ready and Isolated, with closed leaves Drained, and with a partition Partitioned."""
+    """Ready and Isolated. With closed leaves Drained, with a partition Partitioned, and with teams
+    GuaranteesFit."""
 
 
 ONLY_NAME = f"a cluster has one PlacementPolicy, named {NAME}"

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     CONSOLIDATING = "Consolidating"
     FABRIC_MISSING = "FabricMissing"
     QUOTA_EXCEEDED = "QuotaExceeded"
+    TEAM_LIMIT_REACHED = "TeamLimitReached"
 
     # These keep a workload from the planner.
     CHECKING = "Checking"
@@ -53,6 +54,7 @@ class StopReason(StrEnum):
     PREEMPTED = "Preempted"
     ROOM_RECLAIMED = "RoomReclaimed"
     HOLD_RECLAIMED = "HoldReclaimed"
+    GUARANTEE_RECLAIMED = "GuaranteeReclaimed"
     MOVED = "Moved"
 
     DEADLINE_EXCEEDED = "DeadlineExceeded"

@@ -23,6 +23,7 @@ SUMMARIES = {
     "release": "The way out: lift every gate and detach workloads.",
     "run": "Run the operator.",
     "simulate": "Replay a job trace on a fabric under several policies.",
+    "teams": "Show each team's guarantee, use, borrowing and waiting work.",
     "telemetry": "Show which metrics Prometheus has, and for how many nodes.",
 }
 

@@ -200,6 +200,9 @@ class Cache(Stores):
         relabelled = new is not None and (old is None or new.labels != old.labels)
         if relabelled and (spec.latency.namespace_selector or spec.narrowing.namespace_selector):
             self._read_rules()
+        elif relabelled and spec.teams:
+            # Only the planner knows of teams, so no workload has to be read again.
+            self.rules = replace(self.rules)
 
     def _read_rules(self) -> None:
         self.rules = Rules.read(self)

@@ -60,7 +60,8 @@ class Loop:
         self.reconciler = Reconciler(self.scheduler, self._executor, events)
         self.statuses = WorkloadStatuses(self.scheduler, isolation, writer, events)
         self.fabrics = Fabrics(cache, self.scheduler.wiring, self._executor, writer)
-        self.reporters: list[Reporter] = [self.statuses, self.fabrics, PolicyStatus(cache, isolation, writer)]
+        policy = PolicyStatus(self.scheduler, isolation, writer)
+        self.reporters: list[Reporter] = [self.statuses, self.fabrics, policy]
         self.leads: Callable[[], bool] = lambda: True
         self.on_decided: Callable[[float], object] = lambda seconds: None
         self.busy_since = math.inf

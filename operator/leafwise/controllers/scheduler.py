@@ -23,19 +23,17 @@ from leafwise.placement.demands import (
     Policy,
     Running,
     SchedulingInput,
-    SchedulingResult,
     Service,
 )
 from leafwise.placement.planner import plan, run_cycle
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.records.meters import stored_meters
+from leafwise.records.placements import ADMITTED
 from leafwise.workload.demand import Sender
 from leafwise.workload.transitions import Decision
 
 
 class Scheduler:
-    cycle: CycleState
-    """The last plan, with the cluster as it would leave it."""
-
     def __init__(self, cache: Cache, resolver: Resolver) -> None:
         self.cache = cache
         self.resolver = resolver
@@ -45,8 +43,9 @@ class Scheduler:
         self.degraded: Mapping[str, str] | None = {}
         """The nodes that telemetry keeps new pods off. None for those that the Fabrics' statuses list."""
         self.inputs = SchedulingInput()
-        self.result = SchedulingResult()
-        """The last plan."""
+        self.cycle = CycleState(cache.state.snapshot(), self.inputs, Policy(), cache.clock(), explain=True)
+        """The last plan, with the cluster as it would leave it."""
+        self.result = self.cycle.result
         self.repredicted: set[str] = set()
         """The workloads whose prediction the last `gather` has changed."""
         self._planned_on: tuple[Snapshot, SchedulingInput, Policy] | None = None
@@ -100,7 +99,8 @@ class Scheduler:
         nominated = result.nominations.get(ref, ())
         is_news = nominated != demand.gang.nominated
         start = result.starts.get(ref, ())
-        return Decision(start, nominated if is_news else None, eviction, result.footprints.get(ref))
+        footprint, overtakes = result.footprints.get(ref), result.overtakes.get(ref)
+        return Decision(start, nominated if is_news else None, eviction, footprint, overtakes=overtakes)
 
     def _state(self) -> tuple[Snapshot, SchedulingInput, Policy]:
         return self.cache.state.snapshot(), self.inputs, self.cache.rules.policy
@@ -111,7 +111,8 @@ class Scheduler:
         senders: list[Sender] = []
         serving: list[Tracked] = []
         unread: list[str] = []
-        has_contest = False
+        starting: list[str] = []
+        has_contest, has_teams = False, self.cache.rules.policy.teams is not None
         quota_left = self.cache.limits.quota_left()
         for tracked in self.observer.tracked.values():
             demand = tracked.assessment.demand
@@ -122,6 +123,8 @@ class Scheduler:
                 unread.append(tracked.ref)
             if demand.running:
                 running.append(demand.running)
+            elif has_teams and tracked.assessment.seen.state in ADMITTED:
+                starting.append(tracked.ref)
             if demand.sender:
                 senders.append(demand.sender)
             if demand.services:
@@ -130,6 +133,7 @@ class Scheduler:
                 quota_left.subtract(dict(demand.unbilled))
         self.repredicted |= self.predictions.refresh(senders)
         predicted, measured = self.predictions.uplink_load, self.cache.uplink_load
+        meters = stored_meters(self.cache) if has_teams else {}
         self.inputs = SchedulingInput(
             # New gangs that await a look-up are planned only to keep their place ahead of others.
             gangs=gangs if has_contest else [],
@@ -141,6 +145,9 @@ class Scheduler:
             rollouts={ref: its for each in serving for ref, its in each.assessment.demand.rollouts.items()},
             disruptions_allowed=self.cache.limits.disruptions_allowed(),
             quota_left=quota_left,
+            quota_hard=self.cache.limits.quota_hard() if serving else {},
+            starting=frozenset(starting),
+            recently_borrowed={team: each.recently_borrowed for team, each in meters.items()},
             budget=self._uplink_budget(),
             uplink_load={
                 each: max(predicted.get(each, 0), measured.get(each, 0)) for each in {*predicted, *measured}

@@ -17,7 +17,12 @@ _STALLED_ROLLOUT = (
     " The rollout waits for this room: raise strategy.rollingUpdate.maxUnavailable to go on without."
 )
 # For any other reason, such as isolation, the new pod would still wait, and the service would be one short.
-_FREED_BY_AN_OLD_POD = (Reason.INSUFFICIENT_CAPACITY, Reason.LEAF_GROUP_LIMIT, Reason.ROOM_RESERVED)
+_FREED_BY_AN_OLD_POD = (
+    Reason.INSUFFICIENT_CAPACITY,
+    Reason.LEAF_GROUP_LIMIT,
+    Reason.ROOM_RESERVED,
+    Reason.TEAM_LIMIT_REACHED,
+)
 
 
 def inference_status(seen: Observation, findings: Findings, now: float) -> InferenceJobStatus:

@@ -41,6 +41,12 @@ class CycleState:
         self.needed_later: tuple[tuple[float, Allocation], ...] = ()
         """The reservations that no service needs yet, each with the time at which one may."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
+        self.within_guarantee: set[str] = set()
+        """The waiting workloads that their team's guarantee has room for."""
+        self.over_limit: dict[str, PendingReason] = {}
+        """The services that have waiting replicas left out of the cycle, for their team's limit."""
+        self.borrowed: tuple[Snapshot, list[Running]] | None = None
+        """The borrowed jobs, with the snapshot that they were last worked out for."""
         self.closed = snapshot.wiring.named(policy.closed_leaves)
 
     @property

@@ -15,6 +15,7 @@ from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.placement.teams.model import Teams
 
 
 class QuotaItem(NamedTuple):
@@ -84,6 +85,8 @@ class Gang(Demand):
     """Only a look-up keeps it from being ready, so no quota counts any of its pods yet."""
     charges: tuple[tuple[QuotaItem, int], ...] = ()
     """What its pods would take of each ResourceQuota."""
+    overtook: str = ""
+    """The gang of another team that held nodes when this one was given its own."""
 
     @cached_property
     def size(self) -> int:
@@ -159,6 +162,13 @@ class Service(Demand):
     closes_group: str = ""
     """Why replicas that run have whole leaves, though it accepts less. A clause with the cause and its
     fix."""
+    charges: tuple[tuple[QuotaItem, int], ...] = ()
+    """What one replica takes of each ResourceQuota."""
+
+    @property
+    def pod_sets(self) -> tuple[PodSet, ...]:
+        """The pods of one replica."""
+        return (PodSet(1, self.requirements),)
 
     @property
     def wanted(self) -> int:
@@ -280,6 +290,11 @@ class SchedulingInput:
     running: Sequence[Running] = ()
     disruptions_allowed: Mapping[str, int] = field(default_factory=dict)
     quota_left: Mapping[QuotaItem, int] = field(default_factory=dict)
+    quota_hard: Mapping[QuotaItem, int] = field(default_factory=dict)
+    starting: frozenset[str] = frozenset()
+    """With teams, the gangs that have been admitted and are not in `running`."""
+    recently_borrowed: Mapping[str, float] = field(default_factory=dict)
+    """By team, the fading average of the accelerators that it has borrowed."""
     uplink_load: Mapping[str, float] = field(default_factory=dict)
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
     budget: Budget | None = None
@@ -304,6 +319,7 @@ class Policy:
     moves_replicas: bool = False
     moves_jobs: bool = False
     move_cooldown: float = 600
+    teams: Teams | None = None
 
 
 class Cause(NamedTuple):
@@ -371,6 +387,23 @@ class Eviction(NamedTuple):
     for_ref: str
 
 
+class CapCause(StrEnum):
+    """What cuts a reservation short. Each is a reason of the Reserved condition."""
+
+    QUOTA = "LimitedByQuota"
+    TEAM_LIMIT = "LimitedByTeam"
+    GUARANTEES = "LimitedByGuarantees"
+
+
+class Cap(NamedTuple):
+    """The most replicas that a service may have capacity for."""
+
+    replicas: int
+    cause: CapCause
+    bound: str
+    """What sets it, as a noun phrase."""
+
+
 @dataclass(kw_only=True)
 class SchedulingResult:
     """The decisions of one scheduling cycle. Every mapping is keyed by workload reference."""
@@ -388,6 +421,10 @@ class SchedulingResult:
     """The service and name of each leaving replica that is to stay after all."""
     reserved_capacity: dict[str, int] = field(default_factory=dict)
     """How many more replicas of a service have capacity that is free or used only by preemptible jobs."""
+    caps: dict[str, Cap] = field(default_factory=dict)
+    """Of each service that asks for more capacity than it may have."""
+    overtakes: dict[str, str] = field(default_factory=dict)
+    """Of the gangs that get nodes. Pass it to later cycles as `Gang.overtook`."""
     wake_at: float = math.inf
     """When to plan again even if no event arrives, since time alone could change the result."""
 

@@ -9,11 +9,13 @@ from leafwise.placement.demands import Gang, Policy, SchedulingInput, Scheduling
 from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
+from leafwise.placement.serving.bounds import within_bounds
 from leafwise.placement.serving.partners import steer_partners
-from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
+from leafwise.placement.serving.reservations import plan_latency_services
 from leafwise.placement.serving.rollouts import steer_rollout
 from leafwise.placement.snapshot.allocations import NOMINATED
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.teams.queue import TeamQueue
 from leafwise.placement.topology.budget import explain_budget
 from leafwise.placement.topology.group_limit import within_group_limit
 
@@ -59,16 +61,11 @@ def _schedule(
 
     settled = {each.ref for each in (*serving, *returned)}
     settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and admission.start_elsewhere(gang)}
-    queue = Queue(admission)
-    for demand in demands:
-        if demand.ref in settled:
-            continue
-        if isinstance(demand, Gang):
-            queue.consider(demand)
-        else:
-            plan_light_service(admission.cycle, demand)
+    queue = TeamQueue(admission, policy.teams) if policy.teams else Queue(admission)
+    queue.take([demand for demand in demands if demand.ref not in settled])
     if explain:
-        queue.estimate_starts()
+        admission.cycle.result.pending = admission.cycle.over_limit | admission.cycle.result.pending
+        queue.explain()
         explain_budget(admission.cycle)
     return admission.cycle
 
@@ -81,6 +78,7 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
             if gang.preemptible == preemptible:
                 admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
+    serving = within_bounds(admission.cycle, serving, returning)
     nominate(preemptible=False)
     steered = [steer_rollout(admission.cycle, each) for each in serving]
     plan_latency_services(admission.cycle, steer_partners(admission.cycle, steered))

@@ -17,6 +17,7 @@ from leafwise.records.store import Store
 
 class Stores:
     def __init__(self, accelerators: Collection[str], stuck_after: float) -> None:
+        self.accelerators = frozenset(accelerators)
         read_pod = partial(Pod.read, accelerators=accelerators, stuck_after=stuck_after)
         self.nodes = Store(resources.NODES, partial(NodeRecord.read, accelerators=accelerators))
         self.pods = Store(resources.PODS, read_pod)

@@ -22,6 +22,7 @@ from leafwise.views.edits import edit, resize, resubmission
 from leafwise.views.move_advice import moving_replicas
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.separation_advice import cheaper_separations
+from leafwise.views.team_advice import larger_share
 from leafwise.views.text import duration
 from leafwise.views.trials import Advice, Trial, evicting, must_end_first, passing_allocations
 from leafwise.workload.templates import grace_seconds
@@ -45,6 +46,7 @@ def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
         *cheaper_separations(report, trial),
         *_policies(trial),
         *_quotas(trial),
+        *larger_share(report, trial),
         *_repairs(report, trial),
     ]
 

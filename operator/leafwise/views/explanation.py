@@ -15,6 +15,7 @@ from leafwise.views.partition_change import partition_problem
 from leafwise.views.partition_use import partition_sentences, partition_use
 from leafwise.views.report import Report, WorkloadReport
 from leafwise.views.spread import alternatives, spread, use_of
+from leafwise.views.teams import share_note
 
 
 def explanation(report: Report, workload: WorkloadReport, *, with_advice: bool = True) -> Json:
@@ -33,6 +34,7 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
     )
     yield from operator_notes(workload, report.now, has_capacity=has_capacity)
     yield from gate_notes(workload)
+    yield from filter(None, [share_note(report, workload)])
     if workload.pending and report.cache.rules.spec.isolation == "Budgeted":
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."
     if workload.name in report.plan.evictions:

@@ -18,6 +18,7 @@ from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.records.objects import timestamp
 from leafwise.views.report import Report, WorkloadReport, brief, workload_of
 from leafwise.views.splits import least_bulk_use, leaves_shared_by_lane, split_groups
+from leafwise.views.teams import fencing_rows, team_rows
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
@@ -45,6 +46,8 @@ def overview(report: Report) -> Json:
         "problems": _problems(report),
         "unwiredNodes": [nodes[name] for name in unwired],
         "workloads": [summary(workload) for workload in report.workloads.values()],
+        "teams": team_rows(report),
+        "fencing": fencing_rows(report),
     }
 
 

@@ -8,7 +8,7 @@ from leafwise.api import base
 from leafwise.api.inference import ForecastStatus
 from leafwise.api.shortfall import NodeCause, Shortfall
 from leafwise.api.traffic import Prediction
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.demands import Cap, PendingReason
 from leafwise.placement.pending.reasons import clipped
 from leafwise.records.objects import Object, timestamp
 
@@ -18,6 +18,7 @@ DIAGNOSED = "Diagnosed"
 SLO_MET = "SLOMet"
 LINKS_HEALTHY = "LinksHealthy"
 PREDICTED = "Predicted"
+BORROWED = "Borrowed"
 
 
 class Condition(NamedTuple):
@@ -42,6 +43,8 @@ class Findings:
     measured: tuple[Condition, ...] = ()
     prediction: Prediction | None = None
     colocated: Condition | None = None
+    borrowed: Condition | None = None
+    cap: Cap | None = None
     spare_replicas: int = 0
     forecast: ForecastStatus | None = None
 

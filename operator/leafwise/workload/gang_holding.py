@@ -102,6 +102,7 @@ def running_gang(seen: Observation) -> Running | None:
         created=seen.workload.created,
         pod_sets=tuple(PodSet(size, requirements) for requirements, size in sizes.items()),
         preemptible=any(allocation.kind == PREEMPTIBLE for allocation in allocations),
+        overtook=seen.placement.spec.overtook or "",
     )
     budgets = seen.cluster.limits.budgets_over(seen.ref.namespace, seen.placed)
     return Running(gang=gang, allocations=allocations, started=seen.placement.since, budgets=budgets)

@@ -104,6 +104,7 @@ class GangSpec:
             waiting_since=max(self._workload.queued_since, seen.placement.since if seen.placement else 0),
             longest_run=seen.longest_run,
             nominated=recorded if any(recorded) else (),
+            overtook=(seen.placement.spec.overtook or "") if seen.placement else "",
             colocate=colocate,
             near=near,
             identities=tuple(map(self._identity, ranks)),

@@ -1,11 +1,12 @@
 """ResourceQuotas and PodDisruptionBudgets, in the planner's terms."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from leafwise.api.base import Json
+from leafwise.api.ref import WorkloadRef
 from leafwise.api.selector import Expression, LabelSelector
-from leafwise.placement.demands import QuotaItem
+from leafwise.placement.demands import QuotaItem, Service
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import amounts, pod_total
@@ -34,6 +35,29 @@ class Limits:
             for resource in sorted(quota.spec.get("hard") or {})
             if each.get(resource)
         )
+
+    def replica_charges(self, service: Service, pod_spec: Json | None) -> tuple[tuple[QuotaItem, int], ...]:
+        """What one replica takes. Without a pod's spec, limits and quotas with scopes are left out."""
+        quotas = self._quotas[WorkloadRef.of(service.ref).namespace]
+        each = Counter[str]()
+        for pods in service.pod_sets:
+            requested = _requested(dict(pods.requirements.requests))
+            each.update({resource: amount * pods.size for resource, amount in requested.items()})
+        each |= Counter(_usage(pod_spec) if pod_spec else {})
+        return tuple(
+            (QuotaItem(_name(quota), resource), each[resource])
+            for quota in quotas
+            if (_in_scope(quota, pod_spec) if pod_spec else not any(_scope_tests(quota)))
+            for resource in sorted(quota.spec.get("hard") or {})
+            if each[resource]
+        )
+
+    def quota_hard(self) -> dict[QuotaItem, int]:
+        return {
+            QuotaItem(_name(quota), resource): hard
+            for quota in self._stores.quotas
+            for resource, hard in amounts(quota.spec.get("hard")).items()
+        }
 
     def quota_left(self) -> Counter[QuotaItem]:
         left = Counter[QuotaItem]()
@@ -77,12 +101,17 @@ def _name(record: Object) -> str:
     return "/".join(record.key)
 
 
-def _usage(pod_spec: Json) -> dict[str, int]:
+def _requested(requests: Mapping[str, int]) -> dict[str, int]:
     usage = {"pods": 1, "count/pods": 1}
-    for resource, value in pod_total(pod_spec).items():
+    for resource, value in requests.items():
         usage[f"requests.{resource}"] = value
         if "/" not in resource:
             usage[resource] = value
+    return usage
+
+
+def _usage(pod_spec: Json) -> dict[str, int]:
+    usage = _requested(pod_total(pod_spec))
     limits = pod_total(pod_spec, "limits")
     return usage | {f"limits.{resource}": value for resource, value in limits.items() if "/" not in resource}
 

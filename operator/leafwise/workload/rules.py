@@ -1,5 +1,6 @@
 """The PlacementPolicy, as answers to the questions that are asked of it about a workload."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,10 @@ from leafwise.api.partition import Lane, Separation
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.selector import LabelSelector
+from leafwise.api.teams import NO_TEAM
 from leafwise.placement.demands import PendingReason, Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.placement.teams.model import Team, Teams
 from leafwise.records.pods import Pod
 from leafwise.records.stamps import parse_use
 from leafwise.records.stores import Stores
@@ -20,7 +23,7 @@ _UNSTATED = Network()
 _SEPARATIONS = {each.lower(): each for each in Separation}
 
 
-def planner_policy(spec: policy.PlacementPolicySpec) -> Policy:
+def planner_policy(spec: policy.PlacementPolicySpec, teams: Teams | None = None) -> Policy:
     return Policy(
         may_share=spec.isolation == "Preferred",
         preempts=spec.preemption == "LowerPriority",
@@ -31,7 +34,22 @@ def planner_policy(spec: policy.PlacementPolicySpec) -> Policy:
         moves_replicas=spec.consolidation != "Never",
         moves_jobs=spec.consolidation == "ReplicasAndPreemptible",
         move_cooldown=spec.move_cooldown_seconds,
+        teams=teams,
     )
+
+
+def planner_teams(
+    spec: policy.PlacementPolicySpec, of_namespace: Mapping[str, str], accelerators: frozenset[str]
+) -> Teams | None:
+    """A resource that is no accelerator is left out. The policy's status names it."""
+
+    def shared(amounts: Mapping[str, int]) -> dict[str, int]:
+        return {resource: amount for resource, amount in amounts.items() if resource in accelerators}
+
+    listed = (
+        Team(each.name, shared(each.guaranteed), shared(each.limit), each.weight) for each in spec.teams
+    )
+    return Teams(tuple(listed), of_namespace, accelerators) if spec.teams else None
 
 
 def separation_of(pod: Pod) -> Separation | None:
@@ -50,7 +68,15 @@ class Rules:
 
     @cached_property
     def policy(self) -> Policy:
-        return planner_policy(self.spec)
+        namespaces = self.stores.namespaces if self.spec.teams else ()
+        teams = {each.name: self.team_for(each.labels) for each in namespaces}
+        return planner_policy(self.spec, planner_teams(self.spec, teams, self.stores.accelerators))
+
+    def team_for(self, labels: Mapping[str, str]) -> str:
+        """The team of a namespace with these labels."""
+        return next(
+            (each.name for each in self.spec.teams if each.namespace_selector.matches(labels)), NO_TEAM
+        )
 
     def forbids(self, namespace: str, traffic_class: TrafficClass) -> PendingReason | None:
         selector = self.spec.latency.namespace_selector

@@ -23,8 +23,8 @@ def leaf_groups(seen: Observation) -> list[str]:
 
 
 def capacity_conditions(seen: Observation, findings: Findings) -> list[Condition]:
-    """Colocated, Reserved and Spread, where the workload asks for them."""
-    replicas, conditions = seen.workload.replicas, [findings.colocated] if findings.colocated else []
+    """Borrowed where there are teams, and Colocated, Reserved and Spread where the workload asks for them."""
+    replicas, conditions = seen.workload.replicas, list(filter(None, (findings.borrowed, findings.colocated)))
     if replicas and replicas.reserved:
         conditions.append(_reserved(replicas.reserved, len(seen.allocations), findings))
     if replicas and replicas.min_groups > 1:
@@ -55,6 +55,9 @@ def _reserved(most: int, placed: int, findings: Findings) -> Condition:
     if forecast and forecast.hours:
         hours = counted(forecast.hours, "hour")
         basis += f" The forecast fell short in {forecast.hours_short} of the last {hours}."
+    if findings.cap and findings.cap.replicas < wanted:
+        text = f"Room is kept for at most {findings.cap.replicas} of {wanted} replicas, because of"
+        return Condition("Reserved", False, findings.cap.cause, f"{text} {findings.cap.bound}.")
     if capacity >= wanted:
         return Condition(
             "Reserved", True, "RoomKept", f"There is isolated room for {wanted} replicas.{basis}"

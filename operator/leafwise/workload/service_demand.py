@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Service
+from leafwise.placement.demands import QuotaItem, Service
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
 from leafwise.placement.serving.forecast import Forecaster
@@ -72,7 +72,8 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     for service, waiting in services.items():
         refusal = None if demand.classifier else refusal_by_policy(seen, service.traffic_class)
         if refusal is None:
-            permitted[replace(service, identities=_identities(seen, waiting, newest))] = waiting
+            identities, charges = _identities(seen, waiting, newest), _charges(seen, around, service)
+            permitted[replace(service, identities=identities, charges=charges)] = waiting
         elif service.waiting or replicas.template:
             demand.held_back = demand.held_back or refusal
     demand.services = permitted
@@ -104,6 +105,14 @@ def _identities(seen: Observation, waiting: Sequence[Pod], newest: Pod | None) -
     if template and not waiting:
         return (identity_from(seen.ref.namespace, marks_of(template)[0]),)
     return tuple(pod.identity for pod in waiting or filter(None, [newest]))
+
+
+def _charges(seen: Observation, around: Surroundings, service: Service) -> tuple[tuple[QuotaItem, int], ...]:
+    if not seen.cluster.limits.has_quota(seen.ref.namespace):
+        return ()
+    template = seen.workload.replicas.template if seen.workload.replicas else None
+    pod = expect_pod(around, seen.ref, template).pod if template else None
+    return seen.cluster.limits.replica_charges(service, pod.spec if pod else None)
 
 
 def _from_template(demand: Demand, seen: Observation, around: Surroundings, newest: Pod | None) -> Service:

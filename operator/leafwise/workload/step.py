@@ -271,6 +271,7 @@ def _as_decided(assessment: Assessment, decision: Decision, nodes: Sequence[str]
     is_settled = seen.state is BOUND and seen.recorded_class[0] is gang.traffic_class
     return {
         **({} if is_settled else _footprint(gang.traffic_class, decision.footprint or gang.use)),
+        **({} if seen.state is BOUND else {"overtook": decision.overtakes}),
         "size": len(seen.ranks),
         "nodes": tuple(chosen.get(rank, node) for rank, node in enumerate(kept)) if nodes else (),
     }

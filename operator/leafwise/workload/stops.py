@@ -14,6 +14,7 @@ EVICTIONS = {
     StopReason.PREEMPTED: "Evicted for {}, which has a higher priority.",
     StopReason.ROOM_RECLAIMED: "Evicted because {} needs the room that it had borrowed.",
     StopReason.HOLD_RECLAIMED: "Evicted because {}, which it had overtaken, can start.",
+    StopReason.GUARANTEE_RECLAIMED: "Evicted because it had borrowed what the team of {} is guaranteed.",
     StopReason.MOVED: "Moved to {}.",
 }
 BY_ITS_OWNER = (StopReason.SUSPENDED, StopReason.SPEC_CHANGED)

@@ -51,6 +51,8 @@ class Decision(NamedTuple):
     moves: Sequence[Move] = ()
     called_off: Sequence[str] = ()
     """The leaving replicas that are to stay after all."""
+    overtakes: str | None = None
+    """With `start` or `nominated`, the gang of another team that it must give way to."""
 
 
 class Event(NamedTuple):

@@ -1,4 +1,4 @@
-"""The PlacementPolicy's status: who shares a leaf, what runs on closed ones, and if its partition works."""
+"""The PlacementPolicy's status: shared and closed leaves, the partition, and the teams."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
@@ -9,18 +9,20 @@ from leafwise.api.names import LANE_STAMP
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Separation
 from leafwise.api.ref import WorkloadRef
-from leafwise.controllers.cache import Cache
 from leafwise.controllers.fabric.partition import partitioned
+from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.isolation import Isolation
+from leafwise.controllers.status.teams import METER_SECONDS, TeamMeters, team_conditions
 from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.work_queue import WorkQueue
+from leafwise.placement.cycle import CycleState
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.allocations import AS_IT_IS, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint, Wiring
 from leafwise.placement.topology.sharing import Shared, shared_leaves
-from leafwise.records.objects import Key, Object
+from leafwise.records.objects import Key, Object, timestamp
 from leafwise.records.resources import POLICIES
 from leafwise.workload.conditions import Condition, stored_conditions
 
@@ -29,8 +31,11 @@ _DELAY_SECONDS = 1
 
 
 class PolicyStatus:
-    def __init__(self, cache: Cache, isolation: Isolation, writer: StatusWriter) -> None:
-        self._cache = cache
+    def __init__(self, scheduler: Scheduler, isolation: Isolation, writer: StatusWriter) -> None:
+        self._scheduler = scheduler
+        self._cache = cache = scheduler.cache
+        self._meters = TeamMeters(cache)
+        self._metered: CycleState | None = None
         self._isolation = isolation
         self._writer = writer
         self._queue = WorkQueue[Key]()
@@ -53,11 +58,17 @@ class PolicyStatus:
         if snapshot.wiring is not self._wiring:
             self._wiring = snapshot.wiring
             self._queue.add(_KEY)
+        if cache.rules.spec.teams and self._scheduler.cycle is not self._metered:
+            self._queue.add(_KEY, now + _DELAY_SECONDS)
         if not self._queue.take(now):
             return
         self._reported_on, self._had_neighbours = snapshot, has_neighbours
         stored = cache.policies.get(_KEY)
         if stored:
+            self._metered = self._scheduler.cycle
+            self._meters.take_in(stored, self._metered, now)
+            if cache.rules.spec.teams:
+                self._queue.add(_KEY, self._meters.published_at + METER_SECONDS)
             self._writer.write(
                 POLICIES, stored, self._status(stored, snapshot), partial(self._queue.add, _KEY)
             )
@@ -89,7 +100,12 @@ class PolicyStatus:
         else:
             conditions.append(_kept_apart(self._isolation.apart.values()))
         partition = partitioned(snapshot.wiring.graphs, self._cache.rules.spec.partition)
+        of_teams = team_conditions(self._cache, self._scheduler.cycle)
+        conditions = list({each.type: each for each in (*conditions, *of_teams)}.values())
+        teams = self._meters.statuses()
         return policy.PlacementPolicyStatus(
+            teams=teams or None,
+            teams_metered_at=timestamp(self._meters.published_at) if teams else None,
             closed_leaves=closed,
             shared_leaves=shared,
             sharing=sharing[: policy.MAX_WORK_LISTED],

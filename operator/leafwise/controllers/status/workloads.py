@@ -5,6 +5,7 @@ from functools import partial
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.borrowers import borrowed_conditions
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.status.isolation import Isolation
 from leafwise.controllers.status.partners import Partners
@@ -13,7 +14,7 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.demands import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
@@ -40,6 +41,8 @@ class WorkloadStatuses:
         self._waits = Waits()
         self._partners = Partners(self._tracked)
         self._spare: dict[str, int] = {}
+        self._caps: dict[str, Cap] = {}
+        self._borrowed: dict[str, Condition] = {}
         self._measured: dict[str, tuple[Condition, ...]] = {}
 
     @property
@@ -61,7 +64,10 @@ class WorkloadStatuses:
             result = self._scheduler.result
             self._revisit(self._waits.update(result))
             self._revisit(ref for ref, _ in self._spare.items() ^ result.reserved_capacity.items())
-            self._spare = result.reserved_capacity
+            borrowed = borrowed_conditions(self._scheduler.cycle)
+            self._revisit(ref for ref, _ in self._borrowed.items() ^ borrowed.items())
+            self._revisit(ref for ref, _ in self._caps.items() ^ result.caps.items())
+            self._spare, self._caps, self._borrowed = result.reserved_capacity, result.caps, borrowed
 
     def report(self) -> None:
         now = self._cache.clock()
@@ -123,6 +129,8 @@ class WorkloadStatuses:
             pending=self._pending(tracked),
             measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),
+            borrowed=self._borrowed.get(ref),
+            cap=self._caps.get(ref),
             spare_replicas=self._spare.get(ref, 0),
             colocated=self._partners.conditions.get(ref),
             forecast=forecast_status(tracked.assessment, seen.now),

@@ -25,6 +25,7 @@ _WARN_WHEN_FALSE = {
     "WellCabled": True,
     "Partitioned": True,
     "IsolationAffordable": True,
+    "GuaranteesFit": True,
 }
 
 

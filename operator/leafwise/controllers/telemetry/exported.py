@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 PREFIX = "leafwise_"
+_BY_TEAM = ("team", "resource")
 
 
 class Definition(NamedTuple):
     meaning: str
     labels: tuple[str, ...] = ()
     buckets: tuple[float, ...] = ()
-    """A histogram has them. The rest are gauges."""
+    """A histogram has them. A name that ends in _total is a counter, and the rest are gauges."""
 
 
 DEFINITIONS = {
@@ -33,6 +34,23 @@ DEFINITIONS = {
         ("class",),
     ),
     "reserved_accelerators": Definition("Accelerators kept for more replicas, borrowed or not."),
+    "service_fenced_accelerators": Definition(
+        "Idle accelerators that a service keeps from training, because they are `reserved` for it or on its "
+        "`leaves`. Those on leaves that several services close count for each.",
+        ("kind", "service_namespace", "service", "team", "cause"),
+    ),
+    "team_guaranteed_accelerators": Definition("A team's guarantee, as the cluster can honour it.", _BY_TEAM),
+    "team_used_accelerators": Definition("What a team's pods have, and its services reserve.", _BY_TEAM),
+    "team_reserved_accelerators": Definition("The part of its use that is reserved.", _BY_TEAM),
+    "team_borrowed_accelerators": Definition("The part of its use that is beyond its guarantee.", _BY_TEAM),
+    "team_waiting_accelerators": Definition("What its waiting work asks for.", _BY_TEAM),
+    "team_waiting_workloads": Definition("Its workloads that wait for accelerators.", ("team",)),
+    "team_longest_wait_seconds": Definition("How long its oldest waiting job has waited.", ("team",)),
+    "team_accelerator_seconds_total": Definition(
+        "Its use over time. It moves once a minute, and survives a restart.", ("team",)
+    ),
+    "team_borrowed_seconds_total": Definition("Its borrowing over time, likewise.", ("team",)),
+    "team_waiting_seconds_total": Definition("The time that its workloads have waited, likewise.", ("team",)),
     "fragmentation_ratio": Definition(
         "1 - A/B. A is the most accelerators on empty nodes of one leaf group. B is the free accelerators, "
         "or the largest group's if that is fewer."

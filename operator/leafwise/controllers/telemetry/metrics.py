@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from leafwise.api.network import Network, TrafficClass
@@ -16,10 +16,12 @@ from leafwise.cluster.errors import ApiError
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.controller import Telemetry
 from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
+from leafwise.controllers.telemetry.team_metrics import team_rows
 from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse, Wiring
 from leafwise.placement.topology.sharing import shared_leaves
+from leafwise.records.meters import stored_meters
 from leafwise.records.resources import INFERENCE_JOBS
 
 _LONGEST_WAIT_SECONDS = 5
@@ -35,6 +37,7 @@ class _State(NamedTuple):
     strays: Rows
     partition: Partition
     reachable: bool | None
+    teams: Mapping[str, Rows]
 
 
 class Metrics(Collector):
@@ -51,7 +54,7 @@ class Metrics(Collector):
         """Raises OSError."""
         start_http_server(port, host, self._registry)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         answer = Future[_State | None]()
         self._loop.post(lambda: answer.set_result(self._state()))
         try:
@@ -60,14 +63,15 @@ class Metrics(Collector):
             state = None
         if state is None:
             return
-        yield _gauge("waiting_workloads", state.waiting)
-        yield _gauge("reserved_accelerators", {(): state.reserved})
+        yield _family("waiting_workloads", state.waiting)
+        yield _family("reserved_accelerators", {(): state.reserved})
         yield from _capacity(state.snapshot, state.partition)
         yield from _wiring(state.snapshot)
+        yield from (_family(name, rows) for name, rows in state.teams.items())
         if state.reachable is not None:
-            yield _gauge("prometheus_up", {(): int(state.reachable)})
-            yield _gauge("degraded_links", state.degraded)
-            yield _gauge("stray_ports", state.strays)
+            yield _family("prometheus_up", {(): int(state.reachable)})
+            yield _family("degraded_links", state.degraded)
+            yield _family("stray_ports", state.strays)
 
     def _is_deciding(self) -> bool:
         """A replica that stands by keeps no snapshot up to date, and its gauges would pass for a leader's."""
@@ -92,7 +96,8 @@ class Metrics(Collector):
             admitted = job.condition("Admitted")
             if admitted.get("status") == "False":
                 reasons.setdefault(WorkloadRef(INFERENCE_JOBS.kind, *job.key), admitted["reason"])
-        spare = result.reserved_capacity
+        spare, cache = result.reserved_capacity, scheduler.cache
+        bulk = _least_use(TrafficClass.BULK, cache.rules.spec.partition, cache.state.wiring)
         return _State(
             scheduler.cache.state.snapshot(),
             Counter((WorkloadRef.of(ref).kind, str(reason)) for ref, reason in reasons.items()),
@@ -103,10 +108,11 @@ class Metrics(Collector):
             {(name,): telemetry.stray_ports.get(name, 0) for name in telemetry.fabrics} if telemetry else {},
             scheduler.cache.rules.spec.partition,
             telemetry.reachable if telemetry else None,
+            team_rows(scheduler.cycle, stored_meters(cache), bulk, cache.clock()),
         )
 
 
-def _capacity(snapshot: Snapshot, partition: Partition) -> Iterable[GaugeMetricFamily]:
+def _capacity(snapshot: Snapshot, partition: Partition) -> Iterable[Metric]:
     fences = {each: snapshot.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
     fenced = dict.fromkeys(fences, 0)
     newcomers = {each: _least_use(OPPOSITE[each], partition, snapshot.wiring) for each in fences}
@@ -128,9 +134,9 @@ def _capacity(snapshot: Snapshot, partition: Partition) -> Iterable[GaugeMetricF
                     fenced[each] += left if cell.reach(newcomers[each]).footprint & leaves else 0
     possible = min(free, max(size.values(), default=0))
     return (
-        _gauge("free_accelerators", {(): free}),
-        _gauge("fenced_accelerators", {(each.value,): count for each, count in fenced.items()}),
-        _gauge("fragmentation_ratio", {(): 1 - max(whole.values()) / possible if possible else 0}),
+        _family("free_accelerators", {(): free}),
+        _family("fenced_accelerators", {(each.value,): count for each, count in fenced.items()}),
+        _family("fragmentation_ratio", {(): 1 - max(whole.values()) / possible if possible else 0}),
     )
 
 
@@ -146,7 +152,7 @@ def _least_use(traffic_class: TrafficClass, partition: Partition, wiring: Wiring
     return use
 
 
-def _wiring(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
+def _wiring(snapshot: Snapshot) -> Iterable[Metric]:
     wiring = snapshot.wiring
     shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(snapshot)))
     ports: dict[tuple[str, ...], float] = {}
@@ -159,8 +165,8 @@ def _wiring(snapshot: Snapshot) -> Iterable[GaugeMetricFamily]:
                         if leaf:
                             ports[node, device, port or "1", graph.name, str(rail), leaf, own.group] = 1
     return (
-        _gauge("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
-        _gauge("port_info", ports),
+        _family("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
+        _family("port_info", ports),
     )
 
 
@@ -169,9 +175,10 @@ def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
     return Histogram(PREFIX + name, meaning, buckets=buckets, registry=registry)
 
 
-def _gauge(name: str, rows: Rows) -> GaugeMetricFamily:
+def _family(name: str, rows: Rows) -> Metric:
     meaning, labels, _ = DEFINITIONS[name]
-    family = GaugeMetricFamily(PREFIX + name, meaning, labels=labels)
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(PREFIX + name, meaning, labels=labels)
     for values, number in rows.items():
         family.add_metric(values, number)
     return family

@@ -104,6 +104,7 @@ class Admission:
         cycle = self.cycle
         gang = self._settle_rails(gang, nodes, TERMINATING)
         cycle.result.nominations[gang.ref] = nodes
+        self.hold.note_overtaking(gang)
         cycle.allocate(partial(gang.allocations, nodes, NOMINATED))
         if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self._quota_left)):
             self._quota_left.subtract(dict(gang.charges))
@@ -117,6 +118,7 @@ class Admission:
             return
         gang = self._settle_rails(gang, nodes)
         self.cycle.result.starts[gang.ref] = nodes
+        self.hold.note_overtaking(gang)
         self.cycle.allocate(partial(gang.allocations, nodes, ends_at=self.cycle.now + gang.longest_run))
         self._quota_left.subtract(dict(gang.charges))
 

@@ -17,6 +17,7 @@ from leafwise.placement.snapshot.allocations import (
     AllocationMask,
 )
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.teams.borrowing import borrowed_jobs
 
 
 class Hold:
@@ -25,29 +26,44 @@ class Hold:
     def __init__(self, cycle: CycleState) -> None:
         self._cycle = cycle
         self._backfilled: list[Running] = []
+        self._holder = ""
         self.ends: float | None = None
         """When the head of the queue can start. None while nothing is held."""
 
     def mask_for(self, gang: Gang) -> AllocationMask:
         """The gang's allocation mask.
 
-        It may backfill held nodes if it is preemptible or sure to end in time.
+        It may backfill held nodes if it is preemptible or sure to end in time. Another team's hold does not
+        keep it from its guarantee.
         """
         if gang.preemptible:
             return FOR_PREEMPTIBLE
         if self.ends is None or self._cycle.now + gang.longest_run <= self.ends < math.inf:
             return IGNORING_HOLDS
+        if gang.ref in self._cycle.within_guarantee and not self._are_teammates(gang.ref, self._holder):
+            return IGNORING_HOLDS
         return FOR_NON_PREEMPTIBLE
+
+    def note_overtaking(self, gang: Gang) -> None:
+        """Records whom a gang that gets nodes has overtaken. Between teams that cannot be told later from
+        priorities and ages, since their order changes with their use."""
+        cycle = self._cycle
+        if gang.nominated and gang.overtook:
+            cycle.result.overtakes[gang.ref] = gang.overtook
+        elif self._holder and gang.preemptible and not self._are_teammates(gang.ref, self._holder):
+            cycle.result.overtakes[gang.ref] = self._holder
 
     def backfilled_since(self, gang: Gang, holds_from: float) -> list[Running]:
         """The preemptible jobs that overtook this gang, on the condition that they give way to it."""
-        return self._cycle.evictable(
-            lambda each: (
-                each.started >= holds_from
-                and each.gang.preemptible
-                and each.gang.queue_order > gang.queue_order
-            )
-        )
+
+        def has_overtaken(job: Running) -> bool:
+            if not job.gang.preemptible:
+                return False
+            if self._are_teammates(job.gang.ref, gang.ref):
+                return job.started >= holds_from and job.gang.queue_order > gang.queue_order
+            return job.gang.overtook == gang.ref and job in borrowed_jobs(self._cycle)
+
+        return self._cycle.evictable(has_overtaken)
 
     def take(self, gang: Gang, node_filter: NodeFilter, backfilled: list[Running]) -> None:
         """Holds the nodes on which this gang can start soonest."""
@@ -55,7 +71,7 @@ class Hold:
         outlook = soonest_for_gang(self.without_backfilled(), gang, node_filter)
         if outlook:
             self._cycle.allocate(partial(gang.allocations, outlook.nodes, HELD))
-            self.ends = outlook.start
+            self._holder, self.ends = gang.ref, outlook.start
 
     def without_backfilled(self) -> Snapshot:
         """The cluster once the backfilled jobs have given way.
@@ -73,3 +89,7 @@ class Hold:
         allocations = (each for state in states for each in state.allocations)
         starting = [each for each in allocations if each.kind == PREEMPTIBLE and each.ref not in bound]
         return snapshot.changed(removed=starting)
+
+    def _are_teammates(self, one: str, other: str) -> bool:
+        teams = self._cycle.policy.teams
+        return teams is None or teams.name_of(one) == teams.name_of(other)

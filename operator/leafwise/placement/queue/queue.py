@@ -1,11 +1,11 @@
 """The queue of waiting gangs: who is first, who may preempt, and what each is told."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Gang, PendingReason, Running
+from leafwise.placement.demands import Gang, PendingReason, Running, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
@@ -14,6 +14,8 @@ from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.early_use import needed_only_after
 from leafwise.placement.queue.rail_wait import await_every_rail
 from leafwise.placement.queue.start_estimate import soonest_for_gang
+from leafwise.placement.serving.bounds import within_team_limits
+from leafwise.placement.serving.reservations import plan_light_service
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING
 from leafwise.placement.topology.gangs import fits, layout_of
 
@@ -28,6 +30,8 @@ class Queue:
         self._cycle = admission.cycle
         self._waiting: list[Gang] = []
         """In queue order, the gangs that could fit one day and have no nodes yet."""
+        self._head: Gang | None = None
+        """The first of them that may hold nodes."""
         self._has_preempted = False
         """Whether a gang has preempted in this cycle.
 
@@ -35,8 +39,19 @@ class Queue:
         """
         self._most_capacity: dict[object, int] = {}
 
-    def consider(self, gang: Gang) -> None:
-        """Starts the gang, preempts for it, or leaves it pending. Call it in queue order."""
+    def take(self, demands: Sequence[Gang | Service]) -> None:
+        """Considers every demand. They come by priority and age, with inference first."""
+        for demand in demands:
+            self.consider(demand)
+
+    def consider(self, demand: Gang | Service) -> None:
+        if isinstance(demand, Gang):
+            self._consider_gang(demand)
+        else:
+            plan_light_service(self._cycle, *within_team_limits(self._cycle, [demand]))
+
+    def _consider_gang(self, gang: Gang) -> None:
+        """Starts the gang, preempts for it, or leaves it pending."""
         cycle, admission = self._cycle, self._admission
         if self._is_hopeless(gang) or admission.is_blocked(gang):
             return
@@ -70,7 +85,7 @@ class Queue:
         hold."""
         cycle, hold = self._cycle, self._admission.hold
         could_fit = fits(cycle.snapshot, gang, node_filter.once_gone(PASSING | HELD))
-        is_first = could_fit and not self._waiting
+        is_first = could_fit and self._head is None and self._may_hold(gang)
         holds_from = gang.waiting_since + cycle.policy.hold_after
         holds = is_first and holds_from <= cycle.now
         backfilled = hold.backfilled_since(gang, holds_from) if holds else []
@@ -78,23 +93,40 @@ class Queue:
             return
         if could_fit:
             self._waiting.append(gang)
+        if is_first:
+            self._head = gang
         if cycle.explain:
-            cycle.result.pending[gang.ref] = replace(
-                why(), position=len(self._waiting) if could_fit else None
-            )
+            cycle.result.pending[gang.ref] = self._explained(gang, why()) if could_fit else why()
         if holds:
             hold.take(gang, node_filter, backfilled)
         elif is_first:
             cycle.result.wake_at = min(cycle.result.wake_at, holds_from)
 
-    def estimate_starts(self) -> None:
+    def _may_hold(self, gang: Gang) -> bool:
+        return True
+
+    def _explained(self, gang: Gang, pending: PendingReason) -> PendingReason:
+        """The reason of a gang that has a place in the queue."""
+        return pending
+
+    def _in_starting_order(self) -> list[Gang]:
+        return self._waiting
+
+    def explain(self) -> None:
+        """Adds positions and start estimates to the reasons, once every demand has been considered."""
+        pending, waiting = self._cycle.result.pending, self._in_starting_order()
+        for position, gang in enumerate(waiting, 1):
+            pending[gang.ref] = replace(pending[gang.ref], position=position)
+        self._estimate_starts(waiting)
+
+    def _estimate_starts(self, waiting: Sequence[Gang]) -> None:
         """Estimates start times for the first gangs, until a job without a runtime limit is in the way."""
         cycle, hold = self._cycle, self._admission.hold
-        if not self._waiting or all(end == math.inf for end in cycle.ends().values()):
+        if not waiting or all(end == math.inf for end in cycle.ends().values()):
             return
         snapshot = cycle.snapshot if hold.ends is None else hold.without_backfilled()
         pending = cycle.result.pending
-        for gang in self._waiting[:_MOST_ESTIMATES]:
+        for gang in waiting[:_MOST_ESTIMATES]:
             outlook = soonest_for_gang(snapshot, gang, self._admission.node_filter(gang).once_gone(HELD))
             if outlook is None or not 0 < outlook.start < math.inf:
                 return
@@ -129,7 +161,7 @@ class Queue:
 
     def _can_only_backfill(self, gang: Gang) -> bool:
         may_evict = self._cycle.policy.preempts or gang.traffic_class is TrafficClass.LATENCY
-        return bool(self._waiting) and not may_evict
+        return self._head is not None and not may_evict
 
 
 def _equivalence_class(gang: Gang) -> object:

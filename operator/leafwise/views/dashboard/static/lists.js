@@ -59,6 +59,28 @@ function findingRow(finding, model) {
   return target ? link("a.row", { ...target, colour: "health" }, content) : el("div.row", content);
 }
 
+function teamRow(team) {
+  const amounts = Object.keys(team.used ?? {}).map((resource) => {
+    const limit = team.limit?.[resource] === undefined ? "" : `, limit ${number(team.limit[resource])}`;
+    const parts = ["reserved", "borrowed"].filter((part) => team[part][resource]).map((part) => `, ${number(team[part][resource])} ${part}`);
+    return el("p", `${resource}: ${number(team.used[resource])} used${parts.join("")}. Guarantee ${number(team.guaranteed[resource])}${limit}.`);
+  });
+  const since = team.waitingSince ? `, the oldest since ${localTime(team.waitingSince)}` : "";
+  const hours = (key) => number(Math.round(team[key]));
+  return el(
+    "div.row",
+    el("div.title", team.name, Object.values(team.borrowed ?? {}).some(Boolean) && pill("Borrowing")),
+    amounts,
+    team.waitingWorkloads > 0 && el("p", `${counted(team.waitingWorkloads, "workload")} waiting${since}.`),
+    el("p", `${hours("acceleratorHours")} GPU-hours so far, ${hours("borrowedHours")} borrowed. ${hours("waitingHours")} hours waited.`),
+  );
+}
+
+function fencingRow(service, model) {
+  const text = `Keeps idle GPUs from training: ${number(service.idleReserved)} reserved, and ${number(service.idleClosed)} on its leaves.`;
+  return workloadRow(model.workload.get(service.name) ?? service, pill("Fences"), text);
+}
+
 export const TABS = {
   queue: {
     title: "Queue",
@@ -75,6 +97,16 @@ export const TABS = {
     items: (model) => model.overview.workloads.filter((each) => each.pods).sort((a, b) => b.gpus - a.gpus),
     row: (workload) => workloadRow(workload, pill(workload.state), `${workload.name.split(" ")[0]}, ${counted(workload.pods, "pod")}, ${counted(workload.gpus, "GPU")}`),
     empty: () => empty("Nothing is running", "Apply a TrainingJob or an InferenceJob, or give a pod template the label ", el("code", "leafwise.dev/class"), "."),
+  },
+  teams: {
+    title: "Teams",
+    hidden: (model) => !model.overview.teams.length,
+    items: (model) => model.overview.teams,
+    row: (team, model) => [
+      teamRow(team),
+      ...model.overview.fencing.filter((each) => each.team === team.name && each.idleReserved + each.idleClosed).map((each) => fencingRow(each, model)),
+    ],
+    empty: () => empty("No teams", "The PlacementPolicy's ", el("code", "teams"), " share the GPUs out."),
   },
   cabling: {
     title: "Cabling",

@@ -56,7 +56,7 @@ function renderFrame(view, colour) {
 
 function renderPanel(view) {
   const tab = oneOf(TABS, view.tab, TABS.queue.items(model).length ? "queue" : "jobs");
-  refill(byId("tabs"), Object.entries(TABS).map(([name, each]) => {
+  refill(byId("tabs"), Object.entries(TABS).filter(([, each]) => !each.hidden?.(model)).map(([name, each]) => {
     const count = each.items(model).length + (each.unlisted?.(model) ?? 0);
     return current(link("a", { tab: name, q: "" }, each.title, count > 0 && el("span.soft", ` ${count}`)), name === tab && !view.q && !view.kind);
   }));

@@ -1,0 +1,135 @@
+"""The bounds that ResourceQuotas and teams put on the capacity of services.
+
+Capacity that is set aside for a replica that could never be made would be kept from everyone for nothing. So
+a reservation is cut to the quota's hard limit and to the team's limit, and leaves the other teams their
+guarantees. What jobs use of those for a while is not counted, since they will give it back.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from leafwise.api.ref import WorkloadRef
+from leafwise.placement.cycle import CycleState
+from leafwise.placement.demands import Cap, CapCause, Gang, Service
+from leafwise.placement.snapshot.allocations import NOMINATED, SERVICE, STAYING
+from leafwise.placement.teams.model import Teams
+from leafwise.placement.teams.shares import shares_in
+from leafwise.placement.teams.wording import replicas_over_limit
+
+_GOALS: tuple[Callable[[Service], int], ...] = (
+    lambda service: service.wanted,
+    lambda service: service.reserved,
+    lambda service: service.most,
+)
+"""In the order in which they are served, so that no service's reservation takes another's replicas."""
+
+
+def within_bounds(cycle: CycleState, services: Sequence[Service], returning: Sequence[Gang]) -> list[Service]:
+    """The services as they are to be planned. It records why any was cut."""
+    if cycle.policy.teams is None and not any(service.charges for service in services):
+        return list(services)
+    bounds = _Bounds(cycle, services)
+    granted = {service.ref: len(service.running) for service in services}
+    caps: dict[str, Cap] = {}
+    for goal in _GOALS:
+        for service in services:
+            asked = goal(service) - granted[service.ref]
+            if asked <= 0 or service.ref in caps:
+                continue
+            cap = min(bounds.caps_on(service), default=None)
+            more = asked if cap is None else max(min(cap.replicas, asked), 0)
+            bounds.charge(service, more)
+            granted[service.ref] += more
+            if cap and more < asked:
+                caps[service.ref] = cap._replace(replicas=granted[service.ref])
+    cycle.result.caps |= caps
+    cut = [_cut_to(each, caps[each.ref].replicas) if each.ref in caps else each for each in services]
+    return within_team_limits(cycle, cut, returning)
+
+
+def within_team_limits(
+    cycle: CycleState, services: Sequence[Service], returning: Sequence[Gang] = ()
+) -> list[Service]:
+    """The services without the waiting replicas that their teams' limits have no room for now.
+
+    `returning` are gangs that are about to get their nodes back, and are not in the snapshot yet.
+    """
+    teams = cycle.policy.teams
+    if teams is None:
+        return list(services)
+    shares, allowed = shares_in(cycle.snapshot, teams), []
+    taken: dict[str, Counter[str]] = defaultdict(Counter)
+    for gang in returning:
+        taken[teams.name_of(gang.ref)].update(dict(teams.asked_by(gang.pod_sets)))
+    for service in services:
+        team, asked = teams.name_of(service.ref), teams.asked_by(service.pod_sets)
+        left = shares.limit_left(team, STAYING | NOMINATED) if service.waiting else {}
+        fitting = ((left[name] - taken[team][name]) // amount for name, amount in asked if name in left)
+        starting = max(min([service.waiting, *fitting]), 0)
+        taken[team].update({name: amount * starting for name, amount in asked})
+        if starting < service.waiting:
+            cycle.over_limit[service.ref] = replicas_over_limit(team, service.waiting - starting)
+            service = replace(service, waiting=starting)
+        allowed.append(service)
+    return allowed
+
+
+def _cut_to(service: Service, most: int) -> Service:
+    replicas = min(service.replicas, most)
+    return replace(
+        service,
+        replicas=replicas,
+        surge=min(service.surge, most - replicas),
+        reserved=min(service.reserved, most),
+    )
+
+
+class _Bounds:
+    """What is left of each bound, as services are granted capacity."""
+
+    def __init__(self, cycle: CycleState, services: Sequence[Service]) -> None:
+        self._teams = cycle.policy.teams
+        self._hard = cycle.inputs.quota_hard
+        self._quota_left = Counter(self._hard)
+        for service in services:
+            # The other templates of a rollout list the same running replicas again.
+            running = 0 if WorkloadRef.of(service.ref).variant else len(service.running)
+            self._quota_left.subtract({item: amount * running for item, amount in service.charges})
+        if self._teams:
+            self._shares = shares_in(cycle.snapshot, self._teams)
+            self._serving = {team: self._shares.used(team, SERVICE) for team in self._teams.by_name}
+            self._guaranteed = {team: self._shares.guaranteed(team) for team in self._teams.by_name}
+
+    def caps_on(self, service: Service) -> Iterator[Cap]:
+        """How many more replicas each bound has room for."""
+        for item, amount in service.charges:
+            if item in self._hard:
+                hard = f"{self._hard[item]}{'m' * item.resource.endswith('cpu')} of {item.resource}"
+                bound = f"ResourceQuota {item.quota}, whose hard limit is {hard}"
+                yield Cap(self._quota_left[item] // amount, CapCause.QUOTA, bound)
+        if self._teams:
+            yield from self._team_caps(service, self._teams)
+
+    def charge(self, service: Service, replicas: int) -> None:
+        self._quota_left.subtract({item: amount * replicas for item, amount in service.charges})
+        for resource, amount in self._teams.asked_by(service.pod_sets) if self._teams else ():
+            assert self._teams is not None
+            self._serving[self._teams.name_of(service.ref)][resource] += amount * replicas
+
+    def _team_caps(self, service: Service, teams: Teams) -> Iterator[Cap]:
+        team = teams.by_name[teams.name_of(service.ref)]
+        others = [name for name in teams.by_name if name != team.name]
+        for resource, amount in teams.asked_by(service.pod_sets):
+            own = self._serving[team.name][resource]
+            if resource in team.limit:
+                bound = f"team {team.name}'s limit of {team.limit[resource]} of {resource}"
+                yield Cap((team.limit[resource] - own) // amount, CapCause.TEAM_LIMIT, bound)
+            serving = sum(self._serving[name][resource] for name in others)
+            owed = sum(
+                max(self._guaranteed[name][resource], self._serving[name][resource]) for name in others
+            )
+            if owed > serving:
+                most = max(self._shares.capacity[resource] - owed, self._guaranteed[team.name][resource])
+                bound = f"the other teams' guarantees of {resource}"
+                yield Cap((most - own) // amount, CapCause.GUARANTEES, bound)

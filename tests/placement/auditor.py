@@ -191,7 +191,8 @@ def _check_evictions(world: World, cycle: CycleState) -> None:
     for ref, eviction in cycle.result.evictions.items():
         victim, winner = world.jobs[ref], _demand(world, eviction.for_ref)
         outranked = world.policy.preempts and winner.priority > victim.gang.priority
-        assert victim.gang.preemptible or outranked, f"{ref} is evicted without leave"
+        reclaimed = world.policy.teams and eviction.reason == "GuaranteeReclaimed"
+        assert victim.gang.preemptible or outranked or reclaimed, f"{ref} is evicted without leave"
         promised = _promised(cycle, winner.ref)
         fenced = _fenced(world, victim.allocations(), winner.traffic_class, winner.use)
         in_the_way = any(
@@ -208,7 +209,7 @@ def _promised(cycle: CycleState, ref: str) -> Sequence[str]:
 def _check_reserved_room(
     world: World, cycle: CycleState, present: list[Allocation], new: list[Allocation]
 ) -> None:
-    if world.policy.max_serving_groups is not None:
+    if world.policy.max_serving_groups is not None or cycle.result.caps:
         return
     jobs = [job.gang for job in world.jobs.values()]
     # A gang that returns to its nodes never gave them up.

@@ -40,6 +40,7 @@ MOST_PLANS_TO_DRAIN = 300
 
 class History:
     serving_use = EVERY_FABRIC
+    services = ("chat", "embed")
 
     def __init__(self, seed):
         self.random = random = Random(seed)
@@ -89,7 +90,7 @@ class History:
         self.world.advance(self.random.choice([10, 30, 100, 300]))
 
     def scale(self):
-        pick, ref = self.random.choice, self.random.choice(["chat", "embed"])
+        pick, ref = self.random.choice, self.random.choice(self.services)
         new = service(ref, gpus=pick([2, 4, 8]), min_groups=pick([1, 1, 2]), surge=pick([0, 1]))
         new = replace(new, use=self.serving_use)
         server = self.world.servers.setdefault(ref, Server(new))

@@ -57,11 +57,13 @@ class World:
         self.policy = policy
         self.now = 0.0
         self.up = set(graph.attachments)
+        self.installed = set(graph.attachments)
         self.jobs: dict[str, Job] = {}
         self.servers: dict[str, Server] = {}
         self.terminating: dict[int, Allocation] = {}
         self.finished: set[str] = set()
-        self._audit = audit
+        self.recently_borrowed: dict[str, float] = {}
+        self.audit = audit
         self._cluster_state = ClusterState(Wiring([graph]), map(node, graph.attachments))
         self._holders: set[object] = set()
         self._pod_ids = count()
@@ -81,8 +83,10 @@ class World:
     def lose(self, name: str, deleted: bool) -> None:
         self.up.discard(name)
         if deleted:
+            self.installed.discard(name)
             self._cluster_state.remove_node(name)
         else:
+            self.installed.add(name)
             self._cluster_state.set_node(node(name, ready=False))
         for job in self.jobs.values():
             if name in job.nodes:
@@ -93,6 +97,7 @@ class World:
 
     def restore(self, name: str) -> None:
         self.up.add(name)
+        self.installed.add(name)
         self._cluster_state.set_node(node(name))
 
     def allocations(self) -> dict[object, list[Allocation]]:
@@ -130,7 +135,7 @@ class World:
         cycle = run_cycle(
             self._cluster_state.snapshot(), self._inputs(), self.policy, self.now, explain=self.explain
         )
-        self._audit(self, cycle)
+        self.audit(self, cycle)
         self._carry_out(cycle.result)
         return cycle.result
 
@@ -140,6 +145,7 @@ class World:
         waiting = (job.gang for job in jobs if not job.nodes)
         return SchedulingInput(
             gangs=[replace(gang, ready=False) if gang.ref in terminating else gang for gang in waiting],
+            recently_borrowed=self.recently_borrowed,
             services=[server.demand() for server in self.servers.values()],
             running=[
                 Running(gang=job.gang, allocations=tuple(job.allocations()), started=job.started)
@@ -152,6 +158,8 @@ class World:
         for ref, job in self.jobs.items():
             if job.gang.nominated or ref in plan.nominations:
                 job.gang = replace(job.gang, nominated=plan.nominations.get(ref, ()))
+            if ref in plan.starts or ref in plan.nominations:
+                job.gang = replace(job.gang, overtook=plan.overtakes.get(ref, ""))
             if ref in plan.starts:
                 job.nodes, job.started, job.footprint = plan.starts[ref], self.now, plan.footprints.get(ref)
             if ref in plan.evictions:

@@ -16,6 +16,7 @@ NO_TEAM = "(no team)"
 # A string is accepted because ResourceQuotas and pods are written that way.
 _Count = Annotated[
     int,
+    Field(ge=0),
     WithJsonSchema(
         {
             "x-kubernetes-int-or-string": True,
@@ -78,4 +79,4 @@ class TeamStatus(Model):
     waiting_hours: float = 0
     """`waitingWorkloads`, summed likewise."""
     recently_borrowed: float = 0
-    """The average of `borrowed`, in which the past fades by half in 12 hours. The queue counts it."""
+    """The average of `borrowed`, in which the past fades by half in 6 hours. The queue counts it."""

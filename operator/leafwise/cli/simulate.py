@@ -24,15 +24,18 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.devices import compute_devices
 from leafwise.fabric.graph import build_graph
-from leafwise.simulation.cluster import Cluster
+from leafwise.placement.pending.reasons import listed
+from leafwise.simulation.cluster import GPU, Cluster
 from leafwise.simulation.demand import days_to_measure, read_demand
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.policies import NAMES, Setting, replay
-from leafwise.simulation.report import as_table, report
-from leafwise.simulation.scores import Scores, score
+from leafwise.simulation.report import Run, as_table, report
+from leafwise.simulation.scores import score
+from leafwise.simulation.team_scores import score_teams
 from leafwise.simulation.traces import read_trace
-from leafwise.simulation.workload import MOST_DAYS, Job, Mix, Workload, from_trace, reference
-from leafwise.workload.rules import planner_policy
+from leafwise.simulation.workload import MOST_DAYS, SERVING_TEAM, Job, Mix, Workload, from_trace, reference
+from leafwise.views.text import printable
+from leafwise.workload.rules import planner_policy, planner_teams
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 # The years 2009 to 2036, as a spreadsheet numbers them.
@@ -123,7 +126,9 @@ def command(
     if trace and days:
         raise click.UsageError("--days is for the reference workload: a trace is replayed whole")
     spec = load_policy(placement_policy) if placement_policy else PlacementPolicySpec()
-    policy = planner_policy(spec)
+    policy = planner_policy(
+        spec, planner_teams(spec, {each.name: each.name for each in spec.teams}, frozenset({GPU}))
+    )
     if headroom_percent is not None:
         policy = replace(policy, headroom_percent=headroom_percent)
     try:
@@ -138,6 +143,7 @@ def command(
     except (DiscoveryError, SimulationError) as error:
         raise click.ClickException(str(error)) from None
     _check_policy(spec, cluster)
+    _check_teams(spec, workloads[seeds[0]])
     setting = Setting(
         cluster=cluster,
         policy=policy,
@@ -149,7 +155,7 @@ def command(
     result = report(
         setting, workloads, _run(list(dict.fromkeys(names or NAMES)), setting, workloads, gpu_hour_cost)
     )
-    click.echo(json.dumps(result, indent=2) if output == "json" else as_table(result))
+    click.echo(json.dumps(result, indent=2) if output == "json" else printable(as_table(result).split("\n")))
     if plot:
         _draw(result, plot)
 
@@ -174,6 +180,21 @@ def _check_policy(spec: PlacementPolicySpec, cluster: Cluster) -> None:
         _warn("Budgeted is simulated as Strict, which it is without measurements")
 
 
+def _check_teams(spec: PlacementPolicySpec, workload: Workload) -> None:
+    if not spec.teams:
+        return
+    known, named = {each.name for each in spec.teams}, {job.team for job in workload.jobs} - {""}
+    if not named:
+        _warn("every job is in no team: give a --trace with a column named team")
+    elif named - known:
+        _warn(f"the jobs of {listed(map(repr, sorted(named - known)))} are in no team of the policy")
+    if workload.reserved and SERVING_TEAM not in known:
+        _warn(f"the service is in no team: name one {SERVING_TEAM!r}, or leave it out with --serving 0 0")
+    others = {resource for each in spec.teams for resource in (*each.guaranteed, *each.limit)} - {GPU}
+    if others:
+        _warn(f"the simulated nodes have only {GPU}, so {listed(sorted(others))} is ignored")
+
+
 def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:
     trace = read_trace(path)
     jobs = [job for job in trace.jobs if job.gpus <= cluster.gpus]
@@ -191,10 +212,10 @@ def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:
 
 def _run(
     names: Sequence[str], setting: Setting, workloads: dict[int, Workload], gpu_hour_cost: float
-) -> dict[str, list[Scores]]:
+) -> dict[str, list[Run]]:
     # Planning makes many short-lived objects and no cycles, so the collector's default pace is wasted.
     gc.set_threshold(50_000)
-    runs: dict[str, list[Scores]] = {name: [] for name in names}
+    runs: dict[str, list[Run]] = {name: [] for name in names}
     for name in names:
         periods = sum(len(workload.replicas) for workload in workloads.values())
         with click.progressbar(
@@ -206,7 +227,8 @@ def _run(
         ) as bar:
             for seed, workload in workloads.items():
                 outcome = replay(name, setting, workload, seed, partial(bar.update, 1))
-                runs[name].append(score(outcome, setting.cluster, workload, gpu_hour_cost))
+                teams = score_teams(outcome, setting.cluster, workload, setting.policy.teams)
+                runs[name].append(Run(score(outcome, setting.cluster, workload, gpu_hour_cost), teams))
     return runs
 
 

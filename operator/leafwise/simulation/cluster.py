@@ -8,6 +8,8 @@ from operator import or_
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 
+GPU = "nvidia.com/gpu"
+
 NodeSet = int
 Rails = tuple[int, ...]
 """Empty means all."""

@@ -2,8 +2,8 @@
 
 import heapq
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -36,6 +36,8 @@ class JobHistory:
     evictions: int = 0
     leaf_groups: int = 0
     rails: Rails = ()
+    is_guaranteed: bool = False
+    """Whether it arrived within its team's guarantee, counting all the team's jobs that ran or waited."""
 
 
 @dataclass
@@ -60,7 +62,11 @@ class Engine:
         scheduler: Scheduler,
         pace: Pace,
         sharing: Sharing | None = None,
+        guarantees: Mapping[str, int] | None = None,
     ) -> None:
+        """`guarantees` has every team of the policy."""
+        self._guarantees = guarantees or {}
+        self._unfinished_gpus = Counter[str]()
         self._cluster, self._workload, self._scheduler, self._pace = cluster, workload, scheduler, pace
         self._sharing = sharing or Sharing()
         self._outcome = Outcome()
@@ -112,9 +118,14 @@ class Engine:
 
     def _submit(self, job: Job) -> None:
         pods, gpus = pods_of(job, self._cluster)
-        kind = TaskKind(pods, gpus, bool(job.preemptible), pods > 1 and pods * gpus >= BULK_ACCELERATORS)
+        team = job.team if job.team in self._guarantees else ""
+        kind = TaskKind(
+            pods, gpus, bool(job.preemptible), pods > 1 and pods * gpus >= BULK_ACCELERATORS, team
+        )
         task = Task(len(self._outcome.records), kind, self._now, job.all_to_all)
-        self._outcome.records.append(JobHistory(job, task, job.duration))
+        self._unfinished_gpus[team] += pods * gpus
+        is_guaranteed = self._unfinished_gpus[team] <= self._guarantees.get(team, 0)
+        self._outcome.records.append(JobHistory(job, task, job.duration, is_guaranteed=is_guaranteed))
         self._scheduler.submit(task)
 
     def _scale(self, replicas: int) -> bool:
@@ -144,6 +155,7 @@ class Engine:
                 self._scheduler.submit(record.task)
             else:
                 record.finished, record.remaining = self._now, 0
+                self._unfinished_gpus[record.task.kind.team] -= record.task.kind.pods * record.task.kind.gpus
         return ended
 
     def _decide(self) -> float:
@@ -181,7 +193,7 @@ class Engine:
             self._set_pace(record, self._pace.start(task.number, nodes, task.all_to_all, record.rails))
         for task in decision.evictions:
             record = records[task.number]
-            assert task.kind.preemptible, "only a preemptible job is evicted"
+            assert task.kind.preemptible or self._guarantees, "without teams, only preemptible jobs go"
             self._set_pace(record, 0)
             record.remaining = min(record.remaining + WORK_LOST_SECONDS, record.job.duration)
             record.evictions += 1

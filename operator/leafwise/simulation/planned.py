@@ -19,32 +19,38 @@ from leafwise.placement.demands import (
     Service,
 )
 from leafwise.placement.fit.requirements import Node, PodRequirements
-from leafwise.placement.planner import plan
+from leafwise.placement.planner import run_cycle
 from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
-from leafwise.simulation.cluster import Cluster
+from leafwise.simulation.cluster import GPU, Cluster
 from leafwise.simulation.engine import EVICTION_SECONDS
 from leafwise.simulation.scheduler import Decision, Sharing, Task, TaskKind, Waiting
+from leafwise.simulation.team_history import TeamHistory
+from leafwise.simulation.workload import SERVING_TEAM
 from leafwise.traffic.narrowing import narrowing_cost
 from leafwise.workload.demand import training_step
 from leafwise.workload.separation import Asked, Grant, ideal_grant
 
-_GPU = "nvidia.com/gpu"
-_SERVICE = "serving"
+_SERVICE = f"Service {SERVING_TEAM}/chat"
 _FIRST_DEPTH = 3
 
 
 @cache
 def _requirements(gpus: int) -> PodRequirements:
-    return PodRequirements(((_GPU, gpus),), gpus)
+    return PodRequirements(((GPU, gpus),), gpus)
+
+
+def _ref(task: Task) -> str:
+    """A team's only namespace has its name."""
+    return f"Job {task.kind.team}/{task.number}" if task.kind.team else str(task.number)
 
 
 class Planned:
-    """The Scheduler that asks `planner.plan`."""
+    """The Scheduler that asks the planner."""
 
     def __init__(
         self,
@@ -60,7 +66,7 @@ class Planned:
         self._forecast_due = 0.0 if reserve_ahead else math.inf
         self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
         gpus = cluster.gpus_per_node
-        nodes = (Node(name=name, allocatable={_GPU: gpus}, accelerators=gpus) for name in cluster.names)
+        nodes = (Node(name=name, allocatable={GPU: gpus}, accelerators=gpus) for name in cluster.names)
         self._cluster_state = ClusterState(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
         self._rails = len(cluster.graph.rails)
         self._grants = {each: _grant(each, partition, self._rails) for each in TrafficClass}
@@ -74,6 +80,7 @@ class Planned:
             reserved=reserved,
         )
         self._waiting = Waiting()
+        self._teams = TeamHistory()
         self._gangs: dict[Task, Gang] = {}
         self._nominated: list[Task] = []
         self._running: dict[str, Running] = {}
@@ -86,7 +93,7 @@ class Planned:
         traffic_class = TrafficClass.BULK if kind.bulk else TrafficClass.LIGHT
         granted = self._grants[traffic_class]
         self._gangs[task] = Gang(
-            ref=str(task.number),
+            ref=_ref(task),
             traffic_class=traffic_class,
             use=granted.use,
             every_rail=granted.every_rail,
@@ -96,7 +103,7 @@ class Planned:
             preemptible=kind.preemptible,
             waiting_since=task.waiting_since,
         )
-        self._tasks[str(task.number)] = task
+        self._tasks[_ref(task)] = task
         if kind not in self._waiting.by_kind or self._nominated:
             self._due = 0
         self._waiting.add(task)
@@ -109,11 +116,11 @@ class Planned:
         return narrowing_cost(self._cluster_state.wiring.compute_links, self._rails, step, task.kind.pods)
 
     def free(self, task: Task) -> None:
-        ref = str(task.number)
+        ref = _ref(task)
         self._cluster_state.set_allocations(ref, ())
         self._running.pop(ref, None)
         del self._tasks[ref]
-        if self._gangs or self._service.waiting:
+        if self._gangs or self._service.waiting or self._policy.teams:
             self._due = 0
 
     def scale(self, replicas: int) -> Sequence[int]:
@@ -163,15 +170,18 @@ class Planned:
                 services=[self._service] if self._most else [],
                 running=list(self._running.values()),
                 uplink_load=self._uplink_load(),
+                recently_borrowed=self._teams.recently_borrowed(now),
             )
-            decided = plan(self._cluster_state.snapshot(), inputs, self._policy, now, explain=False)
+            cycle = run_cycle(self._cluster_state.snapshot(), inputs, self._policy, now, explain=False)
+            decided = cycle.result
             cut_short = [
                 kind
                 for kind, tasks in heads.items()
                 if len(tasks) < len(self._waiting.by_kind[kind])
-                and ((ref := str(tasks[-1].number)) in decided.starts or ref in decided.nominations)
+                and ((ref := _ref(tasks[-1])) in decided.starts or ref in decided.nominations)
             ]
             if not cut_short:
+                self._teams.take_in(cycle)
                 return decided
             depth.update({kind: 3 * depth[kind] for kind in cut_short})
 
@@ -180,7 +190,9 @@ class Planned:
         nominated = [self._tasks[ref] for ref in decided.nominations]
         for task in (*self._nominated, *nominated):
             self._gangs[task] = replace(
-                self._gangs[task], nominated=decided.nominations.get(str(task.number), ())
+                self._gangs[task],
+                nominated=decided.nominations.get(_ref(task), ()),
+                overtook=decided.overtakes.get(_ref(task), ""),
             )
         self._nominated = nominated
         for ref, nodes in decided.starts.items():
@@ -191,6 +203,8 @@ class Planned:
             task = self._tasks[ref]
             self._waiting.remove(task)
             gang = self._gangs.pop(task).granted(decided.footprints.get(ref))
+            if ref in decided.overtakes:
+                gang = replace(gang, overtook=decided.overtakes[ref])
             decision.rails[task] = gang.use.rails
             self._running[ref] = Running(gang=gang, allocations=tuple(gang.allocations(nodes)), started=now)
             self._cluster_state.set_allocations(ref, self._running[ref].allocations)

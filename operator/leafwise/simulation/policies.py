@@ -14,6 +14,7 @@ from leafwise.simulation.engine import Engine, Outcome
 from leafwise.simulation.pace import Pace
 from leafwise.simulation.planned import Planned
 from leafwise.simulation.scheduler import Scheduler
+from leafwise.simulation.team_scores import guarantees
 from leafwise.simulation.workload import Workload
 
 LEAFWISE, KUEUE, STATIC_SPLIT = "leafwise", "kueue", "static-split"
@@ -54,6 +55,7 @@ def replay(
     """Simulates the workload under the policy called `name`, which is one of NAMES."""
     cluster = setting.cluster
     pace = Pace(cluster, setting.transport, setting.oversubscription)
+    guaranteed = guarantees(cluster, setting.policy.teams)
     scheduler: Scheduler
     if name == LEAFWISE:
         planned = Planned(
@@ -64,13 +66,13 @@ def replay(
             pace.uplink_load,
             setting.reserve_ahead,
         )
-        return Engine(cluster, workload, planned, pace, planned.sharing).run(progress)
+        return Engine(cluster, workload, planned, pace, planned.sharing, guaranteed).run(progress)
     if name in _UNSERVED_BY_SPLIT:
         split = best_split(cluster, workload, _UNSERVED_BY_SPLIT[name])
         scheduler = Baseline(cluster, Peer(rules.kueue, split=split), setting.policy.hold_after, seed)
     else:
         scheduler = Baseline(cluster, _PEERS[name], setting.policy.hold_after, seed)
-    return Engine(cluster, workload, scheduler, pace).run(progress)
+    return Engine(cluster, workload, scheduler, pace, guarantees=guaranteed).run(progress)
 
 
 def best_split(cluster: Cluster, workload: Workload, unserved: float) -> NodeSet:

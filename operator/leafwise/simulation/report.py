@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from leafwise.api.base import Json
 from leafwise.simulation.policies import Setting
@@ -16,7 +17,14 @@ def over_seeds(runs: Sequence[Scores]) -> Json:
     return means | {"spread": {name: [min(values), max(values)] for name, values in known.items() if values}}
 
 
-def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[str, Sequence[Scores]]) -> Json:
+class Run(NamedTuple):
+    """The scores of one policy on one seed."""
+
+    scores: Scores
+    teams: Mapping[str, Scores]
+
+
+def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[str, Sequence[Run]]) -> Json:
     cluster = setting.cluster
     return {
         "fabric": {
@@ -30,8 +38,13 @@ def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[st
         "seeds": list(workloads),
         "days": fmean((each.end - each.start) / DAY for each in workloads.values()),
         "realisedLoad": fmean(each.offered_load(cluster) for each in workloads.values()),
-        "policies": {name: over_seeds(scores) for name, scores in runs.items()},
+        "policies": {name: _of_policy(its) for name, its in runs.items()},
     }
+
+
+def _of_policy(runs: Sequence[Run]) -> Json:
+    teams = {name: over_seeds([run.teams[name] for run in runs]) for name in runs[0].teams}
+    return over_seeds([run.scores for run in runs]) | ({"teams": teams} if teams else {})
 
 
 def _hours(seconds: float) -> str:
@@ -65,6 +78,16 @@ _SECTIONS = (
     ("LARGEST JOBS (HOURS)", _times("Largest")),
     ("ALL JOBS (HOURS)", _times("")),
 )
+_TEAMS: tuple[_Column, ...] = (
+    ("JOBS", "jobs", "{:,.0f}".format),
+    ("MEAN WAIT", "meanWaitSeconds", _hours),
+    ("P95 WAIT", "p95WaitSeconds", _hours),
+    ("P95 IF GUARANTEED", "p95GuaranteedWaitSeconds", _hours),
+    ("EVICTIONS", "evictions", "{:,.0f}".format),
+    ("GPU TIME", "gpuTime", "{:.1%}".format),
+    ("SHARE", "share", "{:.1%}".format),
+)
+_MOST_TEAMS = 20
 
 
 def as_table(report: Json) -> str:
@@ -77,14 +100,26 @@ def as_table(report: Json) -> str:
     has_lanes = any(scores["laneShared"] for scores in report["policies"].values())
     for title, all_columns in _SECTIONS:
         columns = [column for column in all_columns if has_lanes or column[1] != "laneShared"]
-        rows = [[title, *(heading for heading, _, _ in columns)]]
-        rows += (
-            [name, *(_cell(scores, column, len(seeds) > 1) for column in columns)]
-            for name, scores in report["policies"].items()
-        )
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines += ["", *("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)]
+        lines += _section(title, columns, report["policies"], len(seeds) > 1)
+    for name, scores in report["policies"].items():
+        teams = sorted(scores.get("teams", {}).items(), key=lambda pair: -pair[1]["gpuTime"])
+        if teams:
+            lines += _section(f"TEAMS: {name} (HOURS)", _TEAMS, dict(teams[:_MOST_TEAMS]), with_spread=False)
+        if len(teams) > _MOST_TEAMS:
+            lines.append(f"and {len(teams) - _MOST_TEAMS} more, which -o json lists")
     return "\n".join(lines)
+
+
+def _section(
+    title: str, columns: Sequence[_Column], scored: Mapping[str, Json], with_spread: bool
+) -> list[str]:
+    rows = [[title, *(heading for heading, _, _ in columns)]]
+    rows += (
+        [name[:63], *(_cell(scores, column, with_spread) for column in columns)]
+        for name, scores in scored.items()
+    )
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["", *("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)]
 
 
 def _cell(scores: Json, column: _Column, with_spread: bool) -> str:

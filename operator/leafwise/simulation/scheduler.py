@@ -24,6 +24,8 @@ class TaskKind(NamedTuple):
     """The GPUs of each pod."""
     preemptible: bool
     bulk: bool
+    team: str = ""
+    """Only where the policy has it."""
 
 
 @dataclass(eq=False, slots=True)

@@ -21,13 +21,10 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
     def jct(record: JobHistory) -> float:
         return _last_seen(record, workload) + record.remaining - record.job.submitted
 
-    def wait(record: JobHistory) -> float:
-        return max(_last_seen(record, workload) - record.job.submitted - record.ran, 0)
-
     jobs = [record for record in outcome.records if record.job.submitted >= workload.start]
     bulk = [record for record in jobs if record.task.kind.bulk]
-    most = max(map(_gpus, jobs), default=0)
-    largest = [record for record in jobs if _gpus(record) == most]
+    most = max(map(gpus_of, jobs), default=0)
+    largest = [record for record in jobs if gpus_of(record) == most]
     capacity = cluster.gpus * (workload.end - workload.start)
     idle_hours = (capacity - outcome.busy_gpu_seconds) / 3600
     served, wanted = outcome.served_replica_seconds, outcome.wanted_replica_seconds
@@ -37,14 +34,17 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
         "unserved": (wanted - served) / wanted if wanted else 0,
     }
     for name, records in (("", jobs), ("Bulk", bulk), ("Largest", largest)):
-        for figure, values in (("Jct", list(map(jct, records))), ("Wait", list(map(wait, records)))):
-            scores[f"mean{name}{figure}Seconds"] = _mean(values)
-            scores[f"p95{name}{figure}Seconds"] = _p95(values)
-    weights = [_gpus(record) * record.job.duration for record in bulk]
+        for figure, values in (
+            ("Jct", list(map(jct, records))),
+            ("Wait", [wait_of(each, workload) for each in records]),
+        ):
+            scores[f"mean{name}{figure}Seconds"] = mean(values)
+            scores[f"p95{name}{figure}Seconds"] = p95(values)
+    weights = [gpus_of(record) * record.job.duration for record in bulk]
     return scores | {
         "weightedBulkJctSeconds": fmean(map(jct, bulk), weights) if any(weights) else None,
-        "leafGroupsPerGang": _mean([record.leaf_groups for record in bulk if record.leaf_groups]),
-        "narrowedGangs": _mean([bool(record.rails) for record in bulk if record.leaf_groups]),
+        "leafGroupsPerGang": mean([record.leaf_groups for record in bulk if record.leaf_groups]),
+        "narrowedGangs": mean([bool(record.rails) for record in bulk if record.leaf_groups]),
         "utilisation": outcome.busy_gpu_seconds / capacity,
         "idleGpuHours": idle_hours,
         "idleCost": idle_hours * gpu_hour_cost,
@@ -54,17 +54,22 @@ def score(outcome: Outcome, cluster: Cluster, workload: Workload, gpu_hour_cost:
     }
 
 
+def wait_of(record: JobHistory, workload: Workload) -> float:
+    """All the time that it did not run, before its first start and after any eviction."""
+    return max(_last_seen(record, workload) - record.job.submitted - record.ran, 0)
+
+
 def _last_seen(record: JobHistory, workload: Workload) -> float:
     return workload.end if record.finished is None else record.finished
 
 
-def _gpus(record: JobHistory) -> int:
+def gpus_of(record: JobHistory) -> int:
     return record.task.kind.pods * record.task.kind.gpus
 
 
-def _mean(values: Sequence[float]) -> float | None:
+def mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def _p95(values: Sequence[float]) -> float | None:
+def p95(values: Sequence[float]) -> float | None:
     return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None

@@ -54,6 +54,7 @@ _NAMES = {
     "workers": ("worker_num",),
     "preemptible": ("preemptible",),
     "collective": ("collective",),
+    "team": ("team", "account", "vc", "tenant", "organization", "cluster"),
     "id": ("jobid", "jobidraw"),
 }
 _REQUIRED = ("submit", "duration", "gpus")
@@ -158,7 +159,7 @@ def check_no_grouped_digits(place: str, cells: Mapping[str, str]) -> None:
     point between the thousands.
     """
     for column, text in cells.items():
-        if column != "id" and _GROUPED_DIGITS.fullmatch(text):
+        if column not in ("id", "team") and _GROUPED_DIGITS.fullmatch(text):
             raise SimulationError(
                 f"{place}: {column} is {text!r}, which could be {text.replace('.', '')} or {float(text):g}: "
                 "save the numbers with no separator for thousands, or the file with commas between its cells"
@@ -200,6 +201,7 @@ def _job(row: _Row) -> Job:
         _gpus(row),
         row.read("preemptible", lambda text: _BOOLEANS[text.lower()] if text else None, "true or false"),
         row.read("collective", lambda text: _ALL_TO_ALL[text.lower()], "AllReduce or AllToAll"),
+        row.cells.get("team", ""),
     )
 
 

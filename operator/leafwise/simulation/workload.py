@@ -18,6 +18,8 @@ MOST_JOBS = 2_000_000
 MOST_DAYS = 1000
 GANG_SIZES = (1, 2, 4, 8, 16, 32, 64)
 ALL_TO_ALL_SHARE = 0.25
+SERVING_TEAM = "serving"
+"""The team of the service, if the policy has one of this name."""
 
 _NOISE = 0.03
 _NOISE_MEMORY = 0.7
@@ -45,6 +47,7 @@ class Job:
     preemptible: bool | None = None
     """None where a trace does not say."""
     all_to_all: bool = False
+    team: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,12 @@ def preempt(
     for each in cycle.inputs.running if serves or outranks else ():
         if serves and each.gang.preemptible:
             reasons[each.gang.ref] = StopReason.ROOM_RECLAIMED
-        elif outranks and each.gang.priority < gang.priority and each.gang.kind & PASSING:
+        elif (
+            outranks
+            and each.gang.priority < gang.priority
+            and each.gang.kind & PASSING
+            and (not cycle.policy.teams or cycle.policy.teams.compares_priority(gang.ref, each.gang.ref))
+        ):
             reasons[each.gang.ref] = StopReason.PREEMPTED
     candidates = cycle.evictable(lambda each: each.gang.ref in reasons) if serves or outranks else backfilled
     soon = node_filter.once_gone(TERMINATING)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-HALF_LIFE_SECONDS = 12 * 3600
-"""Long enough that a night of borrowing counts in the morning, and short enough to be gone in days."""
+HALF_LIFE_SECONDS = 6 * 3600
+"""A team that had every idle accelerator goes last for about this long once another wants them."""
 
 
 class Meter(NamedTuple):

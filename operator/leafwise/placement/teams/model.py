@@ -43,6 +43,11 @@ class Teams:
         """The team of a workload."""
         return self.of_namespace.get(WorkloadRef.of(ref).namespace, NO_TEAM)
 
+    def compares_priority(self, ref: str, victim: str) -> bool:
+        """Whether a workload may evict another for its priority. Any team could give itself the highest, so
+        that counts only against its own work and that of no team."""
+        return self.name_of(victim) in (self.name_of(ref), NO_TEAM)
+
     def accelerators_in(self, requests: Requests) -> Requests:
         return tuple(each for each in requests if each[1] and each[0] in self.resources)
 

@@ -24,6 +24,10 @@ from leafwise.placement.teams.model import Teams, beyond_limit, is_within
 from leafwise.placement.teams.shares import ENDLESS, Shares, shares_in
 from leafwise.placement.topology.gangs import fits
 
+_PAST_COUNTS = 10
+"""How much more recent borrowing counts than that of the moment. Each start overshoots its team's share by up
+to a gang, so with less a team of large gangs gets more than its weight over time."""
+
 Line = deque[Gang | Service]
 
 
@@ -229,4 +233,5 @@ class TeamQueue(Queue):
 
 def borrowing_rank(shares: Shares, team: str, recently_borrowed: float) -> float:
     """The team with the lowest rank borrows next."""
-    return (shares.borrowed(team).total() + recently_borrowed) / shares.teams.by_name[team].weight
+    borrowed = shares.borrowed(team).total() + _PAST_COUNTS * recently_borrowed
+    return borrowed / shares.teams.by_name[team].weight

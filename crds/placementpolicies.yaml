@@ -558,7 +558,7 @@ spec:
                       type: number
                     recentlyBorrowed:
                       default: 0
-                      description: The average of `borrowed`, in which the past fades by half in 12 hours. The queue
+                      description: The average of `borrowed`, in which the past fades by half in 6 hours. The queue
                         counts it.
                       type: number
                   required:

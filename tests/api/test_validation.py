@@ -3,7 +3,7 @@
 import pytest
 
 from leafwise.sandbox import ApiError
-from tests.support.jobs import custom, edit, inference_job, policy, training_job
+from tests.support.jobs import custom, edit, inference_job, policy, team, training_job
 
 
 def test_nonsense_is_refused_with_its_cause(cluster):
@@ -41,6 +41,11 @@ def test_nonsense_is_refused_with_its_cause(cluster):
         ),
         (custom("PlacementPolicy", "other", {}), "named default"),
         (policy(isolation="Loose"), "Unsupported value"),
+        (policy(teams=[team("a"), team("a")]), "two teams have one name"),
+        (policy(teams=[team("(no team)")]), "name in body should match"),
+        (policy(teams=[team("a", -8)]), "must be a number of accelerators"),
+        (policy(teams=[team("a", "16", limit={"nvidia.com/gpu": 8})]), "limit must be at least guaranteed"),
+        (policy(teams=[team("a", weight=0)]), "weight in body should be greater"),
         (
             policy(latency={"namespaceSelector": {"matchExpressions": [{"key": "k", "operator": "In"}]}}),
             "need values",

@@ -20,7 +20,7 @@ from tests.support.checks import (
     workload_of,
 )
 
-EVICTIONS = ("Preempted", "RoomReclaimed", "HoldReclaimed")
+EVICTIONS = ("Preempted", "RoomReclaimed", "HoldReclaimed", "GuaranteeReclaimed")
 
 
 def _apps(pods: Collection[Json]) -> list[str]:

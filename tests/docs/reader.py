@@ -13,7 +13,7 @@ from tests.docs.manual import Step, steps
 from tests.docs.not_run import NOT_RUN
 from tests.support.paths import ROOT
 
-_ONLY_LOOKS = re.compile(r"kubectl get |leafwise (map|explain|plan)\b")
+_ONLY_LOOKS = re.compile(r"kubectl get |leafwise (map|explain|plan|teams)\b")
 
 
 class Reader:

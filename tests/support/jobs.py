@@ -30,6 +30,17 @@ def policy(**spec: Any) -> Json:
     return custom("PlacementPolicy", "default", spec)
 
 
+def team(name: str, guaranteed: int | str = 0, **fields: Any) -> Json:
+    """Of the namespaces that have the label `team: NAME`."""
+    selector = {"matchLabels": {"team": name}}
+    return {
+        "name": name,
+        "namespaceSelector": selector,
+        "guaranteed": {"nvidia.com/gpu": guaranteed},
+        **fields,
+    }
+
+
 def budget(app: str, least: int) -> Json:
     spec = {"minAvailable": least, "selector": {"matchLabels": {"app": app}}}
     return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec}

@@ -85,7 +85,13 @@ class TeamHistory(History):
 
         def protection(each):
             its = each.gang
-            return (its.traffic_class is LATENCY, not its.preemptible, its.priority, -each.started, its.ref)
+            return (
+                its.traffic_class is LATENCY,
+                not its.preemptible,
+                its.priority,
+                -each.started,
+                -its.created,
+            )
 
         for each in sorted(
             (each for each in world.jobs.values() if each.nodes), key=protection, reverse=True

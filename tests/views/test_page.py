@@ -17,6 +17,7 @@ from tests.support.jobs import (
     reaches,
     running,
     says,
+    team,
     training_job,
     waits,
     wire,
@@ -70,6 +71,23 @@ def test_the_page_shows_a_group_that_is_split_by_rail_and_then_by_lane(cluster, 
         cluster.apply(training_job("first", 2))
         expect(page.locator('.leaf[data-look="lanes"]')).to_have_count(2)
         expect(page.locator(".nodes > .kept")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_the_page_lists_the_teams_once_there_are_any(cluster, operator, client, page):
+    from playwright.sync_api import expect
+
+    wire(cluster, 2, 2)
+    cluster.namespace = cluster.new_namespace({"team": "vision"})
+    cluster.apply(inference_job("chat", 1, 2, reservedReplicas=2))
+    cluster.apply(training_job("first", 2))
+    with serving(client, "127.0.0.1", 0) as url:
+        page.goto(url)
+        expect(page.locator("#tabs a")).to_have_count(4)
+        cluster.apply(policy(teams=[team("vision", 8)]))
+        page.get_by_role("link", name="Teams").click()
+        expect(page.locator("#panel")).to_contain_text("20 used, 2 reserved, 12 borrowed. Guarantee 8.")
+        expect(page.locator("#panel")).to_contain_text("2 reserved, and 12 on its leaves")
 
 
 @pytest.mark.slow

@@ -200,7 +200,7 @@ class Cache(Stores):
         relabelled = new is not None and (old is None or new.labels != old.labels)
         if relabelled and (spec.latency.namespace_selector or spec.narrowing.namespace_selector):
             self._read_rules()
-        elif relabelled and spec.teams:
+        elif spec.teams and (relabelled or new is None):
             # Only the planner knows of teams, so no workload has to be read again.
             self.rules = replace(self.rules)
 

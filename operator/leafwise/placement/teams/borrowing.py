@@ -42,6 +42,10 @@ def _protection(job: Running) -> tuple[float, ...]:
     return (not job.gang.preemptible, job.gang.priority, -job.started)
 
 
+def _most_protected_first(job: Running) -> tuple[object, ...]:
+    return (*(-part for part in _protection(job)), job.gang.queue_order)
+
+
 def _borrowed(cycle: CycleState, teams: Teams) -> list[Running]:
     inputs, shares = cycle.inputs, shares_in(cycle.snapshot, teams)
     jobs: dict[str, list[Running]] = defaultdict(list)
@@ -62,7 +66,7 @@ def _borrowed(cycle: CycleState, teams: Teams) -> list[Running]:
             left[teams.name_of(ref)][resource] -= amount
     borrowed = []
     for team, guarantee in left.items():
-        for job in sorted(jobs[team], key=lambda each: (_protection(each), each.gang.ref), reverse=True):
+        for job in sorted(jobs[team], key=_most_protected_first):
             if is_within(tuple(held[job.gang.ref].items()), guarantee):
                 guarantee.subtract(held[job.gang.ref])
             else:

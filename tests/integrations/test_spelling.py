@@ -44,7 +44,9 @@ def test_a_misspelt_annotation_gets_one_warning_and_stops_nothing(cluster, opera
         ("Deployment", "latency", "reserve-ahead", ""),
         ("Deployment", "auto", "reserved-replicas", "only latency pods"),
         ("StatefulSet", "latency", "reserve-ahead", "keeps a history"),
-        ("LeaderWorkerSet", "latency", "reserved-replicas", "as a gang"),
+        ("Job", "latency", "reserved-replicas", "as a gang"),
+        ("LeaderWorkerSet", "latency", "reserve-ahead", ""),
+        ("LeaderWorkerSet", "bulk", "reserved-replicas", "only latency groups"),
     ],
 )
 def test_an_annotation_that_does_nothing_on_its_kind_is_named(kind, stated, key, words):

@@ -70,7 +70,7 @@ def pods_of(world: World) -> list[Allocation]:
 
 
 def _demand(world, ref):
-    return world.jobs[ref].gang if ref in world.jobs else world.servers[ref].spec
+    return world.demand_of(ref)
 
 
 def _as_granted(world, cycle, ref):

@@ -69,6 +69,9 @@ class World:
     def submit(self, gang: Gang, duration: float) -> None:
         self.jobs[gang.ref] = Job(replace(gang, created=self.now, waiting_since=self.now), duration)
 
+    def demand_of(self, ref: str) -> Gang | Service:
+        return self.jobs[ref].gang if ref in self.jobs else self.servers[ref].spec
+
     def stop(self, job: Job, keep: bool = False) -> None:
         self._terminate(job.allocations())
         job.gang = replace(job.gang, nominated=job.nodes if keep else (), waiting_since=self.now)

@@ -2,8 +2,10 @@
 
 import time
 
+import pytest
+
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
-from tests.integrations.builders import deployment, template
+from tests.integrations.builders import CLASS, deployment, template
 from tests.support.jobs import (
     edit,
     groups_of,
@@ -84,4 +86,39 @@ def test_a_labelled_deployment_reserves_spreads_and_learns(cluster, operator):
     operator.kill()
     cluster.patch("Deployment", "chat", {"metadata": {"annotations": {HISTORY: a_quiet_day()}}})
     operator.start()
+    running(cluster, "train", 2)
+
+
+@pytest.mark.parametrize(
+    ("label", "stated", "reserved", "spare"),
+    [
+        ({CLASS: "latency"}, "latency", "2", 2),
+        ({}, "latency", "2", None),
+        ({CLASS: "latency"}, "auto", "2", None),
+        ({CLASS: "latency"}, "latency", "many", None),
+    ],
+)
+def test_a_deployment_with_no_pods_reserves_if_it_has_the_label_itself(label, stated, reserved, spare):
+    stage = Stage()
+    stage.put(
+        deployment("chat", 0, template("chat", stated, 8, {"reserved-replicas": reserved})), labels=label
+    )
+    stage.settle()
+    assert stage.scheduler.result.reserved_capacity.get("Deployment team/chat") == spare
+
+
+def test_a_deployment_keeps_its_reservation_from_zero_to_zero(cluster, operator):
+    wire(cluster, 2)
+    made = deployment("chat", 0, template("chat", "latency", 8, {"reserved-replicas": "2"}))
+    made["metadata"]["labels"] = {CLASS: "latency"}
+    cluster.create(made)
+    cluster.create(training_job("spot", 2, preemptible=True))
+    running(cluster, "spot", 2)
+    cluster.create(training_job("train", 2))
+    edit(cluster, "Deployment", "chat", replicas=2)
+    running(cluster, "chat", 2)
+    cluster.delete("TrainingJob", "spot")
+    edit(cluster, "Deployment", "chat", replicas=0)
+    waits(cluster, "train", "RoomReserved")
+    cluster.delete("Deployment", "chat")
     running(cluster, "train", 2)

@@ -51,9 +51,10 @@ rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]
     verbs: [get, patch]
+  # One that reserves ahead keeps its demand history in an annotation.
   - apiGroups: [leaderworkerset.x-k8s.io]
     resources: [leaderworkersets]
-    verbs: [get]
+    verbs: [get, patch]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get]

@@ -90,6 +90,10 @@ class Cache(Stores):
         store = self.store_of(resource)
         return store.get(key) if store is not None else None
 
+    def labelled_deployment(self, key: Key) -> Object | None:
+        found = self.labelled_deployments.get(key)
+        return None if found is None or found.deleting or names.INFERENCE_JOB_LABEL in found.labels else found
+
     def made_for(self, resource: Resource, ref: WorkloadRef) -> Collection[Object]:
         return self._made[resource][ref.kind, ref.namespace, ref.name]
 

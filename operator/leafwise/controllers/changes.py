@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
+from leafwise.api import names
 from leafwise.api.placement import GangState
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.controllers.cache import Cache
@@ -31,6 +32,7 @@ class Changes:
         cache.pods.listen(self._pod_changed)
         cache.nodes.listen(self._node_changed)
         cache.placements.on_change(lambda placement: self.queue.add(ref_of_placement(placement)))
+        cache.labelled_deployments.listen(self._deployment_changed)
         cache.quotas.listen(self._quota_changed)
         cache.budgets.listen(self._budget_changed)
         cache.limit_ranges.on_change(lambda limits: self._admission_changed(limits.namespace))
@@ -88,6 +90,11 @@ class Changes:
             self.revisit(
                 ref_of_placement(each) for each in placements if old.name in each.spec.get("nodes", ())
             )
+
+    def _deployment_changed(self, old: Object | None, new: Object | None) -> None:
+        deployment = new or old
+        if deployment and names.INFERENCE_JOB_LABEL not in deployment.labels:
+            self.queue.add(workload_ref("Deployment", *deployment.key))
 
     def _quota_changed(self, old: Object | None, new: Object | None) -> None:
         """Its usage is read afresh for every plan, so only a new spec or a refused dry run needs a look."""

@@ -104,6 +104,8 @@ class Observer:
             # A service keeps the reservation that was last worked out for it.
             main = next(iter(tracked.assessment.demand.services))
             assessment.demand.services = {replace(main, waiting=0): ()} if tracked.keeps_reservation else {}
+        if tracked.ref in self.tracked and tracked.keeps_reservation:
+            assessment.demand.gang_service = tracked.assessment.demand.gang_service
         return assessment
 
     def _assess(self, workload: Workload, source: Source) -> Assessment:

@@ -1,7 +1,7 @@
 """From the cache to a plan. The operator and the commands that only look both use it, and so agree."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -18,7 +18,9 @@ from leafwise.controllers.tracked import Tracked
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import (
     Budget,
+    Demand,
     Gang,
+    GangService,
     Movable,
     Policy,
     Running,
@@ -29,6 +31,7 @@ from leafwise.placement.demands import (
 from leafwise.placement.planner import plan, run_cycle
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.workload.demand import Sender
+from leafwise.workload.gang_service import gang_service
 from leafwise.workload.transitions import Decision
 
 
@@ -50,6 +53,7 @@ class Scheduler:
         self.repredicted: set[str] = set()
         """The workloads whose prediction the last `gather` has changed."""
         self._planned_on: tuple[Snapshot, SchedulingInput, Policy] | None = None
+        self._awaits_reservation = False
         self.wiring.on_rewired(self.observer.changes.revisit)
 
     @property
@@ -95,7 +99,7 @@ class Scheduler:
             called_off = [name for service, name in result.called_off if service == ref]
             return Decision(replicas=result.starts, moves=moves, called_off=called_off)
         eviction = result.evictions.get(ref)
-        if demand.gang is None or demand.unconfirmed:
+        if demand.gang is None or demand.unconfirmed or self._awaits_reservation:
             return Decision(eviction=eviction, moves=moves)
         nominated = result.nominations.get(ref, ())
         is_news = nominated != demand.gang.nominated
@@ -110,6 +114,7 @@ class Scheduler:
         running: list[Running] = []
         senders: list[Sender] = []
         serving: list[Tracked] = []
+        parts: list[Tracked] = []
         unread: list[str] = []
         has_contest = False
         quota_left = self.cache.limits.quota_left()
@@ -126,14 +131,18 @@ class Scheduler:
                 senders.append(demand.sender)
             if demand.services:
                 serving.append(tracked)
+            if tracked.ref.part:
+                parts.append(tracked)
             if demand.unbilled:
                 quota_left.subtract(dict(demand.unbilled))
+        if self._awaits_reservation != any(each.assessment.demand.may_reserve for each in parts):
+            self._awaits_reservation, self._planned_on = not self._awaits_reservation, None
         self.repredicted |= self.predictions.refresh(senders)
         predicted, measured = self.predictions.uplink_load, self.cache.uplink_load
         self.inputs = SchedulingInput(
             # New gangs that await a look-up are planned only to keep their place ahead of others.
             gangs=gangs if has_contest else [],
-            services=_services(serving),
+            services=[*_services(serving), *_gang_services(parts)],
             running=running,
             movable=self._movable(serving),
             unread=frozenset(unread),
@@ -175,9 +184,7 @@ class Scheduler:
         snapshot, inputs, policy = self._state()
         running = (*(each.gang for each in inputs.running), *(each.service for each in inputs.movable))
         demands = (*inputs.gangs, *inputs.services, *running)
-        by_age = list(
-            dict.fromkeys(_owner(each.ref) for each in sorted(demands, key=lambda each: each.created))
-        )
+        by_age = list(dict.fromkeys(_owner(each) for each in sorted(demands, key=lambda each: each.created)))
 
         def fails(count: int) -> bool:
             chosen = set(by_age[:count])
@@ -218,7 +225,16 @@ def _services(serving: list[Tracked]) -> list[Service]:
     return services
 
 
-def _owner(ref: str) -> WorkloadRef:
+def _gang_services(parts: list[Tracked]) -> list[GangService]:
+    by_owner = defaultdict(list)
+    for each in parts:
+        by_owner[each.ref.kind, each.ref.key].append((each.assessment.seen, each.assessment.demand))
+    return list(filter(None, map(gang_service, by_owner.values())))
+
+
+def _owner(demand: Demand) -> WorkloadRef:
+    """The workload that has put it before the planner."""
+    ref = demand.described_by if isinstance(demand, GangService) else demand.ref
     return WorkloadRef.of(ref).with_variant(0)
 
 
@@ -226,7 +242,7 @@ def _only(inputs: SchedulingInput, refs: set[WorkloadRef]) -> SchedulingInput:
     return replace(
         inputs,
         gangs=[each for each in inputs.gangs if each.ref in refs],
-        services=[each for each in inputs.services if _owner(each.ref) in refs],
+        services=[each for each in inputs.services if _owner(each) in refs],
         running=[each for each in inputs.running if each.gang.ref in refs],
         movable=[each for each in inputs.movable if each.service.ref in refs],
         leaving=[each for each in inputs.leaving if each.allocation.ref in refs],

@@ -1,16 +1,24 @@
-"""A LeaderWorkerSet. Each of its groups is a gang: the leader, then the workers."""
+"""A LeaderWorkerSet. Each of its groups is a gang: the leader, then the workers.
+
+Latency groups are also the replicas of one service.
+"""
 
 from collections.abc import Sequence
 
+from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fields import MAX_GANG_SIZE
+from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.labelled import index_label
 from leafwise.integrations.owned import OwnedGang
+from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
-from leafwise.workload.model import ALL, PodSet, Roster
-from leafwise.workload.templates import marks_of
+from leafwise.workload.annotations import read_options
+from leafwise.workload.lookups import Found
+from leafwise.workload.model import ALL, Options, PodSet, ReplicaOf, Replicas, Roster, Unplaceable, Workload
+from leafwise.workload.templates import asks_for_placement, marks_of
 
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
 
@@ -40,6 +48,54 @@ class LeaderWorkerSet(OwnedGang):
         leader = PodSet("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
         rest = PodSet("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else ALL)
         return Roster([leader, rest], _position)
+
+    def replica_of(self, gang: Workload, owner: Found | None) -> ReplicaOf | None:
+        options = _next_options(gang)
+        asks = options.reserved_replicas or options.min_leaf_groups > 1 or options.colocate
+        if options.stated_class != "latency" or not asks or (owner and owner.object.deleting):
+            return None
+        replicas = Replicas(reserved=options.reserved_replicas, min_groups=options.min_leaf_groups)
+        if owner is None:
+            return ReplicaOf(replicas, options)
+        # The first group is the last to go, so it keeps the history, and the record of a set with no groups.
+        record, is_first = owner.object, gang.ref.part == "0"
+        replicas = replicas._replace(
+            wanted=_groups(record.spec),
+            surge=_surge(record.spec) if replicas.reserved else 0,
+            history=record.annotations.get(names.HISTORY_STAMP, "") if is_first else None,
+        )
+        return ReplicaOf(replicas, options, keeps_placement=is_first and replicas.reserved > 0)
+
+    def is_scaled_away(self, gang: Workload, owner: Object) -> bool:
+        if any(pod.active for pod in gang.pods) or gang.is_what_if or not gang.ref.part.isdecimal():
+            return False
+        # A group of a rollout's surge may be restarting. It keeps its nodes, unless the surge is reserved.
+        surge = 0 if gang.replica_of and gang.replica_of.replicas.surge else _surge(owner.spec)
+        return int(gang.ref.part) >= _groups(owner.spec) + surge
+
+
+def _next_options(gang: Workload) -> Options:
+    """What the owner's templates ask for now. Where that makes no sense, the group's own pods still count, so
+    that a bad edit gives no reservation away."""
+    pod_sets = gang.roster.pod_sets if gang.roster else ()
+    templates = [each.template for each in pod_sets if each.template and each.count > 0]
+    try:
+        stated = [marks_of(each) for each in templates if asks_for_placement(each)]
+        return read_options(stated) if templates else gang.options
+    except Unplaceable:
+        return gang.options
+
+
+def _groups(spec: Json) -> int:
+    return max(min(int(spec.get("replicas", 1)), MAX_REPLICAS), 0)
+
+
+def _surge(spec: Json) -> int:
+    """How many more groups a rollout may make. A percentage is rounded up."""
+    groups = _groups(spec)
+    most = ((spec.get("rolloutStrategy") or {}).get("rollingUpdateConfiguration") or {}).get("maxSurge") or 0
+    count = -(-groups * int(most.removesuffix("%")) // 100) if isinstance(most, str) else int(most)
+    return max(min(count, groups), 0)
 
 
 def _position(pod: Pod) -> tuple[str, int | None]:

@@ -24,11 +24,13 @@ from leafwise.records.resources import Resource
 from leafwise.workload.actions import Patch
 from leafwise.workload.expected import BAD_INPUT
 from leafwise.workload.lookups import Answer, Found, ReadObject
-from leafwise.workload.model import Roster, Subject, Unconfirmed, Workload
+from leafwise.workload.model import ReplicaOf, Roster, Subject, Unconfirmed, Workload
 from leafwise.workload.stops import is_final
 
 _ENDED = ("Complete", "Completed", "Succeeded", "Failed")
 _POLL_SECONDS = (1, 30)
+# The size of a service can change while none of one gang's pods does.
+_SERVICE_POLL_SECONDS = 30
 
 
 class Suspendable(NamedTuple):
@@ -88,6 +90,14 @@ class OwnedGang(LabelledGang):
         """The gangs that a manifest would make."""
         return [workload_ref(self.kind, owner["metadata"]["namespace"], owner["metadata"]["name"])]
 
+    def replica_of(self, gang: Workload, owner: Found | None) -> ReplicaOf | None:
+        """The service that the gang is one replica of, if any. `owner` is None until it has been read."""
+        return None
+
+    def is_scaled_away(self, gang: Workload, owner: Object) -> bool:
+        """Whether the owner has shrunk, and will not make this gang's pods again."""
+        return False
+
     def read_gang(self, source: Source, gang: Workload) -> Workload:
         ref, gang = source.ref, replace(gang, counts_stuck_pods=self.counts_stuck_pods)
         # It is also read before it is suspended, in case its owner has just done that.
@@ -105,7 +115,8 @@ class OwnedGang(LabelledGang):
             if owner is None or any(
                 self._is_of_another(pod, owner.object) for pod in gang.pods if pod.active
             ):
-                return self._unread(gang)
+                gang = self._unread(gang)
+                return replace(gang, replica_of=self.replica_of(gang, None))
         if owner is None:
             text = (
                 f"There is no {self.resources[0].api_version} {self.kind} named {ref.name} to say how large"
@@ -115,7 +126,7 @@ class OwnedGang(LabelledGang):
             return replace(gang, problem=problem, is_over=gang.is_over and answer.current)
 
         gang = self._described(source, gang, owner)
-        max_age = _poll_seconds(source, gang)
+        max_age = min(_poll_seconds(source, gang), _SERVICE_POLL_SECONDS if gang.replica_of else math.inf)
         source.around.lookups.ask(query, moment, max_age, urgent=urgent)
         target = Suspendable(owner.resource, owner.object, self.suspend_path)
         above = owner.object.owner
@@ -151,9 +162,13 @@ class OwnedGang(LabelledGang):
         record = owner.object
         pods = [pod for pod in gang.pods if not self._is_of_another(pod, record)]
         subject = Subject(owner.resource, record)
-        gang = replace(gang, pods=pods, subject=subject, created=record.created, digest=record.uid)
+        gang = replace(
+            gang, pods=pods, subject=subject, created=record.created, digest=record.uid, wants_pods=True
+        )
         try:
             gang = with_roster(gang, self.roster(owner.raw, [pod for pod in pods if not pod.terminating]))
+            gang = replace(gang, replica_of=self.replica_of(gang, owner))
+            gang = replace(gang, wants_pods=not self.is_scaled_away(gang, record))
             deadline = duration_or_forever(record.spec.get("activeDeadlineSeconds") or math.inf)
         except BAD_INPUT as error:
             cause = f"lacks the field {error}" if isinstance(error, KeyError) else f"is invalid: {error}"
@@ -179,7 +194,8 @@ def _poll_seconds(source: Source, gang: Workload) -> float:
     wanted = sum(each.count if each.expected is None else each.expected for each in pod_sets)
     shortest, longest = _POLL_SECONDS
     if not active:
-        return 2 * shortest if gang.placement else math.inf
+        is_marker = gang.replica_of and gang.placement and not any(gang.placement.spec.nodes)
+        return 2 * shortest if gang.placement and not is_marker else math.inf
     if len(active) == wanted:
         return math.inf
     last_change = max([*(pod.created for pod in active), *source.memory.missing_since.values()])
@@ -189,7 +205,7 @@ def _poll_seconds(source: Source, gang: Workload) -> float:
 def _with_control(source: Source, gang: Workload, target: Suspendable, is_current: bool) -> Workload:
     """Adds how the gang is stopped and resumed, and whether its Placement is still needed."""
     placement, aborting = source.placement, is_aborting(source)
-    wants_pods = not (target.has_ended or (target.is_suspended and not target.by_us))
+    wants_pods = gang.wants_pods and not (target.has_ended or (target.is_suspended and not target.by_us))
     is_stale = placement is not None and placement.spec.digest != gang.digest
     is_idle = not (wants_pods or aborting or any(pod.active for pod in gang.pods))
     resume = [target.set(suspended=False, marked=False)] if target.by_us and not aborting else []

@@ -8,6 +8,7 @@ from leafwise.api.inference import MAX_REPLICAS, Strategy
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Integration, Source
 from leafwise.integrations.inference_manifests import surge
+from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.annotations import read_options
@@ -30,22 +31,40 @@ class Deployment(Integration):
 
     def read(self, source: Source) -> Workload | None:
         service = read_replicas(source, source.pods, heeds_deletion_cost=True)
+        deployment = source.around.cluster.labelled_deployment(source.ref.key)
+        if deployment and service is None:
+            service = _without_pods(source, deployment)
         if service is None or service.replicas is None or not service.replicas.reserved or source.what_if:
             return service
         # Only one that reserves is read, for its size, its rollouts' surge and its past demand.
-        query = ReadObject((DEPLOYMENTS,), source.ref.namespace, source.ref.name)
-        pods = frozenset(pod.uid for pod in service.pods)
-        found = source.around.lookups.ask(query, pods, _REREAD_SECONDS).value
-        if found is None:
-            return service
-        spec = found.object.spec
+        if deployment is None:
+            query = ReadObject((DEPLOYMENTS,), source.ref.namespace, source.ref.name)
+            pods = frozenset(pod.uid for pod in service.pods)
+            found = source.around.lookups.ask(query, pods, _REREAD_SECONDS).value
+            if found is None:
+                return service
+            deployment = found.object
+        spec = deployment.spec
         wanted = min(spec.get("replicas", 1), MAX_REPLICAS)
         replicas = service.replicas._replace(
             wanted=wanted,
             surge=surge(Strategy.model_validate(spec.get("strategy") or {}), wanted),
-            history=found.object.annotations.get(names.HISTORY_STAMP, ""),
+            history=deployment.annotations.get(names.HISTORY_STAMP, ""),
         )
-        return replace(service, replicas=replicas, subject=Subject(DEPLOYMENTS, found.object))
+        return replace(service, replicas=replicas, subject=Subject(DEPLOYMENTS, deployment))
+
+
+def _without_pods(source: Source, deployment: Object) -> Workload | None:
+    """The service of a Deployment that has no pod, if its template reserves."""
+    template = deployment.spec["template"]
+    try:
+        options = read_options([marks_of(template)])
+    except Unplaceable:
+        return None
+    replicas = _replicas(options)._replace(template=template)
+    if not replicas.reserved:
+        return None
+    return Workload(ref=source.ref, created=deployment.created, options=options, replicas=replicas)
 
 
 class AnyOtherKind(Integration):

@@ -41,6 +41,7 @@ class CycleState:
         self.needed_later: tuple[tuple[float, Allocation], ...] = ()
         """The reservations that no service needs yet, each with the time at which one may."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
+        self.quota_left = Counter(inputs.quota_left)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
 
     @property
@@ -62,6 +63,7 @@ class CycleState:
         trial.snapshot = self.snapshot
         trial.result = SchedulingResult(**{name: copy(part) for name, part in vars(self.result).items()})
         trial.disruptions_allowed = self.disruptions_allowed.copy()
+        trial.quota_left = self.quota_left.copy()
         return trial
 
     def adopt(self, trial: "CycleState") -> None:
@@ -69,6 +71,7 @@ class CycleState:
         self.result = trial.result
         self.needed_later = trial.needed_later
         self.disruptions_allowed = trial.disruptions_allowed
+        self.quota_left = trial.quota_left
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
         """The filter for a demand's pods, with the policy's closed leaves and leaf group limit applied."""

@@ -169,6 +169,11 @@ class Service(Demand):
         """How many replicas it needs capacity for, with its reservation and a rollout's surge."""
         return max(self.wanted, self.reserved, self.replicas + self.surge)
 
+    @property
+    def accelerators(self) -> int:
+        """Of one replica."""
+        return self.requirements.accelerators
+
     def needs_at(self, replicas: int) -> float:
         """When it may first have this many. 0 is at any moment."""
         if replicas <= self.replicas + self.surge:
@@ -181,6 +186,30 @@ class Service(Demand):
             Allocation(node, self.requirements, self.ref, kind, self.traffic_class, self.use, math.inf, pod)
             for node in nodes
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GangService(Service):
+    """A service whose replicas are gangs, like a LeaderWorkerSet's groups. Its counts are of groups, and
+    `running` has one node of each. A group that waits is a Gang of its own."""
+
+    gang: Gang
+    """Its next group."""
+    described_by: str = ""
+    """The group whose view of the owner this is."""
+    members: tuple[str, ...] = ()
+    """Its groups, in their order."""
+    groups: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Those that have nodes, each with its nodes."""
+    gangs: tuple[Gang, ...] = ()
+    """Those that wait. The planner fills it in, with `waiting`."""
+
+    @property
+    def accelerators(self) -> int:
+        return sum(pods.size * pods.requirements.accelerators for pods in self.gang.pod_sets)
+
+    def with_groups(self, groups: tuple[tuple[str, tuple[str, ...]], ...]) -> "GangService":
+        return replace(self, groups=groups, running=tuple(nodes[-1] for _, nodes in groups))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from leafwise.placement.demands import Gang, Policy, SchedulingInput, Scheduling
 from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
+from leafwise.placement.serving.group_reservations import with_members
 from leafwise.placement.serving.partners import steer_partners
 from leafwise.placement.serving.reservations import plan_latency_services, plan_light_service
 from leafwise.placement.serving.rollouts import steer_rollout
@@ -57,7 +58,10 @@ def _schedule(
         # A gang cannot use its nominated nodes. Plan again without it, so that inference gets them first.
         returning = returned
 
-    settled = {each.ref for each in (*serving, *returned)}
+    result = admission.cycle.result
+    # The groups of a service have had their turn with it.
+    settled = {*result.starts, *result.nominations, *result.pending}
+    settled |= {each.ref for each in (*serving, *returned)}
     settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and admission.start_elsewhere(gang)}
     queue = Queue(admission)
     for demand in demands:
@@ -83,6 +87,7 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
 
     nominate(preemptible=False)
     steered = [steer_rollout(admission.cycle, each) for each in serving]
+    steered = [with_members(each, admission.cycle.inputs.gangs, returning) for each in steered]
     plan_latency_services(admission.cycle, steer_partners(admission.cycle, steered))
     # These come after inference: a preemptible gang displaces no reservation, whether nominated or running.
     nominate(preemptible=True)

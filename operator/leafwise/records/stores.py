@@ -25,6 +25,8 @@ class Stores:
         self.budgets = Store(resources.BUDGETS, Object.read)
         self.jobs = Store(resources.JOBS, Object.read, names.TRAINING_JOB_LABEL)
         self.services = Store(resources.SERVICES, Object.read, names.TRAINING_JOB_LABEL)
+        self.labelled_deployments = Store(resources.DEPLOYMENTS, Object.read, names.CLASS_LABEL)
+        """Those with the label on themselves, which are known with no pod. `store_of` gives the next."""
         self.deployments = Store(resources.DEPLOYMENTS, Object.read, names.INFERENCE_JOB_LABEL)
         self.placements = Store(resources.PLACEMENTS, Object.read)
         self.fabrics = Store(resources.FABRICS, Object.read)

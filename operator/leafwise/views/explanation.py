@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
-from leafwise.placement.demands import Gang, Service
+from leafwise.placement.demands import GangService, Service
 from leafwise.placement.pending.reasons import counted
 from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.views.advice import advise
@@ -13,7 +13,7 @@ from leafwise.views.operator_checks import gate_notes, operator_notes, unattende
 from leafwise.views.overview import summary
 from leafwise.views.partition_change import partition_problem
 from leafwise.views.partition_use import partition_sentences, partition_use
-from leafwise.views.report import Report, WorkloadReport
+from leafwise.views.report import Report, WorkloadReport, workload_of
 from leafwise.views.spread import alternatives, spread, use_of
 
 
@@ -107,11 +107,13 @@ def _why(report: Report, workload: WorkloadReport, here: Json, others: Json) -> 
         if groups and set(theirs).isdisjoint(report.footprint(workload.allocations)):
             what = "inference" if other is TrafficClass.LATENCY else "bulk training"
             yield f"It keeps off the leaves of {what}, which is in {counted(len(groups), 'leaf group')}."
-    if workload.demand and not isinstance(workload.demand, Gang):
-        if workload.demand.min_groups > 1:
-            yield f"It asks to be spread over {workload.demand.min_groups} leaf groups."
-        if reserved := report.plan.reserved_capacity.get(workload.name):
-            yield f"Room is reserved for {counted(reserved, 'more replica')}."
+    service = report.service_of_group(workload.name) or workload.demand
+    if isinstance(service, Service):
+        who, unit = (service.ref, "group") if isinstance(service, GangService) else ("It", "replica")
+        if service.min_groups > 1:
+            yield f"{who} asks to be spread over {service.min_groups} leaf groups."
+        if reserved := report.plan.reserved_capacity.get(workload_of(service.ref)):
+            yield f"Room is reserved for {counted(reserved, f'more {unit}')}."
     if prediction := report.predictions.status(workload.name):
         times = f"{prediction.collective_time}, against {prediction.best_collective_time} at best"
         yield f"The traffic model predicts that a collective takes {times}."

@@ -56,7 +56,10 @@ def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
         outcome = "Starts" if not workload.pending else "StartsOnceCleared" if is_gang else "StartsInPart"
     else:
         outcome = "Waits" if workload.pending else workload.state
-    return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(workload.name, 0)}
+    # The reservation of a service whose replicas are gangs is shown once, with its last group.
+    service = report.service_of_group(workload.name)
+    owner = service.ref if service and workload.name == service.members[-1] else workload.name
+    return found | {"outcome": outcome, "reservedReplicas": plan.reserved_capacity.get(owner, 0)}
 
 
 def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json]:

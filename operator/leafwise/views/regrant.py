@@ -11,7 +11,7 @@ from typing import NamedTuple
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition, Separation
-from leafwise.placement.demands import Gang, Service
+from leafwise.placement.demands import Gang, GangService, Service
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.placements import ADMITTED
@@ -151,10 +151,18 @@ class Regrant:
         ]
 
     def _service(self, service: Service, edit: Edit | None) -> Service:
+        if isinstance(service, GangService):
+            return self._gang_service(service)
         if edit is None and not (self._is_new and self._report.workloads[workload_of(service.ref)].pods):
             return service
         granted = self.grant(service, edit)
         return replace(service, use=granted.use, obstacle=granted.obstacle)
+
+    def _gang_service(self, service: GangService) -> GangService:
+        if not self._is_new:
+            return service
+        use = self.grant(replace(service.gang, ref=service.described_by), is_new_attempt=True).use
+        return replace(service, use=use, gang=replace(service.gang, use=use))
 
     def _gang(self, gang: Gang, edit: Edit | None) -> Gang:
         if gang.traffic_class is TrafficClass.LIGHT or not (edit or self._is_new):

@@ -14,7 +14,7 @@ from leafwise.controllers.offline import Reader
 from leafwise.controllers.tracked import Tracked
 from leafwise.integrations.registry import ref_of
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, PendingReason, Service
+from leafwise.placement.demands import Gang, GangService, PendingReason, Service
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
 from leafwise.records.objects import Object
@@ -178,6 +178,11 @@ class Report:
         """A pending gang with the footprint that the plan gives it, which may be wider than its least."""
         return gang.granted(self.plan.footprints.get(gang.ref))
 
+    def service_of_group(self, workload: str) -> GangService | None:
+        """The service that this gang is a replica of."""
+        services = (each for each in self.inputs.services if isinstance(each, GangService))
+        return next((each for each in services if workload in each.members), None)
+
     def _gather(self, tracked: Mapping[WorkloadRef, Tracked]) -> dict[str, WorkloadReport]:
         cache = self.cache
         workloads: dict[str, WorkloadReport] = {}
@@ -205,7 +210,8 @@ class Report:
                 pods[name := ref_of(pod)].append(pod)
                 if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
                     workload(name)
-        demands: list[Gang | Service] = [*self.inputs.services, *self.inputs.gangs]
+        services = (each for each in self.inputs.services if not isinstance(each, GangService))
+        demands: list[Gang | Service] = [*services, *self.inputs.gangs]
         for demand in demands:
             each = workload(workload_of(demand.ref))
             if each.demand is None or (each.pending is None and demand.ref in self.plan.pending):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from leafwise.workload.demand import Demand
 from leafwise.workload.gang_demand import gang_demand
 from leafwise.workload.gang_holding import with_timers
+from leafwise.workload.gang_service import as_service, note_gang_service
 from leafwise.workload.move_demand import note_job_move, note_replica_moves, without_waiting_stand_ins
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.reserve_ahead import forecaster, with_history
@@ -38,4 +39,6 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
         demand.running = None
         demand.wake(memory.spared_until)
     note_job_move(demand, seen, around)
+    memory = with_history(memory, as_service(seen))
+    note_gang_service(demand, seen, around, memory)
     return Assessment(seen, demand, memory)

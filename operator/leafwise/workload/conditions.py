@@ -42,6 +42,8 @@ class Findings:
     measured: tuple[Condition, ...] = ()
     prediction: Prediction | None = None
     colocated: Condition | None = None
+    of_service: tuple[Condition, ...] = ()
+    """Reserved and Spread, of the service that a gang is a replica of."""
     spare_replicas: int = 0
     forecast: ForecastStatus | None = None
 

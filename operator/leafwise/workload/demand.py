@@ -12,6 +12,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.placement.demands import (
     Gang,
+    GangService,
     Leaving,
     Movable,
     PendingReason,
@@ -67,6 +68,10 @@ class Demand:
     """Those that `gang` is about: all of them, or while some run, those that wait to join them."""
     services: Mapping[Service, Sequence[Pod]] = field(default_factory=dict)
     """With the pods that wait. During a rollout they differ, and each template is a Service of its own."""
+    gang_service: GangService | None = None
+    """The service that the gang is a replica of, as far as one replica can tell."""
+    may_reserve: bool = False
+    """Whether it may be all that is left of a service with a reservation, whose owner is yet to be read."""
     forecast: Forecast | None = None
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
     movable: Movable | None = None

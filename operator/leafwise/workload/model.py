@@ -98,6 +98,17 @@ class Replicas(NamedTuple):
     """Its past demand as it is stored, if it reserves ahead and has a place to store that."""
 
 
+class ReplicaOf(NamedTuple):
+    """The service that a gang is one replica of."""
+
+    replicas: Replicas
+    """Counted in gangs."""
+    options: Options
+    """What the owner's next gang will ask for."""
+    keeps_placement: bool = False
+    """Whether its Placement stays when it has no pods, as the only record of a service that reserves."""
+
+
 class Subject(NamedTuple):
     """The object that describes a workload. It gets the workload's Events."""
 
@@ -136,6 +147,7 @@ class Workload:
     roster: Roster | None = None
     """None where its pods cannot be ranked. `problem` or `unconfirmed` then says why."""
     replicas: Replicas | None = None
+    replica_of: ReplicaOf | None = None
     problem: PendingReason | None = None
     """Why it is not put before the planner."""
     unconfirmed: Unconfirmed | None = None

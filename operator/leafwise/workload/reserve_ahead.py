@@ -6,7 +6,7 @@ from leafwise.api import names
 from leafwise.api.traffic import duration_seconds
 from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.serving.forecast import Forecaster
-from leafwise.records.resources import DEPLOYMENTS
+from leafwise.records.resources import INFERENCE_JOBS
 from leafwise.workload.actions import Patch
 from leafwise.workload.observation import Memory, Observation
 
@@ -31,10 +31,12 @@ def forecaster(memory: Memory, seen: Observation) -> Forecaster | None:
 
 
 def store_history(memory: Memory, seen: Observation) -> list[Patch]:
-    """A Deployment's history goes into an annotation. An InferenceJob's is written with its status."""
+    """The history goes into an annotation of the owner. An InferenceJob's is written with its status."""
     subject, replicas = seen.workload.subject, seen.workload.replicas
-    if not (subject and subject.resource == DEPLOYMENTS and replicas and memory.history):
+    if not (subject and subject.resource != INFERENCE_JOBS and replicas and memory.history):
         return []
     text = memory.history.text()
     marks = {"uid": subject.object.uid, "annotations": {names.HISTORY_STAMP: text}}
-    return [] if text == replicas.history else [Patch(DEPLOYMENTS, subject.object.key, {"metadata": marks})]
+    return (
+        [] if text == replicas.history else [Patch(subject.resource, subject.object.key, {"metadata": marks})]
+    )

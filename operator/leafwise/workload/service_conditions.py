@@ -3,9 +3,8 @@
 from leafwise.api.inference import Basis, ForecastStatus
 from leafwise.placement.pending.reasons import counted
 from leafwise.records.objects import timestamp
-from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Condition, Findings
-from leafwise.workload.observation import Observation
+from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.reserve_ahead import forecaster
 
 _BASES = {
@@ -26,14 +25,17 @@ def capacity_conditions(seen: Observation, findings: Findings) -> list[Condition
     """Colocated, Reserved and Spread, where the workload asks for them."""
     replicas, conditions = seen.workload.replicas, [findings.colocated] if findings.colocated else []
     if replicas and replicas.reserved:
-        conditions.append(_reserved(replicas.reserved, len(seen.allocations), findings))
+        capacity = len(seen.allocations) + findings.spare_replicas
+        conditions.append(reserved_condition(replicas.reserved, capacity, findings.forecast))
     if replicas and replicas.min_groups > 1:
-        conditions.append(_spread(replicas.min_groups, len(seen.allocations), len(leaf_groups(seen))))
-    return conditions
+        conditions.append(
+            spread_condition(replicas.min_groups, len(seen.allocations), len(leaf_groups(seen)))
+        )
+    return [*conditions, *findings.of_service]
 
 
-def forecast_status(assessment: Assessment, now: float) -> ForecastStatus | None:
-    history, ahead = assessment.memory.history, forecaster(assessment.memory, assessment.seen)
+def forecast_status(seen: Observation, memory: Memory, now: float) -> ForecastStatus | None:
+    history, ahead = memory.history, forecaster(memory, seen)
     if history is None or ahead is None:
         return None
     forecast, record = ahead.forecast(now), ahead.record(now)
@@ -48,8 +50,7 @@ def forecast_status(assessment: Assessment, now: float) -> ForecastStatus | None
     )
 
 
-def _reserved(most: int, placed: int, findings: Findings) -> Condition:
-    forecast, capacity = findings.forecast, placed + findings.spare_replicas
+def reserved_condition(most: int, capacity: int, forecast: ForecastStatus | None) -> Condition:
     wanted = forecast.replicas if forecast else most
     basis = _BASES[forecast.basis] if forecast else ""
     if forecast and forecast.hours:
@@ -63,7 +64,7 @@ def _reserved(most: int, placed: int, findings: Findings) -> Condition:
     return Condition("Reserved", False, "RoomShort", text)
 
 
-def _spread(least: int, placed: int, groups: int) -> Condition:
+def spread_condition(least: int, placed: int, groups: int) -> Condition:
     wanted = min(least, placed)
     text = f"The replicas are in {counted(groups, 'leaf group')}"
     if groups >= wanted:

@@ -203,8 +203,11 @@ def _as_submitted(seen: Observation, around: Surroundings, pod: Pod) -> PodRequi
     if found is None:
         return pod.requirements._replace(tolerations=(Toleration(operator="Exists"),))
     requirements = full_requirements(found.raw, seen.cluster.settings.accelerators)
-    if names.NODE_STAMP not in pod.annotations:
-        return requirements
+    return unpinned(requirements) if names.NODE_STAMP in pod.annotations else requirements
+
+
+def unpinned(requirements: PodRequirements) -> PodRequirements:
+    """The requirements without the affinity that Leafwise added."""
     terms = (
         term._replace(labels=tuple(each for each in term.labels if "leafwise.dev/" not in each.key), names=())
         for term in requirements.affinity or ()

@@ -76,6 +76,8 @@ def _unused(kind: str, *, own_kind: bool, is_gang: bool, serves: bool) -> Iterat
             [key for key in FOR_OTHER_KINDS if key not in gangless],
             "this kind has fields in its spec instead",
         )
+    elif kind == "LeaderWorkerSet":
+        yield () if serves else FOR_REPLICAS_ONLY, "only latency groups are the replicas of a service"
     elif is_gang:
         yield FOR_REPLICAS_ONLY, "its pods start together, as a gang"
     else:
@@ -86,7 +88,10 @@ def _unused(kind: str, *, own_kind: bool, is_gang: bool, serves: bool) -> Iterat
                 "only latency pods have capacity reserved",
             )
         elif kind != "Deployment":
-            yield (names.AHEAD_ANNOTATION,), "only a Deployment or an InferenceJob keeps a history"
+            yield (
+                (names.AHEAD_ANNOTATION,),
+                "only a Deployment, a LeaderWorkerSet or an InferenceJob keeps a history",
+            )
 
 
 def _guess(key: str) -> str:

@@ -20,9 +20,11 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
 from leafwise.workload.actions import Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.gang_service import as_service
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
 from leafwise.workload.replica_step import replica_step
+from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.stops import Stop
 from leafwise.workload.stuck_pods import find_stuck, replace_stuck
 from leafwise.workload.transitions import (
@@ -46,7 +48,7 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
     workload, placement = seen.workload, seen.placement
     expires_at = _expires_at(assessment)
     if placement and (workload.is_over or workload.replicas or now >= expires_at):
-        return Step(discard=True)
+        return _retire(assessment, now)
     if workload.replicas:
         result = replica_step(assessment, decision, now)
     elif placement and workload.outcome and seen.state in ADMITTED:
@@ -64,7 +66,21 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
         return result
     deadline = placement.deadline if placement and seen.state in STARTING else math.inf
     wake_at = min(result.wake_at, deadline, expires_at)
-    return replace(result, actions=[*result.actions, *workload.upkeep], wake_at=wake_at)
+    history = store_history(assessment.memory, as_service(seen)) if workload.replica_of else []
+    return replace(result, actions=[*result.actions, *workload.upkeep, *history], wake_at=wake_at)
+
+
+def _retire(assessment: Assessment, now: float) -> Step:
+    """Deletes the Placement, or only empties it if a service with no pods is known by it."""
+    seen, placement = assessment.seen, assessment.seen.placement
+    whole = seen.workload.replica_of
+    if not (whole and whole.keeps_placement and placement and placement.spec.digest == seen.workload.digest):
+        return Step(discard=True)
+    if seen.state is WAITING and not any(placement.spec.nodes):
+        return Step(actions=store_history(assessment.memory, as_service(seen)))
+    if seen.state in STARTING:
+        return abort(seen, Stop(StopReason.SUSPENDED, "Its owner has removed its pods."), now)
+    return Step(save=changed(seen, now, state=WAITING, nodes=(), runtime_seconds=0, reason="", message=""))
 
 
 def _expires_at(assessment: Assessment) -> float:

@@ -38,6 +38,9 @@ class ClusterView(Protocol):
     def get(self, resource: Resource, key: Key) -> Object | None:
         """An object of a kind that is watched and kept whole."""
 
+    def labelled_deployment(self, key: Key) -> Object | None:
+        """A Deployment that has the class label on itself, and not only on its pods."""
+
     def made_for(self, resource: Resource, ref: WorkloadRef) -> Collection[Object]:
         """The objects whose owner has this kind and name, now or in an earlier life."""
 

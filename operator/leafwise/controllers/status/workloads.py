@@ -6,6 +6,7 @@ from functools import partial
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
+from leafwise.controllers.status.gang_services import GangServices
 from leafwise.controllers.status.isolation import Isolation
 from leafwise.controllers.status.partners import Partners
 from leafwise.controllers.status.waits import Waits
@@ -39,6 +40,7 @@ class WorkloadStatuses:
         self._queue = WorkQueue[WorkloadRef]()
         self._waits = Waits()
         self._partners = Partners(self._tracked)
+        self._gang_services = GangServices(scheduler)
         self._spare: dict[str, int] = {}
         self._measured: dict[str, tuple[Condition, ...]] = {}
 
@@ -57,6 +59,8 @@ class WorkloadStatuses:
             self._queue.add(ref, self._when_to_tell(self._tracked[ref]))
         self._revisit(self._scheduler.repredicted | self._isolation.refresh())
         self._revisit(self._partners.refresh(observed))
+        if replanned or observed:
+            self._revisit(self._gang_services.refresh())
         if replanned:
             result = self._scheduler.result
             self._revisit(self._waits.update(result))
@@ -125,7 +129,8 @@ class WorkloadStatuses:
             prediction=self._scheduler.predictions.status(ref),
             spare_replicas=self._spare.get(ref, 0),
             colocated=self._partners.conditions.get(ref),
-            forecast=forecast_status(tracked.assessment, seen.now),
+            forecast=forecast_status(seen, tracked.assessment.memory, seen.now),
+            of_service=self._gang_services.conditions.get(ref, ()),
         )
 
     def _pending(self, tracked: Tracked) -> PendingReason | None:

@@ -96,9 +96,7 @@ class Metrics(Collector):
         return _State(
             scheduler.cache.state.snapshot(),
             Counter((WorkloadRef.of(ref).kind, str(reason)) for ref, reason in reasons.items()),
-            sum(
-                spare.get(each.ref, 0) * each.requirements.accelerators for each in scheduler.inputs.services
-            ),
+            sum(spare.get(each.ref, 0) * each.accelerators for each in scheduler.inputs.services),
             {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
             {(name,): telemetry.stray_ports.get(name, 0) for name in telemetry.fabrics} if telemetry else {},
             scheduler.cache.rules.spec.partition,

@@ -7,7 +7,7 @@ selects is changed, and all the others are planned as if there were no such term
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from leafwise.placement.demands import Gang, SchedulingInput, Service
+from leafwise.placement.demands import Gang, GangService, SchedulingInput, Service
 from leafwise.placement.fit.constraints import PodConstraints, PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import Allocation
@@ -48,6 +48,9 @@ class _Repulsion:
         return gang if tuple(pod_sets) == gang.pod_sets else replace(gang, pod_sets=tuple(pod_sets))
 
     def of_service(self, service: Service) -> Service:
+        if isinstance(service, GangService):
+            gang = self.of_gang(service.gang)
+            return replace(service, gang=gang, requirements=gang.main.requirements)
         requirements = self.applied(service.requirements, service.identities)
         return (
             service if requirements is service.requirements else replace(service, requirements=requirements)

@@ -1,6 +1,5 @@
 """Gives one gang its nodes: at once, or as a nomination while pods are terminating there."""
 
-from collections import Counter
 from functools import partial
 
 from leafwise.api.network import TrafficClass
@@ -26,7 +25,6 @@ class Admission:
     def __init__(self, cycle: CycleState) -> None:
         self.cycle = cycle
         self.hold = Hold(cycle)
-        self._quota_left = Counter(cycle.inputs.quota_left)
 
     def return_to_nodes(self, gang: Gang) -> bool:
         """Gives a gang its nominated nodes, or some nearby. False when it cannot have them."""
@@ -39,7 +37,7 @@ class Admission:
         at_once = place_as_before(cycle.snapshot, gang, node_filter)
         # A rank does not give up its node only because its own last pod is still terminating there.
         if at_once and (not soon or _moved(gang, at_once) <= _moved(gang, soon)):
-            self._start(gang, at_once)
+            self.start(gang, at_once)
         elif soon:
             self.nominate(gang, soon)
         return bool(at_once or soon)
@@ -64,7 +62,7 @@ class Admission:
 
     def is_blocked(self, gang: Gang) -> bool:
         """Whether a quota or a missing Fabric stops it, whatever nodes are free. It records the reason."""
-        over_quota = gang.ready and gang.charges and quota_shortfall(gang.charges, self._quota_left)
+        over_quota = gang.ready and gang.charges and quota_shortfall(gang.charges, self.cycle.quota_left)
         if over_quota:
             self.cycle.result.pending[gang.ref] = over_quota
             return True
@@ -77,7 +75,7 @@ class Admission:
         """
         nodes = self._place_or_share(gang, node_filter)
         if nodes:
-            self._start(gang, nodes)
+            self.start(gang, nodes)
         elif self.cycle.snapshot.has(TERMINATING):
             nodes = self.place_after_termination(gang, node_filter)
             if nodes:
@@ -92,7 +90,7 @@ class Admission:
         if not nodes:
             cycle.snapshot = before
             return False
-        self._start(gang, nodes)
+        self.start(gang, nodes)
         cycle.allocate(lambda: reserved)
         return True
 
@@ -105,20 +103,21 @@ class Admission:
         gang = self._settle_rails(gang, nodes, TERMINATING)
         cycle.result.nominations[gang.ref] = nodes
         cycle.allocate(partial(gang.allocations, nodes, NOMINATED))
-        if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self._quota_left)):
-            self._quota_left.subtract(dict(gang.charges))
+        if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self.cycle.quota_left)):
+            self.cycle.quota_left.subtract(dict(gang.charges))
         if cycle.explain:
             pods = counted(gang.size, "pod")
             cycle.result.pending[gang.ref] = why_not_yet(cycle.snapshot, gang, nodes, pods)
 
-    def _start(self, gang: Gang, nodes: Nodes) -> None:
+    def start(self, gang: Gang, nodes: Nodes) -> None:
+        """Starts the gang on these nodes, or nominates them if it is not ready."""
         if not gang.ready:
             self.nominate(gang, nodes)
             return
         gang = self._settle_rails(gang, nodes)
         self.cycle.result.starts[gang.ref] = nodes
         self.cycle.allocate(partial(gang.allocations, nodes, ends_at=self.cycle.now + gang.longest_run))
-        self._quota_left.subtract(dict(gang.charges))
+        self.cycle.quota_left.subtract(dict(gang.charges))
 
     def _settle_rails(self, gang: Gang, nodes: Nodes, ignoring: Kinds = 0) -> Gang:
         if gang.every_rail is None:

@@ -4,12 +4,15 @@ Under a partition, bulk gangs run beside a service and compete with its reservat
 reservation on an idle node keeps a non-preemptible gang waiting, and one under a preemptible job does not.
 """
 
+import math
 from collections import defaultdict
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.fit.node_filter import NodeFilter
-from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, PREEMPTIBLE, SERVING
+from leafwise.placement.demands import Service
+from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
+from leafwise.placement.preemption.victims import within_budgets
+from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, PREEMPTIBLE, SERVING, STAYING
 from leafwise.placement.snapshot.cells import CellKey, Offer, probe
 
 
@@ -48,3 +51,23 @@ def borrowed_capacity(cycle: CycleState, reservable: NodeFilter, count: int) -> 
         offers[key]._replace(slots=tuple(sorted(each)), total=sum(pods for pods, _ in each))
         for key, each in slots.items()
     ]
+
+
+def idle_capacity(cycle: CycleState, service: Service) -> dict[str, float] | None:
+    """The unused capacity of each leaf group, so that the reservation can go to the least idle one.
+
+    Reserving capacity that preemptible jobs use costs non-preemptible jobs nothing, so that comes first,
+    unless a disruption budget would stop it from being reclaimed.
+    """
+    # Under a limit on groups, the reservation decides where others may serve, so it must not move.
+    if not cycle.snapshot.has(PREEMPTIBLE) or cycle.max_serving_groups(service) is not None:
+        return None
+    idle: dict[str, float] = defaultdict(float)
+    unused = cycle.node_filter(service, service.requirements, (STAYING,))
+    for offer in unused._replace(shareable=ALL_LEAVES).offers(cycle.snapshot):
+        idle[offer.reach.group] += offer.total
+    for each in cycle.inputs.running:
+        if each.budgets and each.gang.preemptible and not within_budgets([each], cycle.disruptions_allowed):
+            nodes = [allocation.node for allocation in each.allocations]
+            idle |= dict.fromkeys(cycle.snapshot.wiring.count_by_group(nodes, service.use), math.inf)
+    return idle

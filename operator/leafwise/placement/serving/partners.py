@@ -11,10 +11,12 @@ from itertools import islice
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Service
+from leafwise.placement.demands import GangService, Service
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.serving.group_layout import MOST_SPARE_GROUPS, place_group
 from leafwise.placement.serving.replicas import place_replicas, room_by_group
-from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, SERVING
+from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, SERVING, Allocation
+from leafwise.placement.snapshot.snapshot import Snapshot
 
 _MOST_TRIALS = 16
 
@@ -44,7 +46,7 @@ class _Partners:
     def __init__(self, cycle: CycleState, partners: Sequence[Service]) -> None:
         self._cycle = cycle
         # Small replicas would break up the nodes that large ones need.
-        self._partners = sorted(partners, key=lambda each: -each.requirements.accelerators)
+        self._partners = sorted(partners, key=lambda each: -each.accelerators)
         self._running = [node for each in partners for node in each.running]
 
     def homes(self) -> tuple[str, ...]:
@@ -76,20 +78,36 @@ class _Partners:
                 yield groups
 
     def _layout(self, groups: frozenset[str]) -> list[str] | None:
-        snapshot, nodes = self._cycle.snapshot, []
+        snapshot, nodes = self._cycle.snapshot, list[str]()
         for each in self._partners:
-            found = place_replicas(
-                snapshot,
-                self._filter(each)._replace(only_groups=groups),
-                _missing(each),
-                beside=each.running,
-                max_serving_groups=self._cycle.max_serving_groups(each),
-            )
-            if len(found) < _missing(each):
+            found = self._place(snapshot, each, self._filter(each)._replace(only_groups=groups))
+            if found is None:
                 return None
-            snapshot = snapshot.changed(each.allocations(found))
-            nodes += found
+            snapshot = snapshot.changed(found)
+            nodes += (allocation.node for allocation in found)
         return nodes
+
+    def _place(self, snapshot: Snapshot, service: Service, within: NodeFilter) -> list[Allocation] | None:
+        """The allocations of all its missing replicas, or None if some do not fit."""
+        if isinstance(service, GangService):
+            return _place_groups(snapshot, service, within)
+        limit = self._cycle.max_serving_groups(service)
+        nodes = place_replicas(
+            snapshot, within, _missing(service), beside=service.running, max_serving_groups=limit
+        )
+        return service.allocations(nodes) if len(nodes) >= _missing(service) else None
 
     def _filter(self, service: Service) -> NodeFilter:
         return self._cycle.node_filter(service, service.requirements, IGNORING_HOLDS)
+
+
+def _place_groups(snapshot: Snapshot, service: GangService, within: NodeFilter) -> list[Allocation] | None:
+    groups, found = [nodes for _, nodes in service.groups], []
+    for _ in range(min(_missing(service), MOST_SPARE_GROUPS)):
+        nodes = place_group(snapshot, service, service.gang, within, groups)
+        if nodes is None:
+            return None
+        groups.append(nodes)
+        found += service.gang.allocations(nodes)
+        snapshot = snapshot.changed(service.gang.allocations(nodes))
+    return found

@@ -6,8 +6,6 @@ reservation follow the serving leaves as they grow and shrink, and move onto gro
 occupy. It also leaves nothing to leak or to recover after a crash.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +13,7 @@ from itertools import groupby
 
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Eviction, Service
+from leafwise.placement.demands import Eviction, GangService, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.hints import own_obstacle
@@ -23,11 +21,11 @@ from leafwise.placement.pending.reasons import counted, hinted, why_not_yet, why
 from leafwise.placement.preemption.victims import (
     choose_victims,
     fewest_and_youngest,
-    within_budgets,
     without_gangs,
 )
 from leafwise.placement.queue.start_estimate import delay_for_replicas
-from leafwise.placement.serving.borrowed import borrowed_capacity
+from leafwise.placement.serving.borrowed import borrowed_capacity, idle_capacity
+from leafwise.placement.serving.group_reservations import GroupGrowth
 from leafwise.placement.serving.replicas import place_replicas
 from leafwise.placement.snapshot.allocations import (
     FOR_NON_PREEMPTIBLE,
@@ -35,10 +33,8 @@ from leafwise.placement.snapshot.allocations import (
     IGNORING_HOLDS,
     NOMINATED,
     PASSING,
-    PREEMPTIBLE,
     RESERVED,
     SERVICE,
-    STAYING,
     TERMINATING,
     AllocationMask,
     Kinds,
@@ -111,6 +107,9 @@ class _Growth:
             starts[self.service.ref] = (*starts.get(self.service.ref, ()), *nodes)
             self.take(nodes, SERVICE)
 
+    def start_waiting(self, goal: int) -> None:
+        self.start(self.node_filter(IGNORING_HOLDS), goal)
+
     def start_beside_partners(self, goal: int) -> None:
         """Starts one replica in each of its groups, before a partner can fill any of them."""
         if self.service.colocate and self.service.min_groups > 1:
@@ -181,29 +180,6 @@ class _Growth:
             hint = own_obstacle(snapshot, self.service, node_filter)
             plan.pending[ref] = hinted(pending, hint) if hint else pending
 
-    def idle_capacity(self) -> dict[str, float] | None:
-        """The unused capacity of each leaf group, so that the reservation can go to the least idle one.
-
-        Reserving capacity that preemptible jobs use costs non-preemptible jobs nothing, so that comes first,
-        unless a disruption budget would stop it from being reclaimed.
-        """
-        cycle = self.cycle
-        # Under a limit on groups, the reservation decides where others may serve, so it must not move.
-        if not cycle.snapshot.has(PREEMPTIBLE) or cycle.max_serving_groups(self.service) is not None:
-            return None
-        idle: dict[str, float] = defaultdict(float)
-        for offer in self.node_filter((STAYING,))._replace(shareable=ALL_LEAVES).offers(cycle.snapshot):
-            idle[offer.reach.group] += offer.total
-        for each in cycle.inputs.running:
-            if (
-                each.budgets
-                and each.gang.preemptible
-                and not within_budgets([each], cycle.disruptions_allowed)
-            ):
-                nodes = [allocation.node for allocation in each.allocations]
-                idle |= dict.fromkeys(cycle.snapshot.wiring.count_by_group(nodes, self.service.use), math.inf)
-        return idle
-
     def reserve(self, goal: int, headroom: int = 0) -> None:
         """Reserves capacity up to `goal` replicas. Preemptible jobs are kept out of `headroom` of them."""
         if self.unserved or goal <= len(self.nodes):
@@ -216,7 +192,11 @@ class _Growth:
         if borrowed:
             self.take(self.find(node_filter, goal - len(self.nodes), offers=borrowed), RESERVED)
         self.take(
-            self.find(self.node_filter(FOR_RESERVATIONS), goal - len(self.nodes), idle=self.idle_capacity()),
+            self.find(
+                self.node_filter(FOR_RESERVATIONS),
+                goal - len(self.nodes),
+                idle=idle_capacity(self.cycle, self.service),
+            ),
             RESERVED,
         )
         capacity = self.cycle.result.reserved_capacity
@@ -247,21 +227,26 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
         growth.cycle = cycle
         growth.start_beside_partners(growth.service.wanted)
     for growth in growths:
-        growth.start(growth.node_filter(IGNORING_HOLDS), growth.service.wanted)
+        growth.start_waiting(growth.service.wanted)
         growth.provide_for_waiting(growth.service.wanted)
     for growth in growths:
         growth.reserve(growth.service.most)
 
 
-def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]]) -> list[_Growth]:
+def _honour_reservations(
+    cycle: CycleState, rounds: Sequence[Sequence[Service]]
+) -> list[_Growth | GroupGrowth]:
     """Gives each service its reserved capacity. Within a round, pending replicas come before future ones."""
     everyone = []
     for services in rounds:
-        growths = [_Growth(cycle, service) for service in services]
+        growths = [
+            GroupGrowth(cycle, each) if isinstance(each, GangService) else _Growth(cycle, each)
+            for each in services
+        ]
         for growth in growths:
             growth.start_beside_partners(growth.service.reserved)
         for growth in growths:
-            growth.start(growth.node_filter(IGNORING_HOLDS), growth.service.reserved)
+            growth.start_waiting(growth.service.reserved)
         for growth in growths:
             growth.provide_for_waiting(growth.service.reserved)
             growth.reserve(
@@ -272,7 +257,7 @@ def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]])
 
 
 def _size(service: Service) -> tuple[int, Requests]:
-    return service.requirements.accelerators, service.requirements.requests
+    return service.accelerators, service.requirements.requests
 
 
 def plan_light_service(cycle: CycleState, service: Service) -> None:

@@ -4,6 +4,7 @@ and labels of their pods, the order in which those appear, and what suspending d
 import threading
 from copy import deepcopy
 
+from leafwise.records.objects import digest
 from leafwise.sandbox import ApiError, Json
 from tests.integrations.builders import API_VERSIONS, pod, workload
 from tests.support.cluster import Cluster
@@ -11,6 +12,7 @@ from tests.support.cluster import Cluster
 JOBSET = "jobset.sigs.k8s.io/"
 KUBEFLOW = "training.kubeflow.org/"
 LWS = "leaderworkerset.sigs.k8s.io/"
+REVISION = LWS + "template-revision-hash"
 KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet")
 
 # The part of Kubeflow's torch-distributed runtime that becomes a JobSet, for nodes of eight GPUs.
@@ -44,6 +46,8 @@ class SimulatedControllers:
         self._changed, self._stopped = threading.Event(), False
         self._pods: dict[str, Json] = {}
         self._jobs: dict[str, Json] = {}
+        self._revisions: dict[str, Json] = {}
+        self._rolling: dict[str, bool] = {}
         for kind in (*KINDS, "Job", "Pod"):
             cluster.watch(kind, lambda *_: self._changed.set())
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -126,17 +130,54 @@ class SimulatedControllers:
             self._keep_job(owner, f"{name}-launcher", {"template": made_from}, labels, _is_suspended(owner))
 
     def _leader_worker_set(self, owner: Json, name: str, spec: Json) -> None:
-        """The real one makes its pods through StatefulSets, and labels them in a webhook."""
-        group = spec["leaderWorkerTemplate"]
-        for number in range(spec.get("replicas", 1)):
-            leader = f"{name}-{number}"
-            has_workers = spec.get("startupPolicy") != "LeaderReady" or self._is_ready(leader)
-            for index in range(group["size"] if has_workers and leader in self._pods else 1):
-                made_from = (not index and group.get("leaderTemplate")) or group["workerTemplate"]
-                labels = _prefixed(
-                    LWS, {"name": name, "group-index": str(number), "worker-index": str(index)}
-                )
-                self._keep_pod(owner, f"{leader}-{index}" if index else leader, made_from, labels)
+        """The real one makes its pods through StatefulSets, and labels them in a webhook. It replaces or
+        removes a group by deleting its leader, and the garbage collector then deletes the workers."""
+        group, wanted = spec["leaderWorkerTemplate"], spec.get("replicas", 1)
+        revision = digest(group)[:10]
+        self._revisions[revision] = group
+        pace = spec.get("rolloutStrategy", {}).get("rollingUpdateConfiguration", {})
+        surge, unavailable = min(pace.get("maxSurge", 0), wanted), pace.get("maxUnavailable", 1)
+        leaders = {
+            int(labels[LWS + "group-index"]): labels[REVISION]
+            for labels in (each["metadata"].get("labels", {}) for each in self._pods.values())
+            if (labels.get(LWS + "name"), labels.get(LWS + "worker-index")) == (name, "0")
+        }
+        ready = {number for number in leaders if self._is_group_ready(f"{name}-{number}")}
+        outdated = [number for number in range(wanted) if leaders.get(number, revision) != revision]
+        unready = sum(number in outdated or number not in ready for number in range(wanted))
+        self._rolling[name] = bool(outdated or (unready and self._rolling.get(name)))
+        extra = surge if unready > surge else max(unready - unavailable, 0)
+        count = wanted + (extra if self._rolling[name] else 0)
+        for number in range(count):
+            self._keep_group(owner, number, leaders.get(number, revision))
+        going = [number for number in leaders if number >= count]
+        if outdated and len(ready.difference(going, outdated[-1:])) >= wanted - unavailable:
+            going.append(outdated[-1])
+        for leader in (f"{name}-{number}" for number in going):
+            if "deletionTimestamp" not in self._pods[leader]["metadata"]:
+                self._cluster.delete("Pod", leader)
+
+    def _keep_group(self, owner: Json, number: int, revision: str) -> None:
+        group, name = self._revisions[revision], owner["metadata"]["name"]
+        leader = f"{name}-{number}"
+        labels = {LWS + "name": name, LWS + "group-index": str(number), REVISION: revision}
+        made_from = group.get("leaderTemplate") or group["workerTemplate"]
+        self._keep_pod(owner, leader, made_from, labels | {LWS + "worker-index": "0"})
+        if leader not in self._pods or "deletionTimestamp" in self._pods[leader]["metadata"]:
+            return
+        if owner["spec"].get("startupPolicy") != "LeaderReady" or self._is_ready(leader):
+            above = {"apiVersion": "v1", "kind": "Pod", **self._pods[leader]}
+            for index in range(1, group["size"]):
+                its = labels | {LWS + "worker-index": str(index)}
+                self._keep_pod(above, f"{leader}-{index}", group["workerTemplate"], its)
+
+    def _is_group_ready(self, leader: str) -> bool:
+        revision = self._pods[leader]["metadata"]["labels"][REVISION]
+        names = [leader, *(f"{leader}-{index}" for index in range(1, self._revisions[revision]["size"]))]
+        return all(map(self._is_ready, names)) and all(
+            "deletionTimestamp" not in each and each["labels"][REVISION] == revision
+            for each in (self._pods[name]["metadata"] for name in names)
+        )
 
     def _keep_replica(self, owner: Json, name: str, part: Json, labels: dict[str, str]) -> None:
         if not _is_suspended(owner):

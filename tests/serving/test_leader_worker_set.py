@@ -5,8 +5,21 @@ import pytest
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.status.gang_services import GangServices
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
-from tests.integrations.builders import leader_worker_set, pod, template
-from tests.integrations.simulated import LWS
+from leafwise.sandbox.pace import Pace
+from tests.integrations.builders import by_name, leader_worker_set, pod, template, uids
+from tests.integrations.simulated import LWS, REVISION
+from tests.support.auditor import Auditor
+from tests.support.jobs import (
+    condition,
+    edit,
+    groups_of,
+    nodes_of,
+    reaches,
+    running,
+    training_job,
+    waits,
+    wire,
+)
 from tests.workload.stage import NAMESPACE, Stage, described
 
 SERVICE = "LeaderWorkerSet team/llm"
@@ -205,3 +218,51 @@ def test_it_learns_its_demand_and_stores_that_on_the_set():
     stage.put(stage.owner, annotations={HISTORY: a_quiet_day})
     stage.restart()
     assert stage.spare == 0 and "for 1 replicas" in stage.says()["Reserved"][1]
+
+
+def test_a_new_leader_does_not_join_the_workers_of_the_last_revision():
+    """The garbage collector deletes those only once the old leader has gone, and the new one is made."""
+    stage = Serving()
+    old = stage.cache.pods.get((NAMESPACE, "llm-0-0"))
+    stage.cache.pods.remove(old)
+    stage.put(pod(old.name, stage.pods_from, old.labels | {REVISION: "new"}), uid="new")
+    assert described(stage.step(FIRST)) == ""
+    assert stage.spare == 2 and stage.scheduler.result.nominations[FIRST] == ("a1",)
+
+
+def test_it_reserves_grows_past_a_borrower_rolls_out_and_shrinks_to_zero(cluster, operator, simulated):
+    auditor = Auditor(cluster, wire(cluster, 2, 2, 2), {"spot": "bulk", "train": "bulk", "llm": "latency"})
+    cluster.kubelet.set_pace(Pace(exit_seconds=0.5))
+    pods = template("llm", "latency", notes={"reserved-replicas": "3", "reserve-ahead": "2h"})
+    cluster.create(leader_worker_set("llm", 2, pods, replicas=1, **surging(1)))
+    running(cluster, "llm", 2)
+    cluster.wait_for(
+        lambda: "for 3 replicas" in condition(cluster.get("Pod", "llm-0"), "leafwise.dev/Reserved")["message"]
+    )
+    cluster.create(training_job("train", 2))
+    waits(cluster, "train", "RoomReserved", f"{cluster.namespace}/llm")
+    cluster.create(training_job("spot", 4, preemptible=True))
+    running(cluster, "spot", 4)
+
+    edit(cluster, "LeaderWorkerSet", "llm", replicas=2)
+    before = by_name(running(cluster, "llm", 4))
+    assert list(groups_of(before).values()) == [2, 2]
+    reaches(cluster, "spot", "Pending")
+    cluster.delete("TrainingJob", "spot")
+
+    changed = {"workerTemplate": {"metadata": {"annotations": {"leafwise.dev/rails": "1"}}}}
+    edit(cluster, "LeaderWorkerSet", "llm", leaderWorkerTemplate=changed)
+    cluster.wait_for(lambda: not uids(before) & uids(cluster.list("Pod")))
+    cluster.wait_for(
+        lambda: len(cluster.list("Placement", fields="metadata.name=leaderworkerset.llm-2")) == 0
+    )
+    assert nodes_of(by_name(running(cluster, "llm", 4))) == nodes_of(before)
+    assert cluster.get("Placement", "leaderworkerset.llm-0")["spec"]["network"]["rails"] == [1]
+    cluster.wait_for(
+        lambda: cluster.get("LeaderWorkerSet", "llm")["metadata"]["annotations"][HISTORY][-1] == "2"
+    )
+
+    edit(cluster, "LeaderWorkerSet", "llm", replicas=0)
+    cluster.wait_for(lambda: [each["spec"]["state"] for each in cluster.list("Placement")] == ["Waiting"])
+    waits(cluster, "train", "RoomReserved", "6 on leaves reserved")
+    auditor.verify()

@@ -4,12 +4,14 @@ Latency groups are also the replicas of one service.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.integrations.base import Source
 from leafwise.integrations.labelled import index_label
 from leafwise.integrations.owned import OwnedGang
 from leafwise.records.objects import Object
@@ -38,6 +40,13 @@ class LeaderWorkerSet(OwnedGang):
         return [
             workload_ref(self.kind, metadata["namespace"], metadata["name"], str(n)) for n in range(groups)
         ]
+
+    def read_gang(self, source: Source, gang: Workload) -> Workload:
+        """A rollout makes the new leader before the old workers are deleted. If it joined them, the group
+        would keep its old class and footprint, and could start with no room for its new workers."""
+        revisions = {pod.labels.get(_PREFIX + "template-revision-hash") for pod in gang.pods if pod.active}
+        is_new = any(pod.active and pod.gated and _position(pod)[0] == "leader" for pod in gang.pods)
+        return super().read_gang(source, replace(gang, is_being_replaced=is_new and len(revisions) > 1))
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec, group = owner["spec"], owner["spec"]["leaderWorkerTemplate"]

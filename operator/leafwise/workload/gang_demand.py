@@ -142,7 +142,7 @@ def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
     if not (seen.waiting and (seen.is_complete or returning)):
         _await_pods(demand, seen, spec)
     elif seen.placed:
-        _enqueue(demand, seen, spec, seen.waiting, ready=True, joining=True)
+        _enqueue(demand, seen, spec, seen.waiting, ready=not seen.workload.is_being_replaced, joining=True)
 
 
 def _enqueue(

@@ -171,6 +171,8 @@ class Workload:
     """Whether missing pods are still to be expected."""
     earlier_pods: Sequence[Pod] = ()
     """Pods of past attempts, which must be gone before the next."""
+    is_being_replaced: bool = False
+    """Whether the pods that run are about to be deleted, so that those which wait must not join them."""
     has_begun: bool = False
     """Whether an attempt is under way, whatever the Placement says."""
     outcome: Stop | None = None

@@ -18,14 +18,16 @@ from leafwise.sandbox import ControlPlane, add_nodes, wait_for
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
 from tests.docs.manual import PAGES, Step, steps
 from tests.docs.reader import Reader
+from tests.integrations.builders import by_name, stamped_classes
 from tests.support.chart import NAMESPACE, RELEASE, install_chart
-from tests.support.jobs import custom
+from tests.support.jobs import custom, groups_of, running, says, wire
 from tests.support.paths import ROOT, SELENE
 from tests.traffic.test_calibrate import log as nccl_log
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 README, TUTORIAL, SEEING = (ROOT / name for name in ("README.md", "docs/tutorial.md", "docs/seeing.md"))
+VLLM = ROOT / "docs/vllm.md"
 
 
 def test_the_tutorial_on_nodes_like_kinds(cluster, operator, tmp_path):
@@ -33,6 +35,24 @@ def test_the_tutorial_on_nodes_like_kinds(cluster, operator, tmp_path):
     taint = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
     cluster.add_nodes(["leafwise-control-plane"], gpus=0, taints=[taint])
     Reader(tmp_path, cluster.plane.environment()).follow(TUTORIAL)
+
+
+def test_the_guide_to_vllm(cluster, stopped_operator, release, simulated, tmp_path):
+    wire(cluster, 4, 4, 4, 4)
+    stopped_operator.start(*release.flags)
+    release.wait_until_called()
+    plane = cluster.plane
+    kubeconfig = plane.write_kubeconfig("reader", plane.connection()[2], cluster.namespace)
+    Reader(tmp_path, plane.environment(kubeconfig)).follow(VLLM)
+
+    running(cluster, "small", 6)
+    large = by_name(running(cluster, "large", 4))
+    assert stamped_classes(large) == {"Latency"}
+    assert len(groups_of(large[:2])) == len(groups_of(large[2:])) == 1
+    assert len(groups_of(running(cluster, "prefill", 1) + running(cluster, "decode", 2))) == 1
+    for name in ("small", "prefill", "decode"):
+        says(cluster, "InferenceJob", name, "Reserved", "RoomKept")
+    assert not cluster.list("Event", fields="reason=UnknownKey")
 
 
 @contextmanager
@@ -96,7 +116,7 @@ def test_all_other_pages(tmp_path):
     wiring = [{"nodes": f"{each}[1-4]", "leaves": [f"leaf-{each}0", f"leaf-{each}1"]} for each in "abcd"]
     spec = FabricSpec.model_validate({"linkGbps": 400, "rails": ["mlx5_0", "mlx5_1"], "wiring": wiring})
     write_what_the_reader_brings(tmp_path, spec)
-    pages = [page for page in PAGES if page not in (README, TUTORIAL, SEEING) and any(steps(page))]
+    pages = [page for page in PAGES if page not in (README, TUTORIAL, SEEING, VLLM) and any(steps(page))]
     installing = [page for page in pages if any("helm install" in step.command for step in steps(page))]
     with ControlPlane(crds=all_crds()) as plane:
         api, operator = plane.client, OperatorProcess(plane, install_chart(plane))

@@ -26,6 +26,9 @@ def install_kinds(cluster: Cluster) -> None:
         group, version = API_VERSIONS[kind].split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         served = {"served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+        if kind == "LeaderWorkerSet":
+            scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+            served["subresources"] = {"status": {}, "scale": scale}
         spec = {"group": group, "scope": "Namespaced", "versions": [{"name": version, **served}]}
         cluster.apply(
             {

@@ -4,6 +4,7 @@ import pytest
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.status.gang_services import GangServices
+from leafwise.controllers.telemetry.inventory import take_inventory
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
 from leafwise.sandbox.pace import Pace
 from tests.integrations.builders import by_name, leader_worker_set, pod, template, uids
@@ -220,14 +221,31 @@ def test_it_learns_its_demand_and_stores_that_on_the_set():
     assert stage.spare == 0 and "for 1 replicas" in stage.says()["Reserved"][1]
 
 
+def test_the_leader_alone_may_have_the_annotations():
+    stage = Serving(1, {})
+    leader = template("llm", "latency", notes={"reserved-replicas": "3"})
+    stage.put(leader_worker_set("llm", 2, stage.pods_from, leader))
+    stage.restart()
+    assert stage.spare == 2
+
+
+def test_each_group_is_checked_against_the_slo():
+    stage = Serving(2, {"slo-latency": "250ms"})
+    stage.settle()
+    checked = [(each.slo.latency, len(each.members)) for each in take_inventory(stage.scheduler).workloads]
+    assert checked == [("250ms", 2)] * 2
+
+
 def test_a_new_leader_does_not_join_the_workers_of_the_last_revision():
     """The garbage collector deletes those only once the old leader has gone, and the new one is made."""
     stage = Serving()
     old = stage.cache.pods.get((NAMESPACE, "llm-0-0"))
     stage.cache.pods.remove(old)
-    stage.put(pod(old.name, stage.pods_from, old.labels | {REVISION: "new"}), uid="new")
+    leader, worker = (template("llm", "latency", notes={"reserved-replicas": "4"}) for _ in range(2))
+    stage.put(leader_worker_set("llm", 2, worker, leader))
+    stage.put(pod(old.name, leader, old.labels | {REVISION: "new"}), uid="new")
     assert described(stage.step(FIRST)) == ""
-    assert stage.spare == 2 and stage.scheduler.result.nominations[FIRST] == ("a1",)
+    assert stage.spare == 3 and stage.scheduler.result.nominations[FIRST] == ("a1",)
 
 
 def test_it_reserves_grows_past_a_borrower_rolls_out_and_shrinks_to_zero(cluster, operator, simulated):

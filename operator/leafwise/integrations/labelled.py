@@ -93,9 +93,12 @@ def _options(gang: Workload, roster: Roster) -> Options:
     """What its pods ask for, and the templates of the pod sets that have none yet.
 
     The pods of one template differ only while an edit is rolled out, so there the newest speaks for all.
+    So it does for all templates while the whole gang is being replaced.
     """
     pods = [pod for pod in gang.pods if pod.active]
     in_order = sorted(pods, key=lambda pod: (pod.gated is not None, pod.created, pod.name))
+    if gang.is_being_replaced:
+        in_order = in_order[-1:]
     template_of = {each.name: id(each.template) for each in roster.pod_sets if each.template}
     newest = {template_of.get(roster.position(pod)[0], pod.uid): pod for pod in in_order}
     templates: dict[int, Json] = {}

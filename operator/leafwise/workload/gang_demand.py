@@ -103,7 +103,9 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
         demand.wake(placement.retry_at)
     elif state is not GangState.ABORTING and _can_start(seen):
         if not seen.placed:  # Otherwise its Placement is about to say that it runs.
-            _enqueue(demand, seen, spec, seen.needed, ready=not seen.lingering)
+            _enqueue(
+                demand, seen, spec, seen.needed, ready=not (seen.lingering or workload.is_being_replaced)
+            )
     else:
         if _is_coming_back(demand, seen):
             _enqueue(demand, seen, spec, seen.needed, ready=False)

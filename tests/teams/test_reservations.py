@@ -2,16 +2,41 @@
 
 import pytest
 
-from leafwise.placement.demands import Policy, QuotaItem, SchedulingInput
+from leafwise.placement.demands import GangService, Policy, QuotaItem, SchedulingInput
 from leafwise.placement.planner import run_cycle
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY
 from leafwise.placement.teams.fencing import fenced_by_service
-from tests.placement.builders import NOW, OFF_RAIL, ON_RAIL, Row, borrows, gang, light, runs, service, table
+from tests.placement.builders import (
+    LATENCY,
+    NOW,
+    OFF_RAIL,
+    ON_RAIL,
+    Row,
+    borrows,
+    gang,
+    light,
+    runs,
+    service,
+    table,
+)
 from tests.teams.builders import job, policy, team
 
 CHAT, EMBED, TRAIN = job("a/chat"), job("a/embed"), job("b/train")
 ITEM = QuotaItem("a/gpus", "requests.nvidia.com/gpu")
+GROUPS = (f"{CHAT}-0", f"{CHAT}-1")
 CHARGES = ((ITEM, 8),)
+
+
+def group(ref, size=2):
+    return gang(ref, size, traffic_class=LATENCY)
+
+
+def grouped(ref, size, **fields):
+    """A service whose replicas are groups of this size."""
+    whole = group(ref, size)
+    return GangService(
+        ref=ref, traffic_class=LATENCY, requirements=whole.main.requirements, gang=whole, **fields
+    )
 
 
 def quota(hard, left=0):
@@ -75,6 +100,36 @@ def quota(hard, left=0):
         starts={TRAIN: "b1 b2"},
         capacity={CHAT: 2},
         policy=policy(team("a", 8), team("b", 16)),
+    ),
+    Row(
+        "groups are counted whole against a quota",
+        "aaaaaaaa",
+        [grouped(CHAT, 2, reserved=4, charges=((ITEM, 16),))],
+        capacity={CHAT: 2},
+        inputs=quota(40),
+    ),
+    Row(
+        "and against a limit, where the last one waits",
+        "aaaaaaaa",
+        [grouped(CHAT, 2, reserved=4, members=GROUPS), *map(group, GROUPS)],
+        starts={GROUPS[0]: "a1 a2"},
+        pending={GROUPS[1]: "TeamLimitReached"},
+        capacity={CHAT: 0},
+        policy=policy(team("a", 0, 24)),
+    ),
+    Row(
+        "a group reclaims its team's guarantee",
+        "aa bb",
+        [
+            grouped(CHAT, 2, reserved=2, members=GROUPS),
+            *map(group, GROUPS),
+            runs(TRAIN, "a1 a2"),
+            runs(job("b/2"), "b1 b2", started=1),
+        ],
+        nominations={GROUPS[0]: "b1 b2"},
+        evicts={job("b/2"): "GuaranteeReclaimed"},
+        pending={GROUPS[0]: "PodsTerminating", GROUPS[1]: "InsufficientCapacity"},
+        policy=policy(team("a", 16), team("b")),
     ),
     Row(
         "replicas that exist may borrow those",

@@ -47,6 +47,7 @@ class CycleState:
         """The services that have waiting replicas left out of the cycle, for their team's limit."""
         self.borrowed: tuple[Snapshot, list[Running]] | None = None
         """The borrowed jobs, with the snapshot that they were last worked out for."""
+        self.quota_left = Counter(inputs.quota_left)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
 
     @property
@@ -68,6 +69,7 @@ class CycleState:
         trial.snapshot = self.snapshot
         trial.result = SchedulingResult(**{name: copy(part) for name, part in vars(self.result).items()})
         trial.disruptions_allowed = self.disruptions_allowed.copy()
+        trial.quota_left = self.quota_left.copy()
         return trial
 
     def adopt(self, trial: "CycleState") -> None:
@@ -75,6 +77,7 @@ class CycleState:
         self.result = trial.result
         self.needed_later = trial.needed_later
         self.disruptions_allowed = trial.disruptions_allowed
+        self.quota_left = trial.quota_left
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
         """The filter for a demand's pods, with the policy's closed leaves and leaf group limit applied."""

@@ -10,6 +10,7 @@ from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.bounds import within_bounds
+from leafwise.placement.serving.group_reservations import with_members
 from leafwise.placement.serving.partners import steer_partners
 from leafwise.placement.serving.reservations import plan_latency_services
 from leafwise.placement.serving.rollouts import steer_rollout
@@ -59,7 +60,10 @@ def _schedule(
         # A gang cannot use its nominated nodes. Plan again without it, so that inference gets them first.
         returning = returned
 
-    settled = {each.ref for each in (*serving, *returned)}
+    result = admission.cycle.result
+    # The groups of a service have had their turn with it.
+    settled = {*result.starts, *result.nominations, *result.pending}
+    settled |= {each.ref for each in (*serving, *returned)}
     settled |= {gang.ref for gang in had_nodes if gang.ref not in settled and admission.start_elsewhere(gang)}
     queue = TeamQueue(admission, policy.teams) if policy.teams else Queue(admission)
     queue.take([demand for demand in demands if demand.ref not in settled])
@@ -78,6 +82,7 @@ def _serve_and_return(admission: Admission, serving: list[Service], returning: l
             if gang.preemptible == preemptible:
                 admission.cycle.allocate(partial(gang.allocations, gang.nominated, NOMINATED))
 
+    serving = [with_members(each, admission.cycle.inputs.gangs, returning) for each in serving]
     serving = within_bounds(admission.cycle, serving, returning)
     nominate(preemptible=False)
     steered = [steer_rollout(admission.cycle, each) for each in serving]

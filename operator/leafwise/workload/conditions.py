@@ -45,6 +45,8 @@ class Findings:
     colocated: Condition | None = None
     borrowed: Condition | None = None
     cap: Cap | None = None
+    of_service: tuple[Condition, ...] = ()
+    """Reserved and Spread, of the service that a gang is a replica of."""
     spare_replicas: int = 0
     forecast: ForecastStatus | None = None
 

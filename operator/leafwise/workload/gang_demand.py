@@ -103,7 +103,9 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
         demand.wake(placement.retry_at)
     elif state is not GangState.ABORTING and _can_start(seen):
         if not seen.placed:  # Otherwise its Placement is about to say that it runs.
-            _enqueue(demand, seen, spec, seen.needed, ready=not seen.lingering)
+            _enqueue(
+                demand, seen, spec, seen.needed, ready=not (seen.lingering or workload.is_being_replaced)
+            )
     else:
         if _is_coming_back(demand, seen):
             _enqueue(demand, seen, spec, seen.needed, ready=False)
@@ -142,7 +144,7 @@ def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
     if not (seen.waiting and (seen.is_complete or returning)):
         _await_pods(demand, seen, spec)
     elif seen.placed:
-        _enqueue(demand, seen, spec, seen.waiting, ready=True, joining=True)
+        _enqueue(demand, seen, spec, seen.waiting, ready=not seen.workload.is_being_replaced, joining=True)
 
 
 def _enqueue(

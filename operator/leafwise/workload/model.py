@@ -98,6 +98,17 @@ class Replicas(NamedTuple):
     """Its past demand as it is stored, if it reserves ahead and has a place to store that."""
 
 
+class ReplicaOf(NamedTuple):
+    """The service that a gang is one replica of."""
+
+    replicas: Replicas
+    """Counted in gangs."""
+    options: Options
+    """What the owner's next gang will ask for."""
+    keeps_placement: bool = False
+    """Whether its Placement stays when it has no pods, as the only record of a service that reserves."""
+
+
 class Subject(NamedTuple):
     """The object that describes a workload. It gets the workload's Events."""
 
@@ -136,6 +147,7 @@ class Workload:
     roster: Roster | None = None
     """None where its pods cannot be ranked. `problem` or `unconfirmed` then says why."""
     replicas: Replicas | None = None
+    replica_of: ReplicaOf | None = None
     problem: PendingReason | None = None
     """Why it is not put before the planner."""
     unconfirmed: Unconfirmed | None = None
@@ -159,6 +171,8 @@ class Workload:
     """Whether missing pods are still to be expected."""
     earlier_pods: Sequence[Pod] = ()
     """Pods of past attempts, which must be gone before the next."""
+    is_being_replaced: bool = False
+    """Whether the pods that run are about to be deleted, so that those which wait must not join them."""
     has_begun: bool = False
     """Whether an attempt is under way, whatever the Placement says."""
     outcome: Stop | None = None

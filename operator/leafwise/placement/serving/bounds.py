@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Cap, CapCause, Gang, Service
+from leafwise.placement.demands import Cap, CapCause, Gang, GangService, Service
 from leafwise.placement.snapshot.allocations import NOMINATED, SERVICE, STAYING
 from leafwise.placement.teams.model import Teams
 from leafwise.placement.teams.shares import shares_in
@@ -68,11 +68,22 @@ def within_team_limits(
         fitting = ((left[name] - taken[team][name]) // amount for name, amount in asked if name in left)
         starting = max(min([service.waiting, *fitting]), 0)
         taken[team].update({name: amount * starting for name, amount in asked})
-        if starting < service.waiting:
+        if starting < service.waiting and isinstance(service, GangService):
+            service = _with_new_groups(service, starting)
+        elif starting < service.waiting:
             cycle.over_limit[service.ref] = replicas_over_limit(team, service.waiting - starting)
             service = replace(service, waiting=starting)
         allowed.append(service)
     return allowed
+
+
+def _with_new_groups(service: GangService, count: int) -> GangService:
+    """The other groups are left to the queue, which tells them of the limit."""
+    running = dict(service.groups)
+    refused = [gang.ref for gang in service.gangs if gang.ref not in running][count:]
+    return replace(
+        service, waiting=count, gangs=tuple(each for each in service.gangs if each.ref not in refused)
+    )
 
 
 def _cut_to(service: Service, most: int) -> Service:

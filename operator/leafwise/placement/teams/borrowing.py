@@ -25,9 +25,9 @@ def borrowed_jobs(cycle: CycleState) -> list[Running]:
 
 
 def reclaimable_for(cycle: CycleState, ref: str) -> list[Running]:
-    """The jobs that this workload may evict to get its team's guarantee back."""
+    """The jobs that this workload may evict, if it is within its team's guarantee."""
     teams = cycle.policy.teams
-    if teams is None or ref not in cycle.within_guarantee:
+    if teams is None:
         return []
     team = teams.name_of(ref)
     return [each for each in borrowed_jobs(cycle) if teams.name_of(each.gang.ref) != team]

@@ -9,18 +9,16 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from leafwise.api.network import TrafficClass
-from leafwise.api.reasons import StopReason
-from leafwise.placement.demands import Eviction, Gang, PendingReason, Running, Service
+from leafwise.placement.demands import Gang, PendingReason, Running, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.reasons import hinted
-from leafwise.placement.preemption.victims import choose_victims, without_gangs
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
-from leafwise.placement.snapshot.allocations import HELD, PASSING, TERMINATING
+from leafwise.placement.snapshot.allocations import HELD, PASSING
 from leafwise.placement.teams import wording
-from leafwise.placement.teams.borrowing import least_protected, reclaimable_for
 from leafwise.placement.teams.model import Teams, beyond_limit, is_within
+from leafwise.placement.teams.reclaim import reclaim_for_gang
 from leafwise.placement.teams.shares import ENDLESS, Shares, shares_in
 from leafwise.placement.topology.gangs import fits
 
@@ -177,26 +175,12 @@ class TeamQueue(Queue):
         return self._reclaim(gang, node_filter) or super()._preempt(gang, node_filter, backfilled)
 
     def _reclaim(self, gang: Gang, node_filter: NodeFilter) -> bool:
-        cycle = self._cycle
-        if not (gang.ref in cycle.within_guarantee and gang.ready and gang.may_preempt):
+        """Unlike preemption it is not limited to one gang in a cycle, or borrowers behind the second would be
+        given the free nodes that it needs."""
+        if gang.ref not in self._cycle.within_guarantee:
             return False
-        borrowed = {each.gang.ref for each in reclaimable_for(cycle, gang.ref)}
-        soon = node_filter.once_gone(TERMINATING)
-        victims = borrowed and choose_victims(
-            cycle.snapshot,
-            cycle.evictable(lambda each: each.gang.ref in borrowed),
-            lambda snapshot: fits(snapshot, gang, soon),
-            least_protected,
-            cycle.disruptions_allowed,
-        )
-        if not victims:
-            return False
-        before = cycle.snapshot
-        cycle.snapshot = without_gangs(before, victims)
-        nodes = self._admission.place_after_termination(gang, node_filter)
-        cycle.snapshot = before
+        nodes = reclaim_for_gang(self._cycle, gang, node_filter, self._admission.place_after_termination)
         if nodes:
-            cycle.evict(victims, Eviction(StopReason.GUARANTEE_RECLAIMED, gang.ref))
             self._most_capacity.clear()
             self._admission.nominate(gang, nodes)
         return bool(nodes)

@@ -37,7 +37,7 @@ def within_bounds(cycle: CycleState, services: Sequence[Service], returning: Seq
             asked = goal(service) - granted[service.ref]
             if asked <= 0 or service.ref in caps:
                 continue
-            cap = min(bounds.caps_on(service), default=None)
+            cap = min(bounds.caps_on(service), key=lambda each: each.replicas, default=None)
             more = asked if cap is None else max(min(cap.replicas, asked), 0)
             bounds.charge(service, more)
             granted[service.ref] += more

@@ -78,7 +78,8 @@ spec:
                 type: integer
               preemption:
                 default: Never
-                description: Whether a gang may evict whole gangs of lower priority.
+                description: Whether a waiting gang or replica may evict work of lower priority. Never inference
+                  or a DaemonSet.
                 enum:
                 - Never
                 - LowerPriority

@@ -62,7 +62,7 @@ class PlacementPolicySpec(Model):
     bulk_accelerators: int = Field(default=16, ge=1, le=MAX_INT32)
     """A gang of two or more pods is bulk from this many accelerators in all."""
     preemption: Literal["Never", "LowerPriority"] = "Never"
-    """Whether a gang may evict whole gangs of lower priority."""
+    """Whether a waiting gang or replica may evict work of lower priority. Never inference or a DaemonSet."""
     hold_after_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
     """The first gang in line, once it has waited this long, holds nodes as they come free."""
     closed_leaves: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] = Field(

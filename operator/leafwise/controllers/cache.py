@@ -14,8 +14,8 @@ from leafwise.api.partition import Partition
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.writes import Deleted, Result
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.integrations.registry import ref_of
-from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation
+from leafwise.integrations.registry import integration_of, ref_of
+from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation, Removal
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.environment import keeps_lane
 from leafwise.records.nodes import NodeRecord
@@ -23,6 +23,7 @@ from leafwise.records.objects import Key, Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
 from leafwise.records.stamps import stamped_allocation
+from leafwise.records.standing import removal_of, standing_of
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
 from leafwise.records.variables import Variable, wanted_variables
@@ -32,6 +33,7 @@ from leafwise.workload.settings import Settings
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600
+_MAKERS_OF_GANGS = ("Job", "MPIJob", "PyTorchJob", "StatefulSet")
 _ANY_RAILS = Partition(latency_rails=(0,))
 
 
@@ -50,6 +52,8 @@ class Cache(Stores):
         self._assumed: dict[str, tuple[int, Allocation]] = {}
         self._auto: dict[str, TrafficClass] = {}
         self._doomed: set[str] = set()
+        self._evicted: set[str] = set()
+        self._spared_until: dict[str, float] = {}
         self._rejections: dict[str, list[float]] = defaultdict(list)
         self._degraded: Mapping[str, str] = {}
         self._admission_changes = Counter[str]()
@@ -59,6 +63,7 @@ class Cache(Stores):
         made = (self.jobs, self.services, self.deployments, self.placements)
         self._made = {store.resource: Index(store, _owner_of) for store in made}
         self._colocated = Index(self.pods, _colocation)
+        self._beside_gangs = Index(self.pods, _could_join_a_gang)
         self._narrowed_gangs = Counter[str]()
         self.placements.listen(self._placement_changed)
         self.pods.listen(self._pod_changed)
@@ -177,7 +182,24 @@ class Cache(Stores):
             (self._doomed.add if doomed else self._doomed.discard)(pod.uid)
             self._enter(pod)
 
+    def mark_evicted(self, pod: Pod) -> None:
+        """A single pod counts as terminating from the moment that its eviction is asked for."""
+        self._evicted.add(pod.uid)
+        self._enter(pod)
+
+    def spare(self, pod: Pod, until: float) -> None:
+        """Takes that back, and keeps the pod from being a victim until then."""
+        current = self.pods.get(pod.key)
+        if current and current.uid == pod.uid:
+            self._evicted.discard(pod.uid)
+            self._spared_until[pod.uid] = until
+            self._enter(current)
+
     def _placement_changed(self, old: Object | None, new: Object | None) -> None:
+        made_or_gone = None if old and new else old or new
+        if made_or_gone and self.rules.policy.preempts:
+            for pod in self._beside_gangs[made_or_gone.namespace]:
+                self._enter(pod)
         for step, placement in ((1, new), (-1, old)):
             # Only a TrainingJob's has an owner, and none of its pods is ever replaced alone.
             if (
@@ -213,6 +235,8 @@ class Cache(Stores):
             self._assumed.pop(old.uid, None)
             self._auto.pop(old.uid, None)
             self._doomed.discard(old.uid)
+            self._evicted.discard(old.uid)
+            self._spared_until.pop(old.uid, None)
             self.state.set_allocations(old.uid, ())
         if new is None:
             return
@@ -228,12 +252,27 @@ class Cache(Stores):
         allocation = self._assumed[pod.uid][1] if pod.uid in self._assumed else self._read_allocation(pod)
         if allocation and self.clock() >= pod.stuck_at:
             allocation = allocation._replace(kind=SERVICE, ends_at=math.inf)
-        elif allocation and (pod.terminating or pod.uid in self._doomed):
+        elif allocation and (pod.terminating or pod.uid in self._doomed or pod.uid in self._evicted):
             allocation = allocation._replace(kind=TERMINATING, ends_at=pod.grace_ends or self.clock())
             self._pods_due.add(pod.key, pod.stuck_at)
         if allocation:
-            allocation = allocation._replace(pod=pod.identity, is_deleted=pod.terminating)
+            standing = standing_of(pod, self._removal(pod, allocation), preempts=self.rules.policy.preempts)
+            allocation = allocation._replace(pod=pod.identity, is_deleted=pod.terminating, standing=standing)
         self.state.set_allocations(pod.uid, [allocation] if allocation else ())
+
+    def _removal(self, pod: Pod, allocation: Allocation) -> Removal:
+        if pod.terminating and allocation.kind != TERMINATING:
+            return Removal.NEVER  # It is stuck.
+        if pod.uid in self._spared_until and self.clock() < self._spared_until[pod.uid]:
+            self._pods_due.add(pod.key, self._spared_until[pod.uid])
+            return Removal.NEVER
+        removal = removal_of(pod, allocation.traffic_class, ref_of)
+        if removal is Removal.UNPLACED and self.rules.policy.preempts and _could_join_a_gang(pod):
+            # A launcher that does not ask for placement still fails its gang's job if it is evicted.
+            ref = ref_of(pod)
+            if self.placements.get(integration_of(ref.kind).placement_key(ref)):
+                return Removal.NEVER
+        return removal
 
     def _read_allocation(self, pod: Pod) -> Allocation | None:
         if pod.ended or not pod.destination:
@@ -272,6 +311,12 @@ class Cache(Stores):
 def _owner_of(made: Object) -> tuple[str, str, str] | None:
     """With the namespace, since anyone can name a foreign job as the owner of their own Job."""
     return (made.owner.kind, made.namespace, made.owner.name) if made.owner else None
+
+
+def _could_join_a_gang(pod: Pod) -> str | None:
+    """The namespace of a pod that does not ask for placement, though others of its owner might."""
+    is_of_a_job = pod.owner is not None and pod.owner.kind in _MAKERS_OF_GANGS
+    return pod.namespace if is_of_a_job and not pod.asks_for_placement else None
 
 
 def _colocation(pod: Pod) -> Key | None:

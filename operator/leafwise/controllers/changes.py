@@ -80,6 +80,8 @@ class Changes:
         completes_it = old is None and len(self._pods[ref]) >= size
         # The planner is told a running gang's allocations, so it must hear at once when one changes.
         moves_it = seen.state is GangState.BOUND and not (old and old.node)
+        if seen.state is GangState.BOUND and old and self._cache.rules.policy.preempts:
+            moves_it = moves_it or old.start_time != new.start_time
         return 0 if completes_it or moves_it else self._cache.clock() + size * _SECONDS_PER_POD
 
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:

@@ -15,10 +15,11 @@ from leafwise.controllers.tracked import Tracked, Unsaved
 from leafwise.controllers.work_queue import RETRY_AFTER_A_BUG_SECONDS
 from leafwise.integrations.base import Source
 from leafwise.integrations.registry import integration_of
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.demands import Ending, PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
 from leafwise.workload.assessment import Assessment, assess
+from leafwise.workload.ending import QUIET_SECONDS, ending_of
 from leafwise.workload.gang_demand import classes_of_unplaced
 from leafwise.workload.model import PodSet, Workload
 from leafwise.workload.observation import Memory, Observation
@@ -33,6 +34,7 @@ class Observer:
         self.changes = Changes(cache, resolver, self.tracked)
         self.on_saved: Callable[[Tracked, Unsaved], object] = lambda tracked, saved: None
         self._cache = cache
+        self._ending: dict[WorkloadRef, Ending] = {}
         self._resolver = resolver
         self._what_ifs: dict[WorkloadRef, tuple[Sequence[PodSet], float]] = {}
 
@@ -65,13 +67,30 @@ class Observer:
         finally:
             lookups.close()
         if assessment is None:
+            if last and last.assessment.demand.running and source.pods:
+                # It was deleted, and the garbage collector takes its pods one by one.
+                nodes = frozenset(each.node for each in last.assessment.demand.running.allocations)
+                self._ending[ref] = Ending(ref, nodes, now + QUIET_SECONDS)
+            elif not any(pod.active for pod in source.pods):
+                self._ending.pop(ref, None)
             self._drop(ref)
             return
+        ending = ending_of(assessment.seen, assessment.memory.finishing_since)
+        if ending:
+            self._ending[ref] = ending
+        else:
+            self._ending.pop(ref, None)
         tracked.assessment, tracked.memory = assessment, assessment.memory
         self.tracked[ref] = tracked
         self._cache.state.set_allocations(ref, assessment.demand.reserved.values())
         fault_ends = tracked.fault_until if now < tracked.fault_until else math.inf
         self.changes.queue.add(ref, min(assessment.demand.wake_at, fault_ends))
+
+    def ending(self) -> list[Ending]:
+        """The gangs that have begun to end, and are still waited for."""
+        now = self._cache.clock()
+        self._ending = {ref: each for ref, each in self._ending.items() if now < each.until}
+        return list(self._ending.values())
 
     def expect(self, ref: WorkloadRef, pod_sets: Sequence[PodSet], created: float) -> None:
         """Treats a workload as if it had been applied, and would make these pods."""

@@ -8,6 +8,7 @@ from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.cluster.writes import Result, Written
+from leafwise.controllers.evictor import Evictor
 from leafwise.controllers.executor import Executor, Lane, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
@@ -39,6 +40,7 @@ class Reconciler:
         self._wake = scheduler.observer.changes.queue.add
         self._executor = executor
         self._events = events
+        self._evictor = Evictor(scheduler, executor, events)
         self.term = 0
         """Of the Lease, if there is one."""
         self.on_bound: Callable[[float], object] = lambda seconds: None
@@ -60,6 +62,8 @@ class Reconciler:
         for tracked, each in steps:
             with self._observer.changes.queue.retrying(tracked.ref, tracked.ref, now):
                 self._apply(tracked, each)
+        if replanned:
+            self._evictor.carry_out()
 
     def _decided(self, result: SchedulingResult) -> list[WorkloadRef]:
         """In the plan's order, so that replicas are ungated first and evictions come last."""
@@ -202,7 +206,9 @@ class Reconciler:
         pod, allocation = action.pod, action.allocation
         if self._cache.pods.get(pod.key) is not pod:
             return
-        patch = ungate_patch(pod, allocation, self._cache.state, self._cache.rules.spec.partition)
+        rules, state = self._cache.rules, self._cache.state
+        displaces = rules.policy.preempts and not pod.pinnable and state.is_overbooked(allocation)
+        patch = ungate_patch(pod, allocation, state, rules.spec.partition, displaces=displaces)
         task = Task(
             key=(actions.Ungate, pod.uid, pod.version),
             lane=Lane.REPLICAS if tracked.assessment.seen.workload.replicas else Lane.GANGS,

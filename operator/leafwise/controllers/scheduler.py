@@ -139,6 +139,8 @@ class Scheduler:
             unread=frozenset(unread),
             leaving=[its for each in serving for its in each.assessment.demand.leaving],
             rollouts={ref: its for each in serving for ref, its in each.assessment.demand.rollouts.items()},
+            ending=self.observer.ending(),
+            budget_selectors=self.cache.limits.budget_selectors,
             disruptions_allowed=self.cache.limits.disruptions_allowed(),
             quota_left=quota_left,
             budget=self._uplink_budget(),

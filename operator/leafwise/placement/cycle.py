@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from copy import copy
+from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
@@ -24,6 +25,8 @@ from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Alloca
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
+T = TypeVar("T")
+
 
 class CycleState:
     """What the steps of a scheduling cycle share. Each adds to `result` and updates `snapshot`."""
@@ -42,6 +45,8 @@ class CycleState:
         """The reservations that no service needs yet, each with the time at which one may."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
+        self.ending = {each.ref: each for each in inputs.ending if now < each.until}
+        self._answers: dict[object, Any] = {}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -55,6 +60,14 @@ class CycleState:
     @snapshot.setter
     def snapshot(self, snapshot: Snapshot) -> None:
         self._snapshot, self._unapplied = snapshot, ()
+
+    def remember(self, question: object, answer: Callable[[], T]) -> T:
+        """The cached result for `question`, for as long as no decision of this cycle changes the snapshot."""
+        key = (question, self.snapshot)
+        if key not in self._answers:
+            self._answers[key] = answer()
+        known: T = self._answers[key]
+        return known
 
     def fork(self) -> "CycleState":
         """A copy of this state for a trial placement, which can then be adopted or dropped."""

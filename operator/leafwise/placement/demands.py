@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason, StopReason
+from leafwise.api.selector import LabelSelector
 from leafwise.api.training import Level
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
@@ -45,6 +46,8 @@ class Demand:
     obstacle: str = ""
     """Why its pods have a wider footprint than the partition offers, as a clause with the fix."""
     priority: int = 0
+    may_preempt: bool = True
+    """False under a preemptionPolicy of Never."""
     created: float = 0
     colocate: str = ""
     """Workloads with the same key are placed close together, where that costs no compactness."""
@@ -72,7 +75,6 @@ class Gang(Demand):
     segment_size: int = 1
     segment_level: Level = Level.LEAF
     preemptible: bool = False
-    may_preempt: bool = True
     waiting_since: float = 0
     longest_run: float = math.inf
     """Seconds from its start until its pods are sure to be gone."""
@@ -201,6 +203,19 @@ class Running:
         return sum(allocation.requirements.accelerators for allocation in self.allocations)
 
 
+class Ending(NamedTuple):
+    """A gang that has begun to end. The queue counts its nodes as about to be free, for a bounded time."""
+
+    ref: str
+    nodes: frozenset[str]
+    """Including those that it has left already."""
+    until: float
+
+
+BudgetSelectors = Mapping[str, Sequence[tuple[str, LabelSelector]]]
+"""By namespace, the name and the selector of each PodDisruptionBudget."""
+
+
 class Gain(StrEnum):
     """What a move is for."""
 
@@ -278,7 +293,9 @@ class SchedulingInput:
     gangs: Sequence[Gang] = ()
     services: Sequence[Service] = ()
     running: Sequence[Running] = ()
+    ending: Sequence[Ending] = ()
     disruptions_allowed: Mapping[str, int] = field(default_factory=dict)
+    budget_selectors: BudgetSelectors = field(default_factory=dict)
     quota_left: Mapping[QuotaItem, int] = field(default_factory=dict)
     uplink_load: Mapping[str, float] = field(default_factory=dict)
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
@@ -383,6 +400,9 @@ class SchedulingResult:
     footprints: dict[str, NetworkUse] = field(default_factory=dict)
     """Of each gang that starts or is nominated, where it could have had either every rail or fewer."""
     evictions: dict[str, Eviction] = field(default_factory=dict)
+    """Of gangs, and of single pods, which are named `Pod NAMESPACE/NAME`."""
+    displaced: set[str] = field(default_factory=set)
+    """The pods among `evictions` that kube-scheduler will preempt, and that need no request."""
     moves: list[Move] = field(default_factory=list)
     called_off: list[tuple[str, str]] = field(default_factory=list)
     """The service and name of each leaving replica that is to stay after all."""

@@ -21,7 +21,9 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def ungate_patch(pod: Pod, allocation: Allocation, state: ClusterState, partition: Partition) -> Json:
+def ungate_patch(
+    pod: Pod, allocation: Allocation, state: ClusterState, partition: Partition, *, displaces: bool = False
+) -> Json:
     """The patch that removes Leafwise's gate, pins the pod to its node, stamps the allocation on it, and
     fills in its network variables.
 
@@ -31,12 +33,13 @@ def ungate_patch(pod: Pod, allocation: Allocation, state: ClusterState, partitio
     A pod with constraints that placement does not model only prefers its node. It requires the labels
     of the nodes on the same leaves, unless those would need other values in its variables. Nor does one
     with a hard spread get that choice: kube-scheduler would measure its skew among those nodes alone.
+    Nor does one that `displaces` others, or kube-scheduler could take its victims from any of those nodes.
     """
     assert pod.gated is not None
     given = given_variables(pod.annotations)
     values = variable_values(allocation, state.wiring, partition) if given else {}
     is_pinned = pod.pinnable or pod.spread_keys or (values and _named_differently(state, allocation.node))
-    alike = {} if is_pinned else same_leaves(state, allocation.node)
+    alike = {} if is_pinned or displaces else same_leaves(state, allocation.node)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}
     if not alike:

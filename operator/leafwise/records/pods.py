@@ -47,7 +47,6 @@ class Gated(NamedTuple):
     gates: tuple[str, ...]
     node_affinity: Json
     volume_claims: tuple[str, ...]
-    may_preempt: bool
 
 
 class PodCondition(NamedTuple):
@@ -74,6 +73,8 @@ class Pod(Record):
     """The topology keys of its hard spread constraints."""
     claims_devices: bool
     priority: int
+    may_preempt: bool
+    grace_seconds: int
     endless: bool
     """Whether its restartPolicy is Always, so that it never ends by itself."""
     node: str
@@ -86,6 +87,10 @@ class Pod(Record):
     ready: bool
     ready_since: str
     """The time of its Ready condition, unparsed, as few pods need it."""
+    start_time: str
+    """Its status.startTime, unparsed."""
+    finished_at: float
+    """When its last container ended, if it has succeeded and says so. Otherwise 0."""
     grace_ends: float | None
     """Its deletionTimestamp, which is set once it is terminating."""
     stuck_at: float
@@ -124,6 +129,8 @@ class Pod(Record):
             spread_keys=spread_keys(spec),
             claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,
+            may_preempt=spec.get("preemptionPolicy") != "Never",
+            grace_seconds=spec.get("terminationGracePeriodSeconds") or 0,
             endless=spec.get("restartPolicy") == "Always",
             node=intern(node),
             nominated=status.get("nominatedNodeName", ""),
@@ -132,6 +139,8 @@ class Pod(Record):
             phase=intern(status.get("phase", "Pending")),
             ready=conditions.get("Ready", {}).get("status") == "True",
             ready_since=conditions.get("Ready", {}).get("lastTransitionTime") or "",
+            start_time=intern(status.get("startTime") or ""),
+            finished_at=_finished_at(status) if status.get("phase") == "Succeeded" else 0,
             grace_ends=grace_ends,
             stuck_at=math.inf if grace_ends is None else grace_ends + stuck_after,
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
@@ -209,8 +218,12 @@ def _gated(spec: Json) -> Gated | None:
     if not gates:
         return None
     affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    may_preempt = spec.get("preemptionPolicy") != "Never"
-    return Gated(tuple(gate["name"] for gate in gates), affinity, volume_claims(spec), may_preempt)
+    return Gated(tuple(gate["name"] for gate in gates), affinity, volume_claims(spec))
+
+
+def _finished_at(status: Json) -> float:
+    ends = ((each.get("state") or {}).get("terminated") or {} for each in status.get("containerStatuses", ()))
+    return max((seconds(end["finishedAt"]) for end in ends if end.get("finishedAt")), default=0)
 
 
 def _failure(status: Json) -> Failure:

@@ -53,7 +53,7 @@ def roll_out(report: Report, service: Service, snapshot: Snapshot, inputs: Sched
         waiting = min(count - len(new), count + surge - len(old) - len(new))
         asking = replace(service, running=(*(each.node for each in old), *new), waiting=waiting)
         step = replace(inputs, gangs=(), services=[*others, asking])
-        result = plan(snapshot, step, report.policy, report.now, explain=False)
+        result = plan(snapshot, step, replace(report.policy, preempts=False), report.now, explain=False)
         nodes = result.starts.get(service.ref, ())
         victims = [
             each

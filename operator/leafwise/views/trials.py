@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.api.reasons import Reason, StopReason
+from leafwise.placement.demands import Eviction, Gang, Policy, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.allocations import PASSING, Allocation
@@ -66,10 +67,15 @@ class Trial:
         return plan(self.snapshot, self.inputs, self.policy, self.now, explain=False)
 
     def success(self) -> SchedulingResult | None:
-        """The result, if it starts all of the demand's pending pods or nominates nodes for the gang."""
+        """The result, if it starts all of the demand's pending pods, nominates nodes for the gang, or
+        preempts for all the replicas."""
         result, workload = self.plan(), self.demand.ref
         if isinstance(self.demand, Gang):
             return result if workload in result.starts or workload in result.nominations else None
+        pending = result.pending.get(workload)
+        preempts = Eviction(StopReason.PREEMPTED, workload) in result.evictions.values()
+        if preempts and pending and pending.reason is Reason.PODS_TERMINATING:
+            return result
         return result if len(result.starts.get(workload, ())) >= self.demand.waiting else None
 
 

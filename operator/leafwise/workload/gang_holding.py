@@ -11,10 +11,9 @@ from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, Allocation
 from leafwise.records.placements import STARTING
 from leafwise.workload.demand import Demand, Sender
+from leafwise.workload.ending import ending_since
 from leafwise.workload.gang_spec import GangSpec
 from leafwise.workload.observation import Memory, Observation
-
-_FINISHING_SECONDS = 3
 
 
 def with_timers(memory: Memory, seen: Observation) -> Memory:
@@ -36,12 +35,11 @@ def with_timers(memory: Memory, seen: Observation) -> Memory:
             for rank in seen.needed
             if rank.recorded and not (rank.filled and seen.placed)
         }
-    finishing = seen.placed and any(pod.phase == "Succeeded" for pod in seen.workload.pods)
     return replace(
         memory,
         missing_since=missing_since,
         empty_since=math.inf if seen.active else since(memory.empty_since),
-        finishing_since=min(memory.finishing_since, now) if finishing else math.inf,
+        finishing_since=ending_since(seen, memory.finishing_since),
     )
 
 
@@ -66,9 +64,6 @@ def reserve_ranks(demand: Demand, seen: Observation, spec: GangSpec, memory: Mem
         demand.unbilled = spec.charges(seen.needed)
     else:
         demand.unbilled = spec.charges([rank for rank in ranks if rank.later and not rank.pod])
-    if seen.state is GangState.BOUND and seen.now < memory.finishing_since + _FINISHING_SECONDS < math.inf:
-        demand.reserved = {**_of_finished(seen), **demand.reserved}
-        demand.wake(memory.finishing_since + _FINISHING_SECONDS)
 
 
 def reserve_blindly(demand: Demand, seen: Observation) -> None:
@@ -122,20 +117,6 @@ def sender_of(seen: Observation, demand: Demand) -> Sender | None:
     accelerators = PodRequirements((), workers[0].requirements.accelerators)
     example = Allocation("", accelerators, seen.ref, traffic_class=spec.traffic_class, use=workers[0].use)
     return Sender(example, tuple(node for node in spec.nodes if node in nodes), traffic)
-
-
-def _of_finished(seen: Observation) -> dict[int, Allocation]:
-    """The nodes of workers that have just ended. Freed together, they give the next gang a tighter place."""
-    done = {
-        pod.node: pod
-        for pod in seen.workload.pods
-        if pod.phase == "Succeeded" and pod.requirements.accelerators
-    }
-    return {
-        rank.number: _allocation(seen, rank.recorded, done[rank.recorded].requirements)
-        for rank in seen.ranks
-        if not rank.needed and rank.recorded in done
-    }
 
 
 def _allocation(seen: Observation, node: str, requirements: PodRequirements) -> Allocation:

@@ -99,7 +99,7 @@ class GangSpec:
             segment_size=1 if joining else options.segment_size,
             segment_level=Level.LEAF if joining else options.segment_level,
             preemptible=options.preemptible and traffic_class is not TrafficClass.LATENCY,
-            may_preempt=all(pod.gated.may_preempt for pod in seen.active if pod.gated)
+            may_preempt=all(pod.may_preempt for pod in seen.active if pod.gated)
             and all(spec.get("preemptionPolicy") != "Never" for spec in specs),
             waiting_since=max(self._workload.queued_since, seen.placement.since if seen.placement else 0),
             longest_run=seen.longest_run,

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from leafwise.api.base import Json
 from leafwise.api.selector import Expression, LabelSelector
-from leafwise.placement.demands import QuotaItem
+from leafwise.placement.demands import BudgetSelectors, QuotaItem
+from leafwise.placement.preemption.single_pods import budgets_over
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import amounts, pod_total
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
-
-# The Eviction API refuses a pod that two budgets cover. No budget has this name, so it allows nothing.
-_AMBIGUOUS = "more than one budget"
 
 
 class Limits:
@@ -21,6 +19,9 @@ class Limits:
         self._stores = stores
         self._quotas = Index(stores.quotas, lambda quota: quota.namespace)
         self._budgets = Index(stores.budgets, lambda budget: budget.namespace)
+        self.budget_selectors: BudgetSelectors = {}
+        """It is replaced and never edited, so a plan's input can keep it."""
+        stores.budgets.listen(self._budget_changed)
 
     def has_quota(self, namespace: str) -> bool:
         return bool(self._quotas[namespace])
@@ -44,16 +45,21 @@ class Limits:
         return left
 
     def budgets_over(self, namespace: str, pods: Iterable[Pod]) -> tuple[tuple[str, int], ...]:
-        selectors = {
-            _name(budget): LabelSelector.model_validate(budget.spec["selector"])
-            for budget in self._budgets[namespace]
-            if "selector" in budget.spec
-        }
-        covered = Counter[str]()
-        for pod in pods if selectors else ():
-            names = [name for name, selector in selectors.items() if selector.matches(pod.labels)]
-            covered.update(names if len(names) < 2 else [_AMBIGUOUS])
-        return tuple(sorted(covered.items()))
+        if namespace not in self.budget_selectors:
+            return ()
+        return budgets_over([pod.identity for pod in pods], self.budget_selectors)
+
+    def _budget_changed(self, old: Object | None, new: Object | None) -> None:
+        budget = new or old
+        if budget is None or (old and new and old.spec == new.spec):
+            return
+        selectors = [
+            (_name(each), LabelSelector.model_validate(each.spec["selector"]))
+            for each in self._budgets[budget.namespace]
+            if "selector" in each.spec
+        ]
+        changed = {**self.budget_selectors, budget.namespace: selectors}
+        self.budget_selectors = {namespace: its for namespace, its in changed.items() if its}
 
     def budgets_met(self) -> set[str]:
         """Those that have as many healthy pods as they ask for, so that one more lets one go."""

@@ -29,7 +29,7 @@ class Memory:
     """By rank, since when a rank that has a node has had no pod."""
     empty_since: float = math.inf
     finishing_since: float = math.inf
-    """Since when some of its pods have succeeded while others run on."""
+    """Since when it has been ending, while some of its pods run on."""
     has_queued: bool = False
     """Whether it has had a place in the plan, which no slow look-up may then take from it."""
     spared_until: float = 0

@@ -72,6 +72,7 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     for service, waiting in services.items():
         refusal = None if demand.classifier else refusal_by_policy(seen, service.traffic_class)
         if refusal is None:
+            service = _as_entitled(service, waiting)
             permitted[replace(service, identities=_identities(seen, waiting, newest))] = waiting
         elif service.waiting or replicas.template:
             demand.held_back = demand.held_back or refusal
@@ -81,6 +82,14 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     if demand.unconfirmed and seen.now < demand.unconfirmed.since + SLOW_SECONDS:
         demand.wake(demand.unconfirmed.since + SLOW_SECONDS)
     return demand
+
+
+def _as_entitled(service: Service, waiting: Sequence[Pod]) -> Service:
+    """The service with no more right to preempt than each of its waiting pods has, whatever its template."""
+    if not waiting:
+        return service
+    priority, may_preempt = min(pod.priority for pod in waiting), all(pod.may_preempt for pod in waiting)
+    return replace(service, priority=priority, may_preempt=may_preempt)
 
 
 def _with_constraints_of_pods(main: Service, variants: Collection[Service]) -> Service:
@@ -123,6 +132,8 @@ def _from_template(demand: Demand, seen: Observation, around: Surroundings, newe
     stated = NetworkUse.of(options.network, traffic_class)
     asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=False)
     service = _service(seen, traffic_class, grant(seen.cluster, asked, environments), priority, requirements)
+    if pod and pod.spec.get("preemptionPolicy") == "Never":
+        service = replace(service, may_preempt=False)
     return _with_counts(service, replicas) if requirements.requests else service
 
 

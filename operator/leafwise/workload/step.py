@@ -20,6 +20,7 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
 from leafwise.workload.actions import Ungate
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.displacing import once_displaced, time_to_displace
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
 from leafwise.workload.replica_step import replica_step
@@ -112,11 +113,12 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
         return _keep_nomination(assessment, decision, now)
     attempt = seen.counters.attempt + 1
     has_pods = any(rank.pod for rank in assessment.demand.ranks)
+    seconds = seen.cluster.settings.deadline_for(gang.size) + time_to_displace(seen, gang, decision.start)
     admission = {
         "state": RELEASING if has_pods else RESERVED,
         "attempt": attempt,
         "digest": seen.workload.digest,
-        "deadline": timestamp(now + seen.cluster.settings.deadline_for(gang.size)),
+        "deadline": timestamp(now + seconds),
         "max_runtime_seconds": seen.workload.options.max_runtime_seconds,
     }
     who = seen.ref if has_pods else f"Attempt {attempt}"
@@ -252,6 +254,7 @@ def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:
     seen, reserved = assessment.seen, assessment.demand.reserved
     allocations = [reserved[rank.number] for rank in seen.waiting if rank.number in reserved]
     others = seen.cluster.state.snapshot().changed(removed=reserved.values())
+    others = once_displaced(seen, others, allocations, [rank.pod for rank in seen.waiting if rank.pod])
     cause = obstacle(others, allocations, isolated=not seen.cluster.may_share)
     cause = cause or unmet_constraint(others, list(reserved.values()))
     if cause is None:

@@ -10,6 +10,7 @@ from leafwise.placement.fit.recheck import obstacle, unmet_constraint
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Delete
+from leafwise.workload.displacing import LONGEST_GRACE_SECONDS, once_displaced
 from leafwise.workload.observation import Observation
 from leafwise.workload.transitions import Event, Step
 
@@ -35,11 +36,15 @@ def find_stuck(seen: Observation, pods: Iterable[Pod], now: float) -> tuple[list
         if not allocation:
             continue
         snapshot = seen.cluster.state.snapshot()
-        others = snapshot.changed(removed=[allocation])
+        others = once_displaced(seen, snapshot.changed(removed=[allocation]), [allocation], [pod])
         cause = obstacle(others, [allocation], isolated=False) or unmet_constraint(others, [allocation])
         patience = seen.cluster.settings.gang_deadline / (1 if pod.pinnable else _IMPATIENCE_WITH_A_CHOICE)
+        is_preempting = pod.nominated and seen.cluster.rules.policy.preempts
         if cause:
             stuck.append(StuckPod(pod, StopReason.NODE_TAKEN, cause))
+        elif is_preempting and now < pod.unschedulable_since + patience + LONGEST_GRACE_SECONDS:
+            # kube-scheduler has preempted for it. No event says so if a victim gets stuck.
+            wake_at = min(wake_at, now + patience)
         elif now < pod.unschedulable_since + patience:
             wake_at = min(wake_at, pod.unschedulable_since + patience)
         else:

@@ -1,13 +1,18 @@
 """Hints for pending messages: causes that a count of nodes does not show."""
 
+from collections import Counter
+from collections.abc import Callable
+
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Demand, Gang, PendingReason
+from leafwise.placement.demands import Demand, Gang, PendingReason, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.reasons import hinted, listed
-from leafwise.placement.preemption.victims import within_budgets, without_gangs
-from leafwise.placement.snapshot.allocations import PASSING, TERMINATING
+from leafwise.placement.preemption.priority import entitlement, may_preempt, outranks, without_outranked
+from leafwise.placement.preemption.single_pods import as_running, is_below, lowest_priority
+from leafwise.placement.preemption.victims import without_gangs
+from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.gangs import fits
 
@@ -18,12 +23,12 @@ def with_hints(
     cycle: CycleState, gang: Gang, node_filter: NodeFilter, pending: PendingReason
 ) -> PendingReason:
     """The pending reason, with a sentence added if a footprint that could be narrower, a rollout's surge or a
-    PodDisruptionBudget blocks the gang.
+    bar on preemption blocks the gang.
     """
     footprint = own_obstacle(cycle.snapshot, gang, node_filter) or _obstacle_of_service(cycle, gang, pending)
-    for hint in filter(None, (footprint, _surge(cycle, pending), _budgets(cycle, gang, node_filter))):
+    for hint in filter(None, (footprint, _surge(cycle, pending))):
         pending = hinted(pending, hint)
-    return pending
+    return with_priority_hint(cycle, gang, node_filter, pending)
 
 
 def own_obstacle(snapshot: Snapshot, demand: Demand, node_filter: NodeFilter) -> str:
@@ -61,18 +66,47 @@ def _surge(cycle: CycleState, pending: PendingReason) -> str:
     return ""
 
 
-def _budgets(cycle: CycleState, gang: Gang, node_filter: NodeFilter) -> str:
-    if not (cycle.policy.preempts and gang.may_preempt and cycle.disruptions_allowed):
-        return ""
-    lower = [
-        each
-        for each in cycle.inputs.running
-        if each.gang.priority < gang.priority
-        and each.gang.kind & PASSING
-        and each.gang.ref not in cycle.result.evictions
-    ]
-    guarded = [each for each in lower if not within_budgets([each], cycle.disruptions_allowed)]
-    if not (guarded and fits(without_gangs(cycle.snapshot, lower), gang, node_filter.once_gone(TERMINATING))):
-        return ""
-    names = listed(sorted({name for each in guarded for name, _ in each.budgets}))
-    return f"It could preempt lower priorities, but for the PodDisruptionBudget {names}."
+def with_priority_hint(
+    cycle: CycleState, demand: Gang | Service, node_filter: NodeFilter, pending: PendingReason
+) -> PendingReason:
+    """The pending reason, with what stops the workload from evicting lower priorities, if that would help."""
+    if pending.reason is Reason.NEVER_FITS:
+        return pending
+    soon = node_filter.once_gone(TERMINATING)
+
+    def helps(emptied: Snapshot | None) -> bool:
+        if emptied is None:
+            return False
+        if isinstance(demand, Gang):
+            return fits(emptied, demand, soon)
+        return soon.capacity(emptied) > soon.capacity(cycle.snapshot)
+
+    if may_preempt(cycle, demand):
+        names = cycle.disruptions_allowed and _budgets_in_the_way(cycle, demand, helps)
+        obstacle = f"the PodDisruptionBudget {names}" if names else ""
+    elif not helps(without_outranked(cycle, demand)):
+        obstacle = ""
+    elif demand.may_preempt:
+        obstacle = "the PlacementPolicy, whose preemption is Never"
+    else:
+        obstacle = "its own preemptionPolicy of Never"
+    return hinted(pending, f"It could preempt lower priorities, but for {obstacle}.") if obstacle else pending
+
+
+def _budgets_in_the_way(cycle: CycleState, demand: Demand, helps: Callable[[Snapshot], bool]) -> str:
+    def survey() -> tuple[str, Snapshot | None]:
+        snapshot, selectors = cycle.snapshot, cycle.inputs.budget_selectors
+        lower = [each for each in cycle.inputs.running if each.gang.ref not in cycle.result.evictions]
+        if lowest_priority(snapshot) < demand.priority:
+            states = (state for cell in snapshot.cells.values() for state in cell.nodes.values())
+            pods = (each for state in states for each in state.allocations if is_below(each, demand.priority))
+            lower += (as_running(each, selectors) for each in pods)
+        lower = [each for each in lower if outranks(cycle, demand, each)]
+        covered = Counter[str]()
+        for each in lower:
+            covered.update(dict(each.budgets))
+        names = sorted(name for name, pods in covered.items() if pods > cycle.disruptions_allowed[name])
+        return listed(names), without_gangs(snapshot, lower) if names else None
+
+    names, emptied = cycle.remember((_budgets_in_the_way, entitlement(demand)), survey)
+    return names if emptied and helps(emptied) else ""

@@ -1,15 +1,26 @@
-"""Evicts running gangs so that a waiting one can start."""
+"""Evicts running work so that a waiting gang can start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Eviction, Gang, Running
+from leafwise.placement.demands import Demand, Eviction, Gang, Running
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.preemption.displacement import Displacement
+from leafwise.placement.preemption.priority import (
+    entitlement,
+    may_preempt,
+    outranked_gangs,
+    outranked_pods,
+    outranks,
+    without_outranked,
+)
 from leafwise.placement.preemption.victims import choose_victims, lowest_and_smallest, without_gangs
-from leafwise.placement.snapshot.allocations import PASSING, TERMINATING
-from leafwise.placement.topology.gangs import Nodes, fits
+from leafwise.placement.snapshot.allocations import PRESENT, STAYING, TERMINATING, Kinds, Removal
+from leafwise.placement.topology.gangs import Nodes, fits, layout_of
+from leafwise.placement.topology.repair import place_as_before
 
 
 def preempt(
@@ -20,31 +31,91 @@ def preempt(
     place: Callable[[Gang, NodeFilter], Nodes | None],
 ) -> Nodes | None:
     """Records the evictions that make capacity for the gang, and returns its nodes. None if none would."""
-    outranks = cycle.policy.preempts and gang.may_preempt
     serves = gang.traffic_class is TrafficClass.LATENCY
-    if not gang.ready or not (outranks or serves or backfilled):
+    emptied = without_outranked(cycle, gang) if gang.ready and may_preempt(cycle, gang) else None
+    if not gang.ready or not (emptied or serves or backfilled):
         return None
-    reasons = {each.gang.ref: StopReason.HOLD_RECLAIMED for each in backfilled}
-    for each in cycle.inputs.running if serves or outranks else ():
-        if serves and each.gang.preemptible:
-            reasons[each.gang.ref] = StopReason.ROOM_RECLAIMED
-        elif outranks and each.gang.priority < gang.priority and each.gang.kind & PASSING:
-            reasons[each.gang.ref] = StopReason.PREEMPTED
-    candidates = cycle.evictable(lambda each: each.gang.ref in reasons) if serves or outranks else backfilled
     soon = node_filter.once_gone(TERMINATING)
+    if emptied and not (serves or backfilled or fits(emptied, gang, soon)):
+        return None
+    # A long queue has few kinds of gang, and a search that fails for one fails for the next.
+    fruitless = cycle.remember(preempt, set[object])
+    search = (entitlement(gang), bool(emptied), gang.pod_sets, layout_of(gang), node_filter)
+    if search in fruitless and not backfilled:
+        return None
+    candidates = {each.gang.ref: (each, StopReason.HOLD_RECLAIMED) for each in backfilled}
+    if emptied:
+        asked = (pods.requirements for pods in gang.pod_sets)
+        lower = (*outranked_gangs(cycle, gang), *outranked_pods(cycle, gang, asked))
+        candidates |= {each.gang.ref: (each, StopReason.PREEMPTED) for each in lower}
+    for each in cycle.evictable(lambda each: each.gang.preemptible) if serves else ():
+        candidates[each.gang.ref] = (each, StopReason.ROOM_RECLAIMED)
     victims = choose_victims(
         cycle.snapshot,
-        candidates,
+        [each for each, _ in candidates.values()],
         lambda snapshot: fits(snapshot, gang, soon),
         lowest_and_smallest,
         cycle.disruptions_allowed,
     )
     if not victims:
+        fruitless.add(search)
         return None
     before = cycle.snapshot
     cycle.snapshot = without_gangs(before, victims)
     nodes = place(gang, node_filter)
     cycle.snapshot = before
-    for victim in victims if nodes else ():
-        cycle.evict([victim], Eviction(reasons[victim.gang.ref], gang.ref))
+    if nodes:
+        evicted = [each for each in victims if not is_left_to_scheduler(each)]
+        cycle.snapshot = without_gangs(before, evicted)
+        displaced = displaced_for(cycle, replace(gang, nominated=nodes), soon, STAYING, is_first_try=True)
+        cycle.snapshot = before
+        for victim in evicted if displaced else victims:
+            cycle.evict([victim], Eviction(candidates[victim.gang.ref][1], gang.ref))
+        displace(cycle, gang, displaced)
     return nodes
+
+
+def is_left_to_scheduler(victim: Running) -> bool:
+    """Whether kube-scheduler might preempt it instead. A pod under a budget goes through the Eviction API,
+    which alone charges the budget atomically."""
+    standing = victim.allocations[0].standing
+    return standing is not None and standing.removal is Removal.UNPLACED and not victim.budgets
+
+
+def displacement(cycle: CycleState, demand: Demand, *, is_first_try: bool) -> Displacement:
+    """After the first try, a pod under a budget that allows it may be displaced too, since it has taken the
+    place of one that was evicted."""
+    return Displacement(
+        demand.priority,
+        cycle.inputs.budget_selectors,
+        cycle.disruptions_allowed,
+        lambda each: outranks(cycle, demand, each) and not (is_first_try and each.budgets),
+    )
+
+
+def displaced_for(
+    cycle: CycleState,
+    gang: Gang,
+    node_filter: NodeFilter,
+    kinds: Kinds = PRESENT,
+    *,
+    is_first_try: bool = False,
+) -> list[Running]:
+    """The pods that kube-scheduler would preempt if the gang started on its nominated nodes. Empty unless
+    that is all it takes."""
+    if not may_preempt(cycle, gang):
+        return []
+    found = displacement(cycle, gang, is_first_try=is_first_try).victims(
+        cycle.snapshot, gang.allocations(gang.nominated), kinds
+    )
+    is_enough = (
+        found and place_as_before(without_gangs(cycle.snapshot, found), gang, node_filter) == gang.nominated
+    )
+    return found if is_enough else []
+
+
+def displace(cycle: CycleState, demand: Demand, victims: Sequence[Running]) -> None:
+    """Records evictions that kube-scheduler will carry out, once the demand's pods are ungated."""
+    alive = [each for each in victims if not each.allocations[0].is_deleted]
+    cycle.evict(alive, Eviction(StopReason.PREEMPTED, demand.ref))
+    cycle.result.displaced.update(each.gang.ref for each in alive)

@@ -8,9 +8,10 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import counted, why_not_yet
+from leafwise.placement.preemption.preempt import displace, displaced_for
 from leafwise.placement.queue.hold import Hold
 from leafwise.placement.queue.quota import quota_shortfall
-from leafwise.placement.snapshot.allocations import NOMINATED, TERMINATING, Allocation, Kinds
+from leafwise.placement.snapshot.allocations import NOMINATED, STAYING, TERMINATING, Allocation, Kinds
 from leafwise.placement.topology.budget import place_within_budget
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang
 from leafwise.placement.topology.group_limit import groups_to_serve_on
@@ -40,9 +41,24 @@ class Admission:
         # A rank does not give up its node only because its own last pod is still terminating there.
         if at_once and (not soon or _moved(gang, at_once) <= _moved(gang, soon)):
             self._start(gang, at_once)
+        elif self._return_by_displacing(gang, node_filter, has_other_way=bool(soon)):
+            return True
         elif soon:
             self.nominate(gang, soon)
         return bool(at_once or soon)
+
+    def _return_by_displacing(self, gang: Gang, node_filter: NodeFilter, *, has_other_way: bool) -> bool:
+        """Gives a gang its nominated nodes, although pods that kube-scheduler will preempt are on them."""
+        cycle = self.cycle
+        victims = displaced_for(cycle, gang, node_filter) if gang.ready else []
+        if victims and (not has_other_way or all(each.allocations[0].is_deleted for each in victims)):
+            displace(cycle, gang, victims)
+            self._start(gang, gang.nominated)
+            return True
+        if has_other_way or not displaced_for(cycle, gang, node_filter.once_gone(TERMINATING), STAYING):
+            return False
+        self.nominate(gang, gang.nominated)
+        return True
 
     def start_elsewhere(self, gang: Gang) -> bool:
         """Places a gang that lost its nominated nodes, ahead of the queue. False when it must queue."""

@@ -12,9 +12,10 @@ from leafwise.placement.pending.reasons import why_gang_waits
 from leafwise.placement.preemption.preempt import preempt
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.early_use import needed_only_after
+from leafwise.placement.queue.ending import EndingWait, await_closer_nodes, await_ending
 from leafwise.placement.queue.rail_wait import await_every_rail
 from leafwise.placement.queue.start_estimate import soonest_for_gang
-from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING
+from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING, Allocation
 from leafwise.placement.topology.gangs import fits, layout_of
 
 _MOST_ESTIMATES = 10
@@ -34,6 +35,8 @@ class Queue:
         Choosing victims is slow, so only one does, and its evictions trigger the next cycle.
         """
         self._most_capacity: dict[object, int] = {}
+        self._kept: list[Allocation] = []
+        """What is set aside for the gangs that wait for another to end."""
 
     def consider(self, gang: Gang) -> None:
         """Starts the gang, preempts for it, or leaves it pending. Call it in queue order."""
@@ -47,6 +50,8 @@ class Queue:
             self._wait(replace(gang, may_preempt=False), rail_wait.queues_for, lambda: rail_wait.pending)
         elif rail_wait:
             cycle.result.pending[gang.ref] = rail_wait.pending
+        elif cycle.ending and self._await(gang, node_filter, await_closer_nodes(cycle, gang, node_filter)):
+            return
         if rail_wait or admission.start_or_nominate(gang, node_filter):
             return
         early = needed_only_after(cycle, gang)
@@ -54,6 +59,7 @@ class Queue:
             return
         if not (
             early
+            or cycle.ending
             or cycle.explain
             or cycle.policy.may_share
             or cycle.inputs.budget
@@ -63,9 +69,24 @@ class Queue:
             if self._can_only_backfill(gang):
                 return
         loosest = node_filter._replace(shareable=ALL_LEAVES) if cycle.policy.may_share else node_filter
+        if cycle.ending and self._await(gang, loosest, await_ending(cycle, gang, loosest)):
+            return
         self._wait(gang, loosest, lambda: with_hints(cycle, gang, loosest, self._why(gang, node_filter)))
 
-    def _wait(self, gang: Gang, node_filter: NodeFilter, why: Callable[[], PendingReason]) -> None:
+    def _await(self, gang: Gang, node_filter: NodeFilter, wait: EndingWait | None) -> bool:
+        """Keeps nodes for a gang that waits for another to end. It keeps its place and its hold as well, in
+        case that one runs on. Only inference evicts meanwhile."""
+        if wait is None:
+            return False
+        self._wait(gang, node_filter, lambda: wait.pending, evicts=gang.traffic_class is TrafficClass.LATENCY)
+        if gang.ref not in self._cycle.result.nominations:
+            self._cycle.allocate(lambda: wait.kept)
+            self._kept += wait.kept
+        return True
+
+    def _wait(
+        self, gang: Gang, node_filter: NodeFilter, why: Callable[[], PendingReason], *, evicts: bool = True
+    ) -> None:
         """Preempts for a gang that does not start now, or else gives it its place, its reason and its
         hold."""
         cycle, hold = self._cycle, self._admission.hold
@@ -74,7 +95,8 @@ class Queue:
         holds_from = gang.waiting_since + cycle.policy.hold_after
         holds = is_first and holds_from <= cycle.now
         backfilled = hold.backfilled_since(gang, holds_from) if holds else []
-        if could_fit and self._preempt(gang, node_filter, backfilled):
+        # Pods with no end in sight are no reason to queue, but those of lower priority can be evicted.
+        if evicts and (could_fit or cycle.policy.preempts) and self._preempt(gang, node_filter, backfilled):
             return
         if could_fit:
             self._waiting.append(gang)
@@ -93,6 +115,7 @@ class Queue:
         if not self._waiting or all(end == math.inf for end in cycle.ends().values()):
             return
         snapshot = cycle.snapshot if hold.ends is None else hold.without_backfilled()
+        snapshot = snapshot.changed(removed=self._kept) if self._kept else snapshot
         pending = cycle.result.pending
         for gang in self._waiting[:_MOST_ESTIMATES]:
             outlook = soonest_for_gang(snapshot, gang, self._admission.node_filter(gang).once_gone(HELD))

@@ -18,8 +18,9 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Eviction, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
-from leafwise.placement.pending.hints import own_obstacle
+from leafwise.placement.pending.hints import own_obstacle, with_priority_hint
 from leafwise.placement.pending.reasons import counted, hinted, why_not_yet, why_replicas_wait
+from leafwise.placement.preemption.for_replicas import preempt_for_replicas
 from leafwise.placement.preemption.victims import (
     choose_victims,
     fewest_and_youngest,
@@ -168,6 +169,8 @@ class _Growth:
             self.start(self.node_filter(IGNORING_HOLDS)._replace(shareable=ALL_LEAVES, wired=False), goal)
         elif affordable := affordable_leaves(cycle):
             self.start(self.node_filter(IGNORING_HOLDS)._replace(shareable=affordable), goal)
+        if preempt_for_replicas(self, IGNORING_HOLDS, goal):
+            return
         self.await_jobs(min(self.unserved, goal - len(self.nodes)), NOMINATED)
         self.explain(*before)
 
@@ -178,6 +181,7 @@ class _Growth:
             plan.pending.pop(ref, None)
         elif self.cycle.explain:
             pending = why_replicas_wait(snapshot, self.service, node_filter, waiting)
+            pending = with_priority_hint(self.cycle, self.service, node_filter, pending)
             hint = own_obstacle(snapshot, self.service, node_filter)
             plan.pending[ref] = hinted(pending, hint) if hint else pending
 
@@ -276,8 +280,9 @@ def _size(service: Service) -> tuple[int, Requests]:
 
 
 def plan_light_service(cycle: CycleState, service: Service) -> None:
-    """Starts the pending replicas of a Light service, which reserves nothing and evicts nobody."""
+    """Starts the pending replicas of a Light service, which reserves nothing."""
     if service.waiting and not cycle.lacks_fabric(service):
         growth = _Growth(cycle, service)
         growth.start(growth.node_filter(FOR_NON_PREEMPTIBLE), growth.service.wanted)
-        growth.explain(cycle.snapshot, growth.node_filter(FOR_NON_PREEMPTIBLE))
+        if not preempt_for_replicas(growth, FOR_NON_PREEMPTIBLE, service.wanted):
+            growth.explain(cycle.snapshot, growth.node_filter(FOR_NON_PREEMPTIBLE))

@@ -6,6 +6,7 @@ fit once those pods are gone?".
 """
 
 import math
+from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
@@ -51,6 +52,27 @@ def without(mask: AllocationMask, kinds: Kinds) -> AllocationMask:
     return tuple(each for each in sets if not any(each != other and each & other == each for other in sets))
 
 
+class Removal(IntEnum):
+    """Whether a pod can be evicted by itself, and what then becomes of its replacement."""
+
+    NEVER = 0
+    REPLICA = 1
+    """Its replacement waits at Leafwise's gate."""
+    UNPLACED = 2
+    """Leafwise did not place it, and its replacement goes straight to kube-scheduler."""
+
+
+class Standing(NamedTuple):
+    """What preemption needs to know of a pod that exists."""
+
+    name: str
+    priority: int
+    removal: Removal
+    started: float = 0
+    is_ready: bool = True
+    grace_seconds: float = 0
+
+
 class Allocation(NamedTuple):
     """The resources and leaves that one pod, existing or planned, takes on one node."""
 
@@ -66,6 +88,7 @@ class Allocation(NamedTuple):
     """What the selectors of other pods see of it."""
     is_deleted: bool = False
     """Whether its pod has a deletionTimestamp. One that is stuck like that is not of the kind TERMINATING."""
+    standing: Standing | None = None
 
 
 OPPOSITE = {TrafficClass.BULK: TrafficClass.LATENCY, TrafficClass.LATENCY: TrafficClass.BULK}

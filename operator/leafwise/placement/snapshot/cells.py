@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from leafwise.api.network import Role
+from leafwise.api.network import Role, TrafficClass
 from leafwise.placement.fit.requirements import Node, PodRequirements, refusal
-from leafwise.placement.snapshot.allocations import OWN, Allocation, AllocationMask, Kinds, without
+from leafwise.placement.snapshot.allocations import OWN, STAYING, Allocation, AllocationMask, Kinds, without
 from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Site
 
 T = TypeVar("T")
@@ -222,6 +222,36 @@ class Cell:
         change = (tuple(added), tuple(removed))
         known = self._variants.get(change)
         return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
+
+    def refs(self) -> frozenset[str]:
+        """The workloads that have an allocation here."""
+        states = self.nodes.values()
+        return self.remember(
+            "refs", lambda: frozenset(each.ref for state in states for each in state.allocations)
+        )
+
+    def without(
+        self, refs: frozenset[str], rule: object, goes: Callable[[Allocation], bool]
+    ) -> tuple["Cell | None", list[Allocation]]:
+        """See `Snapshot.without`. It gives the new cell, or None for no change, and the pods that `goes`
+        picked among those that fence leaves."""
+        here = refs & self.refs()
+
+        def emptied() -> tuple[Cell | None, list[Allocation]]:
+            states, fencing = {}, list[Allocation]()
+            for name, state in self.nodes.items():
+                others = [
+                    each for each in state.allocations if not (each.ref in here and each.kind & STAYING)
+                ]
+                left = tuple(each for each in others if not goes(each))
+                if len(left) < len(state.allocations):
+                    states[name] = state.with_allocations(left)
+                    fencing += (
+                        each for each in others if each.traffic_class is not TrafficClass.LIGHT and goes(each)
+                    )
+            return Cell(self.key, self.nodes | states) if states else None, fencing
+
+        return self.remember((rule, here), emptied)
 
     def _apply(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
         allocations: dict[str, list[Allocation]] = {}

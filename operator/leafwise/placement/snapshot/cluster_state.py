@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
 from leafwise.placement.fit.requirements import Node
-from leafwise.placement.snapshot.allocations import Allocation
+from leafwise.placement.snapshot.allocations import PRESENT, Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
 from leafwise.placement.snapshot.snapshot import Fences, Snapshot, count_fence
@@ -73,6 +73,16 @@ class ClusterState:
 
     def allocations(self, holder: Hashable) -> tuple[Allocation, ...]:
         return self._allocations.get(holder, ())
+
+    def is_overbooked(self, allocation: Allocation) -> bool:
+        """Whether the pods on its node, itself included, ask for more of its resources than there is."""
+        if allocation.node not in self._nodes:
+            return False
+        pods = tuple(each for each in self._on_node.get(allocation.node, ()) if each.pod and each.standing)
+        free = NodeState(self._nodes[allocation.node], pods).free(PRESENT)
+        return any(
+            free.get(resource, 0) < 0 for resource, amount in allocation.requirements.requests if amount
+        )
 
     def set_allocations(self, holder: Hashable, allocations: Iterable[Allocation]) -> None:
         """Replaces the allocations of one holder, such as a pod or a gang's reservation."""

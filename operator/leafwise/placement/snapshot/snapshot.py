@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Namespaces
-from leafwise.placement.snapshot.allocations import Allocation, Kinds
+from leafwise.placement.snapshot.allocations import STAYING, Allocation, Kinds
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
@@ -139,6 +139,28 @@ class Snapshot:
             return reduce(or_, [cell.kinds for cell in self.cells.values()] + fencing, 0)
 
         return bool(self.remember("kinds", present) & kinds)
+
+    def without(self, refs: frozenset[str], rule: object, goes: Callable[[Allocation], bool]) -> "Snapshot":
+        """A new snapshot without the running pods of these workloads, and those that `goes` picks.
+
+        Unlike `changed`, it takes time only for the cells that have not been asked before. `rule` is what
+        they remember `goes` by.
+        """
+        fences, cells = self._fences.copy(), self.cells.copy()
+        for (traffic_class, kind), counts in self._fences.items():
+            if kind & STAYING and refs:
+                fences[traffic_class, kind] = Fence(
+                    {key: n for key, n in counts.items() if key[1] not in refs}
+                )
+        for key, cell in self.cells.items():
+            emptied, fencing = cell.without(refs, rule, goes)
+            if emptied:
+                cells[key] = emptied
+            for allocation in fencing:
+                count_fence(fences, self._fences, self.wiring, allocation, -1)
+        return Snapshot(
+            self.wiring, cells, self._cell_of, fences, self._reaches, self.namespaces, self.anti_affinity
+        )
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
         """A new snapshot with these allocations added and removed.

@@ -87,7 +87,7 @@ def test_a_replica_evicts_training_and_a_gang_evicts_what_never_ends(cluster, op
     reaches(cluster, "big", "Running")
     cluster.create(inference_job("chat", 2, pod=HIGH))
     running(cluster, "chat", 2)
-    reaches(cluster, "big", "Queued", restarts=0)
+    reaches(cluster, "big", "Pending", restarts=0)
     assert "Preempted" in event_reasons(cluster, "big")
 
     cluster.delete("InferenceJob", "chat")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from leafwise.api.training import Level
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
-from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, SERVICE, Allocation
+from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, SERVICE, Allocation, Removal
 from leafwise.placement.snapshot.wiring import NetworkUse
 from tests.placement.builders import BULK, LATENCY, LIGHT
 from tests.placement.world import World
@@ -23,7 +23,7 @@ def audit(world: World, cycle: CycleState) -> None:
         for ref, nodes in plan.starts.items()
         for allocation in _as_granted(world, cycle, ref).allocations(nodes)
     ]
-    _check_starts(world, present, new)
+    _check_starts(world, _once_displaced(cycle, present), new)
     _check_gangs(world, cycle)
     if cycle.explain:
         _check_reasons(cycle)
@@ -189,15 +189,26 @@ def _check_reasons(cycle: CycleState) -> None:
 
 def _check_evictions(world: World, cycle: CycleState) -> None:
     for ref, eviction in cycle.result.evictions.items():
-        victim, winner = world.jobs[ref], _demand(world, eviction.for_ref)
-        outranked = world.policy.preempts and winner.priority > victim.gang.priority
+        victim, winner = world.jobs.get(ref) or world.singles[ref], _demand(world, eviction.for_ref)
+        outranked = world.policy.preempts and winner.may_preempt and winner.priority > victim.gang.priority
+        assert victim.gang.traffic_class is not LATENCY, f"{ref} serves, and is evicted"
         assert victim.gang.preemptible or outranked, f"{ref} is evicted without leave"
-        promised = _promised(cycle, winner.ref)
+        promised = [*_promised(cycle, winner.ref), *cycle.result.starts.get(winner.ref, ())]
         fenced = _fenced(world, victim.allocations(), winner.traffic_class, winner.use)
         in_the_way = any(
             node in victim.nodes or _leaves(world, node, winner.use) & fenced for node in promised
         )
         assert in_the_way, f"{ref} is evicted in vain for {winner.ref}"
+
+
+def _once_displaced(cycle: CycleState, present: list[Allocation]) -> list[Allocation]:
+    """A pod may start over those that kube-scheduler is to preempt, or is waiting for."""
+
+    def goes(pod: Allocation) -> bool:
+        is_unplaced = pod.standing is not None and pod.standing.removal is Removal.UNPLACED
+        return is_unplaced and (pod.is_deleted or pod.ref in cycle.result.displaced)
+
+    return [pod for pod in present if not goes(pod)] if cycle.policy.preempts else present
 
 
 def _promised(cycle: CycleState, ref: str) -> Sequence[str]:

@@ -58,6 +58,8 @@ class World:
         self.now = 0.0
         self.up = set(graph.attachments)
         self.jobs: dict[str, Job] = {}
+        self.singles: dict[str, Job] = {}
+        """Pods that belong to no gang and no service here."""
         self.servers: dict[str, Server] = {}
         self.terminating: dict[int, Allocation] = {}
         self.finished: set[str] = set()

@@ -30,12 +30,14 @@ class Pods(Job):
 
     removal: Removal = Removal.NEVER
     is_guarded: bool = False
+    is_spared: bool = False
 
     def allocations(self):
         name = self.gang.ref.rpartition("/")[2]
+        removal = Removal.NEVER if self.is_spared else self.removal
         facts = {
             "pod": PodIdentity("other", {"guarded": str(self.is_guarded)}),
-            "standing": Standing(name, self.gang.priority, self.removal, self.started),
+            "standing": Standing(name, self.gang.priority, removal, self.started),
         }
         facts |= {"kind": SERVICE} if self.duration == math.inf else {}
         return [each._replace(**facts) for each in super().allocations()]
@@ -46,6 +48,7 @@ class PriorityWorld(World):
         super().__init__(graph, policy, audit, explain)
         self.ending = {}
         self.evicted = Counter()
+        self._rounds = Counter()
 
     def submit(self, gang, duration):
         self.jobs[gang.ref] = Pods(replace(gang, created=self.now, waiting_since=self.now), duration)
@@ -67,11 +70,11 @@ class PriorityWorld(World):
         super().stop(job, keep and all(job.nodes))
 
     def decide(self):
-        """A gang that is nominated to displace pods starts in the plan that its nomination brings on."""
-        for _ in range(len(self.jobs) + 1):
+        """As in the operator, an eviction brings on another plan at once."""
+        for _ in range(len(self.jobs) + len(self.singles) + 1):
             self.bind(Removal.UNPLACED)
             plan = super().decide()
-            if not any(plan.evictions[ref].for_ref in plan.nominations for ref in plan.displaced):
+            if plan.evictions.keys() <= plan.displaced:
                 break
         return plan
 
@@ -105,11 +108,20 @@ class PriorityWorld(World):
         assert all(each.removal for each in singles.values()), "a DaemonSet's pod is evicted"
         for ref, pod in singles.items():
             if ref not in plan.displaced:
+                self._note_round(pod, plan.evictions[ref].for_ref)
                 self._remove(pod)
         super()._carry_out(plan)
         for ref, nodes in plan.starts.items():
             for node in set(nodes):
                 self._preempt_on(node, (self.jobs[ref].gang if ref in self.jobs else self.servers[ref].spec))
+
+    def _note_round(self, pod, winner):
+        """The operator gives up on a pod that keeps coming back. Only one under a budget should."""
+        key = (pod.gang.ref, pod.nodes, winner)
+        self._rounds[key] += 1
+        if pod.is_guarded and self._rounds[key] > 3:
+            self.evicted["in vain"] += 1
+            pod.is_spared = True
 
     def _remove(self, pod):
         self.evicted[pod.removal] += 1
@@ -224,6 +236,7 @@ def test_no_promise_breaks_and_priority_gets_its_nodes(seeds):
     histories = []
     play(seeds, lambda seed: histories.append(PriorityHistory(seed)) or histories[-1])
     evicted = sum((each.world.evicted for each in histories), Counter())
+    assert evicted["in vain"] <= len(seeds) / 50, evicted
     assert min(evicted[how] for how in (Removal.REPLICA, Removal.UNPLACED, "displaced")) >= 5, evicted
 
 

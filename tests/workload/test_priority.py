@@ -50,7 +50,7 @@ def test_which_single_pods_are_victims(owner, labels, fate):
     stage.rival(priority=10)
     result = plan(stage)
     assert fate == ("displaced" if result.displaced else "evicted" if result.evictions else "stays")
-    assert (RIVAL in result.nominations) == (fate != "stays")
+    assert (RIVAL in result.starts, RIVAL in result.nominations) == (fate == "displaced", fate == "evicted")
 
 
 def test_the_unlabelled_launcher_of_a_gang_is_no_victim():

@@ -28,6 +28,10 @@ from leafwise.workload.transitions import Event
 _TRY_SECONDS = 30
 # How long a pod is no candidate after its eviction was refused or given up.
 _SPARED_SECONDS = 60
+# Where kube-scheduler cannot be left to preempt, a replacement may take the node back each time. After this
+# many evictions of one owner's pods from one node for one workload, the next pod is left there for a while.
+_MOST_ROUNDS = 3
+_TRUCE_SECONDS = 600
 
 
 @dataclass
@@ -48,6 +52,8 @@ class Evictor:
         self._cache = scheduler.cache
         self._executor = executor
         self._events = events
+        self._rounds: dict[tuple[str, str, str], list[float]] = {}
+        """By owner, node and preemptor, the times of the evictions that may have been in vain."""
 
     def carry_out(self) -> None:
         """Acts on the last plan."""
@@ -60,11 +66,28 @@ class Evictor:
                 text = f"It is about to be preempted for {eviction.for_ref}, which has a higher priority."
                 self._tell(pod, Event(eviction.reason, text, warning=True))
         for eviction, pods in batches.items():
+            returned = [pod for pod in pods if self._keeps_coming_back(pod, eviction)]
+            for pod in returned:
+                self._keep(pod, _TRUCE_SECONDS)
+            if returned:
+                self._scheduler.observer.changes.revisit([WorkloadRef.of(eviction.for_ref).with_variant(0)])
+                continue
             batch = _Batch(eviction, pods, self._cache.clock() + _TRY_SECONDS)
+            self._note_round(batch)
             for pod in pods:
                 self._cache.mark_evicted(pod)
                 self._revisit(pod)
                 self._send(batch, pod, dry_run=len(pods) > 1)
+
+    def _keeps_coming_back(self, pod: Pod, eviction: Eviction) -> bool:
+        times = self._rounds.get(_round_of(pod, eviction), ())
+        return sum(self._cache.clock() < at + _TRUCE_SECONDS for at in times) >= _MOST_ROUNDS
+
+    def _note_round(self, batch: _Batch) -> None:
+        now = self._cache.clock()
+        self._rounds = {key: its for key, its in self._rounds.items() if now < its[-1] + _TRUCE_SECONDS}
+        for key in {_round_of(pod, batch.eviction) for pod in batch.pods if not pod.asks_for_placement}:
+            self._rounds[key] = [*self._rounds.get(key, [])[-_MOST_ROUNDS:], now]
 
     def _single_pod(self, ref: WorkloadRef) -> Pod | None:
         pod = self._cache.pods.get(ref.key) if ref.kind == PODS.kind else None
@@ -136,3 +159,7 @@ class Evictor:
             self._events.about(
                 REPLICA_SETS, owner, event._replace(message=f"Pod {pod.name}: {event.message}")
             )
+
+
+def _round_of(pod: Pod, eviction: Eviction) -> tuple[str, str, str]:
+    return (pod.owner.uid if pod.owner else pod.uid, pod.node, eviction.for_ref)

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.ref import WorkloadRef
 from leafwise.placement.demands import BudgetSelectors, Running
 from leafwise.placement.preemption.single_pods import as_running, budgets_over
 from leafwise.placement.preemption.victims import within_budgets
@@ -80,21 +81,53 @@ class Displacement:
             left.update(dict(each.allocations[0].requirements.requests))
         if any(left[resource] < 0 for resource in short):
             return []
-        victims = []
-        for each in sorted(lower, key=self._importance):
-            takes = dict(each.allocations[0].requirements.requests)
-            if each.allocations[0] in rivals or any(takes.get(name, 0) > left[name] for name in short):
-                victims.append(each)
-            else:
-                left.subtract(takes)
-        return victims
+        # A pod that is about to come may have any priority, and is the youngest.
+        own = WorkloadRef.of(pods[0].ref).with_variant(0)
+        unborn = (each for each in state.allocations if each.kind & STAYING and each.standing is None)
+        if any(WorkloadRef.of(each.ref).with_variant(0) != own and _takes(each, short) for each in unborn):
+            return []
+        # It puts back first those whose budget is spent, which any budget may be by then.
+        covered = {each.gang.ref for each in lower if self._is_covered(each)}
+        in_order = sorted(lower, key=_importance)
+        orders = [in_order]
+        if covered:
+            orders.append(sorted(in_order, key=lambda each: each.gang.ref not in covered))
+        first, *others = (_left_out(order, left.copy(), short, rivals) for order in orders)
+        return first if all(self._is_as_good(each, first) for each in others) else []
 
-    def _importance(self, pod: Running) -> tuple[bool, int, float, bool, str]:
-        """The order of putting back: a spent budget, then priority, then age. A tie is taken to go badly."""
+    def _is_as_good(self, victims: Sequence[Running], expected: Sequence[Running]) -> bool:
+        """Whether these would do as well: any that is not expected is free to go, and no more are alive."""
+        alive = [sum(not each.allocations[0].is_deleted for each in pods) for pods in (victims, expected)]
+        unexpected = (each for each in victims if each not in expected)
+        return alive[0] <= alive[1] and all(self._may_go(each) and not each.budgets for each in unexpected)
+
+    def _is_covered(self, pod: Running) -> bool:
         allocation = pod.allocations[0]
-        covering = budgets_over([allocation.pod], self._selectors) if allocation.pod else ()
-        is_guarded = any(self._allowed.get(budget, 0) <= 0 for budget, _ in covering)
-        return (not is_guarded, -pod.gang.priority, pod.started, not _is_unplaced(allocation), pod.gang.ref)
+        return _is_unplaced(allocation) and bool(
+            allocation.pod and budgets_over([allocation.pod], self._selectors)
+        )
+
+
+def _left_out(
+    order: Sequence[Running], left: Counter[str], short: Sequence[str], rivals: Sequence[Allocation]
+) -> list[Running]:
+    victims = []
+    for each in order:
+        takes = dict(each.allocations[0].requirements.requests)
+        if each.allocations[0] in rivals or any(takes.get(name, 0) > left[name] for name in short):
+            victims.append(each)
+        else:
+            left.subtract(takes)
+    return victims
+
+
+def _takes(allocation: Allocation, resources: Sequence[str]) -> bool:
+    return any(amount and name in resources for name, amount in allocation.requirements.requests)
+
+
+def _importance(pod: Running) -> tuple[int, float, bool, str]:
+    """The order of putting back: by priority, then by age. A tie is taken to go badly."""
+    return (-pod.gang.priority, pod.started, not _is_unplaced(pod.allocations[0]), pod.gang.ref)
 
 
 def _is_unplaced(allocation: Allocation) -> bool:

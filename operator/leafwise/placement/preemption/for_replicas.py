@@ -44,6 +44,22 @@ class Growth(Protocol):
     def take(self, nodes: Sequence[str], kind: Kinds) -> None: ...
 
 
+def start_over_evicted(growth: Growth, mask: AllocationMask, goal: int) -> None:
+    """Starts replicas on the nodes of terminating pods whose replacements would otherwise get there first."""
+    cycle, service = growth.cycle, growth.service
+    count = min(growth.unserved, goal - len(growth.nodes))
+    if count <= 0 or not may_preempt(cycle, service) or not cycle.snapshot.has(TERMINATING):
+        return
+    now = _loosest(growth, mask)
+    nodes = growth.find(now.once_gone(TERMINATING), count)
+    found = displacement(cycle, service, is_first_try=False).victims(
+        cycle.snapshot, service.allocations(nodes)
+    )
+    leaving = [each for each in found if each.allocations[0].is_deleted]
+    if leaving:
+        _start(growth, _startable(service, without_gangs(cycle.snapshot, leaving), now, nodes))
+
+
 def preempt_for_replicas(growth: Growth, mask: AllocationMask, goal: int) -> bool:
     """Makes room for waiting replicas, up to `goal` in all. True if each has now started or has its reason.
 
@@ -53,9 +69,7 @@ def preempt_for_replicas(growth: Growth, mask: AllocationMask, goal: int) -> boo
     count = min(growth.unserved, goal - len(growth.nodes))
     if count <= 0 or not may_preempt(cycle, service):
         return False
-    now = growth.node_filter(mask)
-    if cycle.policy.may_share:
-        now = now._replace(shareable=ALL_LEAVES)
+    now = _loosest(growth, mask)
     soon, before = now.once_gone(TERMINATING), cycle.snapshot
     victims = _victims(growth, soon, count)
     nodes = growth.find(soon, count, without_gangs(before, victims))
@@ -66,19 +80,19 @@ def preempt_for_replicas(growth: Growth, mask: AllocationMask, goal: int) -> boo
     displaced = rule.victims(cleared, service.allocations(nodes), STAYING)
     if _with_room(without_gangs(cleared, displaced), soon, nodes) != nodes:
         evicted, displaced = victims, []
-    at_once = [each for each in rule.victims(before, service.allocations(nodes)) if each in displaced]
-    starting = _with_room(without_gangs(before, at_once), now, nodes)
-    if service.requirements.constraints and starting != nodes:
-        starting = []  # Their spread holds only for all of them together.
+    at_once = [
+        each
+        for each in rule.victims(before, service.allocations(nodes))
+        if each in displaced or each.allocations[0].is_deleted
+    ]
+    starting = _startable(service, without_gangs(before, at_once), now, nodes)
 
     for victim in evicted:
         is_borrower = victim.gang.preemptible and service.traffic_class is TrafficClass.LATENCY
         reason = StopReason.ROOM_RECLAIMED if is_borrower else StopReason.PREEMPTED
         cycle.evict([victim], Eviction(reason, service.ref))
     displace(cycle, service, displaced)
-    if starting:
-        cycle.result.starts[service.ref] = (*cycle.result.starts.get(service.ref, ()), *starting)
-        growth.take(starting, SERVICE)
+    _start(growth, starting)
     growth.take([node for node in nodes if node not in starting], NOMINATED)
     if growth.unserved:
         return False
@@ -126,6 +140,25 @@ def _affordable(candidates: list[Running], cycle: CycleState) -> list[Running]:
         if each.budgets and within_budgets([*charged, each], cycle.disruptions_allowed):
             charged.append(each)
     return [*charged, *(each for each in candidates if not each.budgets)]
+
+
+def _loosest(growth: Growth, mask: AllocationMask) -> NodeFilter:
+    """Where leaves may be shared, nobody is evicted to avoid that."""
+    node_filter = growth.node_filter(mask)
+    return node_filter._replace(shareable=ALL_LEAVES) if growth.cycle.policy.may_share else node_filter
+
+
+def _start(growth: Growth, nodes: list[str]) -> None:
+    if nodes:
+        starts, ref = growth.cycle.result.starts, growth.service.ref
+        starts[ref] = (*starts.get(ref, ()), *nodes)
+        growth.take(nodes, SERVICE)
+
+
+def _startable(service: Service, snapshot: Snapshot, node_filter: NodeFilter, nodes: list[str]) -> list[str]:
+    """Pod constraints were worked out for all of these replicas together, so with those it is all or none."""
+    found = _with_room(snapshot, node_filter, nodes)
+    return [] if service.requirements.constraints and found != nodes else found
 
 
 def _with_room(snapshot: Snapshot, node_filter: NodeFilter, nodes: list[str]) -> list[str]:

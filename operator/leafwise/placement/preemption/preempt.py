@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Demand, Eviction, Gang, Running
-from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.preemption.displacement import Displacement
 from leafwise.placement.preemption.priority import (
     entitlement,
@@ -23,13 +24,21 @@ from leafwise.placement.topology.gangs import Nodes, fits, layout_of
 from leafwise.placement.topology.repair import place_as_before
 
 
+class Room(NamedTuple):
+    """The nodes that preemption has won for a gang."""
+
+    nodes: Nodes
+    is_ready: bool
+    """Whether it can start at once, as kube-scheduler will preempt all that is in its way."""
+
+
 def preempt(
     cycle: CycleState,
     gang: Gang,
     node_filter: NodeFilter,
     backfilled: list[Running],
     place: Callable[[Gang, NodeFilter], Nodes | None],
-) -> Nodes | None:
+) -> Room | None:
     """Records the evictions that make capacity for the gang, and returns its nodes. None if none would."""
     serves = gang.traffic_class is TrafficClass.LATENCY
     emptied = without_outranked(cycle, gang) if gang.ready and may_preempt(cycle, gang) else None
@@ -64,15 +73,21 @@ def preempt(
     cycle.snapshot = without_gangs(before, victims)
     nodes = place(gang, node_filter)
     cycle.snapshot = before
-    if nodes:
-        evicted = [each for each in victims if not is_left_to_scheduler(each)]
-        cycle.snapshot = without_gangs(before, evicted)
-        displaced = displaced_for(cycle, replace(gang, nominated=nodes), soon, STAYING, is_first_try=True)
-        cycle.snapshot = before
-        for victim in evicted if displaced else victims:
-            cycle.evict([victim], Eviction(candidates[victim.gang.ref][1], gang.ref))
+    if not nodes:
+        return None
+    placed = replace(gang, nominated=nodes)
+    evicted = [each for each in victims if not is_left_to_scheduler(each)]
+    displaced = [] if evicted else displaced_for(cycle, placed, node_filter, is_first_try=True)
+    if displaced:
         displace(cycle, gang, displaced)
-    return nodes
+        return Room(nodes, is_ready=True)
+    cycle.snapshot = without_gangs(before, evicted)
+    displaced = displaced_for(cycle, placed, soon, STAYING, is_first_try=True)
+    cycle.snapshot = before
+    for victim in evicted if displaced else victims:
+        cycle.evict([victim], Eviction(candidates[victim.gang.ref][1], gang.ref))
+    displace(cycle, gang, displaced)
+    return Room(nodes, is_ready=False)
 
 
 def is_left_to_scheduler(victim: Running) -> bool:
@@ -105,6 +120,8 @@ def displaced_for(
     that is all it takes."""
     if not may_preempt(cycle, gang):
         return []
+    if cycle.policy.may_share:
+        node_filter = node_filter._replace(shareable=ALL_LEAVES)
     found = displacement(cycle, gang, is_first_try=is_first_try).victims(
         cycle.snapshot, gang.allocations(gang.nominated), kinds
     )

@@ -59,7 +59,7 @@ def lowest_priority(snapshot: Snapshot) -> float:
 
 
 def as_running(allocation: Allocation, selectors: BudgetSelectors) -> Running:
-    """A single pod as a gang of one, named after the pod. One that is not ready costs its budget nothing."""
+    """A single pod as a gang of one, named after the pod. Only one that serves costs its budget anything."""
     standing, pod = allocation.standing, allocation.pod
     assert standing is not None and pod is not None
     gang = Gang(
@@ -69,7 +69,7 @@ def as_running(allocation: Allocation, selectors: BudgetSelectors) -> Running:
         priority=standing.priority,
         pod_sets=(PodSet(1, allocation.requirements),),
     )
-    budgets = budgets_over([pod], selectors) if standing.is_ready else ()
+    budgets = budgets_over([pod], selectors) if standing.is_ready and not allocation.is_deleted else ()
     return Running(gang=gang, allocations=(allocation,), started=standing.started, budgets=budgets)
 
 

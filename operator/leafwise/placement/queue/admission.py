@@ -127,6 +127,10 @@ class Admission:
             pods = counted(gang.size, "pod")
             cycle.result.pending[gang.ref] = why_not_yet(cycle.snapshot, gang, nodes, pods)
 
+    def start(self, gang: Gang, nodes: Nodes) -> None:
+        """Starts the gang on nodes that were chosen elsewhere."""
+        self._start(gang, nodes)
+
     def _start(self, gang: Gang, nodes: Nodes) -> None:
         if not gang.ready:
             self.nominate(gang, nodes)

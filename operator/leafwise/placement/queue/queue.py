@@ -79,7 +79,7 @@ class Queue:
         if wait is None:
             return False
         self._wait(gang, node_filter, lambda: wait.pending, evicts=gang.traffic_class is TrafficClass.LATENCY)
-        if gang.ref not in self._cycle.result.nominations:
+        if gang.ref not in self._cycle.result.nominations and gang.ref not in self._cycle.result.starts:
             self._cycle.allocate(lambda: wait.kept)
             self._kept += wait.kept
         return True
@@ -128,12 +128,12 @@ class Queue:
     def _preempt(self, gang: Gang, node_filter: NodeFilter, backfilled: list[Running]) -> bool:
         if self._has_preempted:
             return False
-        nodes = preempt(self._cycle, gang, node_filter, backfilled, self._admission.place_after_termination)
-        if nodes:
+        room = preempt(self._cycle, gang, node_filter, backfilled, self._admission.place_after_termination)
+        if room:
             self._has_preempted = True
             self._most_capacity.clear()
-            self._admission.nominate(gang, nodes)
-        return bool(nodes)
+            (self._admission.start if room.is_ready else self._admission.nominate)(gang, room.nodes)
+        return bool(room)
 
     def _why(self, gang: Gang, node_filter: NodeFilter) -> PendingReason:
         """The gang's pending reason. It is remembered, as a long queue has few kinds of gang."""

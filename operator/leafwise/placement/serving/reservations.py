@@ -20,7 +20,7 @@ from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.hints import own_obstacle, with_priority_hint
 from leafwise.placement.pending.reasons import counted, hinted, why_not_yet, why_replicas_wait
-from leafwise.placement.preemption.for_replicas import preempt_for_replicas
+from leafwise.placement.preemption.for_replicas import preempt_for_replicas, start_over_evicted
 from leafwise.placement.preemption.victims import (
     choose_victims,
     fewest_and_youngest,
@@ -154,6 +154,7 @@ class _Growth:
     def provide_for_waiting(self, goal: int) -> None:
         """Finds capacity for replicas that could not start: by eviction, by sharing leaves, or by waiting."""
         cycle, ref = self.cycle, self.service.ref
+        start_over_evicted(self, IGNORING_HOLDS, goal)
         if min(self.unserved, goal - len(self.nodes)) <= 0:
             return
         waiting = self.service.waiting - len(cycle.result.starts.get(ref, ()))

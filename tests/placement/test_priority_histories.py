@@ -116,10 +116,13 @@ class PriorityWorld(World):
                 self._preempt_on(node, (self.jobs[ref].gang if ref in self.jobs else self.servers[ref].spec))
 
     def _note_round(self, pod, winner):
-        """The operator gives up on a pod that keeps coming back. Only one under a budget should."""
+        """The operator gives up on a pod that keeps coming back. Only one should that kube-scheduler
+        would spare at a neighbour's cost: for its budget, or for its priority."""
         key = (pod.gang.ref, pod.nodes, winner)
         self._rounds[key] += 1
-        if pod.is_guarded and self._rounds[key] > 3:
+        neighbours = (each.standing for each in pods_of(self) if each.node in pod.nodes)
+        is_above = any(each and each.priority < pod.gang.priority for each in neighbours)
+        if (pod.is_guarded or is_above) and self._rounds[key] > 3:
             self.evicted["in vain"] += 1
             pod.is_spared = True
 

@@ -46,6 +46,7 @@ class CycleState:
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
         self.ending = {each.ref: each for each in inputs.ending if now < each.until}
+        self.victims: tuple[Running, ...] = ()
         self._answers: dict[object, Any] = {}
 
     @property
@@ -81,6 +82,7 @@ class CycleState:
         self.snapshot = trial.snapshot
         self.result = trial.result
         self.needed_later = trial.needed_later
+        self.victims = trial.victims
         self.disruptions_allowed = trial.disruptions_allowed
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
@@ -137,6 +139,7 @@ class CycleState:
         """Records the evictions, charges their disruption budgets, and marks their pods as terminating."""
         for victim in victims:
             self.result.evictions[victim.gang.ref] = eviction
+            self.victims += (victim,)
             self.disruptions_allowed.subtract(dict(victim.budgets))
             terminating = [
                 allocation._replace(kind=TERMINATING, ends_at=self.now) for allocation in victim.allocations

@@ -303,6 +303,8 @@ class SchedulingInput:
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
     movable: Sequence[Movable] = ()
     leaving: Sequence[Leaving] = ()
+    futile: frozenset[str] = frozenset()
+    """Filled in by the planner: the services that are not to preempt, as a reservation would get the room."""
     unread: frozenset[str] = frozenset()
     """The workloads that await a look-up, and so may be missing from `gangs` although they wait."""
 

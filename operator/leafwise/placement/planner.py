@@ -7,6 +7,7 @@ from leafwise.placement.consolidation.moves import consolidate
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
 from leafwise.placement.fit.repulsion import with_repulsion
+from leafwise.placement.preemption.futility import unless_futile
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.serving.partners import steer_partners
@@ -34,9 +35,10 @@ def run_cycle(
 ) -> CycleState:
     """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
     inputs = with_repulsion(snapshot, inputs)
+    schedule = partial(unless_futile, _schedule) if policy.preempts else _schedule
     if policy.moves_replicas or inputs.leaving:
-        return consolidate(_schedule, snapshot, inputs, policy, now, explain)
-    return _schedule(snapshot, inputs, policy, now, explain)
+        return consolidate(schedule, snapshot, inputs, policy, now, explain)
+    return schedule(snapshot, inputs, policy, now, explain)
 
 
 def _schedule(

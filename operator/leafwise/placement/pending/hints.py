@@ -81,7 +81,9 @@ def with_priority_hint(
             return fits(emptied, demand, soon)
         return soon.capacity(emptied) > soon.capacity(cycle.snapshot)
 
-    if may_preempt(cycle, demand):
+    if demand.ref in cycle.inputs.futile:
+        obstacle = "reservations that are not yet met, which would get the room first"
+    elif may_preempt(cycle, demand):
         names = cycle.disruptions_allowed and _budgets_in_the_way(cycle, demand, helps)
         obstacle = f"the PodDisruptionBudget {names}" if names else ""
     elif not helps(without_outranked(cycle, demand)):

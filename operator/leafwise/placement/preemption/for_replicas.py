@@ -71,7 +71,7 @@ def preempt_for_replicas(growth: Growth, mask: AllocationMask, goal: int) -> boo
         return False
     now = _loosest(growth, mask)
     soon, before = now.once_gone(TERMINATING), cycle.snapshot
-    victims = _victims(growth, soon, count)
+    victims = [] if service.ref in cycle.inputs.futile else _victims(growth, soon, count)
     nodes = growth.find(soon, count, without_gangs(before, victims))
 
     rule = displacement(cycle, service, is_first_try=True)

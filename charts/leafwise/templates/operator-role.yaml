@@ -15,8 +15,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete, create]
-  # Only for jobs that are preemptible, or when the PlacementPolicy allows preemption. A move of a replica is
-  # checked by a dry run.
+  # Only for jobs that are preemptible, or when the PlacementPolicy allows preemption, which can take pods
+  # that Leafwise did not place. A move of a replica is checked by a dry run.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import cached_property
 from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
@@ -20,6 +21,7 @@ from leafwise.placement.demands import (
 )
 from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.preemption.single_pods import lowest_priority
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
@@ -61,6 +63,12 @@ class CycleState:
     @snapshot.setter
     def snapshot(self, snapshot: Snapshot) -> None:
         self._snapshot, self._unapplied = snapshot, ()
+
+    @cached_property
+    def lowest_priority(self) -> float:
+        """Of all that could be evicted. A workload with no higher one need not look for victims."""
+        gangs = min([each.gang.priority for each in self.inputs.running], default=math.inf)
+        return min(gangs, lowest_priority(self._snapshot))
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
         """The cached result for `question`, for as long as no decision of this cycle changes the snapshot."""

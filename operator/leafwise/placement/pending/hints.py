@@ -70,8 +70,16 @@ def with_priority_hint(
     cycle: CycleState, demand: Gang | Service, node_filter: NodeFilter, pending: PendingReason
 ) -> PendingReason:
     """The pending reason, with what stops the workload from evicting lower priorities, if that would help."""
-    if pending.reason is Reason.NEVER_FITS:
+    if demand.priority <= cycle.lowest_priority or pending.reason is Reason.NEVER_FITS:
         return pending
+    # Gangs that are alike share one pending reason. It is kept with the answer, so its id stays its own.
+    question = (id(pending), entitlement(demand), demand.may_preempt)
+    return cycle.remember(question, lambda: (pending, _with_obstacle(cycle, demand, node_filter, pending)))[1]
+
+
+def _with_obstacle(
+    cycle: CycleState, demand: Gang | Service, node_filter: NodeFilter, pending: PendingReason
+) -> PendingReason:
     soon = node_filter.once_gone(TERMINATING)
 
     def helps(emptied: Snapshot | None) -> bool:

@@ -63,6 +63,8 @@ def without_outranked(cycle: CycleState, demand: Demand) -> Snapshot | None:
 
     It is a quick upper bound on what preemption could free, since only cells that have changed are looked at.
     """
+    if demand.priority <= cycle.lowest_priority:
+        return None
     snapshot, priority = cycle.snapshot, demand.priority
 
     def emptied() -> list[Snapshot]:

@@ -224,11 +224,15 @@ class Cell:
         return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
 
     def refs(self) -> frozenset[str]:
-        """The workloads that have an allocation here."""
-        states = self.nodes.values()
-        return self.remember(
-            "refs", lambda: frozenset(each.ref for state in states for each in state.allocations)
-        )
+        """The workloads that have an allocation here, apart from pods that are evicted singly."""
+
+        def found() -> frozenset[str]:
+            allocations = (each for state in self.nodes.values() for each in state.allocations)
+            return frozenset(
+                each.ref for each in allocations if not (each.standing and each.standing.removal)
+            )
+
+        return self.remember("refs", found)
 
     def without(
         self, refs: frozenset[str], rule: object, goes: Callable[[Allocation], bool]

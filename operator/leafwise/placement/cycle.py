@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import cached_property
+from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
@@ -19,10 +21,13 @@ from leafwise.placement.demands import (
 )
 from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.preemption.single_pods import lowest_priority
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.nearness import NOWHERE, Near
+
+T = TypeVar("T")
 
 
 class CycleState:
@@ -49,6 +54,9 @@ class CycleState:
         """The borrowed jobs, with the snapshot that they were last worked out for."""
         self.quota_left = Counter(inputs.quota_left)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
+        self.ending = {each.ref: each for each in inputs.ending if now < each.until}
+        self.victims: tuple[Running, ...] = ()
+        self._answers: dict[object, Any] = {}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -63,6 +71,20 @@ class CycleState:
     def snapshot(self, snapshot: Snapshot) -> None:
         self._snapshot, self._unapplied = snapshot, ()
 
+    @cached_property
+    def lowest_priority(self) -> float:
+        """Of all that could be evicted. A workload with no higher one need not look for victims."""
+        gangs = min([each.gang.priority for each in self.inputs.running], default=math.inf)
+        return min(gangs, lowest_priority(self._snapshot))
+
+    def remember(self, question: object, answer: Callable[[], T]) -> T:
+        """The cached result for `question`, for as long as no decision of this cycle changes the snapshot."""
+        key = (question, self.snapshot)
+        if key not in self._answers:
+            self._answers[key] = answer()
+        known: T = self._answers[key]
+        return known
+
     def fork(self) -> "CycleState":
         """A copy of this state for a trial placement, which can then be adopted or dropped."""
         trial = copy(self)
@@ -76,6 +98,7 @@ class CycleState:
         self.snapshot = trial.snapshot
         self.result = trial.result
         self.needed_later = trial.needed_later
+        self.victims = trial.victims
         self.disruptions_allowed = trial.disruptions_allowed
         self.quota_left = trial.quota_left
 
@@ -133,6 +156,7 @@ class CycleState:
         """Records the evictions, charges their disruption budgets, and marks their pods as terminating."""
         for victim in victims:
             self.result.evictions[victim.gang.ref] = eviction
+            self.victims += (victim,)
             self.disruptions_allowed.subtract(dict(victim.budgets))
             terminating = [
                 allocation._replace(kind=TERMINATING, ends_at=self.now) for allocation in victim.allocations

@@ -13,7 +13,7 @@ from leafwise.placement.demands import Gang, GangService, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
-from leafwise.placement.preemption.preempt import preempt
+from leafwise.placement.preemption.preempt import Room, preempt
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.start_estimate import soonest_for_gang
 from leafwise.placement.serving.borrowed import idle_capacity
@@ -90,10 +90,10 @@ class GroupGrowth:
         for gang in list(self._unserved):
             if not self._is_due(gang, goal) or admission.is_blocked(gang):
                 continue
-            nodes, node_filter = self._clear(gang) or self._reclaim(gang), self._filter(gang, IGNORING_HOLDS)
-            if nodes:
-                admission.nominate(gang, nodes)
-                self._served(gang, nodes)
+            room, node_filter = self._clear(gang) or self._reclaim(gang), self._filter(gang, IGNORING_HOLDS)
+            if room:
+                (admission.start if room.is_ready else admission.nominate)(gang, room.nodes)
+                self._served(gang, room.nodes)
             elif admission.start_or_nominate(gang, node_filter):
                 self._served(gang, cycle.result.starts.get(gang.ref) or cycle.result.nominations[gang.ref])
             elif gang.ref not in self._running and len(self._groups) < self.service.reserved:
@@ -109,7 +109,8 @@ class GroupGrowth:
         gang, before = replace(self.service.gang, may_preempt=False), len(self._groups)
         goal = min(goal, len(self._nodes_of) + MOST_SPARE_GROUPS)
         while len(self._groups) < min(goal, before + headroom):
-            if not self._take(gang, self._clear(gang), NOMINATED):
+            room = self._clear(gang)
+            if not self._take(gang, room and room.nodes, NOMINATED):
                 break
         idle = idle_capacity(self.cycle, self.service) if len(self._groups) < goal else None
         while len(self._groups) < goal:
@@ -147,16 +148,18 @@ class GroupGrowth:
         load = cycle.inputs.uplink_load
         return place_group(cycle.snapshot, service, gang, node_filter, beside, near, load, idle)
 
-    def _clear(self, gang: Gang) -> Nodes | None:
+    def _clear(self, gang: Gang) -> Room | None:
         """Nodes that are free or about to be, or else those that evictions free."""
         soon = self._filter(gang, IGNORING_HOLDS).once_gone(TERMINATING)
-        return self._find(gang, soon) or preempt(self.cycle, gang, soon, [], self._find)
+        nodes = self._find(gang, soon)
+        return Room(nodes, is_ready=False) if nodes else preempt(self.cycle, gang, soon, [], self._find)
 
-    def _reclaim(self, gang: Gang) -> Nodes | None:
+    def _reclaim(self, gang: Gang) -> Room | None:
         if replicas_within_guarantee(self.cycle, gang) < 1:
             return None
         soon = self._filter(gang, IGNORING_HOLDS).once_gone(TERMINATING)
-        return reclaim_for_gang(self.cycle, gang, soon, self._find)
+        nodes = reclaim_for_gang(self.cycle, gang, soon, self._find)
+        return Room(nodes, is_ready=False) if nodes else None
 
     def _await_jobs(self, gang: Gang, kind: Kinds) -> bool:
         """Sets aside the capacity that running jobs free soonest, to keep new workloads off its leaves."""

@@ -13,10 +13,12 @@ from leafwise.placement.demands import Gang, PendingReason, Running, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.reasons import hinted
+from leafwise.placement.preemption.priority import may_preempt
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
 from leafwise.placement.snapshot.allocations import HELD, PASSING
 from leafwise.placement.teams import wording
+from leafwise.placement.teams.at_limit import preempt_at_limit
 from leafwise.placement.teams.model import Teams, beyond_limit, is_within
 from leafwise.placement.teams.reclaim import reclaim_for_gang
 from leafwise.placement.teams.shares import ENDLESS, Shares, shares_in
@@ -123,6 +125,8 @@ class TeamQueue(Queue):
     def _is_stopped_by_limit(self, team: str, gang: Gang) -> bool:
         cycle, asked, limit = self._cycle, self._asked(gang), self._teams.by_name[team].limit
         resource = beyond_limit(asked, self._shares.limit_left(team))
+        if resource and self._preempt_at_limit(gang):
+            return True
         if resource:
             pending = wording.over_limit(team, resource, dict(asked)[resource], limit[resource])
             if team not in self._limit_kept_for and self._awaits_own_jobs(team, gang):
@@ -134,6 +138,18 @@ class TeamQueue(Queue):
         if cycle.explain:
             cycle.result.pending[gang.ref] = pending
         return True
+
+    def _preempt_at_limit(self, gang: Gang) -> bool:
+        cycle, admission = self._cycle, self._admission
+        if self._has_preempted or not may_preempt(cycle, gang) or admission.is_blocked(gang):
+            return False
+        node_filter = admission.node_filter(gang)
+        nodes = preempt_at_limit(cycle, self._teams, gang, node_filter, admission.place_after_termination)
+        if nodes:
+            self._has_preempted = True
+            self._most_capacity.clear()
+            admission.nominate(gang, nodes)
+        return bool(nodes)
 
     def _would_be_starved(self, team: str, gang: Gang) -> bool:
         """Whether its team's later work must stop going first: that would keep filling a guarantee or a limit

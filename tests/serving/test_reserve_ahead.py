@@ -3,12 +3,16 @@
 import time
 
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
+from leafwise.workload.conditions import Findings
+from leafwise.workload.service_conditions import capacity_conditions, forecast_status
 from tests.integrations.builders import deployment, template
 from tests.support.jobs import (
+    custom,
     edit,
     groups_of,
     inference_job,
     live_pods,
+    policy,
     running,
     says,
     training_job,
@@ -18,10 +22,52 @@ from tests.support.jobs import (
 from tests.workload.stage import Stage
 
 HISTORY = "placed.leafwise.dev/demand-history"
+CHAT = "InferenceJob team/chat"
+LANES = {"lanes": {"latency": {"serviceLevel": 1}, "bulk": {"serviceLevel": 0}}}
+RAILS = {"latencyRails": [1]}
+
+
+def staged(partition, *nodes):
+    stage = Stage(nodes=nodes)
+    wiring = [{"nodes": name, "leaves": [f"{name[0]}0", f"{name[0]}1"]} for name in nodes]
+    stage.put(custom("Fabric", "compute", {"rails": ["mlx5_0", "mlx5_1"], "wiring": wiring}), namespace="")
+    stage.put(policy(partition=partition), namespace="")
+    return stage
+
+
+def at_night(stage):
+    """Adds a service that wants 1 replica of its 4, as it did all yesterday. Returns how it is assessed."""
+    job = inference_job("chat", 1, 8, reservedReplicas=4, reserveAhead="2h", strategy={"type": "Recreate"})
+    history = DemandHistory(int(stage.now // HOUR), (1,) * 30).text()
+    stage.put(job | {"status": {"forecast": {"history": history}}})
+    stage.settle()
+    return stage.scheduler.observer.tracked[CHAT].assessment
+
+
+def test_under_rails_a_job_gets_the_gpus_of_the_peak_and_leaves_its_rails():
+    stage = staged(RAILS, "a1", "a2", "b1", "b2")
+    at_night(stage)
+    stage.put(training_job("train", 2))
+    stage.settle()
+    result = stage.scheduler.result
+    assert result.reserved_capacity == {CHAT: 1}
+    assert [use.rails for use in result.footprints.values()] == [(0,)]
+
+
+def test_with_whole_groups_it_keeps_its_peak_and_says_why():
+    stage = staged({}, "a1", "a2", "b1", "b2")
+    assessment = at_night(stage)
+    status = forecast_status(assessment, stage.now)
+    assert stage.scheduler.result.reserved_capacity == {CHAT: 4}
+    assert (status.basis, status.replicas, status.replica_hours_freed) == ("WholeGroups", 4, 0)
+    [reserved] = capacity_conditions(
+        assessment.seen, Findings(isolated=None, spare_replicas=4, forecast=status)
+    )
+    assert "room for 4 replicas. It keeps its peak in spite of reserveAhead" in reserved.message
 
 
 def test_a_day_teaches_it_to_free_the_night_and_to_be_back_in_time():
-    stage = Stage(nodes=("a1", "a2", "a3", "a4"))
+    stage = staged(LANES, "a1", "a2", "a3", "a4")
     stage.now -= stage.now % (24 * HOUR)
     midnight, kept = stage.now, []
     job = inference_job("chat", 1, 8, reservedReplicas=4, reserveAhead="2h", strategy={"type": "Recreate"})
@@ -30,7 +76,7 @@ def test_a_day_teaches_it_to_free_the_night_and_to_be_back_in_time():
         job["spec"]["replicas"] = 3 if 9 <= hour % 24 < 17 else 1
         stage.put(job)
         stage.settle()
-        kept.append(stage.scheduler.result.reserved_capacity["InferenceJob team/chat"])
+        kept.append(stage.scheduler.result.reserved_capacity[CHAT])
         assert stage.scheduler.next_due <= stage.now + HOUR
     assert kept == [4] * 24 + [1] * 7 + [3] * 2
 
@@ -41,6 +87,7 @@ def a_quiet_day():
 
 def test_an_inference_job_keeps_its_history_through_a_restart(cluster, operator):
     wire(cluster, 4, 2)
+    cluster.apply(policy(partition=LANES))
     cluster.create(inference_job("chat", 1, 8, reservedReplicas=6, reserveAhead="2h"))
     says(cluster, "InferenceJob", "chat", "Reserved", "RoomKept", "for 6 replicas", "a day of history")
     cluster.create(training_job("train", 2))

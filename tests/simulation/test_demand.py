@@ -65,3 +65,11 @@ def test_reserving_ahead_gives_the_night_to_jobs_that_cannot_borrow():
     peak, ahead = run(None), run(7200)
     assert peak["unserved"] == 0
     assert ahead["meanWaitSeconds"] < 0.7 * peak["meanWaitSeconds"]
+
+
+@pytest.mark.parametrize("partition", [Partition(latency_rails=(7,)), Partition()], ids=["rails", "groups"])
+def test_long_gangs_do_not_close_the_leaves_that_the_peak_needs(partition):
+    cluster = Cluster(build_graph("compute", rail_optimised(4, 8, 8, 4)))
+    workload = reference(cluster, Mix(load=0.75, days=4, preemptible=0), seed=101)
+    setting = Setting(cluster=cluster, partition=partition, reserve_ahead=7200)
+    assert score(replay(LEAFWISE, setting, workload, 101), cluster, workload, 2)["unserved"] <= 0.001

@@ -188,7 +188,8 @@ spec:
                 - message: must be a time above zero, such as 200ms
                   rule: duration(self) > duration('0s')
                 description: Keep capacity only for the demand that is expected within this time, such as 2h, and
-                  at most for reservedReplicas. It looks at most 23 hours ahead.
+                  at most for reservedReplicas. It looks at most 23 hours ahead. Replicas that take whole leaf groups
+                  keep their peak.
               minLeafGroups:
                 default: 1
                 description: New replicas are spread over this many leaf groups where there is room. It never makes
@@ -372,9 +373,11 @@ spec:
                     - History
                     - Learning
                     - Surprise
+                    - WholeGroups
                     type: string
                     description: 'History, or else why all of reservedReplicas is kept: Learning until there is
-                      a day to go by, and Surprise for six hours after demand was well above the forecast.'
+                      a day to go by, Surprise for six hours after demand was well above the forecast, and WholeGroups
+                      while the replicas have neither a lane nor the latency rails.'
                   hours:
                     description: The hours that had a forecast.
                     type: integer

@@ -117,7 +117,8 @@ class InferenceJobSpec(Model):
     """Isolated room is kept for this many, or for `replicas` and a rollout's surge if that is more."""
     reserve_ahead: Duration | None = None
     """Keep capacity only for the demand that is expected within this time, such as 2h, and at most for
-    reservedReplicas. It looks at most 23 hours ahead."""
+    reservedReplicas. It looks at most 23 hours ahead. Replicas that take whole leaf groups keep their
+    peak."""
     min_leaf_groups: int = Field(default=1, ge=1, le=MAX_LEAF_GROUPS)
     """New replicas are spread over this many leaf groups where there is room. It never makes one wait."""
     network: Network = Field(default_factory=Network)
@@ -130,6 +131,7 @@ class Basis(StrEnum):
     HISTORY = "History"
     LEARNING = "Learning"
     SURPRISE = "Surprise"
+    WHOLE_GROUPS = "WholeGroups"
 
 
 class ForecastStatus(Model):
@@ -138,8 +140,9 @@ class ForecastStatus(Model):
     replicas: int
     """Capacity is kept for this many replicas now."""
     basis: Basis
-    """History, or else why all of reservedReplicas is kept: Learning until there is a day to go by, and
-    Surprise for six hours after demand was well above the forecast."""
+    """History, or else why all of reservedReplicas is kept: Learning until there is a day to go by,
+    Surprise for six hours after demand was well above the forecast, and WholeGroups while the replicas have
+    neither a lane nor the latency rails."""
     hours: int
     """The hours that had a forecast."""
     hours_short: int

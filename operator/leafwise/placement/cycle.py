@@ -22,6 +22,7 @@ from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import Footprint
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
 
@@ -40,6 +41,8 @@ class CycleState:
         self.result = SchedulingResult()
         self.needed_later: tuple[tuple[float, Allocation], ...] = ()
         """The reservations that no service needs yet, each with the time at which one may."""
+        self.open_rails: tuple[tuple[float, Footprint], ...] = ()
+        """The leaves that a service may have to grow onto, each with the seconds of notice that it gives."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
         self.closed = snapshot.wiring.named(policy.closed_leaves)
 
@@ -68,6 +71,7 @@ class CycleState:
         self.snapshot = trial.snapshot
         self.result = trial.result
         self.needed_later = trial.needed_later
+        self.open_rails = trial.open_rails
         self.disruptions_allowed = trial.disruptions_allowed
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:

@@ -140,6 +140,13 @@ class Rise(NamedTuple):
     replicas: int
 
 
+class Peak(NamedTuple):
+    """The most that a forecast can come to, and how many seconds ahead it looks."""
+
+    replicas: int
+    ahead: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Service(Demand):
     """Identical replicas, each of which can start by itself."""
@@ -155,6 +162,8 @@ class Service(Demand):
     """How many replicas to reserve capacity for, including those that run."""
     rises: tuple[Rise, ...] = ()
     """With a forecast, the steps by which it expects to reach `reserved`."""
+    peak: Peak | None = None
+    """With a forecast, what leaves are kept for. None if no gang can close them to it."""
     min_groups: int = 1
     closes_group: str = ""
     """Why replicas that run have whole leaves, though it accepts less. A clause with the cause and its

@@ -22,6 +22,7 @@ from leafwise.placement.fit.requirements import Node, PodRequirements
 from leafwise.placement.planner import plan
 from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.serving.forecast import Forecaster
+from leafwise.placement.serving.peak import with_forecast
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.cluster_state import ClusterState
@@ -147,9 +148,11 @@ class Planned:
     def _forecast(self, now: float) -> None:
         assert self._ahead is not None
         self._history = self._history.with_demand(now, self._service.replicas)
-        forecast = Forecaster(self._history, self._ahead, self._most).forecast(now)
-        if forecast.replicas != self._service.reserved:
-            self._service, self._due = replace(self._service, reserved=forecast.replicas), 0
+        forecaster = Forecaster(self._history, self._ahead, self._most)
+        service, forecast = with_forecast(replace(self._service, reserved=self._most), forecaster, now)
+        if service.reserved != self._service.reserved:
+            self._due = 0
+        self._service = replace(service, rises=())  # They matter only to jobs with a runtime limit.
         self._forecast_due = forecast.changes_at
 
     def _plan(self, now: float) -> SchedulingResult:

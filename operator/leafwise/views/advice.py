@@ -164,7 +164,7 @@ def _smaller_reservation(trial: Trial) -> Iterator[Advice]:
     for service in sorted(others, key=lambda each: -each.reserved)[:_MOST_SERVICES_TRIED]:
 
         def fails(reserved: int, service: Service = service) -> bool:
-            return not trial.asking(replace(service, reserved=reserved)).success()
+            return not trial.asking(replace(service, reserved=reserved, peak=None)).success()
 
         if not fails(0):
             most = bisect_left(range(service.reserved), True, key=fails) - 1

@@ -12,6 +12,11 @@ _BASES = {
     Basis.HISTORY: " That is the demand that its history gives for the time ahead.",
     Basis.LEARNING: " It keeps its peak until it has a day of history.",
     Basis.SURPRISE: " It keeps its peak for now, since demand was well above the forecast.",
+    Basis.WHOLE_GROUPS: (
+        " It keeps its peak in spite of reserveAhead, since it takes whole leaf groups, which a job could"
+        " close to it for as long as it runs. It needs the PlacementPolicy's partition, and a separation of"
+        " Lane or Rail."
+    ),
 }
 
 
@@ -36,13 +41,13 @@ def forecast_status(assessment: Assessment, now: float) -> ForecastStatus | None
     history, ahead = assessment.memory.history, forecaster(assessment.memory, assessment.seen)
     if history is None or ahead is None:
         return None
-    forecast, record = ahead.forecast(now), ahead.record(now)
+    forecast, record = assessment.demand.forecast or ahead.forecast(now), ahead.record(now)
     return ForecastStatus(
         replicas=forecast.replicas,
         basis=forecast.basis,
         hours=record.hours,
         hours_short=record.hours_short,
-        replica_hours_freed=record.replica_hours_freed,
+        replica_hours_freed=0 if forecast.basis is Basis.WHOLE_GROUPS else record.replica_hours_freed,
         last_surprise=None if record.last_surprise is None else timestamp(record.last_surprise),
         history=history.text(),
     )

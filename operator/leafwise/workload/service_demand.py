@@ -10,6 +10,7 @@ from leafwise.placement.demands import Service
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
 from leafwise.placement.serving.forecast import Forecaster
+from leafwise.placement.serving.peak import with_forecast
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 from leafwise.records.constraints import identity_from
 from leafwise.records.pods import Pod
@@ -40,9 +41,8 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     else:
         return demand
     if ahead and main.reserved:
-        demand.forecast = ahead.forecast(seen.now)
+        main, demand.forecast = with_forecast(main, ahead, seen.now)
         demand.wake(demand.forecast.changes_at)
-        main = replace(main, reserved=demand.forecast.replicas, rises=demand.forecast.rises)
 
     variants: dict[Service, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -66,7 +66,7 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     }
     for number, (variant, waiting) in enumerate(variants.items(), 1):
         other = replace(variant, ref=seen.ref.with_variant(number), replicas=0, surge=0, reserved=0, rises=())
-        services[replace(other, running=running, waiting=len(waiting))] = waiting
+        services[replace(other, running=running, waiting=len(waiting), peak=None)] = waiting
 
     permitted = {}
     for service, waiting in services.items():

@@ -128,7 +128,7 @@ class Admission:
         return gang
 
     def _place_or_share(self, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
-        whole = with_every_rail(self.cycle.snapshot, gang, node_filter)
+        whole = with_every_rail(self.cycle, gang, node_filter)
         nodes = (whole and self._place(gang.granted(whole.use), whole)) or self._place(gang, node_filter)
         if nodes or gang.traffic_class is TrafficClass.LIGHT:
             return nodes

@@ -34,7 +34,7 @@ def await_every_rail(cycle: CycleState, gang: Gang, node_filter: NodeFilter) -> 
     """None if the gang need not choose, or does better to start now."""
     if not (gang.narrowing_cost and gang.ready):
         return None
-    snapshot, whole = cycle.snapshot, with_every_rail(cycle.snapshot, gang, node_filter)
+    snapshot, whole = cycle.snapshot, with_every_rail(cycle, gang, node_filter)
     if whole is None or not fits(snapshot, gang, node_filter) or fits(snapshot, gang, whole):
         return None
     if not fits(snapshot, gang, whole.once_gone(PASSING | HELD)):

@@ -42,12 +42,12 @@ class Forecaster:
     def __init__(self, history: DemandHistory, ahead: float, most: int) -> None:
         """`ahead` is in seconds. `most` is the reservation that it never exceeds, and falls back to."""
         self._history, self._most = history, most
-        self._ahead = min(ahead, (DAY - 1) * HOUR)
+        self.ahead = min(ahead, (DAY - 1) * HOUR)
         self._known: dict[int, int | None] = {}
 
     def forecast(self, now: float) -> Forecast:
         hour, window = int(now // HOUR), self._window(now)
-        changes_at = min((hour + 1) * HOUR, (hour + len(window)) * HOUR - self._ahead)
+        changes_at = min((hour + 1) * HOUR, (hour + len(window)) * HOUR - self.ahead)
         expected = [min(each, self._most) for each in window if each is not None]
         if len(expected) < len(window):
             return Forecast(Basis.LEARNING, self._most, (), changes_at)
@@ -76,9 +76,7 @@ class Forecaster:
 
     def _window(self, now: float) -> list[int | None]:
         """What is expected in this hour, and in each that begins within the look-ahead."""
-        return [
-            self._expected(hour) for hour in range(int(now // HOUR), int((now + self._ahead) // HOUR) + 1)
-        ]
+        return [self._expected(hour) for hour in range(int(now // HOUR), int((now + self.ahead) // HOUR) + 1)]
 
     def _expected(self, hour: int) -> int | None:
         """The most that was wanted at this hour on the latest day, and on this weekday in the last two weeks.

@@ -28,6 +28,7 @@ from leafwise.placement.preemption.victims import (
 )
 from leafwise.placement.queue.start_estimate import delay_for_replicas
 from leafwise.placement.serving.borrowed import borrowed_capacity
+from leafwise.placement.serving.peak import keep_leaves_for_peaks
 from leafwise.placement.serving.replicas import place_replicas
 from leafwise.placement.snapshot.allocations import (
     FOR_NON_PREEMPTIBLE,
@@ -251,6 +252,7 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
         growth.provide_for_waiting(growth.service.wanted)
     for growth in growths:
         growth.reserve(growth.service.most)
+    keep_leaves_for_peaks(cycle, [(growth.service, growth.nodes) for growth in growths])
 
 
 def _honour_reservations(cycle: CycleState, rounds: Sequence[Sequence[Service]]) -> list[_Growth]:

@@ -1,5 +1,6 @@
 """reserveAhead in the operator: days on the virtual clock, and a restart on the real control plane."""
 
+import re
 import time
 
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
@@ -19,6 +20,7 @@ from tests.support.jobs import (
     waits,
     wire,
 )
+from tests.views.commands import Commands
 from tests.workload.stage import Stage
 
 HISTORY = "placed.leafwise.dev/demand-history"
@@ -87,7 +89,7 @@ def a_quiet_day():
 
 def test_an_inference_job_keeps_its_history_through_a_restart(cluster, operator):
     wire(cluster, 4, 2)
-    cluster.apply(policy(partition=LANES))
+    cluster.apply(policy(partition=RAILS))
     cluster.create(inference_job("chat", 1, 8, reservedReplicas=6, reserveAhead="2h"))
     says(cluster, "InferenceJob", "chat", "Reserved", "RoomKept", "for 6 replicas", "a day of history")
     cluster.create(training_job("train", 2))
@@ -99,6 +101,10 @@ def test_an_inference_job_keeps_its_history_through_a_restart(cluster, operator)
     operator.start()
     running(cluster, "train", 2)
     says(cluster, "InferenceJob", "chat", "Reserved", "RoomKept", "for 1 replicas", "fell short in 0 of")
+    [placement] = cluster.list("Placement")
+    assert placement["spec"]["network"]["rails"] == [0]
+    shown = Commands(cluster.plane.kubeconfig).run("map", "-o", "json").stdout
+    assert len(re.findall(r'"reservedFor": \[\s*"InferenceJob', shown)) == 1, "only the surge keeps a node"
 
     edit(cluster, "InferenceJob", "chat", replicas=3)
     says(cluster, "InferenceJob", "chat", "Reserved", "RoomShort", "4 of 6", "well above the forecast")
@@ -117,7 +123,7 @@ def told(cluster, kind, *words):
 
 def test_a_labelled_deployment_reserves_spreads_and_learns(cluster, operator):
     wire(cluster, 2, 2, 2)
-    notes = {"reserved-replicas": "6", "reserve-ahead": "2h", "min-leaf-groups": "2"}
+    notes = {"reserved-replicas": "6", "reserve-ahead": "2h", "min-leaf-groups": "2", "separation": "None"}
     cluster.create(deployment("chat", 2, template("chat", "latency", 8, notes)))
     assert len(groups_of(running(cluster, "chat", 2))) == 2
     told(cluster, "Reserved", "for 6 replicas")

@@ -71,3 +71,9 @@ def test_bad_input_gets_one_message(simulate, words, message):
     assert result.exit_code
     assert message in result.stderr
     assert not result.stdout
+
+
+def test_it_warns_that_whole_groups_keep_the_peak(simulate):
+    result = simulate("--days 1 --load 0.7 --reserve-ahead 2h")
+    assert result.exit_code == 0
+    assert "--reserve-ahead needs a partition" in result.stderr

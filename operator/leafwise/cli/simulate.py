@@ -138,6 +138,10 @@ def command(
     except (DiscoveryError, SimulationError) as error:
         raise click.ClickException(str(error)) from None
     _check_policy(spec, cluster)
+    if reserve_ahead and not spec.partition.is_set:
+        _warn(
+            "with whole leaf groups the peak is kept: --reserve-ahead needs a partition in --placement-policy"
+        )
     setting = Setting(
         cluster=cluster,
         policy=policy,

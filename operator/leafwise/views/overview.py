@@ -10,7 +10,13 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.demands import Gang, PendingReason, PodSet
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
-from leafwise.placement.snapshot.allocations import FOR_NON_PREEMPTIBLE, FOR_PREEMPTIBLE, PRESENT, SERVING
+from leafwise.placement.snapshot.allocations import (
+    FOR_NON_PREEMPTIBLE,
+    FOR_PREEMPTIBLE,
+    PRESENT,
+    RESERVED,
+    SERVING,
+)
 from leafwise.placement.snapshot.cells import NodeState
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf, NetworkUse
 from leafwise.placement.topology.gangs import most_that_fit
@@ -108,6 +114,8 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     gpus["held"] = set_aside - gpus["reserved"]
     gpus["unavailable" if trouble else "free"] = left - set_aside
     present = {allocation.ref for allocation in state.allocations if allocation.kind & PRESENT}
+    # A reservation with no requests keeps the node's leaves, and nothing of the node.
+    planned = tuple(each for each in planned if each.kind != RESERVED or each.requirements.requests)
     return {
         "name": node.name,
         "gpus": dict(+gpus),

@@ -14,8 +14,8 @@ _BASES = {
     Basis.SURPRISE: " It keeps its peak for now, since demand was well above the forecast.",
     Basis.WHOLE_GROUPS: (
         " It keeps its peak in spite of reserveAhead, since it takes whole leaf groups, which a job could"
-        " close to it for as long as it runs. It needs the PlacementPolicy's partition, and a separation of"
-        " Lane or Rail."
+        " close to it for as long as it runs. It follows the forecast once its pods have a lane or the"
+        " latency rails: see the PlacementPolicy's partition."
     ),
 }
 

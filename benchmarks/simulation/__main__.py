@@ -70,7 +70,7 @@ def main() -> None:
     if given.only != "ahead":
         write_tables(by_size(run_all(runs.BY_SIZE)))
     if given.only != "by-size":
-        write_tables(ahead(run_all((*runs.AHEAD, *runs.AN_HOUR_AHEAD, *runs.AT_THE_PEAK))))
+        write_tables(ahead(run_all((*runs.AHEAD, *runs.AN_HOUR_AHEAD.values(), *runs.AT_THE_PEAK))))
     if not given.only:
         publish(run_all(runs.CASES), given.selene)
 

@@ -75,7 +75,9 @@ _FIRM_BY_SIZE += (
     _FIRM_BY_SIZE[1]._replace(title=f"64 in 2, {demand}", demand=demand) for demand in (RECORDED, SPIKES)
 )
 AHEAD = tuple(case._replace(reserve_ahead=_TWO_HOURS) for case in _FIRM_BY_SIZE)
-AN_HOUR_AHEAD = tuple(case._replace(reserve_ahead=3600, policies=(LANES,)) for case in _FIRM_BY_SIZE)
+AN_HOUR_AHEAD = {
+    case: case._replace(reserve_ahead=3600, policies=(LANES,)) for case in AHEAD if case.leaf_groups
+}
 AT_THE_PEAK = tuple(case._replace(policies=(LANES,)) for case in _FIRM_BY_SIZE)
 
 Results = dict[Case, dict[str, list[Scores]]]

@@ -103,7 +103,7 @@ def ahead(results: Results) -> dict[str, str]:
         ratio = figures.mean(case, means, JCT) / figures.mean(against, KUEUE, JCT)
         return f"{ratio:.2f}x, {figures.mean(case, means, 'unserved'):.2%}"
 
-    def row(case: Case, an_hour: Case, peak: Case) -> list[str]:
+    def row(case: Case, peak: Case) -> list[str]:
         theirs = figures.mean(case, KUEUE, "unserved")
         is_met = figures.mean(case, runs.LANES, JCT) <= 1.15 * figures.mean(case, KUEUE, JCT)
         is_met = is_met and figures.mean(case, runs.LANES, "unserved") <= max(theirs, 0.001)
@@ -115,12 +115,12 @@ def ahead(results: Results) -> dict[str, str]:
             cell(peak, runs.LANES, case),
             cell(case, runs.LANES, case),
             verdict,
-            cell(an_hour, runs.LANES, case),
+            cell(runs.AN_HOUR_AHEAD[case], runs.LANES, case) if case in runs.AN_HOUR_AHEAD else "",
             *others,
         ]
 
     header = ["nodes in groups", "Kueue's unserved", "lanes, the peak kept", "lanes, 2 h", "target"]
-    rows = map(row, runs.AHEAD, runs.AN_HOUR_AHEAD, runs.AT_THE_PEAK)
+    rows = map(row, runs.AHEAD, runs.AT_THE_PEAK)
     return {"ahead": _markdown([*header, "lanes, 1 h", "rails, 2 h", "whole groups"], rows)}
 
 

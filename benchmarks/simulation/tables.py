@@ -115,12 +115,13 @@ def ahead(results: Results) -> dict[str, str]:
             cell(peak, runs.LANES, case),
             cell(case, runs.LANES, case),
             verdict,
+            cell(runs.AN_HOUR_AHEAD[case], runs.LANES, case) if case in runs.AN_HOUR_AHEAD else "",
             *others,
         ]
 
     header = ["nodes in groups", "Kueue's unserved", "lanes, the peak kept", "lanes, 2 h", "target"]
     rows = map(row, runs.AHEAD, runs.AT_THE_PEAK)
-    return {"ahead": _markdown([*header, "rails, 2 h", "whole groups, 2 h"], rows)}
+    return {"ahead": _markdown([*header, "lanes, 1 h", "rails, 2 h", "whole groups"], rows)}
 
 
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

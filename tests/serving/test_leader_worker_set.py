@@ -209,8 +209,12 @@ def test_a_new_operator_starts_no_gang_until_it_has_read_a_set_at_zero_or_has_gi
     assert described(stage.step(RIVAL)) == "Reserved"
 
 
-def test_it_learns_its_demand_and_stores_that_on_the_set():
-    stage = Serving(1, {"reserved-replicas": "3", "reserve-ahead": "2h"})
+@pytest.mark.parametrize(
+    ("separation", "spare", "words"),
+    [("None", 0, "for 1 replicas"), ("LeafGroup", 2, "keeps its peak in spite of reserveAhead")],
+)
+def test_it_learns_its_demand_and_stores_that_on_the_set(separation, spare, words):
+    stage = Serving(1, {"reserved-replicas": "3", "reserve-ahead": "2h", "separation": separation})
     [patch] = stage.step(FIRST).actions
     assert patch.resource.kind == FIRST.kind and patch.body["metadata"]["annotations"][HISTORY].endswith(" 1")
     assert stage.spare == 2
@@ -218,7 +222,7 @@ def test_it_learns_its_demand_and_stores_that_on_the_set():
     a_quiet_day = DemandHistory(stage.now // HOUR, (1,) * 30).text()
     stage.put(stage.owner, annotations={HISTORY: a_quiet_day})
     stage.restart()
-    assert stage.spare == 0 and "for 1 replicas" in stage.says()["Reserved"][1]
+    assert stage.spare == spare and words in stage.says()["Reserved"][1]
 
 
 def test_the_leader_alone_may_have_the_annotations():

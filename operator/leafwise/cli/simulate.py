@@ -144,6 +144,10 @@ def command(
         raise click.ClickException(str(error)) from None
     _check_policy(spec, cluster)
     _check_teams(spec, workloads[seeds[0]])
+    if reserve_ahead and not spec.partition.is_set:
+        _warn(
+            "with whole leaf groups the peak is kept: --reserve-ahead needs a partition in --placement-policy"
+        )
     setting = Setting(
         cluster=cluster,
         policy=policy,

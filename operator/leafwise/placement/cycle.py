@@ -25,6 +25,7 @@ from leafwise.placement.preemption.single_pods import lowest_priority
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import Footprint
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
 T = TypeVar("T")
@@ -45,6 +46,8 @@ class CycleState:
         self.result = SchedulingResult()
         self.needed_later: tuple[tuple[float, Allocation], ...] = ()
         """The reservations that no service needs yet, each with the time at which one may."""
+        self.open_rails: tuple[tuple[float, Footprint], ...] = ()
+        """The leaves that a service may have to grow onto, each with the seconds of notice that it gives."""
         self.disruptions_allowed = Counter(inputs.disruptions_allowed)
         self.within_guarantee: set[str] = set()
         """The waiting workloads that their team's guarantee has room for."""
@@ -99,6 +102,7 @@ class CycleState:
         self.result = trial.result
         self.needed_later = trial.needed_later
         self.victims = trial.victims
+        self.open_rails = trial.open_rails
         self.disruptions_allowed = trial.disruptions_allowed
         self.quota_left = trial.quota_left
 

@@ -13,6 +13,7 @@ from leafwise.api.placement import GangState
 from leafwise.api.ref import workload_ref
 from leafwise.placement.demands import Gang, GangService
 from leafwise.placement.fit.requirements import Toleration
+from leafwise.placement.serving.peak import with_forecast
 from leafwise.workload.demand import Demand, refusal_by_policy
 from leafwise.workload.gang_spec import GangSpec
 from leafwise.workload.model import Unplaceable
@@ -65,9 +66,8 @@ def note_gang_service(demand: Demand, seen: Observation, around: Surroundings, m
     service = replace(service, charges=seen.cluster.limits.replica_charges(service, None))
     ahead = forecaster(memory, as_service(seen))
     if ahead:
-        demand.forecast = ahead.forecast(seen.now)
+        service, demand.forecast = with_forecast(service, ahead, seen.now)
         demand.wake(demand.forecast.changes_at)
-        service = replace(service, reserved=demand.forecast.replicas, rises=demand.forecast.rises)
     demand.gang_service = service
 
 

@@ -4,14 +4,21 @@ from leafwise.api.inference import Basis, ForecastStatus
 from leafwise.placement.demands import Cap
 from leafwise.placement.pending.reasons import counted
 from leafwise.records.objects import timestamp
+from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Condition, Findings
-from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.gang_service import as_service
+from leafwise.workload.observation import Observation
 from leafwise.workload.reserve_ahead import forecaster
 
 _BASES = {
     Basis.HISTORY: " That is the demand that its history gives for the time ahead.",
     Basis.LEARNING: " It keeps its peak until it has a day of history.",
     Basis.SURPRISE: " It keeps its peak for now, since demand was well above the forecast.",
+    Basis.WHOLE_GROUPS: (
+        " It keeps its peak in spite of reserveAhead, since it takes whole leaf groups, which a job could"
+        " close to it for as long as it runs. It follows the forecast once its pods have a lane or the"
+        " latency rails: see the PlacementPolicy's partition."
+    ),
 }
 
 
@@ -35,17 +42,17 @@ def capacity_conditions(seen: Observation, findings: Findings) -> list[Condition
     return [*conditions, *findings.of_service]
 
 
-def forecast_status(seen: Observation, memory: Memory, now: float) -> ForecastStatus | None:
-    history, ahead = memory.history, forecaster(memory, seen)
+def forecast_status(assessment: Assessment, now: float) -> ForecastStatus | None:
+    history, ahead = assessment.memory.history, forecaster(assessment.memory, as_service(assessment.seen))
     if history is None or ahead is None:
         return None
-    forecast, record = ahead.forecast(now), ahead.record(now)
+    forecast, record = assessment.demand.forecast or ahead.forecast(now), ahead.record(now)
     return ForecastStatus(
         replicas=forecast.replicas,
         basis=forecast.basis,
         hours=record.hours,
         hours_short=record.hours_short,
-        replica_hours_freed=record.replica_hours_freed,
+        replica_hours_freed=0 if forecast.basis is Basis.WHOLE_GROUPS else record.replica_hours_freed,
         last_surprise=None if record.last_surprise is None else timestamp(record.last_surprise),
         history=history.text(),
     )

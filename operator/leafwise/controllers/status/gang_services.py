@@ -5,7 +5,6 @@ from leafwise.controllers.scheduler import Scheduler
 from leafwise.placement.demands import GangService
 from leafwise.placement.serving.group_layout import groups_apart
 from leafwise.workload.conditions import Condition
-from leafwise.workload.gang_service import as_service
 from leafwise.workload.service_conditions import forecast_status, reserved_condition, spread_condition
 
 
@@ -35,7 +34,7 @@ class GangServices:
         conditions = []
         if whole.replicas.reserved:
             capacity = len(groups) + result.reserved_capacity.get(service.ref, 0)
-            forecast = forecast_status(as_service(first.seen), first.memory, first.seen.now)
+            forecast = forecast_status(first, first.seen.now)
             conditions.append(
                 reserved_condition(whole.replicas.reserved, capacity, forecast, result.caps.get(service.ref))
             )

@@ -137,7 +137,7 @@ class WorkloadStatuses:
             cap=self._caps.get(ref),
             spare_replicas=self._spare.get(ref, 0),
             colocated=self._partners.conditions.get(ref),
-            forecast=forecast_status(seen, tracked.assessment.memory, seen.now),
+            forecast=forecast_status(tracked.assessment, seen.now),
             of_service=self._gang_services.conditions.get(ref, ()),
         )
 

@@ -45,6 +45,7 @@ def within_bounds(cycle: CycleState, services: Sequence[Service], returning: Seq
                 caps[service.ref] = cap._replace(replicas=granted[service.ref])
     cycle.result.caps |= caps
     cut = [_cut_to(each, caps[each.ref].replicas) if each.ref in caps else each for each in services]
+    cut = [_with_peak_within(bounds, each, granted[each.ref]) for each in cut]
     return within_team_limits(cycle, cut, returning)
 
 
@@ -94,6 +95,14 @@ def _cut_to(service: Service, most: int) -> Service:
         surge=min(service.surge, most - replicas),
         reserved=min(service.reserved, most),
     )
+
+
+def _with_peak_within(bounds: "_Bounds", service: Service, granted: int) -> Service:
+    """No leaves are kept for replicas that could never be made."""
+    if service.peak is None:
+        return service
+    allowed = (granted + max(cap.replicas, 0) for cap in bounds.caps_on(service))
+    return replace(service, peak=service.peak._replace(replicas=min([service.peak.replicas, *allowed])))
 
 
 class _Bounds:

@@ -60,6 +60,10 @@ class GroupGrowth:
         """How many of `_groups` are still occupied by non-preemptible jobs."""
 
     @property
+    def nodes(self) -> list[str]:
+        return [node for group in self._groups for node in group]
+
+    @property
     def has_its_reservation(self) -> bool:
         return len(self._groups) - self._awaited >= self.service.reserved
 

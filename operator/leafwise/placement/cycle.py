@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ from leafwise.placement.demands import (
 from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.preemption.single_pods import lowest_priority
-from leafwise.placement.preemption.victims import within_budgets
+from leafwise.placement.preemption.victims import within_budgets, without_gangs
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint
@@ -87,6 +88,16 @@ class CycleState:
             self._answers[key] = answer()
         known: T = self._answers[key]
         return known
+
+    @contextmanager
+    def as_if_gone(self, victims: Sequence[Running]) -> Iterator[None]:
+        """Leaves these out of the snapshot for a while, to find what their eviction would allow."""
+        before = self.snapshot
+        self.snapshot = without_gangs(before, victims)
+        try:
+            yield
+        finally:
+            self.snapshot = before
 
     def fork(self) -> "CycleState":
         """A copy of this state for a trial placement, which can then be adopted or dropped."""

@@ -69,10 +69,8 @@ def preempt(
     if not victims:
         fruitless.add(search)
         return None
-    before = cycle.snapshot
-    cycle.snapshot = without_gangs(before, victims)
-    nodes = place(gang, node_filter)
-    cycle.snapshot = before
+    with cycle.as_if_gone(victims):
+        nodes = place(gang, node_filter)
     if not nodes:
         return None
     placed = replace(gang, nominated=nodes)
@@ -81,9 +79,8 @@ def preempt(
     if displaced:
         displace(cycle, gang, displaced)
         return Room(nodes, is_ready=True)
-    cycle.snapshot = without_gangs(before, evicted)
-    displaced = displaced_for(cycle, placed, soon, STAYING, is_first_try=True)
-    cycle.snapshot = before
+    with cycle.as_if_gone(evicted):
+        displaced = displaced_for(cycle, placed, soon, STAYING, is_first_try=True)
     for victim in evicted if displaced else victims:
         cycle.evict([victim], Eviction(candidates[victim.gang.ref][1], gang.ref))
     displace(cycle, gang, displaced)

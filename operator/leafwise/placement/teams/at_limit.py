@@ -7,7 +7,7 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Eviction, Gang
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.preemption.priority import may_preempt, outranked_gangs, without_outranked
-from leafwise.placement.preemption.victims import choose_victims, lowest_and_smallest, without_gangs
+from leafwise.placement.preemption.victims import choose_victims, lowest_and_smallest
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.teams.model import Teams, beyond_limit
@@ -24,7 +24,7 @@ def preempt_at_limit(
 ) -> Nodes | None:
     """Records the evictions, and returns the nodes for the gang. None if no eviction would make room."""
     team, asked = teams.name_of(gang.ref), teams.asked_by(gang.pod_sets)
-    before, soon = cycle.snapshot, node_filter.once_gone(TERMINATING)
+    soon = node_filter.once_gone(TERMINATING)
 
     def enough(snapshot: Snapshot) -> bool:
         left = shares_in(snapshot, teams).limit_left(team)
@@ -34,12 +34,13 @@ def preempt_at_limit(
     if emptied is None or not enough(emptied):
         return None
     candidates = outranked_gangs(cycle, gang)
-    victims = choose_victims(before, candidates, enough, lowest_and_smallest, cycle.disruptions_allowed)
+    victims = choose_victims(
+        cycle.snapshot, candidates, enough, lowest_and_smallest, cycle.disruptions_allowed
+    )
     if not victims:
         return None
-    cycle.snapshot = without_gangs(before, victims)
-    nodes = place(gang, node_filter)
-    cycle.snapshot = before
+    with cycle.as_if_gone(victims):
+        nodes = place(gang, node_filter)
     if nodes:
         cycle.evict(victims, Eviction(StopReason.PREEMPTED, gang.ref))
     return nodes

@@ -30,13 +30,12 @@ def reclaim_for_gang(
     """Records the evictions, and returns the gang's nodes. None if no eviction would make room."""
     if not (gang.ready and gang.may_preempt):
         return None
-    before, soon = cycle.snapshot, node_filter.once_gone(TERMINATING)
+    soon = node_filter.once_gone(TERMINATING)
     victims = _victims(cycle, _candidates(cycle, gang), lambda snapshot: fits(snapshot, gang, soon))
     if not victims:
         return None
-    cycle.snapshot = without_gangs(before, victims)
-    nodes = place(gang, node_filter)
-    cycle.snapshot = before
+    with cycle.as_if_gone(victims):
+        nodes = place(gang, node_filter)
     if nodes:
         _evict(cycle, victims, gang)
     return nodes

@@ -186,6 +186,11 @@ def test_a_device_is_chosen_under_either_of_its_names() -> None:
     assert leaves_from(discover("--device=mlx5_1", stdin=text)) == {"n1": "s", "n2": "s"}
 
 
+def test_a_row_that_starts_with_a_spreadsheet_error_is_no_comment() -> None:
+    text = "rack,host,device,switch\n#REF!,n1,mlx5_0,a\nr1,n2,mlx5_0,a\n#r1,n3,mlx5_0,a\n"
+    assert leaves_from(discover(stdin=text)) == {"n1": "a", "n2": "a"}
+
+
 def test_a_manifest_loads_like_its_source(tmp_path: Path) -> None:
     path = tmp_path / "fabric"
     path.write_text(SLURM)

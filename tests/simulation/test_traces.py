@@ -101,3 +101,10 @@ def test_the_usual_names_of_columns(tmp_path, text, job):
 def test_a_refusal_names_what_is_missing(tmp_path, text, message):
     with pytest.raises(SimulationError, match=message):
         read(tmp_path, text)
+
+
+def test_a_spreadsheet_error_is_refused_and_not_taken_for_a_comment(tmp_path):
+    path = tmp_path / "jobs.csv"
+    path.write_text("submit,duration,gpus\n#N/A,60,8\n5,60,8\n")
+    with pytest.raises(SimulationError, match="line 2: submit is '#N/A'"):
+        read_trace(path)

@@ -16,6 +16,7 @@ _MOST_TITLE_ROWS = 50
 _MOST_COLUMNS = 1000
 _TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|count):?( [0-9][0-9.,']*( [a-z]+)?)+", re.IGNORECASE)
 _RULE = re.compile(r"[-:=+]*")
+_FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
 class Header(NamedTuple):
@@ -46,10 +47,15 @@ def possible_headers(source: InputFile) -> Iterator[Header]:
             yield Header(number, delimiter, cells, [plain(cell) for cell in cells[:_MOST_COLUMNS]])
 
 
+def is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's error value, such as #N/A, starts with the same sign and is none."""
+    return cells[0].startswith("#") and not _FORMULA_ERROR.fullmatch(cells[0].strip())
+
+
 def rows(source: InputFile, header: Header) -> Iterator[tuple[str, list[str]]]:
     """Each row's place and cells. Empty rows, rules, comments and repeats of the headings are passed over."""
     for number, cells in _records(source, header):
-        if not (all(map(_RULE.fullmatch, cells)) or cells == header.cells or cells[0].startswith("#")):
+        if not (all(map(_RULE.fullmatch, cells)) or cells == header.cells or is_comment(cells)):
             yield f"{source.name}: line {number}", cells
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from leafwise.discovery.cables import DiscoveryError
-from leafwise.discovery.delimited import plain
+from leafwise.discovery.delimited import is_comment, plain
 from leafwise.discovery.sources import InputFile, read_file
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.workload import MOST_JOBS, Job
@@ -141,7 +141,7 @@ def _rows(source: InputFile) -> Iterator[_Row]:
         gpus_heading = plain(header[columns["gpus"]])
         last_needed = max(columns[name] for name in (*_REQUIRED, "start", "end") if name in columns)
         for cells in reader:
-            if not "".join(cells).strip() or cells[0].startswith("#") or cells == header:
+            if not "".join(cells).strip() or is_comment(cells) or cells == header:
                 continue
             place = f"{source.name}, line {above + reader.line_num}"
             if len(cells) <= last_needed or any(cells[len(header) :]):

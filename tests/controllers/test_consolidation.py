@@ -1,5 +1,7 @@
 """Moves of replicas and jobs, with the real Deployment, Job and garbage controllers."""
 
+import json
+
 import pytest
 
 from leafwise.sandbox.pace import INSTANT, Pace
@@ -22,6 +24,7 @@ from tests.support.jobs import (
     waits,
     wire,
 )
+from tests.views.commands import Commands
 
 NEVER_READY = Pace(start_seconds=3600)
 STAND_IN = "move.leafwise.dev/stands-in-for"
@@ -65,6 +68,18 @@ def half_moved(cluster):
     cluster.apply(policy(consolidation="Replicas"))
     cluster.create(training_job("big", 2))
     return cluster.wait_for(lambda: [pod for pod in stand_ins(cluster) if pod["spec"]["nodeName"] == "b2"])[0]
+
+
+def test_plan_says_what_turning_consolidation_on_would_move(cluster, operator, tmp_path):
+    wire(cluster, 2, 2)
+    start_on(cluster, labelled.deployment("web", 1, labelled.template("web", "latency")), "a1")
+    start_on(cluster, labelled.pod("fixed", labelled.template("fixed", "latency")), "b1")
+    cluster.create(training_job("big", 2))
+    waits(cluster, "big", "IsolationConflict")
+    (tmp_path / "policy.yaml").write_text(json.dumps(policy(consolidation="Replicas")))
+    found = Commands(cluster.plane.kubeconfig).json("plan", "-f", str(tmp_path / "policy.yaml"))
+    effects = [(each["effect"], each["workload"].rpartition("/")[2]) for each in found["effects"]]
+    assert effects == [("Moved", "web"), ("Starts", "big")]
 
 
 def test_a_move_outlives_the_operator_and_the_replica_goes_only_once_replaced(cluster, operator):
@@ -184,10 +199,18 @@ def test_replicas_keep_their_rail_and_their_service_through_a_move(cluster, stop
     spec = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
     cluster.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
     start_on(cluster, web, "b1", "b2")
-    slices = cluster.record("EndpointSlice")
+    slices, pods = cluster.record("EndpointSlice"), cluster.record("Pod")
     cluster.apply(policy(**settings, closedLeaves=["leaf-b1"]))
     assert {environment_of(pod)["NCCL_IB_HCA"] for pod in ends_on(cluster, "web", "a1", "a2")} == {"=mlx5_1"}
     its = [each["endpoints"] for _, each in slices if each["metadata"]["namespace"] == cluster.namespace]
     ready = [sum(each["conditions"]["ready"] for each in endpoints or ()) for endpoints in its]
     assert min(ready) == 2 < max(ready)
+    first_to_go = set()
+    for _, pod in pods:
+        metadata = pod["metadata"]
+        first_to_go.discard(metadata["uid"])
+        cost = metadata.get("annotations", {}).get("controller.kubernetes.io/pod-deletion-cost")
+        if cost == str(-(2**31)) and "deletionTimestamp" not in metadata:
+            first_to_go.add(metadata["uid"])
+        assert len(first_to_go) <= 1, "the ReplicaSet could delete the wrong replica"
     auditor.verify()

@@ -1,8 +1,10 @@
 """The document behind `plan`: where what-if manifests would be placed, and the effects on other workloads."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from leafwise.api.base import Json
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.topology.sharing import who_shares
@@ -17,6 +19,7 @@ from leafwise.views.text import duration
 from leafwise.views.trials import must_end_first
 from leafwise.views.what_if import WhatIf
 
+_BEING_CLEARED = (Reason.PODS_TERMINATING, Reason.CONSOLIDATING)
 _MOST_ADVISED = 5
 _MOST_WAITERS_SIMULATED = 5
 
@@ -69,6 +72,11 @@ def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json
     for workload, eviction in after.plan.evictions.items():
         if workload not in before.plan.evictions:
             yield effect("Evicted", workload, f"is evicted for {eviction.for_ref} ({eviction.reason})")
+    moved_before = {move.ref for move in before.plan.moves}
+    for workload, pods in Counter(move.ref for move in after.plan.moves).items():
+        if workload not in moved_before:
+            is_job = any(each.gang.ref == workload for each in after.inputs.running)
+            yield effect("Moved", workload, "is moved" if is_job else f"has {counted(pods, 'replica')} moved")
     for workload in stranded(before, after):
         text = (
             "runs on, but replacements of its pods could not start: the new partition would put them on "
@@ -95,8 +103,16 @@ def _effects(before: Report, after: Report, planned: list[str]) -> Iterator[Json
         new = after.workloads[old.name]
         if old.pending and not new.pending:
             yield effect("Starts", old.name, "starts")
-        elif text := _delay(after, old, new, planned if index < _MOST_WAITERS_SIMULATED else []):
+        elif _has_room(new) and old.pending and not _has_room(old):
+            yield effect("Starts", old.name, "starts once its nodes are cleared")
+        elif not (old.pending and _has_room(new)) and (
+            text := _delay(after, old, new, planned if index < _MOST_WAITERS_SIMULATED else [])
+        ):
             yield effect("Delayed", old.name, text)
+
+
+def _has_room(workload: WorkloadReport) -> bool:
+    return workload.pending is not None and workload.pending.reason in _BEING_CLEARED
 
 
 def _delay(after: Report, old: WorkloadReport, new: WorkloadReport, suspects: list[str]) -> str:

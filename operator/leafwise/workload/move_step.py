@@ -47,20 +47,35 @@ def move_replicas(assessment: Assessment, decision: Decision, now: float) -> Ite
         return
     replicas = {pod.uid: pod for pod in seen.active if not stands_in_for(pod)}
     moves = {move.replica: move for move in decision.moves}
-    for stand_in in made:
-        record = replacement_of(stand_in)
-        old = replicas.get(record.replaces) if record else None
+    adopted = [(pod, record.replaces) for pod in replicas.values() if (record := replacement_of(pod))]
+    leaving = {each.name for each in assessment.demand.leaving}
+    # With two replicas at the lowest deletion cost, the ReplicaSet could delete the wrong one.
+    is_handing_over = any(uid in replicas and replicas[uid].name in leaving for _, uid in adopted)
+    pairs = [
+        (pod, replicas.get(record.replaces) if (record := replacement_of(pod)) else None) for pod in made
+    ]
+    # A hand-over that failed half way is finished first.
+    pairs.sort(key=lambda pair: (not (pair[1] and stand_ins.goes_first(pair[1])), pair[0].name))
+    for stand_in, old in pairs:
         move = moves.pop(old.name, None) if old else None
-        yield _advance(assessment, stand_in, old, move, bool(old and old.name in decision.called_off), now)
+        step = _advance(assessment, stand_in, old, move, bool(old and old.name in decision.called_off), now)
+        if step is None and not is_handing_over:
+            assert replica_set is not None and old is not None
+            is_handing_over = True
+            deadline = stand_in.created + stand_ins.patience(replica_set)
+            step = Step(actions=[stand_ins.hand_over(replica_set, old, stand_in, now)], wake_at=deadline)
+        yield step or Step()
     for old in replicas.values():
         if replica_set and old.name in moves:
             record = Replacement(old.uid, moves[old.name].gain, moves[old.name].for_ref)
-            yield Step(actions=[stand_ins.create(seen.ref, replica_set, old, record)])
+            earlier = sorted(pod.name for pod, uid in adopted if uid == old.uid)
+            yield Step(actions=[stand_ins.create(seen.ref, replica_set, old, record, earlier)])
 
 
 def _advance(
     assessment: Assessment, stand_in: Pod, old: Pod | None, move: Move | None, is_off: bool, now: float
-) -> Step:
+) -> Step | None:
+    """None once the stand-in can be given to the ReplicaSet."""
     seen, replica_set, movable = assessment.seen, assessment.demand.replica_set, assessment.demand.movable
     is_noted = old is not None and moved_at(old) >= stand_in.created
 
@@ -98,7 +113,7 @@ def _advance(
     available_at = _ready_at(stand_in) + replica_set.spec.get("minReadySeconds", 0)
     if not stand_in.ready or (replica_set.spec.get("minReadySeconds") and now < available_at):
         return Step(wake_at=min(available_at, deadline))
-    return Step(actions=[stand_ins.hand_over(replica_set, old, stand_in, now)], wake_at=deadline)
+    return None
 
 
 def _ready_at(pod: Pod) -> float:

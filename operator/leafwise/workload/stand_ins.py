@@ -8,6 +8,8 @@ Until then it belongs to a timer: a Job with no pods and a deadline, which belon
 operator never comes back, or the old replica goes, Kubernetes itself removes both.
 """
 
+from collections.abc import Sequence
+
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef
@@ -28,9 +30,14 @@ def patience(replica_set: Object) -> int:
     return _START_SECONDS + int(replica_set.spec.get("minReadySeconds", 0))
 
 
-def create(ref: WorkloadRef, replica_set: Object, old: Pod, replacement: Replacement) -> CreateStandIn:
-    """The names follow from the replica and its last move, so a repeated request makes nothing twice."""
-    attempt = digest([old.uid, old.annotations.get(names.MOVED_AT_ANNOTATION)])
+def create(
+    ref: WorkloadRef, replica_set: Object, old: Pod, replacement: Replacement, earlier: Sequence[str]
+) -> CreateStandIn:
+    """The names follow from the replica and its last move, so a repeated request makes nothing twice.
+
+    `earlier` are its stand-ins that the ReplicaSet has kept, having deleted another pod in its place.
+    """
+    attempt = digest([old.uid, old.annotations.get(names.MOVED_AT_ANNOTATION), *earlier])
     marks = replacement.annotations() | {names.STAND_IN_ANNOTATION: f"{ref.kind}/{ref.name}"}
     template = gated_template(replica_set.spec["template"], {}, marks)
     template["metadata"]["labels"].pop(names.REVISION_LABEL, None)
@@ -56,6 +63,11 @@ def hand_over(replica_set: Object, old: Pod, stand_in: Pod, now: float) -> InOrd
             Patch(PODS, stand_in.key, {"metadata": metadata}),
         )
     )
+
+
+def goes_first(pod: Pod) -> bool:
+    """Whether a hand-over has marked it as the one for its ReplicaSet to delete."""
+    return pod.annotations.get(names.DELETION_COST_ANNOTATION) == str(LOWEST_COST)
 
 
 def give_up(old: Pod | None, stand_in: Pod, now: float) -> InOrder:

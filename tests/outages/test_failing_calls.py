@@ -20,6 +20,7 @@ from tests.support.jobs import (
     training_job,
     wire,
 )
+from tests.support.workloads import plain_pod
 
 NO_SURGE = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 SPARE = "example.com/spare"
@@ -111,7 +112,9 @@ for_all_that_is_kept = pytest.mark.parametrize("keep", [reserved_gpus, the_queue
 
 def test_a_restart_while_a_quota_refuses_the_services_dry_run(cluster, operator):
     contest = reserved_gpus(cluster)
-    cluster.create(core("ResourceQuota", "full", {"hard": {"pods": "1"}}))
+    # The hard limit has room for the reservation, and another pod fills it.
+    cluster.create(plain_pod("filler", 0))
+    cluster.create(core("ResourceQuota", "full", {"hard": {"pods": "2"}}))
 
     def is_refused():
         try:

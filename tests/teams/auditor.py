@@ -53,9 +53,11 @@ def audit(world, cycle):
             assert after[team.name] - returned <= team.limit[GPU], f"{ref} passes its team's limit"
     _check_evictions(world, plan, use_by_team(auditor.pods_of(world) + new + set_aside))
     for team in world.policy.teams.listed:
-        serving = [pod for pod in staying + new + set_aside if pod.ref in world.servers]
         if team.limit and any(pod.kind == RESERVED and team_of(pod.ref) == team.name for pod in set_aside):
-            assert use_by_team(serving)[team.name] <= team.limit[GPU], f"{team.name} reserves past its limit"
+            # A job that restarts keeps its share, whatever has been reserved meanwhile.
+            restarts = {ref for ref, job in world.jobs.items() if job.gang.nominated}
+            used = use_by_team(pod for pod in staying + new + set_aside if pod.ref not in restarts)[team.name]
+            assert used <= team.limit[GPU], f"{team.name} reserves past its limit"
 
 
 def _returning(world, plan, team):

@@ -86,12 +86,20 @@ def quota(hard, left=0):
         policy=policy(team("a", 0, 16)),
     ),
     Row(
-        "jobs that fill the limit for a while lose it nothing, and no more start",
+        "it gets what running jobs leave of the limit, and no more of them start",
         "aaaa bb",
-        [service(CHAT, reserved=2), runs(job("a/1"), "b1 b2"), light(job("a/2"))],
+        [service(CHAT, reserved=2), runs(job("a/1"), "b1"), light(job("a/2"))],
         pending={job("a/2"): "TeamLimitReached"},
-        capacity={CHAT: 2},
+        capacity={CHAT: 1},
         policy=policy(team("a", 0, 16)),
+    ),
+    Row(
+        "a replica that the limit stops makes no borrower of its team's job",
+        "aa bb",
+        [service(CHAT, 1, surge=1), runs(job("a/1"), "b1 b2"), gang(TRAIN, 2)],
+        starts={TRAIN: "a1 a2"},
+        pending={CHAT: "TeamLimitReached"},
+        policy=policy(team("a", 16, 16), team("b", 16)),
     ),
     Row(
         "it leaves the other teams their guarantees",

@@ -2,7 +2,8 @@
 
 Capacity that is set aside for a replica that could never be made would be kept from everyone for nothing. So
 a reservation is cut to the quota's hard limit and to the team's limit, and leaves the other teams their
-guarantees. What jobs use of those for a while is not counted, since they will give it back.
+guarantees. What jobs use of a quota for a while is not counted, since they will give it back. What they use
+of a limit is, or the team would pass it. Services are planned first, so they get that as the jobs end.
 """
 
 from collections import Counter, defaultdict
@@ -12,11 +13,12 @@ from dataclasses import replace
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Cap, CapCause, Gang, GangService, Service
-from leafwise.placement.snapshot.allocations import NOMINATED, SERVICE, STAYING
+from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, STAYING
 from leafwise.placement.teams.model import Teams
 from leafwise.placement.teams.shares import shares_in
 from leafwise.placement.teams.wording import replicas_over_limit
 
+_JOBS = NON_PREEMPTIBLE | PREEMPTIBLE
 _GOALS: tuple[Callable[[Service], int], ...] = (
     lambda service: service.wanted,
     lambda service: service.reserved,
@@ -29,7 +31,7 @@ def within_bounds(cycle: CycleState, services: Sequence[Service], returning: Seq
     """The services as they are to be planned. It records why any was cut."""
     if cycle.policy.teams is None and not any(service.charges for service in services):
         return list(services)
-    bounds = _Bounds(cycle, services)
+    bounds = _Bounds(cycle, services, returning)
     granted = {service.ref: len(service.running) for service in services}
     caps: dict[str, Cap] = {}
     for goal in _GOALS:
@@ -108,7 +110,7 @@ def _with_peak_within(bounds: "_Bounds", service: Service, granted: int) -> Serv
 class _Bounds:
     """What is left of each bound, as services are granted capacity."""
 
-    def __init__(self, cycle: CycleState, services: Sequence[Service]) -> None:
+    def __init__(self, cycle: CycleState, services: Sequence[Service], returning: Sequence[Gang]) -> None:
         self._teams = cycle.policy.teams
         self._hard = cycle.inputs.quota_hard
         self._quota_left = Counter(self._hard)
@@ -119,6 +121,9 @@ class _Bounds:
         if self._teams:
             self._shares = shares_in(cycle.snapshot, self._teams)
             self._serving = {team: self._shares.used(team, SERVICE) for team in self._teams.by_name}
+            self._in_jobs = {team: self._shares.used(team, _JOBS) for team in self._teams.by_name}
+            for gang in (each for each in returning if each.kind & _JOBS):
+                self._in_jobs[self._teams.name_of(gang.ref)].update(dict(self._teams.asked_by(gang.pod_sets)))
             self._guaranteed = {team: self._shares.guaranteed(team) for team in self._teams.by_name}
 
     def caps_on(self, service: Service) -> Iterator[Cap]:
@@ -144,7 +149,8 @@ class _Bounds:
             own = self._serving[team.name][resource]
             if resource in team.limit:
                 bound = f"team {team.name}'s limit of {team.limit[resource]} of {resource}"
-                yield Cap((team.limit[resource] - own) // amount, CapCause.TEAM_LIMIT, bound)
+                left = team.limit[resource] - own - self._in_jobs[team.name][resource]
+                yield Cap(left // amount, CapCause.TEAM_LIMIT, bound)
             serving = sum(self._serving[name][resource] for name in others)
             owed = sum(
                 max(self._guaranteed[name][resource], self._serving[name][resource]) for name in others

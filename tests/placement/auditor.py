@@ -6,9 +6,16 @@ from collections.abc import Iterable, Sequence
 from leafwise.api.training import Level
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
-from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, SERVICE, Allocation, Removal
+from leafwise.placement.snapshot.allocations import (
+    NOMINATED,
+    NON_PREEMPTIBLE,
+    SERVICE,
+    TERMINATING,
+    Allocation,
+    Removal,
+)
 from leafwise.placement.snapshot.wiring import NetworkUse
-from tests.placement.builders import BULK, LATENCY, LIGHT
+from tests.placement.builders import BULK, GPU, LATENCY, LIGHT
 from tests.placement.world import World
 
 GPUS = 8
@@ -199,7 +206,21 @@ def _check_evictions(world: World, cycle: CycleState) -> None:
         in_the_way = any(
             node in victim.nodes or _leaves(world, node, winner.use) & fenced for node in promised
         )
-        assert in_the_way, f"{ref} is evicted in vain for {winner.ref}"
+        is_needed = in_the_way or _would_pass_a_limit(world, cycle, victim.gang)
+        assert is_needed, f"{ref} is evicted in vain for {winner.ref}"
+
+
+def _would_pass_a_limit(world: World, cycle: CycleState, victim: Gang) -> bool:
+    """Whether its team would be past its limit after this plan, had the victim stayed."""
+    teams = world.policy.teams
+    team = teams and teams.by_name[teams.name_of(victim.ref)]
+    if not (team and team.limit):
+        return False
+    states = (state for cell in cycle.snapshot.cells.values() for state in cell.nodes.values())
+    pods = (pod for state in states for pod in state.allocations if pod.kind != TERMINATING)
+    used = sum(pod.requirements.accelerators for pod in pods if teams.name_of(pod.ref) == team.name)
+    used += sum(each.size * each.requirements.accelerators for each in victim.pod_sets)
+    return used > team.limit[GPU]
 
 
 def _once_displaced(cycle: CycleState, present: list[Allocation]) -> list[Allocation]:

@@ -216,7 +216,7 @@ class PriorityHistory(History):
         super().drain()
 
     def check_nothing_waits_in_vain(self):
-        """Nor does a gang wait behind lower priorities that no budget guards."""
+        """Nor does a gang wait behind lower priorities that are neither guarded nor given up on."""
         world = self.world
         jobs, singles = world.jobs, world.singles
         for ref, job in jobs.items():
@@ -227,7 +227,7 @@ class PriorityHistory(History):
             world.singles = {
                 key: each
                 for key, each in singles.items()
-                if each.gang.priority >= floor or each.is_guarded or not each.removal
+                if each.gang.priority >= floor or each.is_guarded or each.is_spared or not each.removal
             }
             assert not could_start(world, job.gang), f"{ref} could have started"
 

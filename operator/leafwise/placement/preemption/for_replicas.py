@@ -130,7 +130,9 @@ def _room_for(growth: Growth, soon: NodeFilter, count: int, pool: list[Running])
         return soon.capacity(snapshot) >= count and len(growth.find(soon, count, snapshot)) >= count
 
     cycle = growth.cycle
-    return choose_victims(cycle.snapshot, pool, enough, lowest_and_smallest, cycle.disruptions_allowed)
+    return choose_victims(
+        cycle.snapshot, pool, enough, lowest_and_smallest(cycle.snapshot.wiring), cycle.disruptions_allowed
+    )
 
 
 def _affordable(candidates: list[Running], cycle: CycleState) -> list[Running]:

@@ -56,8 +56,11 @@ def _futile(schedule: Schedule, snapshot: Snapshot, cycle: CycleState) -> frozen
         return schedule(without_gangs(settled, victims), later, policy, cycle.now, False).result.starts
 
     def gains(ref: str) -> bool:
-        others = [each for each in cycle.victims if result.evictions[each.gang.ref].for_ref != ref]
+        others = [each for each in victims if result.evictions[each.gang.ref].for_ref != ref]
         return len(with_all.get(ref, ())) > len(starts(others).get(ref, ()))
 
-    with_all = starts(cycle.victims)
+    # What is freed for a gang is kept for it, and does no service any good.
+    gangs = {each.ref for each in inputs.gangs}
+    victims = [each for each in cycle.victims if result.evictions[each.gang.ref].for_ref not in gangs]
+    with_all = starts(victims)
     return frozenset(ref for ref in services if not gains(ref))

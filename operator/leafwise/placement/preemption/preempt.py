@@ -63,7 +63,7 @@ def preempt(
         cycle.snapshot,
         [each for each, _ in candidates.values()],
         lambda snapshot: fits(snapshot, gang, soon),
-        lowest_and_smallest,
+        lowest_and_smallest(cycle.snapshot.wiring),
         cycle.disruptions_allowed,
     )
     if not victims:

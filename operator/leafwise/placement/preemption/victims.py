@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from leafwise.placement.demands import Running
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Wiring
 from leafwise.placement.subsets import cheapest_subset
 
 Cost = Callable[[Sequence[Running]], tuple[float, ...]]
@@ -15,10 +16,27 @@ def fewest_and_youngest(victims: Sequence[Running]) -> tuple[float, ...]:
     return (len(victims), sum(each.accelerators for each in victims), -sum(each.started for each in victims))
 
 
-def lowest_and_smallest(victims: Sequence[Running]) -> tuple[float, ...]:
-    """An eviction cost that prefers lower priority, then fewer accelerators, fewer gangs, later starts."""
-    count, accelerators, age = fewest_and_youngest(victims)
-    return (max(each.gang.priority for each in victims), accelerators, count, age)
+def lowest_and_smallest(wiring: Wiring) -> Cost:
+    """An eviction cost that prefers lower priority, then fewer accelerators and fewer gangs.
+
+    Among sets that are alike in those it prefers fewer leaf groups, so that the preemptor is compact, and
+    then later starts.
+    """
+    groups: dict[str, set[str]] = {}
+
+    def cost(victims: Sequence[Running]) -> tuple[float, ...]:
+        for each in victims:
+            if each.gang.ref not in groups:
+                groups[each.gang.ref] = _groups_of(wiring, each)
+        spread = len({group for each in victims for group in groups[each.gang.ref]})
+        count, accelerators, age = fewest_and_youngest(victims)
+        return (max(each.gang.priority for each in victims), accelerators, count, spread, age)
+
+    return cost
+
+
+def _groups_of(wiring: Wiring, victim: Running) -> set[str]:
+    return {wiring.site(each.node).reach(COMPUTE_ONLY).group for each in victim.allocations}
 
 
 def without_gangs(snapshot: Snapshot, gangs: Sequence[Running]) -> Snapshot:
@@ -63,11 +81,6 @@ def _group_by_group(snapshot: Snapshot, candidates: Sequence[Running], cost: Cos
     """The candidates by leaf group, cheapest first, as isolation and topology need whole groups freed."""
     on_group = defaultdict(list)
     for each in candidates:
-        for group in sorted(
-            {
-                snapshot.wiring.site(allocation.node).reach(allocation.use).group
-                for allocation in each.allocations
-            }
-        ):
+        for group in sorted(_groups_of(snapshot.wiring, each)):
             on_group[group].append(each)
     return list({each.gang.ref: each for row in sorted(on_group.values(), key=cost) for each in row}.values())

@@ -35,7 +35,11 @@ def preempt_at_limit(
         return None
     candidates = outranked_gangs(cycle, gang)
     victims = choose_victims(
-        cycle.snapshot, candidates, enough, lowest_and_smallest, cycle.disruptions_allowed
+        cycle.snapshot,
+        candidates,
+        enough,
+        lowest_and_smallest(cycle.snapshot.wiring),
+        cycle.disruptions_allowed,
     )
     if not victims:
         return None

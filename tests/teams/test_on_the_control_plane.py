@@ -7,6 +7,7 @@ import pytest
 
 from leafwise.cluster.server import ApiServer
 from leafwise.sandbox.control_plane import free_ports
+from leafwise.sandbox.pod_status import now
 from leafwise.views.dashboard.live import Live
 from tests.placement.builders import GPU
 from tests.support.jobs import (
@@ -49,6 +50,10 @@ def test_a_team_gets_its_guarantee_back_and_the_borrower_loses_no_retry(cluster,
     says(cluster, "TrainingJob", "first", "Borrowed", "NoTeam")
     cluster.patch("Namespace", borrower, {"metadata": {"labels": {"team": "borrower"}}})
     says(cluster, "TrainingJob", "first", "Borrowed", "WithinGuarantee")
+    # Age is in whole seconds, and the second job must be the younger.
+    reaches(cluster, "first", "Running")
+    started = now()
+    cluster.wait_for(lambda: now() > started)
     labelled = plain_job("second", 2, 8, backoffLimit=0, completionMode="Indexed")
     labelled["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "leafwise.dev/placement"}]
     labelled["spec"]["template"]["metadata"] = {"labels": {"app": "second", "leafwise.dev/class": "bulk"}}
@@ -86,6 +91,19 @@ def test_a_team_gets_its_guarantee_back_and_the_borrower_loses_no_retry(cluster,
     ]
 
 
+def test_plan_starts_no_more_replicas_than_a_quota_allows(cluster, operator, tmp_path):
+    wire(cluster, 2, 2)
+    cluster.apply(quota(16))
+    (tmp_path / "chat.yaml").write_text(json.dumps(inference_job("chat", 3, 8)))
+    commands = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
+    [chat] = commands.json("plan", "-f", str(tmp_path / "chat.yaml"))["workloads"]
+    assert (chat["outcome"], chat["wait"]["reason"], len(chat["nodes"])) == (
+        "StartsInPart",
+        "QuotaExceeded",
+        2,
+    )
+
+
 def test_a_quota_bounds_a_reservation_and_a_limit_a_job(cluster, operator):
     wire(cluster, 2, 2)
     commands = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
@@ -94,6 +112,8 @@ def test_a_quota_bounds_a_reservation_and_a_limit_a_job(cluster, operator):
     says(cluster, "InferenceJob", "hog", "Reserved", "LimitedByQuota", "at most 1 of 64", "hard limit is 8")
     edit(cluster, "InferenceJob", "hog", replicas=64, reservedReplicas=0)
     cluster.wait_for(lambda: commands.json("map")["gpus"]["free"] == 24)
+    says(cluster, "InferenceJob", "hog", "Admitted", "QuotaExceeded")
+    assert [each["wait"]["reason"] for each in commands.json("explain")["waiting"]] == ["QuotaExceeded"]
 
     cluster.namespace = cluster.new_namespace({"team": "small"})
     cluster.apply(policy(teams=[team("small", limit={GPU: 8, "cpu": 1})]))
@@ -102,6 +122,15 @@ def test_a_quota_bounds_a_reservation_and_a_limit_a_job(cluster, operator):
     waits(cluster, "train", "TeamLimitReached", "more than team small's limit of 8")
     found = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace).json("explain", "train")
     assert f"a limit of 16 of {GPU}" in advice_of(found)["HigherTeamLimit"]["text"]
+    cluster.apply(policy(teams=[team("smal", 8), team("small", limit={GPU: 8})]))
+    says(
+        cluster,
+        "PlacementPolicy",
+        "default",
+        "GuaranteesFit",
+        "WithinCapacity",
+        "No namespace belongs to smal:",
+    )
     cluster.apply(policy(teams=[team("small", 40)]))
     reaches(cluster, "train", "Running")
     says(cluster, "PlacementPolicy", "default", "GuaranteesFit", "Oversubscribed", "40", "32")

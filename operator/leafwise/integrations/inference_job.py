@@ -21,7 +21,7 @@ from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.expected import Expectation, expect_pod
-from leafwise.workload.lookups import pods_refused
+from leafwise.workload.lookups import refusal_of_replicas
 from leafwise.workload.model import Options, Replicas, Subject, Workload
 from leafwise.workload.templates import without_gate
 
@@ -138,8 +138,9 @@ def _as_written(plain: Json, gated: Json, expected: Expectation, has_webhook: bo
 
 
 def _why_no_pods(deployment: Object) -> PendingReason | None:
-    if deployment.holds("ReplicaFailure"):
-        return pods_refused(deployment.condition("ReplicaFailure").get("message", ""))
+    refusal = refusal_of_replicas(deployment)
+    if refusal:
+        return refusal
     progress = deployment.condition("Progressing")
     if progress.get("reason") == "ReplicaSetCreateError":
         return PendingReason(

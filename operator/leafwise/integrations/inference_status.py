@@ -9,7 +9,7 @@ from leafwise.placement.pending.reasons import counted, listed
 from leafwise.records.objects import Object
 from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
-from leafwise.workload.lookups import pods_refused
+from leafwise.workload.lookups import refusal_of_replicas
 from leafwise.workload.observation import Observation
 from leafwise.workload.service_conditions import capacity_conditions, leaf_groups
 
@@ -69,9 +69,8 @@ def _admitted(
         surging = placed >= spec.replicas and pods > placed
         hint = _STALLED_ROLLOUT * (surging and pending.reason in _FREED_BY_AN_OLD_POD)
         return Condition("Admitted", False, pending.reason, pending.message + hint)
-    if deployment and deployment.holds("ReplicaFailure"):
-        cause = deployment.condition("ReplicaFailure").get("message", "")
-        refused = pods_refused(cause)
+    refused = refusal_of_replicas(deployment) if deployment else None
+    if refused:
         return Condition("Admitted", False, refused.reason, refused.message)
     if placed < spec.replicas:
         return Condition(

@@ -35,6 +35,8 @@ def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
     if workload.demand is None or workload.demand.ref in report.plan.nominations:
         return []
     trial, found = Trial.of(report, workload.demand), list[Advice]()
+    if trial.success():
+        return []  # It waits for something that the planner has no say in.
     if isinstance(workload.demand, Gang):
         found += _fewer_workers(report, trial, workload, workload.demand)
         found += _other_settings(report, trial, workload, workload.demand)

@@ -20,6 +20,8 @@ from leafwise.placement.snapshot.wiring import Footprint, Leaf
 from leafwise.records.objects import Object
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
+from leafwise.records.resources import DEPLOYMENTS
+from leafwise.workload.lookups import refusal_of_replicas
 from leafwise.workload.observation import Observation
 
 
@@ -183,6 +185,13 @@ class Report:
         services = (each for each in self.inputs.services if isinstance(each, GangService))
         return next((each for each in services if workload in each.members), None)
 
+    def _refusal_of_replicas(self, workload: WorkloadReport) -> PendingReason | None:
+        """Why an InferenceJob's further pods cannot be made. The planner never hears of those."""
+        if workload.kind != "InferenceJob" or workload.is_what_if:
+            return None
+        made = self.cache.made_for(DEPLOYMENTS, WorkloadRef.of(workload.name))
+        return next(filter(None, map(refusal_of_replicas, made)), None)
+
     def _gather(self, tracked: Mapping[WorkloadRef, Tracked]) -> dict[str, WorkloadReport]:
         cache = self.cache
         workloads: dict[str, WorkloadReport] = {}
@@ -226,6 +235,7 @@ class Report:
                 workloads[ref].ranks = seen.placement.spec.nodes
         for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
+            each.pending = each.pending or self._refusal_of_replicas(each)
             if name in self.isolation.shared:
                 accepts = (
                     self.seen[name].workload.options.separation if name in self.seen else Separation.NONE

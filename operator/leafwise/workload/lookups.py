@@ -107,6 +107,13 @@ class Lookups(Protocol):
         of version are gathered for a moment, unless the answer is `urgent`."""
 
 
+def refusal_of_replicas(deployment: Object) -> PendingReason | None:
+    """Why the API server refuses its next pod, if it does."""
+    if not deployment.holds("ReplicaFailure"):
+        return None
+    return pods_refused(deployment.condition("ReplicaFailure").get("message", ""))
+
+
 def pods_refused(message: str) -> PendingReason:
     """The API server's refusal of a pod, without the random name that would make each retry a new message."""
     cause = message.partition(" is forbidden: ")[2] or message.partition(" is invalid: ")[2] or message

@@ -9,6 +9,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import QuotaItem, Service
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
+from leafwise.placement.queue.quota import quota_shortfall
 from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.peak import with_forecast
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
@@ -58,8 +59,9 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     running = tuple(each.node for each in seen.allocations if each.traffic_class is main.traffic_class)
     main = _with_constraints_of_pods(main, variants)
     waiting = variants.pop(main, [])
-    unmade = max(replicas.wanted - len(pods), 0) if workload.is_what_if else 0
+    unmade = 0
     if workload.is_what_if:
+        unmade = _within_quota(demand, seen, around, main, max(replicas.wanted - len(pods), 0))
         running = running[: replicas.wanted]
     services = {
         replace(main, running=running, waiting=len(waiting) + unmade, closes_group=_why_wide(seen)): waiting
@@ -83,6 +85,16 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
     if demand.unconfirmed and seen.now < demand.unconfirmed.since + SLOW_SECONDS:
         demand.wake(demand.unconfirmed.since + SLOW_SECONDS)
     return demand
+
+
+def _within_quota(
+    demand: Demand, seen: Observation, around: Surroundings, service: Service, count: int
+) -> int:
+    """How many of `count` more pods its ResourceQuotas allow. It records the reason for the others."""
+    charges, left = _charges(seen, around, service), seen.cluster.limits.quota_left()
+    refusal = quota_shortfall(((item, amount * count) for item, amount in charges), left)
+    demand.held_back = demand.held_back or refusal
+    return min([count, *(max(left[item], 0) // amount for item, amount in charges)])
 
 
 def _as_entitled(service: Service, waiting: Sequence[Pod]) -> Service:

@@ -111,4 +111,9 @@ def _guarantees_fit(shares: Shares) -> Condition:
             text = f"The services of {names} have borrowed {resource} that other teams are guaranteed."
             text += " Serving is not reclaimed: give such a team a limit, or a larger guarantee."
             return Condition(_GUARANTEES_FIT, False, "TakenByServing", text)
-    return Condition(_GUARANTEES_FIT, True, "WithinCapacity", "The nodes have room for every guarantee.")
+    text = "The nodes have room for every guarantee."
+    selected = set(shares.teams.of_namespace.values())
+    empty = [team.name for team in shares.teams.listed if team.name not in selected]
+    if empty:
+        text += f" No namespace belongs to {listed(empty)}: check the namespaceSelector."
+    return Condition(_GUARANTEES_FIT, True, "WithinCapacity", text)

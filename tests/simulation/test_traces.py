@@ -27,7 +27,7 @@ def read(tmp_path, text):
         ("submit,duration,gpus,preemptible,collective\n0,60,16,yes,AllToAll\n5,1.5,1,,\n",
          [Job(0, 60, 16, True, True), Job(5, 1.5, 1)], 0),
         ("timestamp,duration,num_gpus,gpu_time,cluster\n2026-01-01 00:00:00,66.0,4,264.0,abc\n",
-         [Job(NEW_YEAR, 66, 4)], 0),
+         [Job(NEW_YEAR, 66, 4, team="abc")], 0),
         (SACCT, [Job(NEW_YEAR, 93_784, 16), Job(NEW_YEAR + 60, 300, 2)], 2),
         ('Our jobs\r\n\r\n"GPUs"; Submit ;Duration\r\n8;2026-01-01T01:00:00+01:00;60\r\n;;\r\n',
          [Job(NEW_YEAR, 60, 8)], 0),

@@ -196,7 +196,7 @@ def refused(name, things, says, reason=FULL, **fields):
     refused(
         "serving is not reclaimed",
         [service(job("b/chat"), on="a1 a2 a3 a4"), light(A1)],
-        "there is room for 0",
+        "the services of b have borrowed, and serving is not reclaimed",
     ),
     refused(
         "a latency gang is not reclaimed",

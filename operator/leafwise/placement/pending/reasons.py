@@ -124,10 +124,17 @@ def why_replicas_wait(
     if reason is Reason.NEVER_FITS:
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
         remedy = _too_large(snapshot, [node_filter.requirements]) or remedy
-    text = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
+    text = f"No room for {counted(count, 'replica')} of {_replicas_in_all(service)}."
     tally = _tally(snapshot, node_filter)
     shortage = Shortage(text, 0, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes)
     return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+
+
+def _replicas_in_all(service: Service) -> int:
+    """The number that it wants is known only for a service that reserves."""
+    return (
+        max(service.replicas, service.waiting) if service.replicas else len(service.running) + service.waiting
+    )
 
 
 def _why_constrained_gang_waits(
@@ -171,7 +178,7 @@ def _why_constrained_replicas_wait(
     if not ruled_out:
         return why_replicas_wait(snapshot, service, loose, count)
     reason = _reason(node_filter, lambda changed: within_constraints(snapshot, changed, 1).pods > 0)
-    need = f"No room for {counted(count, 'replica')} of {max(service.replicas, count)}."
+    need = f"No room for {counted(count, 'replica')} of {_replicas_in_all(service)}."
     text = f"{need} The nodes that have room are ruled out by {listed(sorted(ruled_out))}."
     return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), ruled_out)
 

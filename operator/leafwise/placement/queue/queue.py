@@ -118,7 +118,7 @@ class Queue:
         if is_first:
             self._head = gang
         if cycle.explain:
-            cycle.result.pending[gang.ref] = self._explained(gang, why()) if could_fit else why()
+            cycle.result.pending[gang.ref] = self._explained(gang, why(), is_queued=could_fit)
         if holds:
             hold.take(gang, node_filter, backfilled)
         elif is_first:
@@ -127,8 +127,8 @@ class Queue:
     def _may_hold(self, gang: Gang) -> bool:
         return True
 
-    def _explained(self, gang: Gang, pending: PendingReason) -> PendingReason:
-        """The reason of a gang that has a place in the queue."""
+    def _explained(self, gang: Gang, pending: PendingReason, *, is_queued: bool) -> PendingReason:
+        """The reason of a waiting gang, with what the order of the queue adds to it."""
         return pending
 
     def _in_starting_order(self) -> list[Gang]:

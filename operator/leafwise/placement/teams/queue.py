@@ -9,6 +9,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from leafwise.api.network import TrafficClass
+from leafwise.api.reasons import Reason
 from leafwise.placement.demands import Gang, PendingReason, Running, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import Requests
@@ -201,12 +202,14 @@ class TeamQueue(Queue):
             self._admission.nominate(gang, nodes)
         return bool(nodes)
 
-    def _explained(self, gang: Gang, pending: PendingReason) -> PendingReason:
+    def _explained(self, gang: Gang, pending: PendingReason, *, is_queued: bool) -> PendingReason:
         team = self._teams.name_of(gang.ref)
-        if not self._asked(gang):
+        if not self._asked(gang) or pending.reason is Reason.NEVER_FITS:
             return pending
         if gang.ref in self._cycle.within_guarantee:
             return hinted(pending, wording.not_reclaimed(self._cycle, team, gang))
+        if not is_queued:
+            return pending
         if self._head is None:
             return hinted(pending, wording.holds_nothing(team))
         # A long queue has few different messages.

@@ -13,6 +13,7 @@ from leafwise.placement.demands import Gang, PendingReason
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.teams.borrowing import reclaimable_for
+from leafwise.placement.teams.shares import ENDLESS, shares_in
 
 
 @lru_cache(maxsize=1024)
@@ -55,6 +56,11 @@ def not_reclaimed(cycle: CycleState, team: str, gang: Gang) -> str:
     budgets = sorted({name for each in guarded for name, _ in each.budgets})
     if budgets:
         return f"{start} borrowed jobs are protected by the PodDisruptionBudget {listed(budgets)}."
+    assert cycle.policy.teams is not None
+    shares = shares_in(cycle.snapshot, cycle.policy.teams)
+    serving = [name for name in shares.teams.by_name if name != team and shares.borrowed(name, ENDLESS)]
+    if serving:
+        return f"{start} the services of {listed(serving)} have borrowed, and serving is not reclaimed."
     return f"{start} evicting the jobs that other teams have borrowed for would not free such room."
 
 

@@ -16,22 +16,11 @@ from statistics import mean
 from leafwise.api.network import TrafficClass
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.placement.demands import (
-    Gang,
-    Leaving,
-    Movable,
-    Move,
-    PodSet,
-    Policy,
-    Replica,
-    Rollout,
-    Running,
-    SchedulingInput,
-    SchedulingResult,
-    Service,
-)
+from leafwise.placement.demands import Gang, PodSet, Running, Service
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Leaving, Movable, Policy, Replica, Rollout, SchedulingInput
 from leafwise.placement.planner import plan
+from leafwise.placement.result import Move, SchedulingResult
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.snapshot.allocations import SERVICE, TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState

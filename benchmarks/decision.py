@@ -20,8 +20,9 @@ from leafwise.api.network import TrafficClass
 from leafwise.controllers.runner import GC_THRESHOLD
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.placement.demands import Gang, PodSet, Policy, Running, SchedulingInput, Service
+from leafwise.placement.demands import Gang, PodSet, Running, Service
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Wiring

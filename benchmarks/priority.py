@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from decision import Cluster
 
-from leafwise.placement.demands import Policy, SchedulingInput
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.allocations import SERVICE, Allocation, Removal, Standing
 

@@ -17,7 +17,7 @@ from leafwise.api.partition import LaneMarks, Lanes, Partition
 from leafwise.controllers.runner import GC_THRESHOLD
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.placement.demands import Policy, SchedulingInput
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.teams.model import Team, Teams
 from leafwise.simulation.cluster import GPU, Cluster

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from benchmarks.lab.network import LabError
 from leafwise.api.network import TrafficClass
 from leafwise.fabric.graph import FabricGraph
-from leafwise.placement.demands import Gang, PodSet, Policy, SchedulingInput, Service
+from leafwise.placement.demands import Gang, PodSet, Service
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Wiring

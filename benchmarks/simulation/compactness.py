@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from random import Random
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Gang, PodSet, Policy, SchedulingInput
+from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Wiring

@@ -11,7 +11,8 @@ from random import Random
 
 from leafwise.api.network import TrafficClass
 from leafwise.controllers.cache import Cache
-from leafwise.placement.demands import Policy, SchedulingInput, Service
+from leafwise.placement.demands import Service
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.workload.settings import Settings
 from tests.support.constraints import HOST, ZONE, affinity

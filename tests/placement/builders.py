@@ -16,17 +16,11 @@ from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import Role, TrafficClass
 from leafwise.api.partition import Lane
 from leafwise.fabric.graph import FabricGraph, build_graph
-from leafwise.placement.demands import (
-    Gang,
-    PodSet,
-    Policy,
-    Running,
-    SchedulingInput,
-    SchedulingResult,
-    Service,
-)
+from leafwise.placement.demands import Gang, PodSet, Running, Service
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
+from leafwise.placement.result import SchedulingResult
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.snapshot import Snapshot

@@ -5,16 +5,8 @@ from dataclasses import replace
 import pytest
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import (
-    Gain,
-    Leaving,
-    Movable,
-    Policy,
-    Replica,
-    Running,
-    SchedulingInput,
-    Service,
-)
+from leafwise.placement.demands import Running, Service
+from leafwise.placement.inputs import Gain, Leaving, Movable, Policy, Replica, SchedulingInput
 from tests.placement.builders import (
     BULK_LANE,
     IN_LANE,

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import PodSet, Policy
+from leafwise.placement.demands import PodSet
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.recheck import unmet_constraint
 from leafwise.placement.fit.requirements import Taint
+from leafwise.placement.inputs import Policy
 from leafwise.placement.snapshot.allocations import SERVICE, TERMINATING, Allocation
 from leafwise.records.constraints import MAX_SELECTOR_SIZE, MAX_TERMS
 from leafwise.records.requirements import full_requirements

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import Gang, GangService, PodSet, Rise, SchedulingInput, Service
+from leafwise.placement.demands import Gang, GangService, PodSet, Rise, Service
+from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.serving import group_reservations
 from leafwise.placement.serving.group_layout import MOST_SPARE_GROUPS
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE

@@ -8,8 +8,9 @@ import pytest
 
 from leafwise.api.partition import Lane
 from leafwise.api.training import Level
-from leafwise.placement.demands import PodSet, Policy
+from leafwise.placement.demands import PodSet
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.inputs import Policy
 from leafwise.placement.preemption import preempt
 from leafwise.placement.queue import admission
 from leafwise.placement.serving import reservations

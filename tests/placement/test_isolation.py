@@ -1,5 +1,5 @@
 from leafwise.api.network import Role
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.sharing import who_shares
 from tests.placement.builders import (

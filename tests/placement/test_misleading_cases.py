@@ -1,7 +1,7 @@
 """Where a plausible estimate or reason would be wrong, or would give nothing to act on."""
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import Policy, SchedulingInput
+from leafwise.placement.inputs import Policy, SchedulingInput
 from tests.placement.builders import NOW, Row, borrows, gang, runs, service, table
 
 FULL = "InsufficientCapacity"

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from leafwise.placement.consolidation import destinations, moves
-from leafwise.placement.demands import Gain, Leaving, Movable, Move, Replica, Rollout
+from leafwise.placement.inputs import Gain, Leaving, Movable, Replica, Rollout
+from leafwise.placement.result import Move
 from leafwise.placement.snapshot.allocations import NOMINATED
 from tests.placement.auditor import audit, audit_moves
 from tests.placement.test_histories import History, PartitionedHistory, play

@@ -6,7 +6,7 @@ import pytest
 
 from leafwise.api.network import Role
 from leafwise.api.partition import Lane, Separation
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.sharing import who_is_kept_apart, who_shares
 from tests.placement.builders import (

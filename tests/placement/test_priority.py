@@ -1,8 +1,8 @@
 """Priority for replicas, single pods as victims, and the wait for a gang that has begun to end."""
 
 from leafwise.api.selector import LabelSelector
-from leafwise.placement.demands import Ending, Policy, SchedulingInput
 from leafwise.placement.fit.constraints import PodIdentity
+from leafwise.placement.inputs import Ending, Policy, SchedulingInput
 from leafwise.placement.snapshot.allocations import SERVICE, Allocation, Removal, Standing
 from tests.placement.builders import (
     LATENCY,

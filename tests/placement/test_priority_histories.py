@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import pytest
 
 from leafwise.api.selector import LabelSelector
-from leafwise.placement.demands import Ending
 from leafwise.placement.fit.constraints import PodIdentity
+from leafwise.placement.inputs import Ending
 from leafwise.placement.preemption import displacement, priority
 from leafwise.placement.queue import admission
 from leafwise.placement.snapshot.allocations import SERVICE, TERMINATING, Removal, Standing

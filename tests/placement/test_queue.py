@@ -1,7 +1,8 @@
 import math
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import Policy, QuotaItem, SchedulingInput
+from leafwise.placement.demands import QuotaItem
+from leafwise.placement.inputs import Policy, SchedulingInput
 from tests.placement.builders import (
     GPU,
     LATENCY,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from leafwise.placement.demands import Rollout, SchedulingInput
+from leafwise.placement.inputs import Rollout, SchedulingInput
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.workload.rollout import most_unavailable

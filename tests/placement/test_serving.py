@@ -1,6 +1,6 @@
 import pytest
 
-from leafwise.placement.demands import Policy, SchedulingInput
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.serving.replicas import keep_order
 from tests.placement.builders import (
     LATENCY,

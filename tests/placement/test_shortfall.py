@@ -4,8 +4,8 @@ from itertools import combinations_with_replacement, count, product
 import pytest
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import Policy
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.inputs import Policy
 from leafwise.placement.pending.shortfall import INSTANCE_TYPE_LABEL
 from tests.placement.builders import Row, gang, node, requirements, runs, service
 

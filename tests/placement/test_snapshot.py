@@ -1,6 +1,6 @@
 from random import Random
 
-from leafwise.placement.demands import Policy, SchedulingInput
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import Wiring

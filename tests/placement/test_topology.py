@@ -1,5 +1,5 @@
 from leafwise.api.training import Level
-from leafwise.placement.demands import SchedulingInput
+from leafwise.placement.inputs import SchedulingInput
 from tests.placement.builders import Row, fabric, gang, light, nvlink, service, stranger, table
 
 NVLINK = Level.NVLINK_DOMAIN

@@ -7,8 +7,10 @@ from itertools import count
 
 from leafwise.fabric.graph import FabricGraph
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, Policy, Running, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.demands import Gang, Running, Service
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import run_cycle
+from leafwise.placement.result import SchedulingResult
 from leafwise.placement.snapshot.allocations import TERMINATING, Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring

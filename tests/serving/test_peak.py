@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from leafwise.api.network import Role
-from leafwise.placement.demands import GangService, Peak, Policy, QuotaItem, SchedulingInput
+from leafwise.placement.demands import GangService, Peak, QuotaItem
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.serving.demand_history import HOUR, DemandHistory
 from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.peak import with_forecast

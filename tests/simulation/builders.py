@@ -1,6 +1,6 @@
 """Small clusters and workloads. Topologies are drawn as in the placement tests."""
 
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.policies import Setting, replay
 from leafwise.simulation.scores import score

@@ -6,7 +6,7 @@ from leafwise.api.fabric import Transport
 from leafwise.api.policy import PlacementPolicySpec
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.simulation import planned
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.engine import BULK_ACCELERATORS

@@ -1,6 +1,6 @@
 """Short ways to write teams. A team's only namespace has its name, and ``job("a/x")`` is job x of team a."""
 
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.placement.teams.model import Team, Teams
 from tests.placement.builders import GPU
 

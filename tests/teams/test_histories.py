@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.placement.teams import borrowing, queue
 from leafwise.placement.teams.meters import Meter
 from tests.placement import test_histories

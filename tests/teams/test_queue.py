@@ -1,7 +1,7 @@
 """Whose turn it is, who is evicted, and what each is told. Every node has 8 GPUs."""
 
 from leafwise.api.training import Level
-from leafwise.placement.demands import SchedulingInput
+from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.snapshot.allocations import Allocation
 from tests.placement.builders import (
     LATENCY,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from leafwise.placement.demands import GangService, Policy, QuotaItem, SchedulingInput
+from leafwise.placement.demands import GangService, QuotaItem
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import run_cycle
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY
 from leafwise.placement.teams.fencing import fenced_by_service

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from leafwise.placement.demands import Budget, Gang, SchedulingInput
+from leafwise.placement.demands import Gang
+from leafwise.placement.inputs import Budget, SchedulingInput
 from tests.placement.builders import Row, fabric, gang, runs, service, table
 
 WAITS = "IsolationConflict"

@@ -1,7 +1,7 @@
 """The pod that replaces a replica in a move."""
 
 from leafwise.api.ref import WorkloadRef
-from leafwise.placement.demands import Gain
+from leafwise.placement.inputs import Gain
 from leafwise.records.moves import Replacement
 from leafwise.records.objects import Object
 from leafwise.workload import stand_ins

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from leafwise.api.base import GROUP
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.resources import Resource
 
 NO_ANSWER = 0

@@ -6,8 +6,8 @@ from typing import Any
 from leafwise.api.reasons import Reason
 from leafwise.cluster.client import Client
 from leafwise.cluster.errors import ApiError
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import AffinityTerm
+from leafwise.placement.result import PendingReason
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, read_term, volume_claims
 from leafwise.records.resources import PODS, VOLUME_CLAIMS, VOLUMES

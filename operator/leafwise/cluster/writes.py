@@ -7,7 +7,7 @@ from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.cluster.client import Client
 from leafwise.cluster.errors import ApiError, CannotMake, refusal
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object, Record, controller_of, reference
 from leafwise.records.patches import APPLY
 from leafwise.records.resources import JOBS, PODS, Resource

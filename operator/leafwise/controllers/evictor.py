@@ -15,7 +15,7 @@ from leafwise.controllers.executor import Executor, Lane, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.integrations.registry import ref_of
-from leafwise.placement.demands import Eviction
+from leafwise.placement.result import Eviction
 from leafwise.placement.snapshot.allocations import Removal
 from leafwise.records.objects import Record
 from leafwise.records.pods import Pod

@@ -15,7 +15,8 @@ from leafwise.controllers.tracked import Tracked, Unsaved
 from leafwise.controllers.work_queue import RETRY_AFTER_A_BUG_SECONDS
 from leafwise.integrations.base import Source
 from leafwise.integrations.registry import integration_of
-from leafwise.placement.demands import Ending, PendingReason
+from leafwise.placement.inputs import Ending
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
 from leafwise.workload.assessment import Assessment, assess

@@ -13,7 +13,7 @@ from leafwise.controllers.executor import Executor, Lane, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.tracked import Tracked, Unsaved
-from leafwise.placement.demands import SchedulingResult
+from leafwise.placement.result import SchedulingResult
 from leafwise.records.objects import controller_of
 from leafwise.records.patches import merge_patch
 from leafwise.records.pinning import ungate_patch

@@ -15,7 +15,7 @@ from leafwise.cluster.errors import NO_ANSWER, ApiError
 from leafwise.cluster.watch import Post
 from leafwise.controllers.fair_pool import FairPool
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.resources import Resource
 from leafwise.workload.lookups import Answer, DryRun, Found, Query, ReadObject
 

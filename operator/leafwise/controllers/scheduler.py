@@ -16,17 +16,8 @@ from leafwise.controllers.predictions import Predictions
 from leafwise.controllers.resolver import Resolver
 from leafwise.controllers.tracked import Tracked
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import (
-    Budget,
-    Demand,
-    Gang,
-    GangService,
-    Movable,
-    Policy,
-    Running,
-    SchedulingInput,
-    Service,
-)
+from leafwise.placement.demands import Demand, Gang, GangService, Running, Service
+from leafwise.placement.inputs import Budget, Movable, Policy, SchedulingInput
 from leafwise.placement.planner import plan, run_cycle
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.records.meters import stored_meters

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.integrations.base import Integration
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
 from leafwise.workload.assessment import Assessment

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from leafwise.api import names
 from leafwise.api.base import Json, Model
 from leafwise.api.ref import WorkloadRef, workload_ref
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Key, Object, digest
 from leafwise.records.placements import Placement
 from leafwise.records.pods import Pod

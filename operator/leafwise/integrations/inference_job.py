@@ -12,7 +12,7 @@ from leafwise.integrations import inference_manifests as manifests
 from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.inference_status import inference_status
 from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.resources import DEPLOYMENTS, INFERENCE_JOBS
 from leafwise.records.variables import Variable

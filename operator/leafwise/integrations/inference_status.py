@@ -4,8 +4,8 @@ from leafwise.api import names
 from leafwise.api.inference import InferenceJobSpec, InferenceJobStatus
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions

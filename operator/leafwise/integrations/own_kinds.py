@@ -6,7 +6,7 @@ from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.integrations.base import Source
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.bounds import MAX_DEPTH
 from leafwise.records.resources import Resource
 from leafwise.records.variables import Variable, with_variables

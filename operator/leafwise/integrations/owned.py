@@ -16,7 +16,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
 from leafwise.integrations.labelled import LabelledGang, is_aborting, of_size, with_roster
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.bounds import duration_or_forever
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod

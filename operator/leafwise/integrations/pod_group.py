@@ -7,7 +7,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
 from leafwise.integrations.labelled import LabelledGang, of_size, with_roster
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.pods import Pod
 from leafwise.workload.annotations import read_options
 from leafwise.workload.model import PodSet, Unplaceable, Workload

@@ -15,7 +15,7 @@ from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.job import completion_index
 from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
 from leafwise.integrations.training_status import training_status
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Key, Object, digest, owned_metadata, seconds
 from leafwise.records.placements import ADMITTED, Placement
 from leafwise.records.pods import Pod

@@ -10,20 +10,13 @@ from typing import Any, TypeVar
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import (
-    Demand,
-    Eviction,
-    Gang,
-    PendingReason,
-    Policy,
-    Running,
-    SchedulingInput,
-    SchedulingResult,
-)
+from leafwise.placement.demands import Demand, Gang, Running
 from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.preemption.single_pods import lowest_priority
 from leafwise.placement.preemption.victims import within_budgets, without_gangs
+from leafwise.placement.result import Eviction, PendingReason, SchedulingResult
 from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint

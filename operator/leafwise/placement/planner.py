@@ -5,11 +5,13 @@ from functools import partial
 from leafwise.api.network import TrafficClass
 from leafwise.placement.consolidation.moves import consolidate
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.demands import Gang, Service
 from leafwise.placement.fit.repulsion import with_repulsion
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.preemption.futility import unless_futile
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
+from leafwise.placement.result import SchedulingResult
 from leafwise.placement.serving.bounds import within_bounds
 from leafwise.placement.serving.group_reservations import with_members
 from leafwise.placement.serving.partners import steer_partners

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.ref import WorkloadRef, workload_ref
-from leafwise.placement.demands import Gain
+from leafwise.placement.inputs import Gain
 from leafwise.records.objects import seconds
 from leafwise.records.pods import Pod
 

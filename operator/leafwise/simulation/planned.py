@@ -9,17 +9,11 @@ from functools import cache
 from leafwise.api.network import Network, Role, TrafficClass
 from leafwise.api.partition import Partition
 from leafwise.api.traffic import Collective, Traffic
-from leafwise.placement.demands import (
-    Gang,
-    PodSet,
-    Policy,
-    Running,
-    SchedulingInput,
-    SchedulingResult,
-    Service,
-)
+from leafwise.placement.demands import Gang, PodSet, Running, Service
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import run_cycle
+from leafwise.placement.result import SchedulingResult
 from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.peak import with_forecast

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from leafwise.api.fabric import Transport
 from leafwise.api.partition import Partition
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.simulation import rules
 from leafwise.simulation.baseline import Baseline, Peer
 from leafwise.simulation.cluster import Cluster, NodeSet

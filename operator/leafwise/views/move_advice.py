@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.demands import Gang, Movable, Replica
+from leafwise.placement.demands import Gang
+from leafwise.placement.inputs import Movable, Replica
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.records.moves import MOVABLE_KINDS
 from leafwise.views.edits import edit_policy

@@ -8,8 +8,9 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
-from leafwise.placement.demands import Gang, PendingReason, PodSet
+from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import (
     FOR_NON_PREEMPTIBLE,
     FOR_PREEMPTIBLE,

@@ -15,7 +15,7 @@ from leafwise.api.shortfall import Shortfall
 from leafwise.cluster.errors import ApiError, explained
 from leafwise.cluster.server import ApiServer
 from leafwise.integrations.registry import ref_of
-from leafwise.placement.demands import Cause, PendingReason, Shortage, Tally
+from leafwise.placement.result import Cause, PendingReason, Shortage, Tally
 from leafwise.records.objects import Record
 from leafwise.records.pods import Pod
 from leafwise.records.store import Store

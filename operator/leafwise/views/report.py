@@ -14,7 +14,8 @@ from leafwise.controllers.offline import Reader
 from leafwise.controllers.tracked import Tracked
 from leafwise.integrations.registry import ref_of
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, GangService, PendingReason, Service
+from leafwise.placement.demands import Gang, GangService, Service
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
 from leafwise.records.objects import Object

@@ -7,8 +7,9 @@ from leafwise.api.base import Json
 from leafwise.api.inference import InferenceJobSpec, RollingUpdate, Strategy
 from leafwise.api.network import TrafficClass
 from leafwise.integrations.inference_manifests import surge as surge_of
-from leafwise.placement.demands import SchedulingInput, Service
+from leafwise.placement.demands import Service
 from leafwise.placement.fit.requirements import PodRequirements, Toleration
+from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.allocations import SERVICE, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot

@@ -9,8 +9,9 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition, Separation
 from leafwise.api.reasons import Reason
 from leafwise.controllers.fabric.partition import verdicts
-from leafwise.placement.demands import Gang, SchedulingResult
+from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import listed, rails_in_words
+from leafwise.placement.result import SchedulingResult
 from leafwise.views.edits import set_partition, set_separation
 from leafwise.views.outages import rollout_harm
 from leafwise.views.own_settings import NO_SETTINGS, drop_commands, dropping

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from leafwise.api.reasons import Reason, StopReason
-from leafwise.placement.demands import Eviction, Gang, Policy, SchedulingInput, SchedulingResult, Service
+from leafwise.placement.demands import Gang, Service
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.planner import plan
+from leafwise.placement.result import Eviction, SchedulingResult
 from leafwise.placement.snapshot.allocations import PASSING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.subsets import cheapest_subset

@@ -4,8 +4,8 @@ import math
 
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
-from leafwise.placement.demands import Eviction
 from leafwise.placement.pending.reasons import listed
+from leafwise.placement.result import Eviction
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Delete, Evict
 from leafwise.workload.observation import Observation

@@ -8,8 +8,8 @@ from leafwise.api import base
 from leafwise.api.inference import ForecastStatus
 from leafwise.api.shortfall import NodeCause, Shortfall
 from leafwise.api.traffic import Prediction
-from leafwise.placement.demands import Cap, PendingReason
 from leafwise.placement.pending.reasons import clipped
+from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.objects import Object, timestamp
 
 ADMITTED = "Admitted"

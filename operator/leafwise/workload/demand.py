@@ -10,18 +10,10 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
-from leafwise.placement.demands import (
-    Gang,
-    GangService,
-    Leaving,
-    Movable,
-    PendingReason,
-    QuotaItem,
-    Rollout,
-    Running,
-    Service,
-)
+from leafwise.placement.demands import Gang, GangService, QuotaItem, Running, Service
+from leafwise.placement.inputs import Leaving, Movable, Rollout
 from leafwise.placement.pending.reasons import listed
+from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.forecast import Forecast
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse

@@ -4,7 +4,7 @@ import math
 
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import Ending
+from leafwise.placement.inputs import Ending
 from leafwise.records.pods import Pod
 from leafwise.workload.observation import Observation
 

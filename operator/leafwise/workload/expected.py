@@ -6,8 +6,8 @@ from typing import NamedTuple
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement, Toleration
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import digest
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.variables import Environment, Environments, read_environments, with_variables

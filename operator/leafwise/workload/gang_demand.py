@@ -6,9 +6,9 @@ from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, stored_reason
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import counted
 from leafwise.placement.queue.quota import quota_shortfall
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import timestamp
 from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy

@@ -14,9 +14,10 @@ from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
 from leafwise.fabric.labels import label_prefix
-from leafwise.placement.demands import Gang, PendingReason, PodSet, QuotaItem, classify
+from leafwise.placement.demands import Gang, PodSet, QuotaItem, classify
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Requirement
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.constraints import identity_from
 from leafwise.records.placements import ADMITTED

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.selector import Expression, LabelSelector
-from leafwise.placement.demands import BudgetSelectors, QuotaItem, Service
+from leafwise.placement.demands import QuotaItem, Service
+from leafwise.placement.inputs import BudgetSelectors
 from leafwise.placement.preemption.single_pods import budgets_over
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod

@@ -11,8 +11,8 @@ from typing import Generic, Protocol, TypeVar
 
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource

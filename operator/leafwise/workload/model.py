@@ -14,7 +14,7 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.traffic import Traffic
 from leafwise.api.training import Level
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
 from leafwise.records.pods import Pod

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from leafwise.api import names
-from leafwise.placement.demands import Leaving, Movable, Replica, Service
+from leafwise.placement.demands import Service
+from leafwise.placement.inputs import Leaving, Movable, Replica
 from leafwise.records.moves import MOVABLE_KINDS, moved_at, replacement_of, stands_in_for
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from leafwise.api.reasons import StopReason
-from leafwise.placement.demands import Gain, Move
+from leafwise.placement.inputs import Gain
 from leafwise.placement.pending.reasons import listed
+from leafwise.placement.result import Move
 from leafwise.records.moves import Replacement, moved_at, replacement_of, stands_in_for
 from leafwise.records.objects import seconds
 from leafwise.records.pods import Pod

@@ -8,7 +8,7 @@ from functools import cached_property
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.api.ref import WorkloadRef
-from leafwise.placement.demands import PendingReason
+from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.traffic import Prediction
-from leafwise.placement.demands import PendingReason
 from leafwise.placement.pending.reasons import clipped
+from leafwise.placement.result import PendingReason
 from leafwise.records.objects import timestamp
 from leafwise.records.patches import STRATEGIC
 from leafwise.records.pods import Pod, PodCondition

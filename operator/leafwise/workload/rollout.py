@@ -12,7 +12,7 @@ from dataclasses import replace
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Rollout
+from leafwise.placement.inputs import Rollout
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod

@@ -11,7 +11,8 @@ from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.selector import LabelSelector
 from leafwise.api.teams import NO_TEAM
-from leafwise.placement.demands import PendingReason, Policy
+from leafwise.placement.inputs import Policy
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.teams.model import Team, Teams
 from leafwise.records.pods import Pod

@@ -1,8 +1,8 @@
 """What a service of any kind is told of its reserved capacity, its forecast and its spread."""
 
 from leafwise.api.inference import Basis, ForecastStatus
-from leafwise.placement.demands import Cap
 from leafwise.placement.pending.reasons import counted
+from leafwise.placement.result import Cap
 from leafwise.records.objects import timestamp
 from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Condition, Findings

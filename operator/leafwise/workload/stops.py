@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.api.reasons import StopReason
-from leafwise.placement.demands import Eviction
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.pending.reasons import listed
+from leafwise.placement.result import Eviction
 from leafwise.records.pods import Pod
 
 EVICTIONS = {

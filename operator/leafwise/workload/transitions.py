@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState, PlacementSpec
-from leafwise.placement.demands import Eviction, Move
 from leafwise.placement.pending.reasons import clipped
+from leafwise.placement.result import Eviction, Move
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
 from leafwise.workload.actions import Action, Request

@@ -4,7 +4,7 @@ The counts in a message move with every pod in the cluster. When many jobs wait,
 that a change which helps none of them rewrites none of them.
 """
 
-from leafwise.placement.demands import PendingReason, SchedulingResult
+from leafwise.placement.result import PendingReason, SchedulingResult
 
 _FEW = 10
 _EXACT_POSITIONS = 20

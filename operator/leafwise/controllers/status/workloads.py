@@ -15,7 +15,7 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
-from leafwise.placement.demands import Cap, PendingReason
+from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS

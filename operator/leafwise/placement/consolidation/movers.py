@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, SchedulingInput, Service
+from leafwise.placement.demands import Gang, Service
+from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.snapshot.allocations import OPPOSITE, STAYING, TERMINATING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint

@@ -27,9 +27,11 @@ from leafwise.placement.consolidation.movers import (
     with_replicas,
 )
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gain, Gang, Leaving, Move, PendingReason, Policy, SchedulingInput
+from leafwise.placement.demands import Gang
+from leafwise.placement.inputs import Gain, Leaving, Policy, SchedulingInput
 from leafwise.placement.pending.reasons import clipped, counted, listed
 from leafwise.placement.preemption.victims import within_budgets
+from leafwise.placement.result import Move, PendingReason
 from leafwise.placement.snapshot.allocations import HELD, NOMINATED, SERVICE, STAYING, Allocation, Kinds
 from leafwise.placement.snapshot.snapshot import Snapshot
 

@@ -7,9 +7,10 @@ selects is changed, and all the others are planned as if there were no such term
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from leafwise.placement.demands import Gang, GangService, SchedulingInput, Service
+from leafwise.placement.demands import Gang, GangService, Service
 from leafwise.placement.fit.constraints import PodConstraints, PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.peers import TermIndex
 from leafwise.placement.snapshot.snapshot import Snapshot

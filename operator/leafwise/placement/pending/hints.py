@@ -6,12 +6,13 @@ from collections.abc import Callable
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Demand, Gang, PendingReason, Service
+from leafwise.placement.demands import Demand, Gang, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.reasons import hinted, listed
 from leafwise.placement.preemption.priority import entitlement, may_preempt, outranks, without_outranked
 from leafwise.placement.preemption.single_pods import as_running, is_below, lowest_priority
 from leafwise.placement.preemption.victims import without_gangs
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.gangs import fits

@@ -9,7 +9,7 @@ from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.api.training import Level
-from leafwise.placement.demands import Cause, Demand, Gang, MoreNodes, PendingReason, Service, Shortage, Tally
+from leafwise.placement.demands import Demand, Gang, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements, refusal
 from leafwise.placement.pending.constraints import named_constraints, within_constraints
@@ -20,6 +20,7 @@ from leafwise.placement.pending.shortfall import (
     nodes_for_replicas,
     oversize,
 )
+from leafwise.placement.result import Cause, MoreNodes, PendingReason, Shortage, Tally
 from leafwise.placement.snapshot.allocations import (
     AS_IT_IS,
     EMPTY_CLUSTER,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.placement.demands import MoreNodes
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.result import MoreNodes
 from leafwise.placement.snapshot.allocations import EMPTY_CLUSTER, OPPOSITE
 from leafwise.placement.snapshot.cells import Cell, Offer
 from leafwise.placement.snapshot.snapshot import Snapshot

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.ref import WorkloadRef
-from leafwise.placement.demands import BudgetSelectors, Running
+from leafwise.placement.demands import Running
+from leafwise.placement.inputs import BudgetSelectors
 from leafwise.placement.preemption.single_pods import as_running, budgets_over
 from leafwise.placement.preemption.victims import within_budgets
 from leafwise.placement.snapshot.allocations import PRESENT, STAYING, Allocation, Kinds, Removal

@@ -7,7 +7,7 @@ from typing import Protocol
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Eviction, Running, Service
+from leafwise.placement.demands import Running, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.reasons import counted, why_not_yet
 from leafwise.placement.preemption.preempt import displace, displacement, is_left_to_scheduler
@@ -18,6 +18,7 @@ from leafwise.placement.preemption.victims import (
     within_budgets,
     without_gangs,
 )
+from leafwise.placement.result import Eviction
 from leafwise.placement.snapshot.allocations import (
     NOMINATED,
     SERVICE,

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Policy, Running, SchedulingInput
+from leafwise.placement.demands import Running
+from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.preemption.victims import without_gangs
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Demand, Eviction, Gang, Running
+from leafwise.placement.demands import Demand, Gang, Running
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.preemption.displacement import Displacement
 from leafwise.placement.preemption.priority import (
@@ -19,6 +19,7 @@ from leafwise.placement.preemption.priority import (
     without_outranked,
 )
 from leafwise.placement.preemption.victims import choose_victims, lowest_and_smallest, without_gangs
+from leafwise.placement.result import Eviction
 from leafwise.placement.snapshot.allocations import PRESENT, STAYING, TERMINATING, Kinds, Removal
 from leafwise.placement.topology.gangs import Nodes, fits, layout_of
 from leafwise.placement.topology.repair import place_as_before

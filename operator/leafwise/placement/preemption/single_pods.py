@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import BudgetSelectors, Gang, PodSet, Running
+from leafwise.placement.demands import Gang, PodSet, Running
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, refusal
+from leafwise.placement.inputs import BudgetSelectors
 from leafwise.placement.snapshot.allocations import STAYING, Allocation, Removal
 from leafwise.placement.snapshot.cells import Cell, NodeState
 from leafwise.placement.snapshot.snapshot import Snapshot

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, PendingReason
+from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import clipped, counted, listed
 from leafwise.placement.preemption.priority import may_preempt, without_outranked
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import NOMINATED, STAYING, TERMINATING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Gang, PendingReason, Running, Service
+from leafwise.placement.demands import Gang, Running, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
@@ -15,6 +15,7 @@ from leafwise.placement.queue.early_use import needed_only_after
 from leafwise.placement.queue.ending import EndingWait, await_closer_nodes, await_ending
 from leafwise.placement.queue.rail_wait import await_every_rail
 from leafwise.placement.queue.start_estimate import soonest_for_gang
+from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.bounds import within_team_limits
 from leafwise.placement.serving.reservations import plan_light_service
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING, Allocation

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import PendingReason, QuotaItem
+from leafwise.placement.demands import QuotaItem
+from leafwise.placement.result import PendingReason
 
 
 def quota_shortfall(

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, PendingReason
+from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.pending.reasons import rails_in_words
 from leafwise.placement.queue.start_estimate import soonest_for_gang
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import HELD, NOMINATED, PASSING
 from leafwise.placement.topology.gangs import fits
 from leafwise.placement.topology.rails import with_every_rail

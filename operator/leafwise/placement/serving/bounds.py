@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Cap, CapCause, Gang, GangService, Service
+from leafwise.placement.demands import Gang, GangService, Service
+from leafwise.placement.result import Cap, CapCause
 from leafwise.placement.snapshot.allocations import NOMINATED, NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, STAYING
 from leafwise.placement.teams.model import Teams
 from leafwise.placement.teams.shares import shares_in

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Eviction, GangService, Service
+from leafwise.placement.demands import GangService, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.hints import own_obstacle, with_priority_hint
@@ -25,6 +25,7 @@ from leafwise.placement.preemption.victims import (
     without_gangs,
 )
 from leafwise.placement.queue.start_estimate import delay_for_replicas
+from leafwise.placement.result import Eviction
 from leafwise.placement.serving.borrowed import borrowed_capacity, idle_capacity
 from leafwise.placement.serving.group_reservations import GroupGrowth
 from leafwise.placement.serving.peak import keep_leaves_for_peaks

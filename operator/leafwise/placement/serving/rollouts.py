@@ -12,9 +12,11 @@ from functools import partial
 
 from leafwise.api.reasons import Reason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import PendingReason, Rollout, Service
+from leafwise.placement.demands import Service
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.inputs import Rollout
 from leafwise.placement.pending.reasons import counted, listed
+from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.replicas import place_replicas, room_by_group
 from leafwise.placement.snapshot.allocations import IGNORING_HOLDS, NOMINATED, SERVING, TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot

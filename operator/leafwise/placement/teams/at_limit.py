@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Eviction, Gang
+from leafwise.placement.demands import Gang
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.preemption.priority import may_preempt, outranked_gangs, without_outranked
 from leafwise.placement.preemption.victims import choose_victims, lowest_and_smallest
+from leafwise.placement.result import Eviction
 from leafwise.placement.snapshot.allocations import TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.teams.model import Teams, beyond_limit

@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import Reason
-from leafwise.placement.demands import Gang, PendingReason, Running, Service
+from leafwise.placement.demands import Gang, Running, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.reasons import hinted
 from leafwise.placement.preemption.priority import may_preempt
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
+from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import HELD, PASSING
 from leafwise.placement.teams import wording
 from leafwise.placement.teams.at_limit import preempt_at_limit

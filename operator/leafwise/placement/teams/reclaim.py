@@ -5,9 +5,10 @@ from collections.abc import Callable
 from leafwise.api.network import TrafficClass
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Demand, Eviction, Gang, Running, Service
+from leafwise.placement.demands import Demand, Gang, Running, Service
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.preemption.victims import choose_victims, without_gangs
+from leafwise.placement.result import Eviction
 from leafwise.placement.snapshot.allocations import NOMINATED, STAYING, TERMINATING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.teams.borrowing import least_protected, reclaimable_for

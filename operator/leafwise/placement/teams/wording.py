@@ -9,9 +9,10 @@ from functools import lru_cache
 from leafwise.api.reasons import Reason
 from leafwise.api.teams import NO_TEAM
 from leafwise.placement.cycle import CycleState
-from leafwise.placement.demands import Gang, PendingReason
+from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.preemption.victims import within_budgets
+from leafwise.placement.result import PendingReason
 from leafwise.placement.teams.borrowing import reclaimable_for
 from leafwise.placement.teams.shares import ENDLESS, shares_in
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from leafwise.api.base import Json
 from leafwise.api.partition import Partition, Separation
 from leafwise.fabric.graph import FabricGraph
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.errors import SimulationError
 from leafwise.simulation.policies import KUEUE, LEAFWISE, Setting, replay

@@ -11,7 +11,7 @@ from leafwise.api.partition import Partition, Separation
 from leafwise.controllers.fabric.affordability import Closure, closure
 from leafwise.controllers.fabric.partition import compute_graphs, partitioned, proposals, verdicts
 from leafwise.fabric.graph import FabricGraph
-from leafwise.placement.demands import Policy
+from leafwise.placement.inputs import Policy
 from leafwise.records.resources import POLICIES
 from leafwise.views.advise.alternatives import Assumptions, simulate
 from leafwise.views.advise.present import present_cost

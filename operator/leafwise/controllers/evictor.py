@@ -11,7 +11,7 @@ from functools import partial
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.errors import ApiError
-from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.executor import Executor, Pool, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.integrations.registry import ref_of
@@ -103,7 +103,7 @@ class Evictor:
             return
         task = Task(
             key=(Evictor, id(batch), pod.uid),
-            lane=Lane.GANGS,
+            pool=Pool.GANGS,
             namespace=pod.namespace,
             request=Evict(pod, dry_run),
             about=batch.eviction.for_ref,

@@ -1,7 +1,7 @@
 """The one writer of the API. It sends requests in the background, at a limited rate, and backs off for each
 key that fails.
 
-Each lane has its own threads, so one more replica never queues behind a 2,000-worker gang, nor a gang behind
+Each pool has its own threads, so one more replica never queues behind a 2,000-worker gang, nor a gang behind
 5,000 node labels.
 """
 
@@ -38,7 +38,7 @@ class _Limits(NamedTuple):
     longest_backoff: float
 
 
-class Lane(Enum):
+class Pool(Enum):
     REPLICAS = _Limits("replicas", 4, 16, 4)
     GANGS = _Limits("gangs", 8, 32, 4)
     PLACEMENTS = _Limits("placements", 8, 32, 4)
@@ -57,7 +57,7 @@ class Task:
     """One request. Its callbacks run on the loop's thread."""
 
     key: Hashable
-    lane: Lane
+    pool: Pool
     namespace: str
     request: Request
     about: str
@@ -73,11 +73,11 @@ class Executor:
         self._server = server
         self._post = post
         self._clock = clock
-        self._pools = {lane: FairPool(*lane.value[:3]) for lane in Lane}
+        self._pools = {pool: FairPool(*pool.value[:3]) for pool in Pool}
         self._rate = _TokenBucket(_REQUESTS_PER_SECOND)
         self._busy: dict[Hashable, Task] = {}
         """Queued, under way or backing off."""
-        self._backlog = Counter[Lane]()
+        self._backlog = Counter[Pool]()
         self._backing_off = WorkQueue[Hashable]()
         self._failures = Counter[Hashable]()
         self._forget = WorkQueue[Hashable]()
@@ -89,22 +89,22 @@ class Executor:
     def is_busy(self, key: Hashable) -> bool:
         return key in self._busy
 
-    def backlog(self, lane: Lane) -> int:
-        return self._backlog[lane]
+    def backlog(self, pool: Pool) -> int:
+        return self._backlog[pool]
 
     def submit(self, task: Task) -> bool:
         """False, and nothing is sent, while a task with the same key is under way or backing off."""
         if task.key in self._busy:
             return False
         self._busy[task.key] = task
-        self._backlog[task.lane] += 1
-        self._pools[task.lane].submit(task.namespace, task.key, partial(self._send, task))
+        self._backlog[task.pool] += 1
+        self._pools[task.pool].submit(task.namespace, task.key, partial(self._send, task))
         return True
 
     def hurry(self, key: Hashable) -> None:
         task = self._busy.get(key)
         if task:
-            self._pools[task.lane].hurry(task.namespace, key)
+            self._pools[task.pool].hurry(task.namespace, key)
 
     def catch_up(self) -> None:
         """Ends the back-offs whose time has come."""
@@ -124,7 +124,7 @@ class Executor:
             pool.wait_for_running()
 
     def _send(self, task: Task) -> None:
-        """It runs on a thread of the task's lane."""
+        """It runs on a thread of the task's pool."""
         self._rate.take()
         try:
             self._post(partial(self._succeeded, task, self._server.perform(task.request)))
@@ -136,19 +136,19 @@ class Executor:
             self._post(partial(self._failed, task, ApiError(NO_ANSWER, repr(error))))
 
     def _succeeded(self, task: Task, results: Sequence[Result]) -> None:
-        self._backlog[task.lane] -= 1
+        self._backlog[task.pool] -= 1
         del self._busy[task.key]
         self._failures.pop(task.key, None)
         task.done(results)
 
     def _failed(self, task: Task, error: ApiError) -> None:
-        self._backlog[task.lane] -= 1
+        self._backlog[task.pool] -= 1
         if task.retry is None:
             del self._busy[task.key]
         else:
             pause = min(
                 _FIRST_BACKOFF_SECONDS * 2 ** min(self._failures[task.key], 10),
-                task.lane.value.longest_backoff,
+                task.pool.value.longest_backoff,
             )
             self._failures[task.key] += 1
             self._backing_off.add(

@@ -9,7 +9,7 @@ from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.cluster.writes import Result, Written
 from leafwise.controllers.evictor import Evictor
-from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.executor import Executor, Pool, Task
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.tracked import Tracked, Unsaved
@@ -135,7 +135,7 @@ class Reconciler:
 
         key = tracked.integration.placement_key(tracked.ref)
         self._executor.submit(
-            self._task(tracked, (PLACEMENTS, key), Lane.PLACEMENTS, request, done, failed, retry)
+            self._task(tracked, (PLACEMENTS, key), Pool.PLACEMENTS, request, done, failed, retry)
         )
 
     def _refused(self, tracked: Tracked, unsaved: Unsaved, error: ApiError) -> None:
@@ -174,14 +174,14 @@ class Reconciler:
             return is_assumed
 
         def done(results: Sequence[Result]) -> None:
-            if lane is Lane.OWNERS and not isinstance(action, actions.DeleteLeftover):
+            if pool is Pool.OWNERS and not isinstance(action, actions.DeleteLeftover):
                 tracked.memory = replace(tracked.memory, refusal=None)
             # An evicted or deleted pod is left to the watch, or it would be seen as it was and removed again.
             if results:
                 self._accept(tracked, results)
 
         def failed(error: ApiError) -> None:
-            if isinstance(action, actions.Patch) and lane is Lane.OWNERS and error.refused:
+            if isinstance(action, actions.Patch) and pool is Pool.OWNERS and error.refused:
                 error = refusal(action.resource, error)
             if isinstance(action, actions.CreateStandIn) and isinstance(error, CannotMake):
                 self._spare_from_moves(tracked, error)
@@ -189,9 +189,9 @@ class Reconciler:
                 tracked.memory = replace(tracked.memory, refusal=error.pending)
                 self._wake(tracked.ref)
 
-        key, lane = _key_and_lane(action)
+        key, pool = _key_and_pool(action)
         return self._executor.submit(
-            self._task(tracked, key, lane, action, done, failed, partial(self._wake, tracked.ref))
+            self._task(tracked, key, pool, action, done, failed, partial(self._wake, tracked.ref))
         )
 
     def _spare_from_moves(self, tracked: Tracked, error: CannotMake) -> None:
@@ -211,7 +211,7 @@ class Reconciler:
         patch = ungate_patch(pod, allocation, state, rules.spec.partition, displaces=displaces)
         task = Task(
             key=(actions.Ungate, pod.uid, pod.version),
-            lane=Lane.REPLICAS if tracked.assessment.seen.workload.replicas else Lane.GANGS,
+            pool=Pool.REPLICAS if tracked.assessment.seen.workload.replicas else Pool.GANGS,
             namespace=pod.namespace,
             request=actions.Patch(PODS, pod.key, patch),
             about=tracked.ref,
@@ -230,7 +230,7 @@ class Reconciler:
         self,
         tracked: Tracked,
         key: Hashable,
-        lane: Lane,
+        pool: Pool,
         request: actions.Request,
         done: Callable[[Sequence[Result]], object],
         failed: Callable[[ApiError], object],
@@ -239,7 +239,7 @@ class Reconciler:
         ref = tracked.ref
         return Task(
             key=key,
-            lane=lane,
+            pool=pool,
             namespace=ref.namespace,
             request=request,
             about=ref,
@@ -249,18 +249,18 @@ class Reconciler:
         )
 
 
-def _key_and_lane(request: actions.Request) -> tuple[Hashable, Lane]:
+def _key_and_pool(request: actions.Request) -> tuple[Hashable, Pool]:
     """Requests with the same key are never under way together."""
     match request:
         case actions.InOrder(each):
-            return _key_and_lane(each[-1])
+            return _key_and_pool(each[-1])
         case actions.CreateStandIn(_, body):
-            return (PODS, (body["metadata"]["namespace"], body["metadata"]["name"])), Lane.CHORES
+            return (PODS, (body["metadata"]["namespace"], body["metadata"]["name"])), Pool.CHORES
         case actions.Evict(pod):
-            return (actions.Evict, pod.uid), Lane.GANGS
+            return (actions.Evict, pod.uid), Pool.GANGS
         case actions.Delete(resource, target) | actions.DeleteLeftover(resource, target):
-            return (actions.Delete, target.uid), Lane.GANGS if resource == PODS else Lane.OWNERS
+            return (actions.Delete, target.uid), Pool.GANGS if resource == PODS else Pool.OWNERS
         case actions.Patch(resource, key):
-            return (resource, key), Lane.CHORES if resource == PODS else Lane.OWNERS
+            return (resource, key), Pool.CHORES if resource == PODS else Pool.OWNERS
     metadata = request.body["metadata"]
-    return (request.resource, (metadata["namespace"], metadata["name"])), Lane.OWNERS
+    return (request.resource, (metadata["namespace"], metadata["name"])), Pool.OWNERS

@@ -7,7 +7,7 @@ from leafwise.api.fabric import MAX_UNMATCHED_LISTED, DegradedLink, FabricStatus
 from leafwise.api.network import Role
 from leafwise.cluster.writes import Result
 from leafwise.controllers.cache import Cache
-from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.executor import Executor, Pool, Task
 from leafwise.controllers.fabric.affordability import affordability
 from leafwise.controllers.fabric.sources import Learned
 from leafwise.controllers.fabric.status import audited, currency, readiness, with_match
@@ -102,7 +102,7 @@ class Fabrics:
 
         task = Task(
             key=(NODES, record.key),
-            lane=Lane.CHORES,
+            pool=Pool.CHORES,
             namespace="",
             request=Patch(NODES, record.key, {"metadata": {"labels": changes}}),
             about=f"The labels of Node {record.name}",

@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Callable
 
-from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.executor import Executor, Pool, Task
 from leafwise.controllers.tracked import Tracked
 from leafwise.integrations.base import OwnKind
 from leafwise.placement.pending.reasons import clipped
@@ -36,7 +36,7 @@ class Events:
         """It is only logged when too many Events are queued already."""
         name = f"{resource.kind} {'/'.join(filter(None, target.key))}"
         logger.info("%s: %s: %s", name, event.reason, event.message)
-        if self._executor.backlog(Lane.EVENTS) >= MOST_QUEUED:
+        if self._executor.backlog(Pool.EVENTS) >= MOST_QUEUED:
             return
         moment, namespace = timestamp(self._clock()), target.namespace or "default"
         body = {
@@ -52,5 +52,5 @@ class Events:
         }
         request = Create(EVENTS, body)
         self._executor.submit(
-            Task(key=object(), lane=Lane.EVENTS, namespace=namespace, request=request, about=name)
+            Task(key=object(), pool=Pool.EVENTS, namespace=namespace, request=request, about=name)
         )

@@ -6,7 +6,7 @@ from functools import partial
 from leafwise.api.base import Json, Model
 from leafwise.cluster.writes import Result, Written
 from leafwise.controllers.cache import Cache
-from leafwise.controllers.executor import Executor, Lane, Task
+from leafwise.controllers.executor import Executor, Pool, Task
 from leafwise.controllers.status.events import Events
 from leafwise.records.objects import Key, Object
 from leafwise.records.patches import merge_patch
@@ -38,10 +38,10 @@ class StatusWriter:
         """With its version, each status that the server kept only part of, as an outdated CRD makes it."""
 
     def is_writing(self, resource: Resource, key: Key) -> bool:
-        return self._executor.is_busy((Lane.STATUS, resource, key))
+        return self._executor.is_busy((Pool.STATUS, resource, key))
 
     def hurry(self, resource: Resource, key: Key) -> None:
-        self._executor.hurry((Lane.STATUS, resource, key))
+        self._executor.hurry((Pool.STATUS, resource, key))
 
     def write(self, resource: Resource, target: Object, status: Model, again: Again) -> None:
         wanted = status.to_json()
@@ -73,8 +73,8 @@ class StatusWriter:
             again(0)
 
         task = Task(
-            key=(Lane.STATUS, patch.resource, patch.key),
-            lane=Lane.STATUS,
+            key=(Pool.STATUS, patch.resource, patch.key),
+            pool=Pool.STATUS,
             namespace=patch.key[0],
             request=patch,
             about=f"The status of {patch.resource.kind} {'/'.join(filter(None, patch.key))}",

@@ -31,6 +31,7 @@ from leafwise.workload.settings import Settings
 logger = logging.getLogger(__name__)
 
 _LONGEST_SLEEP_SECONDS = 30
+_SHORTEST_REST_SECONDS = 0.1
 _LONGEST_REST_SECONDS = 0.2
 _SHARE_OF_A_CORE = 0.2
 _BURST_SECONDS = 0.1
@@ -131,9 +132,14 @@ class Loop:
             reporter.report()
 
     def _rest(self, worked: float) -> None:
-        """Lets a storm of events gather into few passes. Those that start one job need no pause."""
+        """Lets a storm of events gather into few passes. Those that start one job need no pause.
+
+        Short rests would gather nothing: the loop would spend its whole share on passes of one event each.
+        """
         now = time.monotonic()
         owed = max(self._rested_until, now - _BURST_SECONDS / _SHARE_OF_A_CORE) + worked / _SHARE_OF_A_CORE
+        if owed > now:
+            owed = max(owed, now + _SHORTEST_REST_SECONDS)
         self._rested_until = min(owed, now + _LONGEST_REST_SECONDS)
         self._stopped.wait(max(self._rested_until - now, 0))
 

@@ -1,8 +1,10 @@
 """Where a plausible estimate or reason would be wrong, or would give nothing to act on."""
 
+import pytest
+
 from leafwise.api.training import Level
 from leafwise.placement.inputs import Policy, SchedulingInput
-from tests.placement.builders import NOW, Row, borrows, gang, runs, service, table
+from tests.placement.builders import NOW, Row, borrows, gang, runs, service, table, terminating
 
 FULL = "InsufficientCapacity"
 SOON_AND_LATE = [runs("soon", "a1", ends_at=NOW + 100), runs("late", "a2", ends_at=NOW + 9000)]
@@ -37,3 +39,10 @@ def test_row(row):
 )  # fmt: skip
 def test_the_holders_estimate_leaves_out_who_must_give_way(row):
     assert row.plan().pending["big"].estimated_start == NOW + 100
+
+
+@pytest.mark.xfail(strict=True, reason="a nominated gang is taken to stay for ever, so the head cannot fit")
+def test_a_hold_outlasts_the_restart_of_a_gang_in_its_way():
+    restarting = [terminating("old", "a1"), gang("old", 1, nominated="a1", ready=False)]
+    queued = [gang("big", 2, created=1, waiting_since=0), gang("late", 1, created=2)]
+    assert Row("", "aa", [*restarting, *queued]).plan().starts == {}

@@ -8,7 +8,7 @@ from leafwise.integrations import registry
 from tests.support.paths import ROOT
 from tests.workload import kinds
 from tests.workload.stage import described
-from tests.workload.test_step import ROWS, STOP, staged
+from tests.workload.steps import ROWS, STOP, staged
 
 
 @pytest.fixture

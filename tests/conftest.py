@@ -11,8 +11,9 @@ from leafwise.sandbox.operator_process import OperatorProcess
 from tests.integrations.simulated import SimulatedControllers, install_kinds
 from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
-from tests.support.cleanup import clean
+from tests.support.cleanup import clean, clean_own
 from tests.support.cluster import Cluster
+from tests.support.existing import KUBECONFIG, SETTING, ExistingCluster
 from tests.support.paths import CRDS
 
 
@@ -21,7 +22,7 @@ def control_plane() -> Iterator[ControlPlane]:
     crds = [
         crd for path in sorted(CRDS.glob("*.yaml")) for crd in yaml.safe_load_all(path.read_text()) if crd
     ]
-    with ControlPlane(crds=crds) as plane:
+    with ExistingCluster(Path(KUBECONFIG), crds) if KUBECONFIG else ControlPlane(crds=crds) as plane:
         yield plane
 
 
@@ -30,7 +31,7 @@ def cluster(control_plane: ControlPlane) -> Iterator[Cluster]:
     """An empty cluster with the CRDs, and a fresh default namespace."""
     cluster = Cluster(control_plane)
     yield cluster
-    clean(cluster)
+    (clean_own if KUBECONFIG else clean)(cluster)
 
 
 @pytest.fixture
@@ -92,11 +93,36 @@ def simulated(cluster):
     controllers.stop()
 
 
+@pytest.fixture(params=["stand-in", "real"])
+def controllers(request, cluster):
+    """Runs a test with the simulated controllers, or else with the real ones of an existing cluster.
+
+    Call it with the kinds that the test needs. Pods take seconds to start and to exit beside the real ones.
+    """
+    if request.param == "stand-in":
+        request.getfixturevalue("simulated")
+    else:
+        cluster.plane.set_harsh(True)
+
+    def need(*kinds):
+        if missing := sorted(set(kinds) - cluster.resources().keys()):
+            pytest.skip(f"the cluster has no {', '.join(missing)}")
+
+    return need
+
+
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if "control_plane" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.cluster)
+            is_real = getattr(item, "callspec", None) and item.callspec.params.get("controllers") == "real"
+            if is_real and not KUBECONFIG:
+                item.add_marker(pytest.mark.skip(f"{SETTING} names no cluster with the real controllers"))
+            elif KUBECONFIG and not is_real:
+                item.add_marker(
+                    pytest.mark.skip(f"it needs a control plane of its own, and {SETTING} is set")
+                )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,7 @@ change that caused it is already on its way through the watch.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address
 from itertools import count
@@ -28,8 +28,10 @@ PodFilter = Callable[[Json], bool]
 
 
 class Kubelet:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, ignores: Collection[str] = ()) -> None:
+        """``ignores`` are the nodes that have a kubelet of their own."""
         self._client = client
+        self._ignores = ignores
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._pods: dict[str, Json] = {}
@@ -157,7 +159,7 @@ class Kubelet:
 
     def _advance(self, pod: Json) -> None:
         node = pod["spec"]["nodeName"]
-        if node in self._dead_nodes:
+        if node in self._dead_nodes or node in self._ignores:
             return
         if "deletionTimestamp" in pod["metadata"]:
             if not self._is_held(pod):

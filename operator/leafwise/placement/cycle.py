@@ -17,7 +17,7 @@ from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.preemption.single_pods import lowest_priority
 from leafwise.placement.preemption.victims import within_budgets, without_gangs
 from leafwise.placement.result import Eviction, PendingReason, SchedulingResult
-from leafwise.placement.snapshot.allocations import SERVING, TERMINATING, Allocation, AllocationMask
+from leafwise.placement.snapshot.allocations import PASSING, SERVING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint
 from leafwise.placement.topology.nearness import NOWHERE, Near
@@ -53,6 +53,7 @@ class CycleState:
         self.closed = snapshot.wiring.named(policy.closed_leaves)
         self.ending = {each.ref: each for each in inputs.ending if now < each.until}
         self.victims: tuple[Running, ...] = ()
+        self._about_to_start: tuple[tuple[Gang, Callable[[], Iterable[Allocation]]], ...] = ()
         self._answers: dict[object, Any] = {}
 
     @property
@@ -106,6 +107,7 @@ class CycleState:
         self.result = trial.result
         self.needed_later = trial.needed_later
         self.victims = trial.victims
+        self._about_to_start = trial._about_to_start
         self.open_rails = trial.open_rails
         self.disruptions_allowed = trial.disruptions_allowed
         self.quota_left = trial.quota_left
@@ -149,6 +151,28 @@ class CycleState:
         After the cycle's last decision it may never be read, which saves the work.
         """
         self._unapplied += (allocations,)
+
+    def set_aside(self, gang: Gang, nominated: Callable[[], Iterable[Allocation]]) -> None:
+        """Adds the nominated allocations of a gang that is about to start."""
+        self.allocate(nominated)
+        if gang.kind & PASSING:
+            self._about_to_start += ((gang, nominated),)
+
+    def once_started(self, snapshot: Snapshot) -> Snapshot:
+        """The snapshot with every nominated job as if it ran, for looking past the end of today's jobs.
+
+        A nomination has no end, so a gang that needs those nodes afterwards would seem never to fit.
+        """
+
+        def started() -> Snapshot:
+            added, removed = [], []
+            for gang, nominated in self._about_to_start:
+                its, ends_at = snapshot.holding(nominated()), self.now + gang.longest_run
+                added += [each._replace(kind=gang.kind, ends_at=ends_at) for each in its]
+                removed += its
+            return snapshot.changed(added, removed)
+
+        return self.remember(("once started", snapshot), started) if self._about_to_start else snapshot
 
     def evictable(self, wanted: Callable[[Running], bool]) -> list[Running]:
         """The running gangs that match `wanted`, are not yet evicted, and are within disruption budgets."""

@@ -119,7 +119,7 @@ class Admission:
         gang = self._settle_rails(gang, nodes, TERMINATING)
         cycle.result.nominations[gang.ref] = nodes
         self.hold.note_overtaking(gang)
-        cycle.allocate(partial(gang.allocations, nodes, NOMINATED))
+        cycle.set_aside(gang, partial(gang.allocations, nodes, NOMINATED))
         if gang.ready or (gang.awaits_lookup and not quota_shortfall(gang.charges, self.cycle.quota_left)):
             self.cycle.quota_left.subtract(dict(gang.charges))
         if cycle.explain:

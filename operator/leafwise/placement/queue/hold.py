@@ -68,12 +68,13 @@ class Hold:
     def take(self, gang: Gang, node_filter: NodeFilter, backfilled: list[Running]) -> None:
         """Holds the nodes on which this gang can start soonest."""
         self._backfilled = backfilled
-        outlook = soonest_for_gang(self.without_backfilled(), gang, node_filter)
+        ahead = self.without_backfilled(self._cycle.once_started(self._cycle.snapshot))
+        outlook = soonest_for_gang(ahead, gang, node_filter)
         if outlook:
             self._cycle.allocate(partial(gang.allocations, outlook.nodes, HELD))
             self._holder, self.ends = gang.ref, outlook.start
 
-    def without_backfilled(self) -> Snapshot:
+    def without_backfilled(self, snapshot: Snapshot) -> Snapshot:
         """The cluster once the backfilled jobs have given way.
 
         A preemptible gang that is still starting cannot be evicted yet, but will be. Counting on its end
@@ -81,7 +82,7 @@ class Hold:
         """
         cycle = self._cycle
         still_there = [each for each in self._backfilled if each.gang.ref not in cycle.result.evictions]
-        snapshot = without_gangs(cycle.snapshot, still_there)
+        snapshot = without_gangs(snapshot, still_there)
         if not snapshot.has(PREEMPTIBLE) or all(end == math.inf for end in cycle.ends().values()):
             return snapshot
         bound = {each.gang.ref for each in cycle.inputs.running}

@@ -96,7 +96,7 @@ class Queue:
             return False
         self._wait(gang, node_filter, lambda: wait.pending, evicts=gang.traffic_class is TrafficClass.LATENCY)
         if gang.ref not in self._cycle.result.nominations and gang.ref not in self._cycle.result.starts:
-            self._cycle.allocate(lambda: wait.kept)
+            self._cycle.set_aside(gang, lambda: wait.kept)
             self._kept += wait.kept
         return True
 
@@ -106,7 +106,7 @@ class Queue:
         """Preempts for a gang that does not start now, or else gives it its place, its reason and its
         hold."""
         cycle, hold = self._cycle, self._admission.hold
-        could_fit = fits(cycle.snapshot, gang, node_filter.once_gone(PASSING | HELD))
+        could_fit = fits(cycle.once_started(cycle.snapshot), gang, node_filter.once_gone(PASSING | HELD))
         is_first = could_fit and self._head is None and self._may_hold(gang)
         holds_from = gang.waiting_since + cycle.policy.hold_after
         holds = is_first and holds_from <= cycle.now
@@ -147,8 +147,9 @@ class Queue:
         cycle, hold = self._cycle, self._admission.hold
         if not waiting or all(end == math.inf for end in cycle.ends().values()):
             return
-        snapshot = cycle.snapshot if hold.ends is None else hold.without_backfilled()
-        snapshot = snapshot.changed(removed=self._kept) if self._kept else snapshot
+        snapshot = cycle.snapshot.changed(removed=self._kept) if self._kept else cycle.snapshot
+        snapshot = cycle.once_started(snapshot)
+        snapshot = snapshot if hold.ends is None else hold.without_backfilled(snapshot)
         pending = cycle.result.pending
         for gang in waiting[:_MOST_ESTIMATES]:
             outlook = soonest_for_gang(snapshot, gang, self._admission.node_filter(gang).once_gone(HELD))

@@ -38,12 +38,13 @@ def await_every_rail(cycle: CycleState, gang: Gang, node_filter: NodeFilter) -> 
     snapshot, whole = cycle.snapshot, with_every_rail(cycle, gang, node_filter)
     if whole is None or not fits(snapshot, gang, node_filter) or fits(snapshot, gang, whole):
         return None
-    if not fits(snapshot, gang, whole.once_gone(PASSING | HELD)):
+    ahead = cycle.once_started(snapshot)
+    if not fits(ahead, gang, whole.once_gone(PASSING | HELD)):
         return None
     loss = gang.narrowing_cost * (gang.longest_run if gang.longest_run < math.inf else ASSUMED_RUN_SECONDS)
-    outlook = soonest_for_gang(snapshot, gang.granted(whole.use), whole)
+    outlook = soonest_for_gang(ahead, gang.granted(whole.use), whole)
     if outlook and outlook.start <= cycle.now + loss:
-        cycle.allocate(partial(gang.allocations, outlook.nodes, NOMINATED))
+        cycle.set_aside(gang, partial(gang.allocations, outlook.nodes, NOMINATED))
         start = outlook.start if outlook.start > cycle.now else None
         return RailWait(_why(cycle, gang, "for jobs that are about to end", start), None)
     deadline = gang.waiting_since + loss

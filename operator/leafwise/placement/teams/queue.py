@@ -170,7 +170,9 @@ class TeamQueue(Queue):
             cycle.result.wake_at = min(cycle.result.wake_at, overdue_at)
             return False
         eventual = self._admission.node_filter(gang).once_gone(PASSING | HELD)
-        return not self._admission.is_blocked(gang) and fits(cycle.snapshot, gang, eventual)
+        return not self._admission.is_blocked(gang) and fits(
+            cycle.once_started(cycle.snapshot), gang, eventual
+        )
 
     def _may_hold(self, gang: Gang) -> bool:
         """A borrower holds nothing while it needs accelerators that other teams would be given ahead of it.

@@ -128,6 +128,17 @@ spec:
                 required:
                 - spec
                 type: object
+              workerContainers:
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+                description: The containers whose exit is the worker's. The others are sidecars, and are stopped
+                  when the job ends. The default is those that ask for accelerators or DRA claims, or else the default
+                  or first container.
+                x-kubernetes-list-type: set
               topology:
                 description: What the gang needs of the fabric. The tightest placement is always preferred.
                 properties:
@@ -261,6 +272,12 @@ spec:
                 default: false
                 description: Stops the workers and gives their nodes back until it is false again.
                 type: boolean
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: The job is deleted, with its pods and their logs, this long after it has succeeded
+                  or failed.
             required:
             - workers
             - template
@@ -389,6 +406,39 @@ spec:
                 format: date-time
                 type: string
                 description: When the job succeeded or failed.
+              lastFailure:
+                description: The worker that failed first, in the last attempt that one ended.
+                properties:
+                  attempt:
+                    description: The attempt that it ended.
+                    type: integer
+                  rank:
+                    type: integer
+                    description: The worker's rank.
+                  node:
+                    description: The node that it ran on.
+                    type: string
+                  pod:
+                    description: Its pod, which is gone once the job has restarted.
+                    type: string
+                  container:
+                    type: string
+                    description: The container that failed, if one did.
+                  exitCode:
+                    type: integer
+                    description: That container's exit code.
+                  reason:
+                    type: string
+                    description: The kubelet's word for it, such as Error or OOMKilled.
+                  message:
+                    description: The end of the container's log, or its termination message. With neither, the cause.
+                    maxLength: 4096
+                    type: string
+                required:
+                - attempt
+                - node
+                - pod
+                type: object
               conditions:
                 description: Admitted, Isolated and Suspended; Diagnosed with telemetry; at the end Complete or
                   Failed.
@@ -462,5 +512,19 @@ spec:
             <= oldSelf.spec.maxRuntimeSeconds)'
           message: 'other jobs count on spec.maxRuntimeSeconds: suspend the job to raise it'
         - rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Succeeded'',
-            ''Failed'']) || self.spec == oldSelf.spec'
+            ''Failed'']) || (has(self.spec.workers) == has(oldSelf.spec.workers) && (!has(self.spec.workers) ||
+            self.spec.workers == oldSelf.spec.workers) && has(self.spec.template) == has(oldSelf.spec.template)
+            && (!has(self.spec.template) || self.spec.template == oldSelf.spec.template) && has(self.spec.workerContainers)
+            == has(oldSelf.spec.workerContainers) && (!has(self.spec.workerContainers) || self.spec.workerContainers
+            == oldSelf.spec.workerContainers) && has(self.spec.topology) == has(oldSelf.spec.topology) && (!has(self.spec.topology)
+            || self.spec.topology == oldSelf.spec.topology) && has(self.spec.network) == has(oldSelf.spec.network)
+            && (!has(self.spec.network) || self.spec.network == oldSelf.spec.network) && has(self.spec.traffic)
+            == has(oldSelf.spec.traffic) && (!has(self.spec.traffic) || self.spec.traffic == oldSelf.spec.traffic)
+            && has(self.spec.maxRestarts) == has(oldSelf.spec.maxRestarts) && (!has(self.spec.maxRestarts) || self.spec.maxRestarts
+            == oldSelf.spec.maxRestarts) && has(self.spec.maxRuntimeSeconds) == has(oldSelf.spec.maxRuntimeSeconds)
+            && (!has(self.spec.maxRuntimeSeconds) || self.spec.maxRuntimeSeconds == oldSelf.spec.maxRuntimeSeconds)
+            && has(self.spec.noRetryExitCodes) == has(oldSelf.spec.noRetryExitCodes) && (!has(self.spec.noRetryExitCodes)
+            || self.spec.noRetryExitCodes == oldSelf.spec.noRetryExitCodes) && has(self.spec.preemptible) == has(oldSelf.spec.preemptible)
+            && (!has(self.spec.preemptible) || self.spec.preemptible == oldSelf.spec.preemptible) && has(self.spec.suspend)
+            == has(oldSelf.spec.suspend) && (!has(self.spec.suspend) || self.spec.suspend == oldSelf.spec.suspend))'
           message: 'the job has ended, so an edit cannot take effect: delete it and apply it again'

@@ -176,6 +176,39 @@ spec:
               message:
                 description: Why the last attempt ended, for a person.
                 type: string
+              lastFailure:
+                description: For a TrainingJob's status. It is stored with the abort, before the failed pod is deleted.
+                properties:
+                  attempt:
+                    description: The attempt that it ended.
+                    type: integer
+                  rank:
+                    type: integer
+                    description: The worker's rank.
+                  node:
+                    description: The node that it ran on.
+                    type: string
+                  pod:
+                    description: Its pod, which is gone once the job has restarted.
+                    type: string
+                  container:
+                    type: string
+                    description: The container that failed, if one did.
+                  exitCode:
+                    type: integer
+                    description: That container's exit code.
+                  reason:
+                    type: string
+                    description: The kubelet's word for it, such as Error or OOMKilled.
+                  message:
+                    description: The end of the container's log, or its termination message. With neither, the cause.
+                    maxLength: 4096
+                    type: string
+                required:
+                - attempt
+                - node
+                - pod
+                type: object
             required:
             - state
             - class

@@ -78,6 +78,10 @@ rules:
   - apiGroups: [leafwise.dev]
     resources: [fabrics, linkreports, placementpolicies, trainingjobs, inferencejobs]
     verbs: [list, watch]
+  # Only for a job that has ttlSecondsAfterFinished.
+  - apiGroups: [leafwise.dev]
+    resources: [trainingjobs]
+    verbs: [delete]
   - apiGroups: [leafwise.dev]
     resources: [fabrics/status, placementpolicies/status, trainingjobs/status, inferencejobs/status]
     verbs: [patch]

@@ -41,6 +41,9 @@ TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
+# On a TrainingJob's Job whose sidecars are stopped when its workers succeed.
+# On one that an earlier release made, every container of the template is waited for.
+SIDECARS_STAMP = STAMP_PREFIX + "stops-sidecars"
 # On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
 LEAF_GROUP_LABEL = STAMP_PREFIX + "leaf-group"
 """On a latency pod, for a router to prefer a near partner."""

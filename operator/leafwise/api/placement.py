@@ -8,6 +8,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from leafwise.api.base import Model
+from leafwise.api.failure import WorkerFailure
 from leafwise.api.fields import MAX_GANG_SIZE, Timestamp
 from leafwise.api.network import Network, TrafficClass
 from leafwise.api.partition import Lane
@@ -63,3 +64,5 @@ class PlacementSpec(Model):
     """Why the last attempt ended, in CamelCase."""
     message: str = ""
     """Why the last attempt ended, for a person."""
+    last_failure: WorkerFailure | None = None
+    """For a TrainingJob's status. It is stored with the abort, before the failed pod is deleted."""

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from leafwise.api.base import Condition, Model, conditions_field, rules
+from leafwise.api.failure import WorkerFailure
 from leafwise.api.fields import MAX_GANG_SIZE, MAX_INT32, PodTemplate, Timestamp
 from leafwise.api.network import Network, TrafficClass
 from leafwise.api.shortfall import Shortfall
@@ -63,6 +64,11 @@ class TrainingJobSpec(Model):
     """The number of pods."""
     template: PodTemplate
     """An ordinary pod template. The job's priority is its priorityClassName."""
+    worker_containers: tuple[Annotated[str, Field(max_length=63)], ...] | None = Field(
+        default=None, min_length=1, max_length=64, json_schema_extra={"x-kubernetes-list-type": "set"}
+    )
+    """The containers whose exit is the worker's. The others are sidecars, and are stopped when the job ends.
+    The default is those that ask for accelerators or DRA claims, or else the default or first container."""
     topology: Topology = Field(default_factory=Topology)
     network: Network = Field(default_factory=Network)
     traffic: Traffic = Field(default_factory=Traffic)
@@ -79,6 +85,8 @@ class TrainingJobSpec(Model):
     needed."""
     suspend: bool = False
     """Stops the workers and gives their nodes back until it is false again."""
+    ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=MAX_INT32)
+    """The job is deleted, with its pods and their logs, this long after it has succeeded or failed."""
 
 
 class TrainingJobStatus(Model):
@@ -109,6 +117,7 @@ class TrainingJobStatus(Model):
     """When the current attempt was bound whole."""
     completion_time: Timestamp | None = None
     """When the job succeeded or failed."""
+    last_failure: WorkerFailure | None = None
     conditions: tuple[Condition, ...] = conditions_field()
     """Admitted, Isolated and Suspended; Diagnosed with telemetry; at the end Complete or Failed."""
 
@@ -118,11 +127,21 @@ _WAITS = (
 )
 
 
-def _fixed_once_started(field: str) -> tuple[str, str]:
+def _unchanged(field: str) -> str:
     new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
-    same = f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
-    return f"{_WAITS} || ({same})", f"spec.{field} can change only while the job is Pending or Suspended"
+    return f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
 
+
+def _fixed_once_started(field: str) -> tuple[str, str]:
+    rule = f"{_WAITS} || ({_unchanged(field)})"
+    return rule, f"spec.{field} can change only while the job is Pending or Suspended"
+
+
+_FIXED_ONCE_ENDED = [
+    field.alias or name
+    for name, field in TrainingJobSpec.model_fields.items()
+    if name != "ttl_seconds_after_finished"
+]
 
 GANG_FIELDS = ("workers", "template", "topology", "network", "traffic", "preemptible")
 
@@ -141,7 +160,8 @@ OBJECT_RULES = (
     ),
     (
         "!has(oldSelf.status) || !has(oldSelf.status.phase)"
-        " || !(oldSelf.status.phase in ['Succeeded', 'Failed']) || self.spec == oldSelf.spec",
+        " || !(oldSelf.status.phase in ['Succeeded', 'Failed'])"
+        f" || ({' && '.join(map(_unchanged, _FIXED_ONCE_ENDED))})",
         "the job has ended, so an edit cannot take effect: delete it and apply it again",
     ),
 )

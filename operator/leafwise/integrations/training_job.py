@@ -11,9 +11,11 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.training import GANG_FIELDS, Level, Phase, TrainingJobSpec
 from leafwise.integrations import training_manifests as manifests
+from leafwise.integrations import training_workers
 from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.job import completion_index
 from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
+from leafwise.integrations.training_cleanup import Cleanup, expire, stop_sidecars
 from leafwise.integrations.training_status import training_status
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Key, Object, digest, owned_metadata, seconds
@@ -38,6 +40,7 @@ class _Parsed(NamedTuple):
     template: Json
     options: Options
     digest: str
+    worker_containers: frozenset[str]
 
 
 class TrainingJob(OwnKind):
@@ -53,8 +56,10 @@ class TrainingJob(OwnKind):
         job = self.find(source)
         if job is None:
             return None
-        variables = source.around.cluster.variables
-        parsed = source.around.memo.get((job.uid, job.generation, variables), lambda: _parse(job, variables))
+        variables, accelerators = source.around.cluster.variables, source.around.cluster.settings.accelerators
+        parsed = source.around.memo.get(
+            (job.uid, job.generation, variables), lambda: _parse(job, variables, accelerators)
+        )
         return _Reading(source, job, parsed).workload()
 
     def unreadable(self, source: Source, problem: PendingReason) -> Workload:
@@ -73,7 +78,7 @@ class TrainingJob(OwnKind):
         return training_status(assessment, findings, now)
 
 
-def _parse(job: Object, variables: Collection[Variable]) -> _Parsed:
+def _parse(job: Object, variables: Collection[Variable], accelerators: Collection[str]) -> _Parsed:
     spec = TrainingJobSpec.model_validate(job.spec)
     options = Options(
         stated_class=spec.traffic.traffic_class.lower(),
@@ -89,8 +94,9 @@ def _parse(job: Object, variables: Collection[Variable]) -> _Parsed:
         grace_seconds=grace_seconds(spec.template),
     )
     gang_digest = digest([job.spec.get(field) for field in GANG_FIELDS])
+    template = with_variables_if_valid(manifests.worker_template(job, spec), variables)
     return _Parsed(
-        spec, with_variables_if_valid(manifests.worker_template(job, spec), variables), options, gang_digest
+        spec, template, options, gang_digest, training_workers.worker_containers(spec, accelerators)
     )
 
 
@@ -127,6 +133,7 @@ class _Reading:
         workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded)
         earlier = [] if admitted else [pod for pod in self._source.pods if self._is_of_a_job(pod)]
         outcome = self._outcome() if admitted else None
+        cleanup = self._cleanup(has_ended)
         return Workload(
             ref=self._source.ref,
             created=job.created,
@@ -134,7 +141,7 @@ class _Reading:
             options=self._parsed.options,
             pods=[] if self._state is GangState.ENDED else self._pods,
             roster=Roster([workers], completion_index),
-            problem=None if admitted else TOO_DEEP if job.too_deep else self._name_taken(earlier),
+            problem=None if admitted or has_ended else self._problem(earlier),
             placement=self._placement,
             placement_metadata=owned_metadata(TRAINING_JOBS, job, job.name),
             digest=self._parsed.digest,
@@ -149,7 +156,12 @@ class _Reading:
             is_over=has_ended or self._suspension_is_recorded(),
             start=self._start() if self._state is GangState.RESERVED and not outcome else None,
             stop=self._stop(),
-            upkeep=[*leftovers(self._source, subject, JOBS, SERVICES, PLACEMENTS), *self._upkeep()],
+            upkeep=[
+                *leftovers(self._source, subject, JOBS, SERVICES, PLACEMENTS),
+                *self._upkeep(),
+                *cleanup.requests,
+            ],
+            upkeep_at=cleanup.wake_at,
         )
 
     def _read_counters(self) -> Counters:
@@ -167,6 +179,11 @@ class _Reading:
         if self._job.holds("Suspended"):
             return self._source.around.now
         return max(self._job.created, seconds(suspended["lastTransitionTime"]) if suspended else 0)
+
+    def _problem(self, earlier: list[Pod]) -> PendingReason | None:
+        if self._job.too_deep:
+            return TOO_DEEP
+        return training_workers.unknown_workers(self._spec) or self._name_taken(earlier)
 
     def _name_taken(self, earlier: list[Pod]) -> PendingReason | None:
         """A Job with no owner is what `kubectl delete --cascade=orphan` and `leafwise release` leave."""
@@ -220,10 +237,34 @@ class _Reading:
         stray = [Delete(JOBS, each) for each in self._batch_jobs if each is not self._batch_job]
         return [*stray, *(self._missing_service() if self._state is GangState.BOUND else ())]
 
+    def _cleanup(self, has_ended: bool) -> Cleanup:
+        placement, status, now = self._placement, self._job.status, self._source.around.now
+        if placement and (
+            self._state is GangState.ENDED or stops.is_final(placement.spec, self._spec.max_restarts)
+        ):
+            succeeded, since = placement.spec.reason == StopReason.COMPLETED, placement.since
+        elif has_ended and "completionTime" in status:
+            succeeded, since = status["phase"] == Phase.SUCCEEDED, seconds(status["completionTime"])
+        else:
+            return Cleanup()
+        expiry = expire(self._job, self._spec.ttl_seconds_after_finished, now)
+        if expiry.requests or self._batch_job is None or self._stop():
+            return expiry
+        sidecars = stop_sidecars(self._batch_job, self._pods, succeeded=succeeded, since=since, now=now)
+        return sidecars._replace(wake_at=min(sidecars.wake_at, expiry.wake_at))
+
+    def _has_succeeded(self, batch_job: Object) -> bool:
+        awaited = self._parsed.worker_containers
+        if names.SIDECARS_STAMP not in batch_job.annotations and not self._spec.worker_containers:
+            awaited = frozenset(training_workers.container_names(self._spec.template))
+        return batch_job.holds("Complete") or training_workers.succeeded_despite_sidecars(
+            batch_job, self._pods, awaited, self._spec.workers
+        )
+
     def _outcome(self) -> Stop | None:
         assert self._placement is not None
         batch_job, spec, bound = self._batch_job, self._spec, self._state is GangState.BOUND
-        if batch_job and batch_job.holds("Complete"):
+        if batch_job and self._has_succeeded(batch_job):
             who = "Its worker" if spec.workers == 1 else f"All {spec.workers} workers"
             return Stop(StopReason.COMPLETED, f"{who} succeeded.")
         if spec.suspend:
@@ -241,7 +282,7 @@ class _Reading:
         return stop
 
     def _failure(self, batch_job: Object) -> Stop | None:
-        pods = self._pods
+        pods = watched = self._as_their_workers_ended(self._pods)
         failed = batch_job.condition("FailureTarget") or batch_job.condition("Failed")
         if failed and not any(pod.failure for pod in pods):
             # The watch of Jobs can be ahead of the watch of pods, which have the cause.
@@ -249,16 +290,27 @@ class _Reading:
             listing = self._source.around.lookups.ask(ListPods(self._job.namespace, labels)).value
             if listing is None:
                 return None
-            pods = listing
+            pods = self._as_their_workers_ended(listing)
         if failed.get("reason") == "PodFailurePolicy" and not any(pod.disruption for pod in pods):
             return Stop(StopReason.DISRUPTED, failed["message"])
-        stop = stops.disruption(self._pods, self._cluster.state.nodes, self._nodes_in_use()) or stops.failure(
-            pods
-        )
+        stop = stops.disruption(watched, self._cluster.state.nodes, self._nodes_in_use())
+        stop = stop or self._worker_failure(pods)
         is_replaced = self._state is GangState.BOUND and any(pod.gated and pod.active for pod in pods)
         if stop is None and (failed or is_replaced):
             return Stop(StopReason.WORKER_DELETED, "A worker's pod was deleted.")
         return stop
+
+    def _as_their_workers_ended(self, pods: list[Pod]) -> list[Pod]:
+        return [training_workers.as_its_worker_ended(pod, self._parsed.worker_containers) for pod in pods]
+
+    def _worker_failure(self, pods: list[Pod]) -> Stop | None:
+        workers, no_retry = self._parsed.worker_containers, self._spec.no_retry_exit_codes
+        first = training_workers.first_failure(pods, workers, no_retry, self._attempt)
+        if first is None:
+            return stops.failure(pods)
+        culprit, record = first
+        stop = stops.failure(sorted(pods, key=lambda pod: pod is not culprit))
+        return stop._replace(failure=record) if stop and stop.reason is StopReason.WORKER_FAILED else stop
 
     def _nodes_in_use(self) -> list[str]:
         """A rank that has finished can lose its node, and the rest run on."""

@@ -47,11 +47,14 @@ def indexed_job(
     name, template = job_name(job, attempt), deepcopy(template)
     for container in template["spec"]["containers"]:
         container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, accelerators)
+    for container in (*template["spec"]["containers"], *(template["spec"].get("initContainers") or ())):
+        # The kubelet then puts the end of a failed container's log in the pod's status, so no log is read.
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": owned_metadata(TRAINING_JOBS, job, name)
-        | {"labels": {names.TRAINING_JOB_LABEL: job.name}},
+        | {"labels": {names.TRAINING_JOB_LABEL: job.name}, "annotations": {names.SIDECARS_STAMP: "true"}},
         "spec": {
             "completionMode": "Indexed",
             "completions": spec.workers,

@@ -56,6 +56,7 @@ def training_status(assessment: Assessment, findings: Findings, now: float) -> T
         attempt=seen.counters.attempt,
         restarts=seen.counters.restarts,
         runtime_seconds=seen.counters.runtime_seconds,
+        last_failure=(placement and placement.spec.last_failure) or job.status.get("lastFailure"),
         conditions=stored_conditions(job, conditions, now),
     )
     return status.model_copy(update=changes)

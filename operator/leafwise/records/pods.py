@@ -12,6 +12,7 @@ from leafwise.api.base import Json
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.records.constraints import spread_keys
+from leafwise.records.exits import NO_EXITS, Exits, Failure, read_exits, read_failure
 from leafwise.records.nodes import interned
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
@@ -22,23 +23,8 @@ from leafwise.records.requirements import (
 )
 from leafwise.records.variables import Environments, read_environments
 
-_NODE_FAULTS = (
-    "UnexpectedAdmissionError",
-    "OutOf",
-    "NodeAffinity",
-    "NodePorts",
-    "NodeShutdown",
-    "Terminated",
-)
-
-
-class Failure(NamedTuple):
-    """Why a pod failed."""
-
-    exit_codes: tuple[int, ...]
-    message: str
-    rejected: bool
-    """Whether the node rejected or stopped the pod through no fault of the pod's."""
+STOP_NOW = 1
+"""The least activeDeadlineSeconds, which has the kubelet stop a pod that runs."""
 
 
 class Gated(NamedTuple):
@@ -103,6 +89,9 @@ class Pod(Record):
     The condition's own time is that of the gate, which may be long ago.
     """
     failure: Failure | None
+    exits: Exits
+    """Only of a TrainingJob's pod."""
+    told_to_stop: bool
     conditions: tuple[PodCondition, ...]
     """Only the conditions that Leafwise writes."""
 
@@ -111,13 +100,13 @@ class Pod(Record):
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         disruption, scheduled = conditions.get("DisruptionTarget", {}), conditions.get("PodScheduled", {})
-        annotations = metadata.get("annotations") or {}
+        labels, annotations = interned(metadata.get("labels")), metadata.get("annotations") or {}
         refused = scheduled.get("reason") == "Unschedulable"
         grace_ends = seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None
         node, scheduler = spec.get("nodeName", ""), spec.get("schedulerName", "")
         return cls(
             **identity(raw),
-            labels=interned(metadata.get("labels")),
+            labels=labels,
             annotations=interned({key: value for key, value in annotations.items() if _concerns_us(key)}),
             owner=controller_of(metadata),
             created=seconds(metadata["creationTimestamp"]),
@@ -146,7 +135,9 @@ class Pod(Record):
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
             unschedulable=scheduled.get("message", "?") if refused else "",
             unschedulable_since=time.time() if refused else 0,
-            failure=_failure(status) if status.get("phase") == "Failed" else None,
+            failure=read_failure(spec, status) if status.get("phase") == "Failed" else None,
+            exits=read_exits(spec, status) if names.TRAINING_JOB_LABEL in labels else NO_EXITS,
+            told_to_stop=spec.get("activeDeadlineSeconds") == STOP_NOW,
             conditions=tuple(
                 PodCondition(*(each.get(field, "") for field in PodCondition._fields))
                 for kind, each in conditions.items()
@@ -197,7 +188,7 @@ def is_routine(old: Pod | None, new: Pod | None) -> bool:
     """Whether handling a change can wait, as it only says that a healthy pod was created, ungated or bound,
     or came up.
     """
-    if new is None or not new.active or new.unschedulable or new.disruption:
+    if new is None or not new.active or new.unschedulable or new.disruption or new.exits.others_run:
         return False
     if old is None:
         return new.gated is not None
@@ -224,17 +215,3 @@ def _gated(spec: Json) -> Gated | None:
 def _finished_at(status: Json) -> float:
     ends = ((each.get("state") or {}).get("terminated") or {} for each in status.get("containerStatuses", ()))
     return max((seconds(end["finishedAt"]) for end in ends if end.get("finishedAt")), default=0)
-
-
-def _failure(status: Json) -> Failure:
-    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    ends = ((each["name"], (each.get("state") or {}).get("terminated") or {}) for each in containers)
-    failed = [(name, end) for name, end in ends if end.get("exitCode")]
-    reason = status.get("reason", "")
-    if reason or not failed:
-        message = ": ".join(filter(None, (reason, status.get("message")))) or "no cause was reported"
-    else:
-        name, end = failed[0]
-        detail = ": ".join(filter(None, (end.get("reason"), (end.get("message") or "").strip()[-200:])))
-        message = f"container {name} exited with code {end['exitCode']}" + (f" ({detail})" if detail else "")
-    return Failure(tuple(end["exitCode"] for _, end in failed), message, reason.startswith(_NODE_FAULTS))

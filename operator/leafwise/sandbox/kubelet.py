@@ -72,6 +72,15 @@ class Kubelet:
                 raise SandboxError(f"Pod {meta['name']} cannot exit: it is on no node")
             self._report(current, pod_status.exited(current, exit_code), only_if_unchanged=False)
 
+    def exit_container(self, pod: Json, name: str, exit_code: int, log: str = "") -> None:
+        """End one container of a running pod for good. The others run on."""
+        current = self._client.get("Pod", pod["metadata"]["name"], namespace=pod["metadata"]["namespace"])
+        if current["status"]["phase"] != "Running":
+            raise SandboxError(f"Container {name} cannot exit: pod {pod['metadata']['name']} is not running")
+        self._report(
+            current, pod_status.container_exited(current, name, exit_code, log), only_if_unchanged=False
+        )
+
     def hold_termination(self, *pods: Json, where: PodFilter | None = None) -> None:
         """Once deleted, these pods stay Terminating. With no argument: every pod, future ones too."""
         uids = {pod["metadata"]["uid"] for pod in pods}
@@ -170,6 +179,18 @@ class Kubelet:
             pod, self._bound_at, self._pace.to_start(pod)
         ):
             self._report(pod, pod_status.running(pod, str(IPv4Address(next(self._addresses)))))
+        elif pod["status"]["phase"] == "Running" and "activeDeadlineSeconds" in pod["spec"]:
+            self._enforce_deadline(pod)
+
+    def _enforce_deadline(self, pod: Json) -> None:
+        """The pod is stopped as if it had been deleted, but stays."""
+        uid, left = pod["metadata"]["uid"], pod_status.seconds_to_deadline(pod)
+        if left > 0:
+            self._alarms.set(uid, time.monotonic() + left)
+            return
+        self._deleted_at.setdefault(uid, time.monotonic())
+        if not self._is_held(pod) and self._is_due(pod, self._deleted_at, self._pace.to_exit(pod)):
+            self._report(pod, pod_status.past_deadline(pod))
 
     def _is_due(self, pod: Json, since: dict[str, float], seconds: float) -> bool:
         """Whether this long has passed since the pod's entry in ``since``. If not, it is visited then."""

@@ -21,7 +21,8 @@ class Pace:
 
     def to_exit(self, pod: Json) -> float:
         """No longer than its grace period, at the end of which a kubelet kills it."""
-        grace: int = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+        stated = pod.get("spec", {}).get("terminationGracePeriodSeconds", 0)
+        grace: int = pod["metadata"].get("deletionGracePeriodSeconds", stated)
         return min(_share(pod, self.exit_seconds), grace)
 
 

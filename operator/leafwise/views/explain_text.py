@@ -43,9 +43,24 @@ def explain_lines(found: Json) -> Iterator[str]:
         yield ""
         for each in conditions:
             yield from wrapped(f"{each['type']} is {each['status']}: {each['message']}", rest="  ")
+    if found.get("lastFailure"):
+        yield from _failure_lines(found["lastFailure"])
     for note in found["notes"]:
         yield ""
         yield from wrapped(note)
+
+
+def _failure_lines(failure: Json) -> Iterator[str]:
+    """The log is not wrapped, and each of its lines is marked, so that it cannot pass for our own words."""
+    who = f"rank {failure['rank']}" if "rank" in failure else f"pod {failure['pod']}"
+    how = f"exited with code {failure['exitCode']}" if "exitCode" in failure else "failed"
+    reason = f" ({failure['reason']})" if failure.get("reason", "Error") != "Error" else ""
+    yield ""
+    yield from wrapped(
+        f"Last failure: in attempt {failure['attempt']}, {who} on {failure['node']} {how}{reason}."
+    )
+    for line in failure.get("message", "").splitlines():
+        yield f"  | {line.expandtabs()}"
 
 
 def wait_lines(wait: Json, indent: str = "") -> Iterator[str]:

@@ -21,6 +21,7 @@ from leafwise.views.teams import share_note
 def explanation(report: Report, workload: WorkloadReport, *, with_advice: bool = True) -> Json:
     found: Json = summary(workload) | {"notes": list(_notes(report, workload)), "advice": []}
     found["unattended"] = unattended_since(workload) is not None
+    found["lastFailure"] = workload.job.status.get("lastFailure") if workload.job else None
     if workload.pending:
         found["advice"] = [advice._asdict() for advice in advise(report, workload)] if with_advice else []
     if workload.allocations:

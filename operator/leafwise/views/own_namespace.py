@@ -89,6 +89,7 @@ def account_of(workload: WorkloadReport) -> Json:
         "notes": [*operator_notes(workload, time.time()), *gate_notes(workload), _NOTE],
         "unattended": unattended_since(workload) is not None,
         "fromStatus": True,
+        "lastFailure": status.get("lastFailure"),
         "advice": [],
         "pods": len(bound),
     }

@@ -29,6 +29,7 @@ def abort(seen: Observation, stop: Stop, now: float) -> Step:
         state=ABORTING,
         reason=stop.reason,
         message=stop.message,
+        last_failure=stop.failure or spec.last_failure,
         nodes=() if gives_way else spec.nodes,
         deadline=None,
         aborts=0 if gives_way or spec.state is GangState.BOUND else spec.aborts + 1,

@@ -38,6 +38,7 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
     if seen.now < memory.spared_until:
         demand.running = None
         demand.wake(memory.spared_until)
+    demand.wake(seen.workload.upkeep_at)
     note_job_move(demand, seen, around)
     memory = with_history(memory, as_service(seen))
     note_gang_service(demand, seen, around, memory)

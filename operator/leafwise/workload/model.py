@@ -192,6 +192,8 @@ class Workload:
     """Whether its controller would count a pod that is still terminating as a failure, once it is resumed."""
     upkeep: Sequence[Request] = ()
     """What its other objects need now, in whatever state the gang is."""
+    upkeep_at: float = math.inf
+    """When they will need more, by time alone."""
 
     @property
     def is_ranked(self) -> bool:

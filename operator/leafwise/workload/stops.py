@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from leafwise.api.failure import WorkerFailure
 from leafwise.api.placement import GangState, PlacementSpec
 from leafwise.api.reasons import StopReason
 from leafwise.placement.fit.requirements import Node
@@ -24,6 +25,7 @@ class Stop(NamedTuple):
     reason: StopReason
     message: str
     exit_codes: tuple[int, ...] = ()
+    failure: WorkerFailure | None = None
 
 
 def evicted(eviction: Eviction) -> Stop:

@@ -46,6 +46,16 @@ function placed(model, where) {
   ];
 }
 
+function lastFailure({ attempt, rank, pod, node, exitCode, reason = "Error", message }) {
+  const who = rank === undefined ? `pod ${pod}` : `rank ${rank}`;
+  const how = exitCode === undefined ? "failed" : `exited with code ${exitCode}`;
+  return [
+    el("h3", "Last failure"),
+    el("p", `In attempt ${attempt}, ${who} on `, link("a", { node }, node), ` ${how}`, reason !== "Error" && ` (${reason})`, "."),
+    message && el("pre.log", message),
+  ];
+}
+
 const VIEWS = {
   workload(model, workload, explanation) {
     const head = [
@@ -60,6 +70,7 @@ const VIEWS = {
       explanation.notes.map((note) => el("p", note)),
       explanation.wait && waiting(model, explanation),
       explanation.placement && placed(model, explanation.placement),
+      explanation.lastFailure && lastFailure(explanation.lastFailure),
       section("Conditions", told.map((each) => el("li", el("b", `${each.type}: ${each.status}. `), each.message))),
     ];
   },

@@ -58,11 +58,36 @@ def test_an_eviction_is_tried_first_and_only_as_a_dry_run_where_it_would_cost_a_
 
 
 @every_suspendable
-def test_a_slow_controller_never_has_its_evicted_pods_deleted(kind):
-    stage = staged(kind, Row("", "Aborting", "rr", "", after=3600, spec=PREEMPTED))
+@pytest.mark.parametrize("why", [PREEMPTED, LATE], ids=["evicted", "late"])
+def test_a_slow_controller_never_has_its_pods_deleted(kind, why):
+    stage = staged(kind, Row("", "Aborting", "rr", "", after=3600, spec=why))
     stage.submit(suspended_by_us=True)
     stage.restart()
+    warned = stage.step()
+    assert "has not removed its pods" in warned.events[0].message and not warned.actions
+    stage.placement("Aborting", **why, message=warned.save.message)
     assert described(stage.step()) == ""
+
+
+@pytest.mark.parametrize("name", ["PyTorchJob", "MPIJob"])
+def test_a_deleted_pod_that_has_exited_still_keeps_a_kubeflow_job_suspended(name):
+    stage = staged(GANGS[name], Row("", "Aborting", "t-", "", spec=PREEMPTED))
+    stage.submit(suspended_by_us=True)
+    exited = stage._unwatched["Pod", NAMESPACE, "train-worker-0"]
+    stage.put(exited | {"status": {"phase": "Failed"}}, uid=exited["metadata"]["uid"])
+    stage.restart()
+    assert described(stage.step()) == ""
+    stage.pods("--")
+    assert described(stage.step()) == "Waiting Preempted"
+
+
+@every_gang_with_an_owner
+def test_the_back_off_outlasts_an_owner_that_is_slow_to_make_pods(kind):
+    stage = staged(kind, Row("", "Waiting", "gg", "", spec=LATE | {"aborts": 9, "nodes": []}))
+    stage.pods("--")
+    stage.settle()
+    stage.now += 200
+    assert not stage.step().discard
 
 
 @every_suspendable

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef, workload_ref
+from leafwise.integrations.base import Source
 from leafwise.integrations.owned import OwnedGang
 from leafwise.integrations.pytorch_job import KUBEFLOW, replica_pod_sets, replica_type
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
-from leafwise.workload.model import Roster
+from leafwise.workload.model import Roster, Workload
+from leafwise.workload.templates import asks_for_placement
 
 
 class MpiJob(OwnedGang):
@@ -26,6 +28,22 @@ class MpiJob(OwnedGang):
         if name and pod.owner and pod.owner.kind == "Job":
             return workload_ref(self.kind, pod.namespace, name)
         return super().ref_of(pod)
+
+    def read_gang(self, source: Source, gang: Workload) -> Workload:
+        """The controller waits for the workers only before it first makes the launcher, and not when it
+        resumes it. So a launcher that comes too early counts as not made yet, and stays gated."""
+        gang = super().read_gang(source, gang)
+        pod_sets = {each.name: each for each in gang.roster.pod_sets} if gang.roster else {}
+        launcher, workers = pod_sets.get("launcher"), pod_sets.get("worker")
+        if not (
+            launcher and workers and launcher.at_once == 0 and asks_for_placement(workers.template or {})
+        ):
+            return gang
+        up = [pod for pod in gang.pods if replica_type(pod) == "worker" and pod.active and pod.ready]
+        if len(up) >= workers.count:
+            return gang
+        pods = [pod for pod in gang.pods if not (replica_type(pod) == "launcher" and pod.awaits_us)]
+        return replace(gang, pods=pods)
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec = owner["spec"]

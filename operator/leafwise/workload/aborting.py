@@ -1,6 +1,5 @@
 """Ending an attempt of a gang: recording why, and taking its pods away without costing it a retry."""
 
-import math
 
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
@@ -16,6 +15,7 @@ from leafwise.workload.transitions import ABORTING, ENDED, WAITING, Event, Step,
 _EVICTION_SECONDS = 10
 # How long a controller has to remove the pods of a gang that it was told to stop. It may have a backlog.
 _STOP_SECONDS = 120
+_NOT_STOPPED = "Its controller has not removed its pods. Is it running, and may Leafwise patch the job?"
 
 
 def abort(seen: Observation, stop: Stop, now: float) -> Step:
@@ -111,13 +111,14 @@ def _remove_pods(seen: Observation, now: float) -> Step:
     evict_until = placement.since + _EVICTION_SECONDS
     if is_eviction and seen.placed and now < evict_until and not workload.counts_evictions:
         return Step(actions=[Evict(pod) for pod in seen.placed], wake_at=evict_until)
-    if workload.stop is None:
-        delete_at = now
-    elif is_eviction and workload.counts_evictions:
-        delete_at = math.inf  # An eviction never costs a retry, however slow the owner's controller is.
-    else:
-        delete_at = placement.since + max(_STOP_SECONDS, seen.cluster.settings.deadline_for(len(seen.placed)))
+    overdue_at = placement.since + max(_STOP_SECONDS, seen.cluster.settings.deadline_for(len(seen.placed)))
     actions: list[Action] = list(workload.stop or ())
-    if now < delete_at:
-        return Step(actions=actions, wake_at=delete_at)
-    return Step(actions=[*actions, *(Delete(PODS, pod) for pod in seen.placed)])
+    if workload.stop is not None and now < overdue_at:
+        return Step(actions=actions, wake_at=overdue_at)
+    if not workload.counts_evictions:
+        return Step(actions=[*actions, *(Delete(PODS, pod) for pod in seen.placed)])
+    # Its controller would count a pod that we deleted as a failure, so only that controller removes them.
+    if not seen.placed or placement.spec.message.startswith(_NOT_STOPPED):
+        return Step(actions=actions)
+    spec = changed(seen, now, message=f"{_NOT_STOPPED} {placement.spec.message}")
+    return Step(save=spec, events=[Event(Reason.PODS_TERMINATING, _NOT_STOPPED, warning=True)])

@@ -128,7 +128,11 @@ class Observation:
     @property
     def stuck(self) -> list[Pod]:
         """The pods that are still terminating long after their grace period, as on a dead node."""
-        return [pod for pod in self.workload.pods if not pod.ended and self.now >= pod.stuck_at]
+        return [pod for pod in self.workload.pods if self._is_in_the_way(pod) and self.now >= pod.stuck_at]
+
+    def _is_in_the_way(self, pod: Pod) -> bool:
+        """A deleted pod is Failed for a moment before it goes, and some owners would count it."""
+        return not pod.ended or (pod.terminating and self.workload.counts_stuck_pods)
 
     @property
     def is_held_up(self) -> bool:
@@ -142,7 +146,8 @@ class Observation:
         pods = list(self.workload.earlier_pods)
         if self.state is GangState.ABORTING:
             pods += (pod for pod in self.workload.pods if not pod.gated or self.cluster.is_assumed(pod))
-        return list({pod.uid: pod for pod in pods if not pod.ended and self.now < pod.stuck_at}.values())
+        awaited = (pod for pod in pods if self._is_in_the_way(pod) and self.now < pod.stuck_at)
+        return list({pod.uid: pod for pod in awaited}.values())
 
     @property
     def doomed(self) -> list[Pod]:

@@ -8,6 +8,7 @@ import yaml
 
 from leafwise.sandbox import ControlPlane
 from leafwise.sandbox.operator_process import OperatorProcess
+from leafwise.sandbox.pace import Pace
 from tests.integrations.simulated import SimulatedControllers, install_kinds
 from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
@@ -97,10 +98,11 @@ def simulated(cluster):
 def controllers(request, cluster):
     """Runs a test with the simulated controllers, or else with the real ones of an existing cluster.
 
-    Call it with the kinds that the test needs. Pods take seconds to start and to exit beside the real ones.
+    Call it with the kinds that the test needs. Pods take a while to start and to exit.
     """
     if request.param == "stand-in":
         request.getfixturevalue("simulated")
+        cluster.kubelet.set_pace(Pace(start_seconds=0.5, exit_seconds=1))
     else:
         cluster.plane.set_harsh(True)
 

@@ -19,6 +19,7 @@ API_VERSIONS = {
     "PyTorchJob": "kubeflow.org/v1",
     "MPIJob": "kubeflow.org/v2beta1",
     "TrainJob": "trainer.kubeflow.org/v1alpha1",
+    "TrainingRuntime": "trainer.kubeflow.org/v1alpha1",
     "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
 }
 

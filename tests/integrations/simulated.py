@@ -18,11 +18,12 @@ KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet")
 # The part of Kubeflow's torch-distributed runtime that becomes a JobSet, for nodes of eight GPUs.
 _NODE = {"name": "node", "image": "pytorch/pytorch", "resources": {"limits": {"nvidia.com/gpu": 8}}}
 RUNTIMES = {"torch-distributed": {"spec": {"restartPolicy": "Never", "containers": [_NODE]}}}
+_FAILED = {"conditions": [{"type": "Failed", "status": "True"}]}
 
 
 def install_kinds(cluster: Cluster) -> None:
     """With no schema. They stay, as the garbage collector is slow to forget a kind."""
-    for kind in KINDS:
+    for kind in (*KINDS, "TrainingRuntime"):
         group, version = API_VERSIONS[kind].split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         served = {"served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
@@ -38,7 +39,7 @@ def install_kinds(cluster: Cluster) -> None:
                 "spec": {**spec, "names": {"kind": kind, "plural": f"{kind.lower()}s"}},
             }
         )
-    cluster.wait_for(lambda: set(KINDS) <= cluster.resources().keys())
+    cluster.wait_for(lambda: {*KINDS, "TrainingRuntime"} <= cluster.resources().keys())
 
 
 class SimulatedControllers:
@@ -69,12 +70,13 @@ class SimulatedControllers:
         steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
         while self._changed.wait() and not self._stopped:
             self._changed.clear()
+            owners = [self._cluster.list(kind) for kind in KINDS]
             self._pods, self._jobs = (
                 {each["metadata"]["name"]: each for each in self._cluster.list(kind)}
                 for kind in ("Pod", "Job")
             )
-            for kind, step in zip(KINDS, steps, strict=True):
-                for owner in self._cluster.list(kind):
+            for its_owners, step in zip(owners, steps, strict=True):
+                for owner in its_owners:
                     try:
                         step(owner, owner["metadata"]["name"], owner["spec"])
                     except ApiError as error:
@@ -82,19 +84,27 @@ class SimulatedControllers:
                             raise
 
     def _train_job(self, owner: Json, name: str, spec: Json) -> None:
-        made_from = deepcopy(RUNTIMES[spec["runtimeRef"]["name"]])
+        if spec["runtimeRef"].get("kind") == "TrainingRuntime":
+            runtime = self._cluster.get("TrainingRuntime", spec["runtimeRef"]["name"])["spec"]["template"][
+                "spec"
+            ]
+        else:
+            made_from = deepcopy(RUNTIMES[spec["runtimeRef"]["name"]])
+            runtime = {"replicatedJobs": [{"name": "node", "template": {"spec": {"template": made_from}}}]}
+        job = runtime["replicatedJobs"][0]["template"]["spec"]
         for patch in spec.get("runtimePatches", ()):
             (target,) = patch["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
             given = target["template"]["spec"]["template"]
-            made_from = {"metadata": given["metadata"], "spec": made_from["spec"] | given.get("spec", {})}
-        nodes = spec["trainer"]["numNodes"]
-        job = {"parallelism": nodes, "completions": nodes, "template": made_from}
-        jobs = [{"name": "node", "template": {"spec": job}}]
-        job_set = workload("JobSet", name, replicatedJobs=jobs, suspend=spec.get("suspend", False))
+            merged = job["template"]["spec"] | given.get("spec", {})
+            job["template"] = {"metadata": given["metadata"], "spec": merged}
+        job |= dict.fromkeys(("parallelism", "completions"), spec["trainer"]["numNodes"])
+        job_set = workload("JobSet", name, **runtime, suspend=spec.get("suspend", False))
         job_set["metadata"] |= _owned_by(owner)
         self._cluster.apply(job_set)
 
     def _job_set(self, owner: Json, name: str, spec: Json) -> None:
+        if self._restart_job_set(owner):
+            return
         in_order = spec.get("startupPolicy", {}).get("startupPolicyOrder") == "InOrder"
         exclusive = "alpha.jobset.sigs.k8s.io/exclusive-topology" in owner["metadata"].get("annotations", {})
         reached: dict[str, set[str]] = {}
@@ -104,20 +114,59 @@ class SimulatedControllers:
             awaited += [(earlier, "Ready") for earlier in reached if in_order]
             reached[part["name"]] = set.intersection(*(_reached(self._jobs.get(job)) for job in jobs))
             for index, job in enumerate(jobs):
-                if job not in self._jobs and not all(status in reached[each] for each, status in awaited):
+                is_due = all(status in reached[each] for each, status in awaited)
+                if job not in self._jobs and not is_due:
                     continue
                 wanted = {"completionMode": "Indexed", **part["template"]["spec"]}
                 # JobSet's webhook refuses a Job's other pods until its first has a node.
                 if exclusive and not self._is_scheduled(f"{job}-0-"):
                     wanted["parallelism"] = 1
                 labels = {"jobset-name": name, "replicatedjob-name": part["name"], "job-index": str(index)}
-                self._keep_job(owner, job, wanted, _prefixed(JOBSET, labels), spec.get("suspend", False))
+                labels["restart-attempt"] = str(owner.get("status", {}).get("restarts", 0))
+                stays_suspended = not is_due and self._jobs[job]["spec"]["suspend"]
+                suspend = spec.get("suspend", False) or stays_suspended
+                self._keep_job(owner, job, wanted, _prefixed(JOBSET, labels), suspend)
+
+    def _restart_job_set(self, owner: Json) -> bool:
+        """A failed Job has all replaced, and the new ones are made only once the old pods are gone. Returns
+        whether that is under way, or the JobSet has failed."""
+        name, restarts = owner["metadata"]["name"], owner.get("status", {}).get("restarts", 0)
+        labels = {job: each["metadata"].get("labels", {}) for job, each in self._jobs.items()}
+        jobs = [job for job in labels if labels[job].get(JOBSET + "jobset-name") == name]
+        old = [job for job in jobs if labels[job][JOBSET + "restart-attempt"] != str(restarts)]
+        for job in old:
+            if "deletionTimestamp" not in self._jobs[job]["metadata"]:
+                options = {"propagationPolicy": "Foreground"}
+                self._cluster.request("DELETE", self._cluster.path("Job", job), options)
+        if old or not any(_holds(self._jobs[job], "Failed") for job in jobs):
+            return bool(old) or _holds(owner, "Failed")
+        may_restart = restarts < owner["spec"].get("failurePolicy", {}).get("maxRestarts", 0)
+        self._set_status(owner, {"restarts": restarts + 1} if may_restart else _FAILED)
+        return True
 
     def _pytorch_job(self, owner: Json, name: str, spec: Json) -> None:
+        """Any failed pod counts, even one that it has deleted itself for a suspension that is now over."""
+        if _holds(owner, "Failed"):
+            return
         for kind, part in spec["pytorchReplicaSpecs"].items():
             for index in range(part.get("replicas", 1)):
                 labels = {"job-name": name, "replica-type": kind.lower(), "replica-index": str(index)}
-                self._keep_replica(owner, f"{name}-{kind.lower()}-{index}", part, labels)
+                replica = f"{name}-{kind.lower()}-{index}"
+                self._keep_replica(owner, replica, part, labels)
+                if (
+                    _is_suspended(owner)
+                    or self._pods.get(replica, {}).get("status", {}).get("phase") != "Failed"
+                ):
+                    continue
+                if part.get("restartPolicy") == "ExitCode":
+                    self._cluster.delete("Pod", replica)
+                else:
+                    self._set_status(owner, _FAILED)
+
+    def _set_status(self, owner: Json, status: Json) -> None:
+        self._cluster.patch(
+            owner["kind"], owner["metadata"]["name"], {"status": status}, subresource="status"
+        )
 
     def _mpi_job(self, owner: Json, name: str, spec: Json) -> None:
         launcher, workers = (spec["mpiReplicaSpecs"][kind] for kind in ("Launcher", "Worker"))
@@ -168,7 +217,13 @@ class SimulatedControllers:
         self._keep_pod(owner, leader, made_from, labels | {LWS + "worker-index": "0"})
         if leader not in self._pods or "deletionTimestamp" in self._pods[leader]["metadata"]:
             return
-        if owner["spec"].get("startupPolicy") != "LeaderReady" or self._is_ready(leader):
+        uid, others = (
+            self._pods[leader]["metadata"]["uid"],
+            [f"{leader}-{n}" for n in range(1, group["size"])],
+        )
+        if any(_is_deleted_from(self._pods[each], uid) for each in others if each in self._pods):
+            self._cluster.delete("Pod", leader)  # The default restart policy makes the whole group again.
+        elif owner["spec"].get("startupPolicy") != "LeaderReady" or self._is_ready(leader):
             above = {"apiVersion": "v1", "kind": "Pod", **self._pods[leader]}
             for index in range(1, group["size"]):
                 its = labels | {LWS + "worker-index": str(index)}
@@ -184,7 +239,8 @@ class SimulatedControllers:
 
     def _keep_replica(self, owner: Json, name: str, part: Json, labels: dict[str, str]) -> None:
         if not _is_suspended(owner):
-            spec = {**part["template"]["spec"], "restartPolicy": part.get("restartPolicy", "Never")}
+            policy = part.get("restartPolicy", "Never").replace("ExitCode", "Never")
+            spec = {**part["template"]["spec"], "restartPolicy": policy}
             self._keep_pod(owner, name, {**part["template"], "spec": spec}, _prefixed(KUBEFLOW, labels))
         elif name in self._pods and "deletionTimestamp" not in self._pods[name]["metadata"]:
             self._cluster.delete("Pod", name)
@@ -222,6 +278,16 @@ def _reached(job: Json | None) -> set[str]:
         "Ready": status.get("succeeded", 0) + status.get("ready", 0),
     }
     return {word for word, count in counts.items() if count >= pods}
+
+
+def _holds(obj: Json, kind: str) -> bool:
+    conditions = obj.get("status", {}).get("conditions", ())
+    return any((each["type"], each["status"]) == (kind, "True") for each in conditions)
+
+
+def _is_deleted_from(worker: Json, leader_uid: str) -> bool:
+    meta = worker["metadata"]
+    return "deletionTimestamp" in meta and meta["ownerReferences"][0]["uid"] == leader_uid
 
 
 def _is_suspended(owner: Json) -> bool:

@@ -63,7 +63,7 @@ def drawn(ranks):
         ({}, ("Pod", "driver"), "Pod ns/p", True),
         ({}, ("Job", "train"), "Job ns/train", True),
         ({"leafwise.dev/gang": "ray"}, ("Job", "train"), "Gang ns/ray", True),
-        ({}, ("RayCluster", "ray"), "RayCluster ns/ray", False),
+        ({}, ("Notebook", "lab"), "Notebook ns/lab", False),
         ({JOBSET + "jobset-name": "set"}, ("Job", "set-a-0"), "JobSet ns/set", True),
         ({KUBEFLOW + "job-name": "mpi"}, ("Job", "mpi-launcher"), "MPIJob ns/mpi", True),
         ({KUBEFLOW + "job-name": "torch"}, ("PyTorchJob", "torch"), "PyTorchJob ns/torch", True),

@@ -12,10 +12,12 @@ from tests.integrations.builders import (
     replicated_job,
     workload,
 )
+from tests.integrations.ray import ray, ray_labels, ray_spec, worker_group
 from tests.integrations.simulated import JOBSET, KUBEFLOW, LWS
 from tests.support.jobs import RANK, custom
 
 NAME = "train"
+RAY_CLUSTER = "train-x7k2p"
 
 
 class Kind(NamedTuple):
@@ -44,6 +46,23 @@ def _of_kubeflow(kind):
         f"train-worker-{rank}",
         labels | {KUBEFLOW + "replica-index": str(rank)},
         (kind, NAME),
+    )
+
+
+def _ray_spec(size, pods):
+    return ray_spec(pods, worker_group("gpu", size - 1, pods))
+
+
+def _ray_job(*given):
+    ray_job = ray("RayJob", NAME, _ray_spec(*given)) | {"status": {"rayClusterName": RAY_CLUSTER}}
+    return [ray_job, ray("RayCluster", RAY_CLUSTER, _ray_spec(*given))]
+
+
+def _of_ray(cluster):
+    return lambda rank: (
+        f"train-{rank}",
+        ray_labels(cluster, "gpu", rank - 1) if rank else ray_labels(cluster),
+        ("RayCluster", cluster),
     )
 
 
@@ -87,6 +106,40 @@ GANGS = {
         _of_kubeflow("MPIJob"),
         "suspend MPIJob",
     ),
+    "TFJob": Kind(
+        "TFJob team/train",
+        lambda *given: [workload("TFJob", NAME, tfReplicaSpecs=replica_specs(Worker=given))],
+        _of_kubeflow("TFJob"),
+        "suspend TFJob",
+    ),
+    "JAXJob": Kind(
+        "JAXJob team/train",
+        lambda *given: [workload("JAXJob", NAME, jaxReplicaSpecs=replica_specs(Worker=given))],
+        _of_kubeflow("JAXJob"),
+        "suspend JAXJob",
+    ),
+    "RayCluster": Kind(
+        "RayCluster team/train",
+        lambda *given: [ray("RayCluster", NAME, _ray_spec(*given))],
+        _of_ray(NAME),
+        "suspend RayCluster",
+    ),
+    "RayJob": Kind("RayJob team/train", _ray_job, _of_ray(RAY_CLUSTER), "suspend RayJob"),
+    "RayService": Kind(
+        f"RayCluster team/{RAY_CLUSTER}",
+        lambda *given: [
+            ray("RayService", NAME, _ray_spec(*given)),
+            ray("RayCluster", RAY_CLUSTER, _ray_spec(*given)),
+        ],
+        _of_ray(RAY_CLUSTER),
+        "suspend RayService",
+    ),
+    "PodGroup": Kind(
+        "PodGroup team/train",
+        lambda size, pods: [custom("PodGroup", NAME, {"minMember": size})],
+        lambda rank: (f"train-{rank}", {"scheduling.x-k8s.io/pod-group": NAME, RANK: str(rank)}, None),
+        "delete Pod",
+    ),
     "LeaderWorkerSet": Kind(
         "LeaderWorkerSet team/train-0",
         lambda size, pods: [leader_worker_set(NAME, size, pods)],
@@ -129,9 +182,9 @@ SERVICES = {
     ),
     "StatefulSet": Kind("StatefulSet team/train", lambda size, pods: [], _of_stateful_set, ""),
     "any other": Kind(
-        "RayCluster team/train",
+        "Notebook team/train",
         lambda size, pods: [],
-        lambda rank: (f"train-{rank}", {}, ("RayCluster", NAME)),
+        lambda rank: (f"train-{rank}", {}, ("Notebook", NAME)),
         "",
     ),
 }

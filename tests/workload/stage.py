@@ -96,8 +96,11 @@ class Stage:
                 owner["spec"]["maxRuntimeSeconds"] = limit
             if suspended_by_us and above is None and self.kind.stops_by.startswith("suspend"):
                 owner["metadata"]["annotations"] = {STAMP + "suspended": "true"}
-                owner["spec"] |= {"suspend": True, "runPolicy": {"suspend": True}}
-            above = self.put(owner, ownerReferences=_owned_by(above and (above["kind"], NAME)))
+                owner["spec"] |= {key: {"suspend": True} for key in ("runPolicy", "rayClusterConfig")}
+                owner["spec"]["suspend"] = True
+            above = self.put(
+                owner, ownerReferences=_owned_by(above and (above["kind"], above["metadata"]["name"]))
+            )
         self._owner = above
 
     def pods(self, states, annotations=None):
@@ -185,7 +188,7 @@ class Stage:
             "network": "Compute",
             "node": node,
             "work": self.kind.ref,
-        }
+        } | ({"in-gang": "true"} if self.kind.stops_by else {})
         pod["metadata"]["annotations"] |= {STAMP + key: value for key, value in stamps.items()}
         if state == "u":
             refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"}

@@ -16,10 +16,10 @@ def kind(monkeypatch):
     source, row = re.findall(r"```python\n(.*?)```", (ROOT / "docs/adding-a-kind.md").read_text(), re.DOTALL)
     module = {}
     exec(source, module)
-    integration = module["TfJob"]()
+    integration = module["XgboostJob"]()
     monkeypatch.setattr(registry, "INTEGRATIONS", (*registry.INTEGRATIONS, integration))
     monkeypatch.setitem(registry._BY_KIND, integration.kind, integration)
-    return eval(f"{{{row}}}", vars(kinds))["TFJob"]
+    return eval(f"{{{row}}}", vars(kinds))["XGBoostJob"]
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)

@@ -15,10 +15,10 @@ from leafwise.integrations.base import OwnKind
 from leafwise.integrations.job import Job
 from leafwise.records.bounds import LAST_MOMENT, MAX_QUANTITY, is_too_deep
 from leafwise.records.objects import seconds, timestamp
-from leafwise.records.requirements import amount
+from leafwise.records.requirements import amount, volume_claims
 from leafwise.workload.conditions import Findings
 from leafwise.workload.expected import BAD_INPUT
-from leafwise.workload.lookups import DryRun, pods_refused
+from leafwise.workload.lookups import DryRun, ExpectedPod, pods_refused
 from leafwise.workload.pod_conditions import report_on_pods
 from leafwise.workload.spelling import ANNOTATIONS
 from tests.workload.kinds import GANGS, SERVICES
@@ -64,6 +64,7 @@ OPEN_FIELDS = [
 ]
 OWNER_FIELDS = ("activeDeadlineSeconds", "replicas", "parallelism", "completions")
 OPEN_OWNER_FIELDS = (*OWNER_FIELDS, "replicatedJobs", "startupPolicy", "runPolicy", "leaderWorkerTemplate")
+OPEN_OWNER_FIELDS += ("workerGroupSpecs", "headGroupSpec", "elasticPolicy", "minMember", "minTaskMember")
 
 
 class Admitting(Stage):
@@ -71,7 +72,11 @@ class Admitting(Stage):
 
     def _look_up(self, query):
         try:
-            return super()._look_up(query)
+            answer = super()._look_up(query)
+            if isinstance(answer, ExpectedPod):
+                volume_claims(answer.spec)
+                int(answer.spec.get("priority") or 0)
+            return answer
         except BAD_INPUT:
             assert isinstance(query, DryRun)
             return pods_refused("it is invalid")

@@ -5,13 +5,14 @@ import pytest
 from leafwise.records.objects import timestamp
 from tests.integrations.builders import template
 from tests.support.jobs import custom, policy
-from tests.workload.kinds import GANGS
+from tests.workload.kinds import GANGS, RAY_CLUSTER
 from tests.workload.stage import NAMESPACE, START, Stage, described
 from tests.workload.steps import LATE, PREEMPTED, RIVAL, Row, restart_into_errors, staged
 
 every_gang = pytest.mark.parametrize("kind", GANGS.values(), ids=GANGS)
 owned = {name: kind for name, kind in GANGS.items() if kind.owners(2, {"spec": {}})}
 every_gang_with_an_owner = pytest.mark.parametrize("kind", owned.values(), ids=owned)
+with_templates = {name: kind for name, kind in owned.items() if name != "PodGroup"}
 suspendable = {name: kind for name, kind in GANGS.items() if kind.stops_by.startswith("suspend")}
 every_suspendable = pytest.mark.parametrize("kind", suspendable.values(), ids=suspendable)
 
@@ -201,7 +202,7 @@ def test_a_quota_that_still_counts_its_last_pods_does_not_cost_a_job_its_nodes(s
     assert described(stage.step(RIVAL)) == "Reserved"
 
 
-@every_gang_with_an_owner
+@pytest.mark.parametrize("kind", with_templates.values(), ids=with_templates)
 def test_each_rank_keeps_its_own_node_while_the_last_pods_still_run(kind):
     stage = Stage(kind, ("a2", "a1", "a3"))
     for node in stage.nodes:
@@ -273,10 +274,11 @@ def test_a_new_gang_whose_look_ups_fail_steps_aside(kind):
     stage = submitted(kind)
     stage.lookups = "fail"
     stage.rival()
-    assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "")
+    ref = f"RayCluster team/{RAY_CLUSTER}" if kind.ref.startswith("RayJob") else kind.ref
+    assert (described(stage.step(ref)), described(stage.step(RIVAL))) == ("", "")
     stage.now += 5
-    assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "Reserved")
-    assert "etcd is busy" in stage.scheduler.observer.tracked[kind.ref].assessment.demand.held_back.message
+    assert (described(stage.step(ref)), described(stage.step(RIVAL))) == ("", "Reserved")
+    assert "etcd is busy" in stage.scheduler.observer.tracked[ref].assessment.demand.held_back.message
 
 
 @pytest.mark.parametrize("name", ["TrainingJob", "StatefulSet"])

@@ -31,12 +31,13 @@ _LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
 _NOTICE_SECONDS = 30
 _OWNED = [kind for kind in INTEGRATIONS if isinstance(kind, OwnedGang)]
 _SUSPEND_PATHS = {each: kind.suspend_path for kind in _OWNED for each in kind.resources}
-_SUSPEND_PATHS |= {each: ("suspend",) for kind in _OWNED for each in kind.suspended_through}
+_PARENTS = {each: kind for kind in _OWNED for each in kind.suspended_through}
 _WITH_TEMPLATES = (
     DEPLOYMENTS,
     Resource("apps/v1", "DaemonSet", "daemonsets"),
     Resource("batch/v1", "CronJob", "cronjobs"),
     *_SUSPEND_PATHS,
+    *_PARENTS,
 )
 
 
@@ -109,6 +110,8 @@ class Uninstall:
 
     def _inspect(self, resource: Resource, raw: Json, name: str) -> None:
         owner = Suspendable(resource, Object.read(raw), _SUSPEND_PATHS.get(resource, ()))
+        if resource in _PARENTS:
+            owner = _PARENTS[resource].parent_flag(resource, owner.object, None)
         if owner.by_us:
             if not self._dry_run:
                 perform(self._client, owner.set(suspended=False, marked=False))

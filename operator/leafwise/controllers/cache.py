@@ -14,7 +14,7 @@ from leafwise.api.partition import Partition
 from leafwise.api.ref import WorkloadRef
 from leafwise.cluster.writes import Deleted, Result
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.integrations.registry import integration_of, ref_of
+from leafwise.integrations.registry import integration_of, ref_of, workloads_relying_on
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation, Removal
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.environment import keeps_lane
@@ -33,7 +33,7 @@ from leafwise.workload.settings import Settings
 
 REJECTIONS_BEFORE_AVOIDING = 2
 AVOID_SECONDS = 600
-_MAKERS_OF_GANGS = ("Job", "MPIJob", "PyTorchJob", "StatefulSet")
+_MAKERS_OF_GANGS = ("JAXJob", "Job", "MPIJob", "PyTorchJob", "RayCluster", "StatefulSet", "TFJob")
 _ANY_RAILS = Partition(latency_rails=(0,))
 
 
@@ -64,6 +64,9 @@ class Cache(Stores):
         self._made = {store.resource: Index(store, _owner_of) for store in made}
         self._colocated = Index(self.pods, _colocation)
         self._beside_gangs = Index(self.pods, _could_join_a_gang)
+        self._in_groups = Index(self.pods, lambda pod: (pod.namespace, pod.group.key) if pod.group else None)
+        self.wholes: dict[WorkloadRef, WorkloadRef] = {}
+        """For a workload that has proved to be part of another, that one."""
         self._narrowed_gangs = Counter[str]()
         self.placements.listen(self._placement_changed)
         self.pods.listen(self._pod_changed)
@@ -101,6 +104,13 @@ class Cache(Stores):
 
     def made_for(self, resource: Resource, ref: WorkloadRef) -> Collection[Object]:
         return self._made[resource][ref.kind, ref.namespace, ref.name]
+
+    def ref_of(self, pod: Pod) -> WorkloadRef:
+        ref = ref_of(pod)
+        return self.wholes.get(ref, ref)
+
+    def pods_in_group(self, namespace: str, key: tuple[str, str]) -> Collection[Pod]:
+        return self._in_groups[namespace, key]
 
     def allocation_of(self, pod: Pod) -> Allocation | None:
         allocations = self.state.allocations(pod.uid)
@@ -174,6 +184,11 @@ class Cache(Stores):
         self._assumed[pod.uid] = (pod.version, allocation)
         self._enter(pod)
         return True
+
+    def merge(self, part: WorkloadRef, whole: WorkloadRef, pods: Iterable[Pod]) -> None:
+        self.wholes[part] = whole
+        for pod in pods:
+            self._enter(pod)
 
     def classify(self, pod: Pod, traffic_class: TrafficClass) -> None:
         """Says what `auto` comes to for a pod that started without Leafwise."""
@@ -276,8 +291,8 @@ class Cache(Stores):
         removal = removal_of(pod, allocation.traffic_class, ref_of)
         if removal is Removal.UNPLACED and self.rules.policy.preempts and _could_join_a_gang(pod):
             # A launcher that does not ask for placement still fails its gang's job if it is evicted.
-            ref = ref_of(pod)
-            if self.placements.get(integration_of(ref.kind).placement_key(ref)):
+            keys = (integration_of(ref.kind).placement_key(ref) for ref in workloads_relying_on(pod))
+            if any(map(self.placements.get, keys)):
                 return Removal.NEVER
         return removal
 
@@ -295,7 +310,7 @@ class Cache(Stores):
         if self.rules.forbids(pod.namespace, traffic_class) and not self.rules.classifier(pod):
             traffic_class = TrafficClass.LIGHT
         kind = SERVICE if pod.endless or traffic_class is TrafficClass.LATENCY else NON_PREEMPTIBLE
-        return Allocation(pod.destination, pod.requirements, ref_of(pod), kind, traffic_class, use)
+        return Allocation(pod.destination, pod.requirements, self.ref_of(pod), kind, traffic_class, use)
 
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if new is None:
@@ -322,7 +337,7 @@ def _owner_of(made: Object) -> tuple[str, str, str] | None:
 
 def _could_join_a_gang(pod: Pod) -> str | None:
     """The namespace of a pod that does not ask for placement, though others of its owner might."""
-    is_of_a_job = pod.owner is not None and pod.owner.kind in _MAKERS_OF_GANGS
+    is_of_a_job = pod.group or (pod.owner is not None and pod.owner.kind in _MAKERS_OF_GANGS)
     return pod.namespace if is_of_a_job and not pod.asks_for_placement else None
 
 

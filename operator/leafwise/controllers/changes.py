@@ -11,7 +11,8 @@ from leafwise.controllers.resolver import Resolver
 from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
-from leafwise.integrations.registry import OWN_KINDS, ref_of, ref_of_placement
+from leafwise.integrations.named_group import NamedGroup
+from leafwise.integrations.registry import OWN_KINDS, ref_of_placement
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod, is_routine
@@ -51,6 +52,15 @@ class Changes:
         for ref in self._tracked if refs is None else refs:
             self.queue.add(ref)
 
+    def merge(self, part: WorkloadRef, whole: WorkloadRef) -> None:
+        """From now on the pods of one workload are those of another. Older merges end with their pods."""
+        wholes = self._cache.wholes
+        self._cache.wholes = {each: its for each, its in wholes.items() if its in self._pods}
+        pods = list(self.pods_of(part))
+        self._cache.merge(part, whole, pods)
+        for pod in pods:
+            self._pod_changed(pod, pod)
+
     def _own_object_listener(self, kind: OwnKind, *, is_job: bool) -> Callable[[Object], None]:
         def changed(record: Object) -> None:
             name = record.name if is_job else record.labels.get(kind.label, "")
@@ -64,13 +74,24 @@ class Changes:
             del self._pods[before][old.uid]
             if not self._pods[before]:
                 del self._pods[before]
-        after = ref_of(new) if new and (new.asks_for_placement or self._cache.rules.classifier(new)) else None
+        after = (
+            self._cache.ref_of(new)
+            if new and (new.asks_for_placement or self._cache.rules.classifier(new))
+            else None
+        )
         if new and after:
             self._ref_of_pod[new.uid] = after
             self._pods[after][new.uid] = new
             self.queue.add(after, self._when_to_look(after, old, new) if before in (None, after) else 0)
         if before and before != after:
             self.queue.add(before)
+        for pod in (old, new):
+            # The minimum of a group counts its unlabelled pods too.
+            group = (
+                workload_ref(NamedGroup.kind, pod.namespace, *pod.group.key) if pod and pod.group else None
+            )
+            if group and group != after and group in self._tracked:
+                self.queue.add(group)
 
     def _when_to_look(self, ref: WorkloadRef, old: Pod | None, new: Pod) -> float:
         """A look at a gang costs time for each of its pods, so a large one's routine news is gathered."""

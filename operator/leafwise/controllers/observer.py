@@ -76,6 +76,12 @@ class Observer:
                 self._ending.pop(ref, None)
             self._drop(ref)
             return
+        whole = assessment.seen.workload.part_of
+        if whole:
+            self.changes.merge(ref, whole)
+            self._drop(ref)
+            self.observe(whole)  # At once, or the next plan would be without these pods.
+            return
         ending = ending_of(assessment.seen, assessment.memory.finishing_since)
         if ending:
             self._ending[ref] = ending

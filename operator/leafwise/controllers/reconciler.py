@@ -208,10 +208,13 @@ class Reconciler:
             return
         rules, state = self._cache.rules, self._cache.state
         displaces = rules.policy.preempts and not pod.pinnable and state.is_overbooked(allocation)
-        patch = ungate_patch(pod, allocation, state, rules.spec.partition, displaces=displaces)
+        in_gang = not tracked.assessment.seen.workload.replicas
+        patch = ungate_patch(
+            pod, allocation, state, rules.spec.partition, displaces=displaces, in_gang=in_gang
+        )
         task = Task(
             key=(actions.Ungate, pod.uid, pod.version),
-            pool=Pool.REPLICAS if tracked.assessment.seen.workload.replicas else Pool.GANGS,
+            pool=Pool.GANGS if in_gang else Pool.REPLICAS,
             namespace=pod.namespace,
             request=actions.Patch(PODS, pod.key, patch),
             about=tracked.ref,

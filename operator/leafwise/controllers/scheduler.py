@@ -78,7 +78,7 @@ class Scheduler:
                 self._set_culprit_aside(error)
         self._stop_avoiding()
         for ref in self.result.nominations:
-            self.resolver.hurry(WorkloadRef.of(ref))
+            self.resolver.hurry(WorkloadRef.of(ref).with_variant(0))
         return True
 
     def decision_for(self, tracked: Tracked) -> Decision:
@@ -91,11 +91,21 @@ class Scheduler:
         eviction = result.evictions.get(ref)
         if demand.gang is None or demand.unconfirmed or self._awaits_reservation:
             return Decision(eviction=eviction, moves=moves)
+        gangs = (demand.gang, *(gang for gang, _ in demand.joiners))
+        decisions = (
+            self._decided(gang)._replace(eviction=eviction, joiner=n) for n, gang in enumerate(gangs)
+        )
+        return max(decisions, key=lambda each: (bool(each.start), bool(each.nominated)))
+
+    def _decided(self, gang: Gang) -> Decision:
+        result, ref = self.result, gang.ref
         nominated = result.nominations.get(ref, ())
-        is_news = nominated != demand.gang.nominated
-        start = result.starts.get(ref, ())
-        footprint, overtakes = result.footprints.get(ref), result.overtakes.get(ref)
-        return Decision(start, nominated if is_news else None, eviction, footprint, overtakes=overtakes)
+        return Decision(
+            start=result.starts.get(ref, ()),
+            nominated=nominated if nominated != gang.nominated else None,
+            footprint=result.footprints.get(ref),
+            overtakes=result.overtakes.get(ref),
+        )
 
     def _state(self) -> tuple[Snapshot, SchedulingInput, Policy]:
         return self.cache.state.snapshot(), self.inputs, self.cache.rules.policy
@@ -113,13 +123,17 @@ class Scheduler:
         for tracked in self.observer.tracked.values():
             demand = tracked.assessment.demand
             if demand.gang:
-                gangs.append(demand.gang)
+                gangs += (demand.gang, *(gang for gang, _ in demand.joiners))
                 has_contest = has_contest or not demand.unconfirmed or tracked.memory.has_queued
             if demand.unconfirmed and self.cache.rules.policy.moves_replicas:
                 unread.append(tracked.ref)
             if demand.running:
                 running.append(demand.running)
-            elif has_teams and tracked.assessment.seen.state in ADMITTED:
+            elif (
+                has_teams
+                and tracked.assessment.seen.state in ADMITTED
+                and tracked.assessment.seen.workload.is_evictable
+            ):
                 starting.append(tracked.ref)
             if demand.sender:
                 senders.append(demand.sender)
@@ -169,7 +183,7 @@ class Scheduler:
 
         @cache
         def load_of(gang: Gang, nodes: tuple[str, ...]) -> Mapping[str, float]:
-            traffic = self.observer.tracked[WorkloadRef.of(gang.ref)].assessment.seen.workload.options.traffic
+            traffic = self.observer.tracked[_owner(gang)].assessment.seen.workload.options.traffic
             workers = [each for each in gang.allocations(nodes) if each.traffic_class is gang.traffic_class]
             return self.predictions.load_if_placed(
                 Sender(workers[0], tuple(w.node for w in workers), traffic)
@@ -241,7 +255,7 @@ def _owner(demand: Demand) -> WorkloadRef:
 def _only(inputs: SchedulingInput, refs: set[WorkloadRef]) -> SchedulingInput:
     return replace(
         inputs,
-        gangs=[each for each in inputs.gangs if each.ref in refs],
+        gangs=[each for each in inputs.gangs if _owner(each) in refs],
         services=[each for each in inputs.services if _owner(each) in refs],
         running=[each for each in inputs.running if each.gang.ref in refs],
         movable=[each for each in inputs.movable if each.service.ref in refs],

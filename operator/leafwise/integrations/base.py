@@ -52,6 +52,10 @@ class Integration(ABC):
             workload_ref(self.kind, pod.namespace, owner.name) if owner and owner.kind == self.kind else None
         )
 
+    def relying_on(self, pod: Pod) -> WorkloadRef | None:
+        """The workload of this kind that would fail without this pod, although `ref_of` does not give it."""
+        return None
+
     @abstractmethod
     def read(self, source: Source) -> Workload | None:
         """None once there is nothing left of it."""

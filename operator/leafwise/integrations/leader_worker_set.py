@@ -56,7 +56,7 @@ class LeaderWorkerSet(OwnedGang):
         )
         leader = PodSet("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
         rest = PodSet("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else ALL)
-        return Roster([leader, rest], _position)
+        return Roster([leader, rest], _position, _host_name)
 
     def replica_of(self, gang: Workload, owner: Found | None) -> ReplicaOf | None:
         options = _next_options(gang)
@@ -105,6 +105,10 @@ def _surge(spec: Json) -> int:
     most = ((spec.get("rolloutStrategy") or {}).get("rollingUpdateConfiguration") or {}).get("maxSurge") or 0
     count = -(-groups * int(most.removesuffix("%")) // 100) if isinstance(most, str) else int(most)
     return max(min(count, groups), 0)
+
+
+def _host_name(pod_set: str, index: int) -> str:
+    return "" if pod_set == "leader" else str(index + 1)
 
 
 def _position(pod: Pod) -> tuple[str, int | None]:

@@ -6,7 +6,7 @@ needs no care. A subclass says how its pods are ranked, and where its suspend fl
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -66,6 +66,10 @@ class Suspendable(NamedTuple):
         return Patch(self.resource, self.object.key, {"metadata": marks, "spec": flag})
 
 
+Read = Callable[[tuple[Resource, ...], str], Answer[Found | None]]
+"""Looks up an object of the gang's namespace by name, as often as its owner."""
+
+
 class _Moment(NamedTuple):
     """What an owner was read for. It is read again when this changes."""
 
@@ -77,7 +81,7 @@ class OwnedGang(LabelledGang):
     suspend_path: tuple[str, ...] = ()
     """The path of its suspend flag in its spec, if it has one."""
     suspended_through: tuple[Resource, ...] = ()
-    """Kinds that own it and would undo its suspension. They have spec.suspend, which is set instead."""
+    """Kinds that own it and would undo its suspension. Their flag is set instead."""
 
     counts_stuck_pods = False
     """Whether it must stay suspended for as long as any old pod exists, even one on a dead node."""
@@ -97,6 +101,10 @@ class OwnedGang(LabelledGang):
     def is_scaled_away(self, gang: Workload, owner: Object) -> bool:
         """Whether the owner has shrunk, and will not make this gang's pods again."""
         return False
+
+    def parent_flag(self, resource: Resource, parent: Object, owner: Object | None) -> Suspendable:
+        """The flag of an object of `suspended_through`, as a way to stop `owner`."""
+        return Suspendable(resource, parent, ("suspend",))
 
     def read_gang(self, source: Source, gang: Workload) -> Workload:
         ref, gang = source.ref, replace(gang, counts_stuck_pods=self.counts_stuck_pods)
@@ -128,17 +136,27 @@ class OwnedGang(LabelledGang):
         gang = self._described(source, gang, owner)
         max_age = min(_poll_seconds(source, gang), _SERVICE_POLL_SECONDS if gang.replica_of else math.inf)
         source.around.lookups.ask(query, moment, max_age, urgent=urgent)
+
+        def read(resources: tuple[Resource, ...], name: str) -> Answer[Found | None]:
+            return source.around.lookups.ask(ReadObject(resources, ref.namespace, name), moment, max_age)
+
+        return self.controlled(source, gang, owner, read, answer.current)
+
+    def controlled(
+        self, source: Source, gang: Workload, owner: Found, read: Read, is_current: bool
+    ) -> Workload:
+        """Finds the object whose flag stops the gang, and gives it to `with_control`."""
         target = Suspendable(owner.resource, owner.object, self.suspend_path)
         above = owner.object.owner
         parents = tuple(each for each in self.suspended_through if above and each.kind == above.kind)
         if not (above and parents and source.placement):
-            return _with_control(source, gang, target, answer.current)
-        parent = source.around.lookups.ask(ReadObject(parents, ref.namespace, above.name), moment, max_age)
+            return with_control(source, gang, target, is_current)
+        parent = read(parents, above.name)
         if not parent.known:
             return replace(gang, is_current=False, is_over=False, stop=(), counts_evictions=True)
         if parent.value:
-            target = Suspendable(parent.value.resource, parent.value.object, ("suspend",))
-        return _with_control(source, gang, target, answer.current and parent.current)
+            target = self.parent_flag(parent.value.resource, parent.value.object, owner.object)
+        return with_control(source, gang, target, is_current and parent.current)
 
     def _unread(self, gang: Workload) -> Workload:
         """Until its owner has been read, the pods that exist stand for the gang, and nothing is started."""
@@ -202,7 +220,7 @@ def _poll_seconds(source: Source, gang: Workload) -> float:
     return min(max((source.around.now - last_change) / 2, shortest), longest)
 
 
-def _with_control(source: Source, gang: Workload, target: Suspendable, is_current: bool) -> Workload:
+def with_control(source: Source, gang: Workload, target: Suspendable, is_current: bool) -> Workload:
     """Adds how the gang is stopped and resumed, and whether its Placement is still needed."""
     placement, aborting = source.placement, is_aborting(source)
     wants_pods = gang.wants_pods and not (target.has_ended or (target.is_suspended and not target.by_us))

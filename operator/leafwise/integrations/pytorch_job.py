@@ -20,7 +20,13 @@ class PyTorchJob(OwnedGang):
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         pod_sets = replica_pod_sets(owner["spec"]["pytorchReplicaSpecs"])
-        return Roster(pod_sets, lambda pod: (replica_type(pod), index_label(pod, KUBEFLOW + "replica-index")))
+        elastic = owner["spec"].get("elasticPolicy")
+        backend = "" if elastic is None else str(elastic.get("rdzvBackend") or "c10d")
+        return Roster(pod_sets, replica_position, rendezvous=backend)
+
+
+def replica_position(pod: Pod) -> tuple[str, int | None]:
+    return replica_type(pod), index_label(pod, KUBEFLOW + "replica-index")
 
 
 def replica_type(pod: Pod) -> str:

@@ -4,14 +4,19 @@ from leafwise.api import names
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Integration, OwnKind
 from leafwise.integrations.inference_job import InferenceJob
+from leafwise.integrations.jax_job import JaxJob
 from leafwise.integrations.job import Job
 from leafwise.integrations.job_set import JobSet
 from leafwise.integrations.leader_worker_set import LeaderWorkerSet
 from leafwise.integrations.mpi_job import MpiJob
+from leafwise.integrations.named_group import NamedGroup
 from leafwise.integrations.pod_group import BarePod, PodGroup
 from leafwise.integrations.pytorch_job import PyTorchJob
+from leafwise.integrations.ray_cluster import RayCluster
+from leafwise.integrations.ray_job import RayJob
 from leafwise.integrations.replicas import AnyOtherKind, Deployment
 from leafwise.integrations.stateful_set import StatefulSet
+from leafwise.integrations.tf_job import TfJob
 from leafwise.integrations.training_job import TrainingJob
 from leafwise.records.moves import stands_in_for
 from leafwise.records.objects import Object
@@ -23,12 +28,17 @@ INTEGRATIONS: tuple[Integration, ...] = (
     PodGroup(),
     LeaderWorkerSet(),
     JobSet(),
-    BarePod(),
     MpiJob(),
     PyTorchJob(),
+    TfJob(),
+    JaxJob(),
+    RayJob(),
+    RayCluster(),
     Job(),
     StatefulSet(),
     Deployment(),
+    NamedGroup(),
+    BarePod(),
 )
 """The first that claims a pod has it, so a kind comes before the kinds that it is built from."""
 
@@ -55,6 +65,11 @@ def ref_of(pod: Pod) -> WorkloadRef:
     if pod.owner.kind in _BY_KIND:
         return workload_ref("Pod", pod.namespace, pod.name)
     return workload_ref(pod.owner.kind, pod.namespace, pod.owner.name)
+
+
+def workloads_relying_on(pod: Pod) -> list[WorkloadRef]:
+    """Those that may fail if this pod is evicted."""
+    return [ref_of(pod), *filter(None, (each.relying_on(pod) for each in INTEGRATIONS))]
 
 
 def ref_of_placement(placement: Object) -> WorkloadRef:

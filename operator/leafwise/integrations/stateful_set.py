@@ -23,4 +23,8 @@ class StatefulSet(OwnedGang):
         at_once = ALL if spec.get("podManagementPolicy") == "Parallel" else 1
         first = (spec.get("ordinals") or {}).get("start", 0)
         pod_set = PodSet("", spec.get("replicas", 1), spec["template"], at_once=at_once)
-        return Roster([pod_set], lambda pod: ("", index_label(pod, "apps.kubernetes.io/pod-index", first)))
+        return Roster(
+            [pod_set],
+            lambda pod: ("", index_label(pod, "apps.kubernetes.io/pod-index", first)),
+            host_name=lambda _, index: str(first + index),
+        )

@@ -204,5 +204,5 @@ class CycleState:
 
 
 def _needs_wiring(demand: Demand) -> bool:
-    has_topology_rule = isinstance(demand, Gang) and (demand.required is not None or demand.segment_size > 1)
+    has_topology_rule = isinstance(demand, Gang) and demand.has_topology_rule
     return has_topology_rule or needs_wiring(demand.traffic_class, demand.use)

@@ -30,6 +30,8 @@ class PodSet(NamedTuple):
     requirements: PodRequirements
     auxiliary: bool = False
     """Whether the pods are outside the gang's traffic, like a launcher. They are Light, on any node."""
+    segment: int = 1
+    """Each run of this many stays in one leaf group, as the hosts of one Ray replica do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +103,11 @@ class Gang(Demand):
     def is_constrained(self) -> bool:
         """Whether spread constraints or inter-pod affinity bear on any of its pods."""
         return any(pods.requirements.constraints for pods in self.pod_sets)
+
+    @cached_property
+    def has_topology_rule(self) -> bool:
+        has_segments = self.segment_size > 1 or any(pods.segment > 1 for pods in self.pod_sets)
+        return self.required is not None or has_segments
 
     @property
     def kind(self) -> Kinds:

@@ -22,7 +22,13 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def ungate_patch(
-    pod: Pod, allocation: Allocation, state: ClusterState, partition: Partition, *, displaces: bool = False
+    pod: Pod,
+    allocation: Allocation,
+    state: ClusterState,
+    partition: Partition,
+    *,
+    displaces: bool = False,
+    in_gang: bool = False,
 ) -> Json:
     """The patch that removes Leafwise's gate, pins the pod to its node, stamps the allocation on it, and
     fills in its network variables.
@@ -59,7 +65,10 @@ def ungate_patch(
         "metadata": {
             "uid": pod.uid,
             "resourceVersion": str(pod.version),
-            "annotations": stale | stamps(allocation) | variables,
+            "annotations": stale
+            | stamps(allocation)
+            | ({names.GANG_STAMP: "true"} if in_gang else {})
+            | variables,
             **_group_label(allocation, state),
         },
         "spec": {

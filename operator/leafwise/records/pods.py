@@ -13,6 +13,7 @@ from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.records.constraints import spread_keys
 from leafwise.records.exits import NO_EXITS, Exits, Failure, read_exits, read_failure
+from leafwise.records.groups import Group, group_of
 from leafwise.records.nodes import interned
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
@@ -50,6 +51,7 @@ class Pod(Record):
     annotations: dict[str, str]
     """Only the annotations that concern Leafwise."""
     owner: OwnerReference | None
+    group: Group | None
     created: float
     requirements: PodRequirements
     environments: Environments
@@ -109,6 +111,7 @@ class Pod(Record):
             labels=labels,
             annotations=interned({key: value for key, value in annotations.items() if _concerns_us(key)}),
             owner=controller_of(metadata),
+            group=group_of(raw),
             created=seconds(metadata["creationTimestamp"]),
             requirements=occupied_requirements(raw, accelerators)
             if node

@@ -16,6 +16,7 @@ from leafwise.views.partition_use import partition_sentences, partition_use
 from leafwise.views.report import Report, WorkloadReport, workload_of
 from leafwise.views.spread import alternatives, spread, use_of
 from leafwise.views.teams import share_note
+from leafwise.workload.unlabelled import unlabelled_warning
 
 
 def explanation(report: Report, workload: WorkloadReport, *, with_advice: bool = True) -> Json:
@@ -35,6 +36,9 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
     )
     yield from operator_notes(workload, report.now, has_capacity=has_capacity)
     yield from gate_notes(workload)
+    if workload.name in report.seen:
+        described = report.seen[workload.name].workload
+        yield from filter(None, [unlabelled_warning(described, report.cache.settings.accelerators)])
     yield from filter(None, [share_note(report, workload)])
     if workload.pending and report.cache.rules.spec.isolation == "Budgeted":
         yield "Budgeted isolation counts as Strict here, since only the operator measures the uplinks."

@@ -12,7 +12,6 @@ from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.controllers.offline import Reader
 from leafwise.controllers.tracked import Tracked
-from leafwise.integrations.registry import ref_of
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, GangService, Service
 from leafwise.placement.result import PendingReason
@@ -217,7 +216,7 @@ class Report:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in cache.pods:
             if not pod.ended:
-                pods[name := ref_of(pod)].append(pod)
+                pods[name := cache.ref_of(pod)].append(pod)
                 if names.CLASS_LABEL in pod.labels or (pod.gated and names.GATE in pod.gated.gates):
                     workload(name)
         services = (each for each in self.inputs.services if not isinstance(each, GangService))
@@ -233,7 +232,7 @@ class Report:
             if pending or seen.workload.is_what_if:
                 workload(ref).pending, workload(ref).is_what_if = pending, seen.workload.is_what_if
             if ref in workloads and seen.placement and seen.state in ADMITTED:
-                workloads[ref].ranks = seen.placement.spec.nodes
+                workloads[ref].ranks = seen.ring_nodes
         for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
             each.pending = each.pending or self._refusal_of_replicas(each)

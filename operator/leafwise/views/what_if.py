@@ -17,9 +17,11 @@ from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
 from leafwise.integrations.base import OwnKind
+from leafwise.integrations.named_group import RESOURCES, NamedGroup
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS, integration_of
 from leafwise.records.constraints import spread_keys
+from leafwise.records.groups import group_of
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAIMS, Resource
@@ -30,7 +32,8 @@ from leafwise.workload.model import PodSet
 from leafwise.workload.spelling import misspelt
 from leafwise.workload.templates import asks_for_placement, marks_of
 
-_WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind != "Gang")
+_WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind not in ("Gang", "PodGroup"))
+_GROUPS = {(each.api_version, each.kind): each for its in RESOURCES.values() for each in its}
 _SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota", VOLUME_CLAIMS.kind)
 _CLUSTER_SCOPED = _SETTINGS[:4]
 _NEWER_THAN_ANY = 2**62
@@ -97,7 +100,13 @@ class WhatIf:
         self._put(self._cache.fabrics, {"metadata": {"name": name}, "spec": spec.to_json()})
 
     def _apply(self, manifest: Manifest) -> None:
+        if manifest.kind == "RayService":
+            manifest = _as_ray_cluster(manifest)
         kind, raw = manifest.kind, manifest.raw
+        if (raw["apiVersion"], kind) in _GROUPS:
+            raw["metadata"].setdefault("namespace", self._namespace)
+            self._server.pretend(_GROUPS[raw["apiVersion"], kind], self._identified(raw))
+            return
         if kind in SPECS and raw["apiVersion"] != API_VERSION:
             kind = f"{kind}.{raw['apiVersion']}"
         if kind not in (*_SETTINGS, *_WORKLOADS):
@@ -196,8 +205,11 @@ class WhatIf:
         for template in {id(each): each for each in templates}.values():
             self._note_template(template, namespace)
         integration, gang = integration_of(kind), marks_of(templates[0])[0].get(names.GANG_LABEL)
+        group = group_of(raw) if kind == "Pod" else None
         if gang:
             refs = [workload_ref("Gang", namespace, gang)]
+        elif group:
+            refs = [workload_ref(NamedGroup.kind, namespace, *group.key)]
         elif isinstance(integration, OwnedGang):
             refs = integration.gangs_of(raw)
         else:
@@ -237,6 +249,13 @@ class WhatIf:
         pods = [pod for pod in self.reader.scheduler.observer.changes.pods_of(ref) if pod.active]
         for pod in sorted(pods, key=lambda pod: (pod.gated is not None, pod.created))[replicas:]:
             self._cache.pods.remove(pod)
+
+
+def _as_ray_cluster(service: Manifest) -> Manifest:
+    """The cluster that a RayService would make, without the random end of its name."""
+    return service._replace(
+        raw=service.raw | {"kind": "RayCluster", "spec": service.raw["spec"]["rayClusterConfig"]}
+    )
 
 
 def _is_suspended(raw: Json) -> bool:

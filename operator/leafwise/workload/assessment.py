@@ -39,6 +39,8 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
         demand.running = None
         demand.wake(memory.spared_until)
     demand.wake(seen.workload.upkeep_at)
+    if not seen.workload.is_evictable:
+        demand.running = None
     note_job_move(demand, seen, around)
     memory = with_history(memory, as_service(seen))
     note_gang_service(demand, seen, around, memory)

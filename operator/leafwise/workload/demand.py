@@ -58,6 +58,8 @@ class Demand:
     gang: Gang | None = None
     ranks: Sequence[Rank] = ()
     """Those that `gang` is about: all of them, or while some run, those that wait to join them."""
+    joiners: Sequence[tuple[Gang, Sequence[Rank]]] = ()
+    """Further replicas that wait to join an elastic gang, each by itself."""
     services: Mapping[Service, Sequence[Pod]] = field(default_factory=dict)
     """With the pods that wait. During a rollout they differ, and each template is a Service of its own."""
     gang_service: GangService | None = None

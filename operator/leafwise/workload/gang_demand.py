@@ -14,6 +14,7 @@ from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
 from leafwise.workload.gang_holding import reserve_blindly, reserve_ranks, running_gang, sender_of
 from leafwise.workload.gang_spec import GangSpec
+from leafwise.workload.joining import joining_replicas
 from leafwise.workload.model import Unplaceable
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.ranks import Rank
@@ -141,10 +142,25 @@ def _is_coming_back(demand: Demand, seen: Observation) -> bool:
 def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
     """Replacements and later stages join the pods that run. With none running, the whole gang starts anew."""
     returning = bool(seen.placed) and all(rank.recorded for rank in seen.waiting)
-    if not (seen.waiting and (seen.is_complete or returning)):
+    if seen.placed and seen.workload.roster and seen.workload.roster.is_elastic:
+        _ask_for_replicas(demand, seen, spec)
+    elif not (seen.waiting and (seen.is_complete or returning)):
         _await_pods(demand, seen, spec)
     elif seen.placed:
         _enqueue(demand, seen, spec, seen.waiting, ready=not seen.workload.is_being_replaced, joining=True)
+
+
+def _ask_for_replicas(demand: Demand, seen: Observation, spec: GangSpec) -> None:
+    replicas = joining_replicas(seen)
+    if not replicas:
+        _await_pods(demand, seen, spec)
+    asked = []
+    for variant, ranks in enumerate(replicas):
+        _enqueue(demand, seen, spec, ranks, ready=not seen.workload.is_being_replaced, joining=True)
+        if demand.gang:
+            asked.append((replace(demand.gang, ref=seen.ref.with_variant(variant)), ranks))
+    if asked:
+        (demand.gang, demand.ranks), *demand.joiners = asked
 
 
 def _enqueue(

@@ -117,7 +117,7 @@ def sender_of(seen: Observation, demand: Demand) -> Sender | None:
     # It is cut down to what the model reads, so that it stays equal while the pods are bound.
     accelerators = PodRequirements((), workers[0].requirements.accelerators)
     example = Allocation("", accelerators, seen.ref, traffic_class=spec.traffic_class, use=workers[0].use)
-    return Sender(example, tuple(node for node in spec.nodes if node in nodes), traffic)
+    return Sender(example, tuple(node for node in seen.ring_nodes if node in nodes), traffic)
 
 
 def _allocation(seen: Observation, node: str, requirements: PodRequirements) -> Allocation:

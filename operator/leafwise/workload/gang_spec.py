@@ -1,10 +1,9 @@
 """A gang's ranks in the planner's terms: their requirements, their class and their quota charges."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from leafwise.api import names
@@ -18,7 +17,7 @@ from leafwise.placement.demands import Gang, PodSet, QuotaItem, classify
 from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Requirement
 from leafwise.placement.result import PendingReason
-from leafwise.placement.snapshot.wiring import NetworkUse
+from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 from leafwise.records.constraints import identity_from
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
@@ -33,7 +32,7 @@ from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
 from leafwise.workload.separation import Asked, Grant, as_granted, grant
 from leafwise.workload.surroundings import Surroundings
-from leafwise.workload.templates import marks_of
+from leafwise.workload.templates import asks_for_placement, marks_of
 
 _MOST_DISTINCT_CONSTRAINTS = 256
 _PREFIX = label_prefix(Role.COMPUTE)
@@ -74,7 +73,9 @@ class GangSpec:
     def gang(self, ranks: Sequence[Rank], *, joining: bool = False) -> Gang:
         """These ranks as one demand. When `joining`, they stay within what the running workers have."""
         seen, options = self._seen, self._workload.options
+        is_replica = joining and len(ranks) == ranks[0].pod_set.hosts > 1
         joining = joining and any(rank.node for rank in self._workers)
+        is_segmented = is_replica or not joining
         pod_sets = self._pod_sets(ranks, joining)
         traffic_class, granted = self._traffic_class, self._grant(ranks)
         recorded = tuple(rank.recorded for rank in ranks)
@@ -97,8 +98,8 @@ class GangSpec:
             created=self._workload.created,
             pod_sets=pod_sets,
             required=None if joining else options.required,
-            segment_size=1 if joining else options.segment_size,
-            segment_level=Level.LEAF if joining else options.segment_level,
+            segment_size=options.segment_size if is_segmented else 1,
+            segment_level=options.segment_level if is_segmented else Level.LEAF,
             preemptible=options.preemptible and traffic_class is not TrafficClass.LATENCY,
             may_preempt=all(pod.may_preempt for pod in seen.active if pod.gated)
             and all(spec.get("preemptionPolicy") != "Never" for spec in specs),
@@ -137,6 +138,8 @@ class GangSpec:
         seen, options, rules = self._seen, self._workload.options, self._seen.cluster.rules
         if self._is_settled:
             return seen.recorded_class[0]
+        if self._elastic_templates and not any(self._is_worker(self._needs(rank)) for rank in seen.needed):
+            return TrafficClass.LIGHT  # It has no workers yet, and gets its class with the first.
         traffic_class = TrafficClass.LATENCY
         if options.stated_class != "latency":
             # Ranks that have finished count too, or the last ones would come back as light work.
@@ -173,23 +176,47 @@ class GangSpec:
 
     def _pod_sets(self, ranks: Sequence[Rank], joining: bool) -> tuple[PodSet, ...]:
         pods: list[PodSet] = []
-        for needs, run in groupby(ranks, self._needs):
+        for (needs, hosts), alike_ranks in groupby(
+            ranks, lambda rank: (self._needs(rank), self._hosts(rank))
+        ):
+            run = list(alike_ranks)
+            segment = hosts if len(run) % hosts == 0 else 1
             requirements, unconfirmed = within_reach(
                 self._around, self._seen.ref, needs.requirements, needs.volume_claims
             )
             self.unconfirmed = self.unconfirmed or unconfirmed
             if not self._is_worker(needs):
-                pods.append(PodSet(len(list(run)), requirements, auxiliary=True))
+                pods.append(PodSet(len(run), requirements, auxiliary=True))
             elif joining:
                 selectors = (requirements.selector + self._bounds(rank) for rank in run)
-                pods += (PodSet(1, requirements._replace(selector=each)) for each in selectors)
+                pods += (
+                    PodSet(1, requirements._replace(selector=each), segment=segment) for each in selectors
+                )
             else:
-                pods.append(PodSet(len(list(run)), requirements))
+                pods.append(PodSet(len(run), requirements, segment=segment))
         if len({each.requirements.constraints for each in pods}) > _MOST_DISTINCT_CONSTRAINTS:
             text = f"Its pods have over {_MOST_DISTINCT_CONSTRAINTS} different sets of pod constraints."
             raise Unplaceable(Reason.GANG_TOO_LARGE, text)
         alike = groupby(pods, lambda each: each._replace(size=0))
         return tuple(each._replace(size=sum(pods.size for pods in run)) for each, run in alike)
+
+    def _hosts(self, rank: Rank) -> int:
+        """The pods of its replica, if they are to share a leaf group. They are not where the gang has
+        segments of its own, or where no leaf group could ever hold them."""
+        hosts, state = rank.pod_set.hosts, self._seen.cluster.state
+        if hosts == 1 or names.SEGMENT_ANNOTATION in marks_of(rank.pod_set.template or {})[1]:
+            return 1
+        accelerators = self._needs(rank).requirements.accelerators
+
+        def most_in_a_group() -> int:
+            pods = Counter[str]()
+            for name, node in state.nodes.items():
+                group = state.wiring.site(name).reach(EVERY_FABRIC).group
+                pods[group] += node.accelerators // accelerators if accelerators else 1
+            return max((count for group, count in pods.items() if group), default=0)
+
+        key = (NetworkUse, state.wiring, len(state.nodes), accelerators)
+        return hosts if hosts <= self._around.memo.get(key, most_in_a_group) else 1
 
     def _needs(self, rank: Rank) -> _Needs:
         # A placed pod of an aborted attempt is about to be replaced, so its rank counts as missing.
@@ -278,12 +305,27 @@ class GangSpec:
 
     @cached_property
     def _has_devices(self) -> bool:
-        all_needs = map(self._needs, self._seen.needed)
+        to_come = (
+            self._needs_of_missing(each, self._siblings.get(id(each))) for each in self._elastic_templates
+        )
+        all_needs = chain(map(self._needs, self._seen.needed), to_come)
         return any(needs.requirements.accelerators or needs.claims_devices for needs in all_needs)
 
     @cached_property
+    def _elastic_templates(self) -> list[Json]:
+        """Those of the pod sets that may have no pod at first."""
+        pod_sets = self._workload.roster.pod_sets if self._workload.roster else ()
+        templates = (each.template for each in pod_sets if each.min_count == 0)
+        return [each for each in templates if each and asks_for_placement(each)]
+
+    @cached_property
     def _workers(self) -> list[Rank]:
-        return [rank for rank in self._seen.ranks if self._is_worker(self._needs(rank))]
+        return [rank for rank in self._seen.ring if self._is_worker(self._needs(rank))]
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        """By rank, each worker's place in the ring."""
+        return {rank.number: place for place, rank in enumerate(self._workers)}
 
     def _bounds(self, rank: Rank) -> tuple[Requirement, ...]:
         """The labels that a joining worker must share with those that run."""
@@ -293,9 +335,12 @@ class GangSpec:
             bounds.append(self._like(workers, _LEVEL_LABELS[options.required]))
         size = options.segment_size
         if size > 1:
-            first = bisect_left(workers, rank.number, key=lambda each: each.number) // size * size
+            first = self._places[rank.number] // size * size
             for level in dict.fromkeys((Level.LEAF, options.segment_level)):
                 bounds.append(self._like(workers[first : first + size], _LEVEL_LABELS[level]))
+        elif self._hosts(rank) > 1:
+            first = self._places[rank.number] - rank.place % rank.pod_set.hosts
+            bounds.append(self._like(workers[first : first + rank.pod_set.hosts], _LEVEL_LABELS[Level.LEAF]))
         return tuple(filter(None, bounds))
 
     def _like(self, peers: Sequence[Rank], label: str) -> Requirement | None:

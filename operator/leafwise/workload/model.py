@@ -72,6 +72,10 @@ class PodSet:
     """How many of its pods should be alive now. The default is all that have not succeeded."""
     at_once: int = ALL
     """How many of its pods are made before any pod of the gang runs."""
+    min_count: int | None = None
+    """Set if the gang is elastic: it starts with this many, and the others join it a replica at a time."""
+    hosts: int = 1
+    """The pods of one replica, which start together and in one leaf group."""
 
 
 class Roster(NamedTuple):
@@ -81,6 +85,14 @@ class Roster(NamedTuple):
     """In rank order."""
     position: Callable[[Pod], tuple[str, int | None]]
     """A pod's set, and its index there if it has one."""
+    host_name: Callable[[str, int], str] = "{}-{}".format
+    """From a set and an index, text that sorts as the pods' host names do."""
+    rendezvous: str = ""
+    """The backend of torchrun that its controller sets, if it does."""
+
+    @property
+    def is_elastic(self) -> bool:
+        return any(each.min_count is not None for each in self.pod_sets)
 
 
 class Replicas(NamedTuple):
@@ -144,6 +156,8 @@ class Workload:
     """Those of the current attempt."""
     invalid_pods: Collection[str] = ()
     """By uid, the replicas that must wait because of `problem`, while the others are placed."""
+    unlabelled: Sequence[Pod] = ()
+    """Pods that name its group, and do not ask for placement."""
     roster: Roster | None = None
     """None where its pods cannot be ranked. `problem` or `unconfirmed` then says why."""
     replicas: Replicas | None = None
@@ -151,6 +165,9 @@ class Workload:
     problem: PendingReason | None = None
     """Why it is not put before the planner."""
     unconfirmed: Unconfirmed | None = None
+
+    part_of: WorkloadRef | None = None
+    """The workload that its pods turn out to belong to, which only its owner could tell."""
 
     placement: Placement | None = None
     placement_metadata: Json = field(default_factory=dict)
@@ -190,6 +207,8 @@ class Workload:
     """Whether its controller would count an evicted pod as a failure."""
     counts_stuck_pods: bool = False
     """Whether its controller would count a pod that is still terminating as a failure, once it is resumed."""
+    is_evictable: bool = True
+    """False if there is no way to take its pods that is sure not to fail it."""
     upkeep: Sequence[Request] = ()
     """What its other objects need now, in whatever state the gang is."""
     upkeep_at: float = math.inf

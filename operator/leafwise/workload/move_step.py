@@ -33,8 +33,9 @@ def move_job(seen: Observation, move: Move, now: float) -> Step:
     stop = Stop(StopReason.MOVED, EVICTIONS[StopReason.MOVED].format(where))
     aborted = abort(seen, stop, now).save
     assert aborted is not None
+    by_rank = sorted(zip((rank.number for rank in seen.ring), move.nodes, strict=True))
     return Step(
-        save=aborted.model_copy(update={"nodes": move.nodes}),
+        save=aborted.model_copy(update={"nodes": tuple(node for _, node in by_rank)}),
         only_if=Evict(seen.placed[0], dry_run=seen.workload.counts_evictions),
         events=[Event(stop.reason, stop.message)],
     )

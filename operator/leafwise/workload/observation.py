@@ -13,10 +13,11 @@ from leafwise.placement.serving.demand_history import DemandHistory
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.bounds import duration_or_forever
-from leafwise.records.placements import ADMITTED, Placement
+from leafwise.records.placements import ADMITTED, STARTING, Placement
 from leafwise.records.pods import Pod
 from leafwise.workload.model import Counters, Workload
 from leafwise.workload.ranks import Rank, assign_ranks
+from leafwise.workload.rendezvous import ring_order
 from leafwise.workload.stops import is_final
 from leafwise.workload.surroundings import ClusterView
 
@@ -162,14 +163,31 @@ class Observation:
         return assign_ranks(roster, self.workload.pods, recorded) if roster else []
 
     @cached_property
+    def ring(self) -> Sequence[Rank]:
+        """Its ranks, with those that talk to each other side by side."""
+        return ring_order(self.workload.roster, self.ranks) if self.workload.roster else []
+
+    @property
+    def ring_nodes(self) -> tuple[str, ...]:
+        """The nodes of its Placement in that order."""
+        nodes = self.placement.spec.nodes if self.placement else ()
+        return tuple(nodes[rank.number] for rank in self.ring) if len(nodes) == len(self.ring) else nodes
+
+    @cached_property
+    def _due(self) -> Sequence[Rank]:
+        """The ring, without the optional ranks until the gang runs."""
+        runs = self.placed and self.state not in (*STARTING, GangState.ABORTING)
+        return self.ring if runs else [rank for rank in self.ring if not rank.optional]
+
+    @cached_property
     def needed(self) -> list[Rank]:
-        return [rank for rank in self.ranks if rank.needed]
+        return [rank for rank in self._due if rank.needed]
 
     @cached_property
     def waiting(self) -> list[Rank]:
         """The ranks whose pod has only our gate left."""
         assumed = self.cluster.is_assumed
-        return [rank for rank in self.ranks if rank.pod and rank.pod.awaits_us and not assumed(rank.pod)]
+        return [rank for rank in self._due if rank.pod and rank.pod.awaits_us and not assumed(rank.pod)]
 
     @cached_property
     def is_complete(self) -> bool:

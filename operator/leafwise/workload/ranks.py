@@ -1,6 +1,6 @@
 """A gang's ranks, each with its pod if it has one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +20,14 @@ class Rank(NamedTuple):
     """Its pod is made only once earlier ones run, so waiting for it would deadlock."""
     recorded: str
     """Its node in the Placement, if it has one."""
+    place: int = 0
+    """Its index in its pod set."""
+    optional: bool = False
+    """The gang starts without it."""
+
+    @property
+    def replica(self) -> int:
+        return self.place // self.pod_set.hosts
 
     @property
     def node(self) -> str:
@@ -45,7 +53,37 @@ def assign_ranks(roster: Roster, pods: Sequence[Pod], recorded: Sequence[str]) -
             nodes = list(recorded[first : first + pod_set.count])
             nodes += [""] * (pod_set.count - len(nodes))
             ranks += _ranks_of(pod_set, first, members[pod_set.name], nodes)
-    return ranks
+    return _realigned(_with_minimum(ranks), recorded) if roster.is_elastic else ranks
+
+
+def _with_minimum(ranks: list[Rank]) -> list[Rank]:
+    """Marks the ranks past each set's minimum. If that leaves none to start with, the first replica does."""
+
+    def is_extra(rank: Rank) -> bool:
+        return rank.pod_set.min_count is not None and rank.place >= rank.pod_set.min_count
+
+    first = None
+    if all(is_extra(rank) for rank in ranks if rank.needed):
+        first = next(((rank.pod_set.name, rank.replica) for rank in ranks if rank.pod), None)
+    return [
+        rank._replace(optional=is_extra(rank) and (rank.pod_set.name, rank.replica) != first)
+        for rank in ranks
+    ]
+
+
+def _realigned(ranks: list[Rank], recorded: Sequence[str]) -> list[Rank]:
+    """When one pod set grows or shrinks, the ranks of the next shift against the record. So a rank without a
+    node keeps only a recorded one that no other pod accounts for."""
+    vacant = Counter(filter(None, recorded)) - Counter(rank.node for rank in ranks)
+    nodes = {}
+    for rank in ranks:
+        if rank.needed and not rank.node and vacant[rank.recorded]:
+            vacant[rank.recorded] -= 1
+            nodes[rank.number] = rank.recorded
+    if any(rank.node and rank.recorded and rank.node != rank.recorded for rank in ranks):
+        lost = (rank for rank in ranks if not (rank.pod or rank.optional or rank.number in nodes))
+        nodes |= zip((rank.number for rank in lost if rank.needed), vacant.elements(), strict=False)
+    return [rank._replace(recorded=rank.node or nodes.get(rank.number, "")) for rank in ranks]
 
 
 def _ranks_of(
@@ -73,6 +111,8 @@ def _ranks_of(
     expected = pod_set.count - len(succeeded) if pod_set.expected is None else pod_set.expected
     awaited = set(list(free)[: max(expected - len(taken), 0)])
     return [
-        Rank(first + i, pod_set, taken.get(i), i in taken or i in awaited, i >= pod_set.at_once, recorded[i])
+        Rank(
+            first + i, pod_set, taken.get(i), i in taken or i in awaited, i >= pod_set.at_once, recorded[i], i
+        )
         for i in range(pod_set.count)
     ]

@@ -195,6 +195,10 @@ def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
             # Its owner has replaced every pod, so all or nothing holds again. It keeps its nodes.
             return Step(save=changed(seen, now, state=WAITING, runtime_seconds=run_time(seen, now)))
         return Step(wake_at=ends_at)
+    if decision.joiner:
+        joiner, ranks = assessment.demand.joiners[decision.joiner - 1]
+        demand = replace(assessment.demand, gang=replace(joiner, ref=seen.ref), ranks=ranks)
+        assessment = replace(assessment, demand=demand)
     gang, nodes = assessment.demand.gang, decision.start or decision.nominated
     is_ranked = seen.needed and seen.workload.is_ranked
     # A replacement with nowhere to go leaves its rank's last node on record.

@@ -44,6 +44,9 @@ class ClusterView(Protocol):
     def made_for(self, resource: Resource, ref: WorkloadRef) -> Collection[Object]:
         """The objects whose owner has this kind and name, now or in an earlier life."""
 
+    def pods_in_group(self, namespace: str, key: tuple[str, str]) -> Collection[Pod]:
+        """Every pod that names this group, whether or not it asks for placement."""
+
     def allocation_of(self, pod: Pod) -> Allocation | None: ...
 
     def is_assumed(self, pod: Pod) -> bool:

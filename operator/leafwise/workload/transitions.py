@@ -53,6 +53,8 @@ class Decision(NamedTuple):
     """The leaving replicas that are to stay after all."""
     overtakes: str | None = None
     """With `start` or `nominated`, the gang of another team that it must give way to."""
+    joiner: int = 0
+    """Which of the demand's `joiners` all this is about, counted from 1. With 0 it is about its `gang`."""
 
 
 class Event(NamedTuple):

@@ -24,8 +24,10 @@ from leafwise.workload.service_conditions import forecast_status
 from leafwise.workload.spelling import ignored_keys
 from leafwise.workload.templates import marks_of
 from leafwise.workload.transitions import Event
+from leafwise.workload.unlabelled import unlabelled_warning
 
 _UNKNOWN_KEY = "UnknownKey"
+_UNLABELLED = "UnlabelledPods"
 
 
 class WorkloadStatuses:
@@ -108,6 +110,9 @@ class WorkloadStatuses:
         again = partial(self._queue.add, tracked.ref)
         self._warn_of_spelling(tracked)
         if not isinstance(kind, OwnKind):
+            self._warn_once(
+                tracked, _UNLABELLED, unlabelled_warning(seen.workload, self._cache.settings.accelerators)
+            )
             patches, warnings = report_on_pods(seen, self._findings(tracked), now)
             self._announce(tracked, warnings)
             for patch in () if self._cache.settings.observe_only else patches:
@@ -149,7 +154,9 @@ class WorkloadStatuses:
 
     def _announce(self, tracked: Tracked, warnings: list[tuple[Condition, bool]]) -> None:
         """Bad news becomes an Event once for each reason."""
-        announced = {key: text for key, text in tracked.announced.items() if key == _UNKNOWN_KEY}
+        announced = {
+            key: text for key, text in tracked.announced.items() if key in (_UNKNOWN_KEY, _UNLABELLED)
+        }
         for condition, is_on_pods in warnings:
             if not is_on_pods and tracked.announced.get(condition.type) != condition.reason:
                 self._events.about_workload(tracked, Event(condition.reason, condition.message, warning=True))
@@ -164,6 +171,9 @@ class WorkloadStatuses:
         else:
             members = [(pod.labels, pod.annotations) for pod in workload.pods]
         text = ignored_keys(members, tracked.ref.kind, own_kind=own_kind, is_gang=workload.replicas is None)
-        if text and text != tracked.announced.get(_UNKNOWN_KEY):
-            tracked.announced[_UNKNOWN_KEY] = text
-            self._events.about_workload(tracked, Event(_UNKNOWN_KEY, text, warning=True))
+        self._warn_once(tracked, _UNKNOWN_KEY, text)
+
+    def _warn_once(self, tracked: Tracked, reason: str, text: str) -> None:
+        if text and text != tracked.announced.get(reason):
+            tracked.announced[reason] = text
+            self._events.about_workload(tracked, Event(reason, text, warning=True))

@@ -241,6 +241,8 @@ def _topology_rule(gang: Gang) -> str:
     rules = [f"in one {LEVELS[gang.required]}"] if gang.required else []
     if gang.segment_size > 1:
         rules.append(f"with each {gang.segment_size} in one {LEVELS[gang.segment_level]}")
+    elif any(pods.segment > 1 for pods in gang.pod_sets):
+        rules.append(f"with the hosts of each replica in one {LEVELS[Level.LEAF]}")
     return " ".join(rules)
 
 

@@ -191,12 +191,11 @@ class Queue:
 
 def _equivalence_class(gang: Gang) -> object:
     """A key that is equal for gangs whose main pods may use the same nodes."""
-    has_topology_rule = gang.required is not None or gang.segment_size > 1
     return (
         gang.main.requirements,
         gang.traffic_class,
         gang.use,
         gang.preemptible,
         gang.longest_run,
-        has_topology_rule,
+        gang.has_topology_rule,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, zip_longest
+from math import gcd
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Gang, PodSet
@@ -32,7 +33,9 @@ _MOST_CONSTRAINED_SETS_TRIED = 64
 
 def layout_of(gang: Gang) -> Layout:
     size = sum(pods.size for pods in gang.pod_sets if not pods.auxiliary) or gang.size
-    return Layout(size, gang.required, min(gang.segment_size, size), gang.segment_level)
+    segments = {pods.segment for pods in gang.pod_sets if not pods.auxiliary}
+    segment = max(gang.segment_size, gcd(*segments))
+    return Layout(size, gang.required, min(segment, size), gang.segment_level)
 
 
 def place_gang(
@@ -246,7 +249,7 @@ def _place_in_order(
             for offer in node_filter.offers(snapshot)
             if (pods.auxiliary and not confined) or region(offer)
         ]
-        segment = 1 if pods.auxiliary else min(gang.segment_size, pods.size)
+        segment = 1 if pods.auxiliary else min(max(gang.segment_size, pods.segment), pods.size)
         layout = Layout(pods.size) if pods.auxiliary else Layout(pods.size, None, segment, gang.segment_level)
         prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.auxiliary else []
         nodes = _place_set(

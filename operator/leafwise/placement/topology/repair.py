@@ -42,6 +42,10 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
                 substitutes[lost] = min(near, key=lambda n: (offers[n].key.nvlink not in peers, n in after))
             after[rank] = substitutes[lost]
             capacity[after[rank]] -= 1
+        if pods.segment > 1 and not _keeps_layout(
+            [offers[node] for node in after], Layout(pods.size, None, pods.segment)
+        ):
+            return None
         nodes += after
         offer_of += [] if pods.auxiliary else [offers[node] for node in after]
         if len(nodes) < gang.size:

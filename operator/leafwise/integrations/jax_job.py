@@ -1,0 +1,20 @@
+"""A Kubeflow JAXJob: its workers, ranked by index."""
+
+from collections.abc import Sequence
+
+from leafwise.api.base import Json
+from leafwise.integrations.newer_gangs import NewerGang
+from leafwise.integrations.pytorch_job import replica_pod_sets, replica_position
+from leafwise.records.pods import Pod
+from leafwise.records.resources import Resource
+from leafwise.workload.model import Roster
+
+
+class JaxJob(NewerGang):
+    kind = "JAXJob"
+    resources = (Resource("kubeflow.org/v1", "JAXJob", "jaxjobs"),)
+    suspend_path = ("runPolicy", "suspend")
+    counts_stuck_pods = True
+
+    def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
+        return Roster(replica_pod_sets(owner["spec"]["jaxReplicaSpecs"]), replica_position)

@@ -22,6 +22,7 @@ from tests.support.jobs import (
     groups_of,
     inference_job,
     live_pods,
+    nodes_of,
     policy,
     running,
     training_job,
@@ -30,6 +31,7 @@ from tests.support.jobs import (
 from tests.support.paths import CHART, ROOT
 
 KUEUE = {"name": "kueue.x-k8s.io/admission"}
+CLAIMED = {"leafwise.dev/training-job": "train"}
 
 
 def template_gates(cluster, kind):
@@ -44,6 +46,26 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
     assert release.gates("bulk", schedulingGates=[KUEUE]) == [KUEUE, GATE]
     assert release.gates("bulk", schedulingGates=[GATE]) == [GATE]
     assert release.gates("bulk", nodeName="a1") == []
+    assert release.gates("bulk", labels=CLAIMED) == [GATE]
+
+    notebooks = cluster.new_namespace()
+    warned = cluster.plane.run("kubectl", "label", "namespace", notebooks, "leafwise.dev/default-class=light")
+    assert "ignored unless it is latency, bulk or auto" in warned.stderr
+    assert release.gates(None, notebooks) == []
+    cluster.kubectl("label", "namespace", notebooks, "leafwise.dev/default-class=auto", "--overwrite")
+    cluster.wait_for(lambda: release.gates(None, notebooks) == [GATE])
+    assert release.gates(None, notebooks, gpus=0) == release.gates(None) == []
+    made = deployment("notebook", 2, template("notebook", None, 1))
+    cluster.create(made | {"metadata": {"name": "notebook", "namespace": notebooks}})
+
+    def placed_notebooks():
+        pods = live_pods(cluster, "notebook", notebooks)
+        return [each["status"]["phase"] for each in pods] == ["Running"] * 2 and pods
+
+    placed = cluster.wait_for(placed_notebooks)
+    assert (stamped_classes(placed), len(set(nodes_of(placed)))) == ({"Light"}, 1)
+    cluster.delete("Deployment", "notebook", namespace=notebooks)
+    cluster.wait_for(lambda: not cluster.list("Pod", namespace=notebooks))
 
     example = ROOT / "examples" / "one-label.yaml"
     cluster.kubectl("apply", "-f", example)
@@ -66,6 +88,9 @@ def test_the_webhook_with_the_operator_up_and_down(cluster, stopped_operator, re
 
     stopped_operator.kill()
     assert release.gates("bulk") is release.gates("auto") is None
+    assert release.gates("bulk", labels=CLAIMED) is None
+    assert release.gates("bulk", labels=CLAIMED, schedulingGates=[GATE]) == [GATE]
+    assert release.gates(None, notebooks) == []
     assert release.gates(None) == release.gates("bulk", "kube-system") == []
     assert release.gates("bulk", release.namespace) == []
     cluster.delete("Pod", replicas[0]["metadata"]["name"])

@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from pathlib import Path
+from typing import Any
 
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.control_plane import free_ports
@@ -53,9 +54,11 @@ class WebhookRelease:
     def wait_until_called(self) -> None:
         self._cluster.wait_for(lambda: self.gates("bulk"), "the webhook to gate a pod")
 
-    def gates(self, stated: str | None, namespace: str | None = None, **spec: object) -> list[Json] | None:
+    def gates(
+        self, stated: str | None, namespace: str | None = None, labels: Json | None = None, **spec: Any
+    ) -> list[Json] | None:
         """Those that a new pod would have. None if it is refused for want of an answer."""
-        made = pod("probe", template("probe", stated, **{"schedulingGates": [], **spec}))
+        made = pod("probe", template("probe", stated, **{"schedulingGates": [], **spec}), labels)
         path = self._cluster.path("Pod", namespace=namespace)
         try:
             return self._cluster.request("POST", path, made, query={"dryRun": "All"})["spec"].get(

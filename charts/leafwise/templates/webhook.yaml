@@ -57,6 +57,8 @@ data:
 {{- $excluded := concat (list "kube-system") (without (list .Release.Namespace) "default") .Values.webhook.excludedNamespaces }}
 {{- $serves := "object.metadata.labels['leafwise.dev/class'] == 'latency' || 'leafwise.dev/inference-job' in object.metadata.labels" }}
 {{- $gated := "has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == 'leafwise.dev/placement')" }}
+{{- $limited := "exists(c, has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name, name.contains('/')))" }}
+{{- $extended := printf "object.spec.containers.%s || (has(object.spec.initContainers) && object.spec.initContainers.%s)" $limited $limited }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -68,12 +70,15 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
   {{- end }}
 webhooks:
-  # With the operator down, a serving pod starts anyway. Any other is refused, and its owner tries again.
+  # With the operator down, a serving pod starts anyway, and so does one that has only its namespace's default class.
+  # Any other is refused, and its owner tries again.
   # A pod that comes with its gate needs only its network variables, and is never refused. That webhook is the first,
   # so that it does not see the pods that the others gate.
-  {{- range $kind, $failure := dict "gated" "Ignore" "serving" "Ignore" "training" "Fail" }}
+  # A TrainingJob's pods come with both. Selectors, which cost far less than conditions, keep them out of all but
+  # `claimed`, which is for a pod that has their label and no gate.
+  {{- range $kind := list "gated" "serving" "training" "claimed" "default" }}
   - name: {{ $kind }}.gate.leafwise.dev
-    failurePolicy: {{ $failure }}
+    failurePolicy: {{ ternary "Fail" "Ignore" (has $kind (list "training" "claimed")) }}
     admissionReviewVersions: [v1]
     sideEffects: None
     timeoutSeconds: 5
@@ -89,20 +94,57 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson (uniq $excluded) }}}
+        {{- if eq $kind "default" }}
+        - {key: leafwise.dev/default-class, operator: Exists}
+        {{- end }}
     objectSelector:
       matchExpressions:
-        - {key: leafwise.dev/class, operator: Exists}
+        - {key: leafwise.dev/class, operator: {{ ternary "DoesNotExist" "Exists" (eq $kind "default") }}}
+        {{- if ne $kind "default" }}
+        - {key: leafwise.dev/training-job, operator: {{ ternary "Exists" "DoesNotExist" (eq $kind "claimed") }}}
+        {{- end }}
         - {key: app.kubernetes.io/name, operator: NotIn, values: [leafwise]}
     matchConditions:
       {{- if eq $kind "gated" }}
       - {name: gated, expression: {{ quote $gated }}}
-      # The operator has put the variables into a TrainingJob's template.
-      - {name: no-training-job, expression: "!('leafwise.dev/training-job' in object.metadata.labels)"}
+      {{- else if eq $kind "default" }}
+      - {name: has-an-extended-resource, expression: {{ quote $extended }}}
       {{- else }}
+      {{- if ne $kind "claimed" }}
       - name: {{ $kind }}
         expression: {{ ternary $serves (printf "!(%s)" $serves) (eq $kind "serving") | quote }}
+      {{- end }}
       - name: not-gated-yet
         expression: {{ printf "!(%s)" $gated | quote }}
       {{- end }}
   {{- end }}
+---
+# A default that is no class is ignored, so whoever sets one is told at once.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "leafwise.fullname" . }}-default-class
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: leafwise.dev/default-class, operator: Exists}
+  validations:
+    - expression: object.metadata.labels[?'leafwise.dev/default-class'].orValue('auto') in ['latency', 'bulk', 'auto']
+      message: leafwise.dev/default-class is ignored unless it is latency, bulk or auto
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "leafwise.fullname" . }}-default-class
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "leafwise.fullname" . }}-default-class
+  validationActions: [Warn]
 {{- end }}

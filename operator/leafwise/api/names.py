@@ -4,6 +4,7 @@ GATE = "leafwise.dev/placement"
 
 # Written on a pod template, by users or by the templates that Leafwise generates.
 CLASS_LABEL = "leafwise.dev/class"
+CLASSES = ("latency", "bulk", "auto")
 ROLES_ANNOTATION = "leafwise.dev/network-roles"
 RAILS_ANNOTATION = "leafwise.dev/rails"
 GANG_LABEL = "leafwise.dev/gang"
@@ -27,6 +28,9 @@ COLOCATE_ANNOTATION = "leafwise.dev/colocate"
 TRAINING_JOB_LABEL = "leafwise.dev/training-job"
 INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
 DIGEST_ANNOTATION = "leafwise.dev/digest"
+
+# Written on a namespace, by an administrator.
+DEFAULT_CLASS_LABEL = "leafwise.dev/default-class"
 
 # Stamped on a pod as it is ungated, because a pod can outlive its Placement.
 STAMP_PREFIX = "placed.leafwise.dev/"

@@ -1,6 +1,6 @@
 """The cache: every store, and the cluster state that is kept true to them and to our own recent decisions.
 
-Only the loop's thread touches it, except that the webhook calls `variables_in`.
+Only the loop's thread touches it, except that the webhook calls `variables_in` and reads the rules.
 """
 
 import math
@@ -193,7 +193,7 @@ class Cache(Stores):
     def classify(self, pod: Pod, traffic_class: TrafficClass) -> None:
         """Says what `auto` comes to for a pod that started without Leafwise."""
         self._auto[pod.uid] = traffic_class
-        self._enter(pod)
+        self._enter(self.pods.get(pod.key) or pod)  # Its workload may have a copy with an inherited label.
 
     def set_doomed(self, pod: Pod, doomed: bool) -> None:
         """A pod that is about to be removed counts as terminating."""
@@ -239,7 +239,9 @@ class Cache(Stores):
         self.state.set_namespace(namespace.name, new.labels if new else None)
         spec = self.rules.spec
         relabelled = new is not None and (old is None or new.labels != old.labels)
-        if relabelled and (spec.latency.namespace_selector or spec.narrowing.namespace_selector):
+        defaults = {each.labels.get(names.DEFAULT_CLASS_LABEL) if each else None for each in (old, new)}
+        selects = spec.latency.namespace_selector or spec.narrowing.namespace_selector
+        if relabelled and (selects or len(defaults) > 1):
             self._read_rules()
         elif spec.teams and (relabelled or new is None):
             # Only the planner knows of teams, so no workload has to be read again.

@@ -17,6 +17,7 @@ from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod, is_routine
 from leafwise.records.priorities import PriorityClass
+from leafwise.workload.default_class import as_labelled
 
 _SECONDS_PER_POD = 0.002
 
@@ -74,6 +75,7 @@ class Changes:
             del self._pods[before][old.uid]
             if not self._pods[before]:
                 del self._pods[before]
+        new = new and as_labelled(self._cache.rules, new)
         after = (
             self._cache.ref_of(new)
             if new and (new.asks_for_placement or self._cache.rules.classifier(new))

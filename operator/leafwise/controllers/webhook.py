@@ -1,20 +1,27 @@
-"""The admission webhook, which gates labelled pods and gives them their network variables.
+"""The admission webhook, which gates labelled pods and gives them their network variables. It first labels
+those that have their namespace's default class.
 
 The chart owns its configuration: if kopf did, an exiting replica would remove it for all.
 """
 
 import asyncio
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import kopf
 
 from leafwise.api import names
+from leafwise.api.base import Json
 from leafwise.controllers.loop import Loop
 from leafwise.records.variables import with_variables
+from leafwise.workload.default_class import with_default_class
+from leafwise.workload.expected import BAD_INPUT
+from leafwise.workload.templates import marks_of
 
-# A pod that arrives while the operator starts waits this long for the policy. Then it gets only its gate.
+# A pod that arrives while the operator starts waits this long for the policy. Then it gets only its gate,
+# or nothing if it has no label.
 _PATIENCE_SECONDS = 2
 
 
@@ -33,17 +40,26 @@ def serve_webhook(
 
     @kopf.on.mutate("v1", "pods", id="gate", operations=["CREATE"], registry=registry)
     async def gate(
-        spec: kopf.Spec, meta: kopf.Meta, namespace: str | None, patch: kopf.Patch, **_: Any
+        spec: kopf.Spec,
+        meta: kopf.Meta,
+        namespace: str | None,
+        patch: kopf.Patch,
+        warnings: list[str],
+        **_: Any,
     ) -> None:
         # The API server refuses a gate on a pod that names its node. Such a pod is still reported.
-        if names.CLASS_LABEL not in meta.labels or spec.get("nodeName"):
+        if spec.get("nodeName"):
             return
+        if names.CLASS_LABEL not in meta.labels:
+            unlabelled = {"metadata": dict(meta), "spec": dict(spec)}
+            inherited = await _inherited_class(loop, namespace or "", unlabelled, warnings)
+            if inherited is None:
+                return
+            patch.metadata.labels[names.CLASS_LABEL] = inherited
         gates = list(spec.get("schedulingGates") or ())
         if {"name": names.GATE} not in gates:
             patch.spec["schedulingGates"] = [*gates, {"name": names.GATE}]
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not loop.informed.is_set() and time.monotonic() < deadline:
-            await asyncio.sleep(0.05)
+        await _until(loop.informed.is_set)
         pod = {"metadata": {"annotations": dict(meta.annotations)}, "spec": dict(spec)}
         furnished = with_variables(
             pod, loop.cache.variables_in(namespace or "") if loop.informed.is_set() else ()
@@ -52,3 +68,27 @@ def serve_webhook(
             patch.metadata.annotations.update(furnished["metadata"]["annotations"])
             for group in {"initContainers", "containers"} & spec.keys():
                 patch.spec[group] = furnished["spec"][group]
+
+
+async def _inherited_class(loop: Loop, namespace: str, pod: Json, warnings: list[str]) -> str | None:
+    """Only the pods of a namespace with the label are sent here, so a cache that lacks it is waited for."""
+
+    def stated() -> str | None:
+        found = loop.cache.namespaces.get(("", namespace)) if loop.informed.is_set() else None
+        return found.labels.get(names.DEFAULT_CLASS_LABEL) if found else None
+
+    await _until(lambda: stated() is not None)
+    if stated() is None:
+        return None
+    if stated() not in names.CLASSES:
+        warnings.append(f"{names.DEFAULT_CLASS_LABEL} of its namespace is ignored: use latency, bulk or auto")
+    try:
+        return marks_of(with_default_class(loop.cache.rules, namespace, pod))[0].get(names.CLASS_LABEL)
+    except BAD_INPUT:  # Validation comes after us, and says what is wrong with the pod.
+        return None
+
+
+async def _until(is_so: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not is_so() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)

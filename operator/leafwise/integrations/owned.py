@@ -16,6 +16,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
 from leafwise.integrations.labelled import LabelledGang, is_aborting, of_size, with_roster
+from leafwise.integrations.rosters import as_admitted
 from leafwise.placement.result import PendingReason
 from leafwise.records.bounds import duration_or_forever
 from leafwise.records.objects import Object
@@ -184,7 +185,8 @@ class OwnedGang(LabelledGang):
             gang, pods=pods, subject=subject, created=record.created, digest=record.uid, wants_pods=True
         )
         try:
-            gang = with_roster(gang, self.roster(owner.raw, [pod for pod in pods if not pod.terminating]))
+            roster = self.roster(owner.raw, [pod for pod in pods if not pod.terminating])
+            gang = with_roster(gang, as_admitted(source, roster))
             gang = replace(gang, replica_of=self.replica_of(gang, owner))
             gang = replace(gang, wants_pods=not self.is_scaled_away(gang, record))
             deadline = duration_or_forever(record.spec.get("activeDeadlineSeconds") or math.inf)

@@ -12,7 +12,7 @@ from leafwise.records.pods import Pod
 
 # A static pod's mirror is owned by its Node. Evicting it stops nothing, and a DaemonSet's pod comes straight
 # back.
-_PART_OF_THE_NODE = ("DaemonSet", "Node")
+PART_OF_THE_NODE = ("DaemonSet", "Node")
 _REPLICATED = ("Deployment", "InferenceJob", "ReplicaSet")
 
 
@@ -20,7 +20,7 @@ def removal_of(pod: Pod, traffic_class: TrafficClass, workload: Callable[[Pod], 
     """Of the pods that Leafwise manages, only a ReplicaSet's go singly. The others are evicted with their
     gang, or have an owner that might fail for it."""
     owner = pod.owner.kind if pod.owner else ""
-    if not pod.node or traffic_class is TrafficClass.LATENCY or owner in _PART_OF_THE_NODE:
+    if not pod.node or traffic_class is TrafficClass.LATENCY or owner in PART_OF_THE_NODE:
         return Removal.NEVER
     if not (pod.asks_for_placement or names.TRAINING_JOB_LABEL in pod.labels):
         return Removal.UNPLACED

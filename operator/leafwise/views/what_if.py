@@ -1,6 +1,7 @@
 """Applies manifests to a copy of the cluster in memory, or to a bare fabric."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -28,6 +29,7 @@ from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAI
 from leafwise.records.store import Store
 from leafwise.views.errors import ViewError
 from leafwise.views.manifests import SPECS, Manifest
+from leafwise.workload.default_class import with_default_class
 from leafwise.workload.model import PodSet
 from leafwise.workload.spelling import misspelt
 from leafwise.workload.templates import asks_for_placement, marks_of
@@ -197,7 +199,8 @@ class WhatIf:
         if _is_suspended(raw):
             self.warnings.append(f"{manifest.place} is left out: it is suspended, and so makes no pods")
             return
-        pod_sets = [each for each in _pod_sets(raw) if each.template and asks_for_placement(each.template)]
+        labelled = (self._as_labelled(namespace, each) for each in _pod_sets(raw))
+        pod_sets = [each for each in labelled if each.template and asks_for_placement(each.template)]
         if not pod_sets:
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
             return
@@ -227,6 +230,10 @@ class WhatIf:
             self._server.pretend(resource, raw)
         for ref in refs:
             self.reader.scheduler.observer.expect(ref, pod_sets, Object.read(raw).created)
+
+    def _as_labelled(self, namespace: str, pod_set: PodSet) -> PodSet:
+        template = pod_set.template and with_default_class(self._cache.rules, namespace, pod_set.template)
+        return replace(pod_set, template=template)
 
     def _add_own_kind(self, manifest: Manifest, raw: Json) -> None:
         ref = workload_ref(manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"])

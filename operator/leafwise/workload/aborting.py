@@ -1,6 +1,5 @@
 """Ending an attempt of a gang: recording why, and taking its pods away without costing it a retry."""
 
-
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.pending.reasons import listed

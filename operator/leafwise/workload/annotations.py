@@ -21,7 +21,6 @@ T = TypeVar("T")
 Marks = tuple[Mapping[str, str], Mapping[str, str]]
 """Labels and annotations."""
 
-_CLASSES = ("latency", "bulk", "auto")
 _LONGEST_TEXT = 32
 _MOST_BYTES = 2**50
 
@@ -94,14 +93,14 @@ def read_options(members: Iterable[Marks]) -> Options:
 
 
 def _class(stated: set[str]) -> str:
-    unknown = sorted(stated.difference(_CLASSES))
+    unknown = sorted(stated.difference(names.CLASSES))
     if unknown:
         text = f"The label {names.CLASS_LABEL} is {_quoted(unknown)}, and must be latency, bulk or auto."
         raise Unplaceable(Reason.UNKNOWN_CLASS, text)
     if {"latency", "bulk"} <= stated:
         text = f"Its pods disagree on {names.CLASS_LABEL}: 'bulk', 'latency'."
         raise Unplaceable(Reason.MEMBERS_DISAGREE, text)
-    return next(each for each in _CLASSES if each in stated)
+    return next(each for each in names.CLASSES if each in stated)
 
 
 def _count(text: str, least: int, most: int) -> int:

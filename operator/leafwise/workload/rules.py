@@ -15,8 +15,10 @@ from leafwise.placement.inputs import Policy
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.teams.model import Team, Teams
+from leafwise.records.objects import OwnerReference
 from leafwise.records.pods import Pod
 from leafwise.records.stamps import parse_use
+from leafwise.records.standing import PART_OF_THE_NODE
 from leafwise.records.stores import Stores
 
 LABELLED = {"latency": TrafficClass.LATENCY, "bulk": TrafficClass.BULK}
@@ -90,10 +92,27 @@ class Rules:
         )
 
     def classifier(self, pod: Pod) -> Classifier | None:
-        for each in self.spec.classify:
-            if each.namespace == pod.namespace and each.pod_selector.matches(pod.labels):
-                return each
-        return None
+        return self._classifier(pod.namespace, pod.labels)
+
+    def default_class(self, namespace: str) -> str | None:
+        """What the namespace's label says, if that is a class."""
+        found = self.stores.namespaces.get(("", namespace))
+        stated = found.labels.get(names.DEFAULT_CLASS_LABEL) if found else None
+        return stated if stated in names.CLASSES else None
+
+    def inherited_class(
+        self, namespace: str, labels: Mapping[str, str], accelerators: int, owner: OwnerReference | None
+    ) -> str | None:
+        """The namespace's default, for a pod with accelerators that nothing else gives a class."""
+        stated = self.default_class(namespace) if accelerators else None
+        if stated is None or names.CLASS_LABEL in labels or (owner and owner.kind in PART_OF_THE_NODE):
+            return None
+        return None if self._classifier(namespace, labels) else stated
+
+    def class_inherited_by(self, pod: Pod) -> str | None:
+        if pod.asks_for_placement:
+            return None
+        return self.inherited_class(pod.namespace, pod.labels, pod.requirements.accelerators, pod.owner)
 
     def declared(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
         """The class and network of a pod that runs with no stamp."""
@@ -108,7 +127,10 @@ class Rules:
         if classifier := self.classifier(pod):
             traffic_class = TrafficClass(classifier.traffic_class)
         else:
-            traffic_class = LABELLED.get(pod.labels.get(names.CLASS_LABEL, ""), auto)
+            label = pod.labels.get(names.CLASS_LABEL) or self.class_inherited_by(pod)
+            traffic_class = LABELLED.get(
+                label or "", auto if label or pod.asks_for_placement else TrafficClass.LIGHT
+            )
         words = (pod.annotations.get(key, "") for key in (names.ROLES_ANNOTATION, names.RAILS_ANNOTATION))
         try:
             network = parse_use(",".join(words)).as_network() if pod.annotations else _UNSTATED
@@ -124,6 +146,12 @@ class Rules:
 
     def may_narrow(self, namespace: str) -> bool:
         return self._selects(self.spec.narrowing.namespace_selector, namespace)
+
+    def _classifier(self, namespace: str, labels: Mapping[str, str]) -> Classifier | None:
+        for each in self.spec.classify:
+            if each.namespace == namespace and each.pod_selector.matches(labels):
+                return each
+        return None
 
     def _selects(self, selector: LabelSelector | None, namespace: str) -> bool:
         found = self.stores.namespaces.get(("", namespace))

@@ -10,6 +10,9 @@ _PROBE: Json = {
     "metadata": {"name": "probe", "labels": {names.CLASS_LABEL: "auto"}},
     "spec": {"containers": [{"name": "main", "image": "example.com/probe"}]},
 }
+_IS_GATED = (
+    f"has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(g, g.name == '{names.GATE}')"
+)
 
 
 def register_webhook(plane: ControlPlane) -> list[str]:
@@ -18,8 +21,7 @@ def register_webhook(plane: ControlPlane) -> list[str]:
     # The API server's own certificate is good for any port of the loopback address.
     (plane.folder / "tls.crt").symlink_to(plane.ca_file)
     (plane.folder / "tls.key").symlink_to(plane.ca_file.with_suffix(".key"))
-    webhook = {
-        "name": "gate.leafwise.dev",
+    common: Json = {
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "clientConfig": {
@@ -29,17 +31,27 @@ def register_webhook(plane: ControlPlane) -> list[str]:
         "rules": [
             {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
         ],
-        "objectSelector": {"matchExpressions": [{"key": names.CLASS_LABEL, "operator": "Exists"}]},
-        # A TrainingJob's pods come with their gate and their network variables.
-        "matchConditions": [
-            {
-                "name": "no-training-job",
-                "expression": f"!('{names.TRAINING_JOB_LABEL}' in object.metadata.labels)",
-            }
-        ],
     }
+    labelled = _has(names.CLASS_LABEL)
+    webhooks: list[Json] = [
+        {"name": "gate.leafwise.dev", "objectSelector": _all(labelled, _lacks(names.TRAINING_JOB_LABEL))},
+        # A TrainingJob's pods come with their gate and variables, but anyone can copy their label.
+        {
+            "name": "claimed.gate.leafwise.dev",
+            "objectSelector": _all(labelled, _has(names.TRAINING_JOB_LABEL)),
+            "matchConditions": [{"name": "not-gated-yet", "expression": f"!({_IS_GATED})"}],
+        },
+        {
+            "name": "default.gate.leafwise.dev",
+            "failurePolicy": "Ignore",
+            "namespaceSelector": _all(_has(names.DEFAULT_CLASS_LABEL)),
+            "objectSelector": _all(_lacks(names.CLASS_LABEL)),
+        },
+    ]
     kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-    plane.client.create({**kind, "metadata": {"name": "leafwise-demo"}, "webhooks": [webhook]})
+    plane.client.create(
+        {**kind, "metadata": {"name": "leafwise-demo"}, "webhooks": [common | each for each in webhooks]}
+    )
     return ["--listen-address=127.0.0.1", f"--webhook-port={port}", f"--webhook-certs={plane.folder}"]
 
 
@@ -49,3 +61,15 @@ def gates_pods(plane: ControlPlane) -> bool:
     except ApiError:  # It does not listen yet.
         return False
     return "schedulingGates" in made["spec"]
+
+
+def _all(*requirements: Json) -> Json:
+    return {"matchExpressions": list(requirements)}
+
+
+def _has(label: str) -> Json:
+    return {"key": label, "operator": "Exists"}
+
+
+def _lacks(label: str) -> Json:
+    return {"key": label, "operator": "DoesNotExist"}

@@ -1,0 +1,33 @@
+"""An owner's pod sets, as the pods that are made from them will reach Leafwise."""
+
+from dataclasses import replace
+
+from leafwise.integrations.base import Source
+from leafwise.workload.default_class import with_default_class
+from leafwise.workload.model import PodSet, Roster
+
+
+def as_admitted(source: Source, roster: Roster) -> Roster:
+    """The roster with the namespace's default class on the templates whose pods the webhook will give it.
+    Without that, a gang would not wait for the pod sets that have no pod yet."""
+    cluster = source.around.cluster
+    stated = cluster.rules.default_class(source.ref.namespace)
+    if stated is None:
+        return roster
+
+    def labelled(pod_set: PodSet) -> PodSet:
+        template = pod_set.template
+        if template is None:
+            return pod_set
+        # The inputs are kept with the result, so that no other objects can take their ids.
+        *_, made = source.around.memo.get(
+            (with_default_class, id(template), stated, id(cluster.rules)),
+            lambda: (
+                template,
+                cluster.rules,
+                with_default_class(cluster.rules, source.ref.namespace, template),
+            ),
+        )
+        return replace(pod_set, template=made)
+
+    return roster._replace(pod_sets=[labelled(each) for each in roster.pod_sets])

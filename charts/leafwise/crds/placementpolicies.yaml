@@ -242,11 +242,12 @@ spec:
                     type: integer
                 type: object
               narrowing:
-                description: Whose bulk jobs may use less than the whole Compute fabric. That rests on their cooperation.
+                description: Whose jobs may say that they use less than the whole Compute fabric. That rests on
+                  their honesty.
                 properties:
                   namespaceSelector:
-                    description: Bulk jobs of other namespaces are placed as if they used every rail. The default
-                      is every namespace.
+                    description: Bulk jobs of other namespaces are placed as if they used every rail, and pods there
+                      that say they are independent as a gang. The default is every namespace.
                     properties:
                       matchLabels:
                         additionalProperties:

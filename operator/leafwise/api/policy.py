@@ -27,10 +27,11 @@ class LatencyPolicy(Model):
 
 
 class NarrowingPolicy(Model):
-    """Whose bulk jobs may use less than the whole Compute fabric. That rests on their cooperation."""
+    """Whose jobs may say that they use less than the whole Compute fabric. That rests on their honesty."""
 
     namespace_selector: LabelSelector | None = None
-    """Bulk jobs of other namespaces are placed as if they used every rail. The default is every namespace."""
+    """Bulk jobs of other namespaces are placed as if they used every rail, and pods there that say they
+    are independent as a gang. The default is every namespace."""
 
 
 class Classifier(Model):

@@ -11,10 +11,10 @@ from dataclasses import replace
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition
-from leafwise.api.ref import WorkloadRef
+from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.cluster.writes import Deleted, Result
 from leafwise.controllers.work_queue import WorkQueue
-from leafwise.integrations.registry import integration_of, ref_of, workloads_relying_on
+from leafwise.integrations.registry import integration_of, leaves_gang, ref_of, workloads_relying_on
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation, Removal
 from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.records.environment import keeps_lane
@@ -107,6 +107,8 @@ class Cache(Stores):
 
     def ref_of(self, pod: Pod) -> WorkloadRef:
         ref = ref_of(pod)
+        if leaves_gang(ref, pod.labels, pod.annotations, self.rules):
+            return workload_ref("Pod", *pod.key)
         return self.wholes.get(ref, ref)
 
     def pods_in_group(self, namespace: str, key: tuple[str, str]) -> Collection[Pod]:

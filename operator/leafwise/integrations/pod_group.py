@@ -1,4 +1,4 @@
-"""Gangs that no owner describes: pods with the gang label, and a bare pod, which is a gang of one."""
+"""Gangs that no owner describes: pods with the gang label, and a bare or independent pod by itself."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ from leafwise.api import names
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
+from leafwise.integrations.independent import with_its_owner
 from leafwise.integrations.labelled import LabelledGang, of_size, with_roster
 from leafwise.placement.result import PendingReason
 from leafwise.records.pods import Pod
@@ -54,4 +55,4 @@ class BarePod(LabelledGang):
 
     def read_gang(self, source: Source, gang: Workload) -> Workload:
         roster = of_size(1)
-        return with_roster(gang, roster._replace(pod_sets=source.what_if or roster.pod_sets))
+        return with_its_owner(with_roster(gang, roster._replace(pod_sets=source.what_if or roster.pod_sets)))

@@ -3,10 +3,12 @@
 from leafwise.api import names
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Integration, OwnKind
+from leafwise.integrations.independent import says_independent
 from leafwise.integrations.inference_job import InferenceJob
 from leafwise.integrations.jax_job import JaxJob
 from leafwise.integrations.job import Job
 from leafwise.integrations.job_set import JobSet
+from leafwise.integrations.labelled import LabelledGang
 from leafwise.integrations.leader_worker_set import LeaderWorkerSet
 from leafwise.integrations.mpi_job import MpiJob
 from leafwise.integrations.named_group import NamedGroup
@@ -21,6 +23,7 @@ from leafwise.integrations.training_job import TrainingJob
 from leafwise.records.moves import stands_in_for
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
+from leafwise.workload.rules import Rules
 
 INTEGRATIONS: tuple[Integration, ...] = (
     TrainingJob(),
@@ -65,6 +68,18 @@ def ref_of(pod: Pod) -> WorkloadRef:
     if pod.owner.kind in _BY_KIND:
         return workload_ref("Pod", pod.namespace, pod.name)
     return workload_ref(pod.owner.kind, pod.namespace, pod.owner.name)
+
+
+def leaves_gang(ref: WorkloadRef, labels: dict[str, str], annotations: dict[str, str], rules: Rules) -> bool:
+    """Whether a pod with these marks is independent of the gang `ref`. A placed one stays as it is."""
+    if names.WORK_STAMP in annotations:
+        is_independent = annotations[names.WORK_STAMP].startswith(f"{BarePod.kind} ")
+    else:
+        is_independent = says_independent(annotations) and rules.may_narrow(ref.namespace)
+    if not is_independent or ref.kind == BarePod.kind:
+        return False
+    kind = integration_of(ref.kind)
+    return isinstance(kind, LabelledGang) and kind.forms_gang(labels)
 
 
 def workloads_relying_on(pod: Pod) -> list[WorkloadRef]:

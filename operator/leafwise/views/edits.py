@@ -114,6 +114,8 @@ def set_roles(workload: str, role: Role) -> str | None:
 
 def resubmission(workload: WorkloadReport) -> str:
     """A sentence on how to change an annotation of a workload that is not of a Leafwise kind."""
+    if workload.kind == "Pod" and any(pod.owner and pod.owner.kind != "Pod" for pod in workload.pods):
+        return "Change that in its owner's pod template, then delete the owner and apply it again."
     if workload.kind in ("Gang", "Pod"):
         return "Change that in metadata.annotations of each pod, and make the pods again."
     where = "metadata.annotations of each pod template"

@@ -15,6 +15,7 @@ from leafwise.views.partition_change import partition_problem
 from leafwise.views.partition_use import partition_sentences, partition_use
 from leafwise.views.report import Report, WorkloadReport, workload_of
 from leafwise.views.spread import alternatives, spread, use_of
+from leafwise.views.sweeps import sweep_notes
 from leafwise.views.teams import share_note
 from leafwise.workload.unlabelled import unlabelled_warning
 
@@ -36,6 +37,7 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
     )
     yield from operator_notes(workload, report.now, has_capacity=has_capacity)
     yield from gate_notes(workload)
+    yield from sweep_notes(report, workload)
     if workload.name in report.seen:
         described = report.seen[workload.name].workload
         yield from filter(None, [unlabelled_warning(described, report.cache.settings.accelerators)])

@@ -36,6 +36,8 @@ def forecast(what_if: WhatIf, before: Report) -> Json:
         workload = after.workloads.get(name) or WorkloadReport(name=name)
         advised += workload.pending is not None
         workloads.append(_outcome(after, workload, advise=advised <= _MOST_ADVISED))
+        if name in what_if.independent:
+            workloads[-1]["independentOf"] = what_if.independent[name]
     return {
         "workloads": workloads,
         "effects": list(_effects(before, after, planned)),

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from leafwise.placement.pending.reasons import listed
 from leafwise.views.errors import ViewError
 from leafwise.views.report import WorkloadReport, parts
+from leafwise.views.sweeps import sweeps
 
 _SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "lws": "leaderworkerset", "trainjob": "jobset"}
 
@@ -58,13 +59,19 @@ def find_workload(workloads: Collection[str], typed: str, namespace: str) -> str
 def find_workload_or_owner(
     workloads: Mapping[str, WorkloadReport], typed: str, namespace: str
 ) -> WorkloadReport:
-    """Like `find_workload`, but also accepts one of its pods: NAME, pod/NAME or NAMESPACE/NAME."""
+    """Like `find_workload`, but also accepts one of its pods: NAME, pod/NAME or NAMESPACE/NAME.
+
+    The owner of independent pods stands for the first of them that waits.
+    """
     first, _, name = typed.rpartition("/")
     if not matching(workloads, typed, namespace):
         key = (namespace if first in ("", "po", "pod", "pods") else first, name)
         for workload in workloads.values():
             if any(pod.key == key for pod in workload.pods):
                 return workload
+        by_owner = sweeps(workloads)
+        if matching(by_owner, typed, namespace):
+            return by_owner[find_workload(by_owner, typed, namespace)][0]
     return workloads[find_workload(workloads, typed, namespace)]
 
 

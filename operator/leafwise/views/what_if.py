@@ -20,7 +20,7 @@ from leafwise.fabric.labels import node_labels
 from leafwise.integrations.base import OwnKind
 from leafwise.integrations.named_group import RESOURCES, NamedGroup
 from leafwise.integrations.owned import OwnedGang, Suspendable
-from leafwise.integrations.registry import INTEGRATIONS, integration_of
+from leafwise.integrations.registry import INTEGRATIONS, integration_of, leaves_gang, ref_of
 from leafwise.records.constraints import spread_keys
 from leafwise.records.groups import group_of
 from leafwise.records.objects import Object, timestamp
@@ -55,6 +55,8 @@ class WhatIf:
         self._cache = self.reader.cache
         self.workloads: list[str] = []
         """The workloads that the manifests describe."""
+        self.independent: dict[str, str] = {}
+        """The owner of each of those that is an independent pod."""
         self.warnings: list[str] = []
         self.remarks: list[str] = []
         """Warnings about manifests that are planned all the same."""
@@ -217,6 +219,9 @@ class WhatIf:
             refs = integration.gangs_of(raw)
         else:
             refs = [workload_ref(kind, namespace, name)]
+        pod_sets = self._add_independent(manifest, refs, pod_sets, Object.read(raw).created)
+        if not pod_sets:
+            return
         self.workloads += (ref for ref in refs if ref not in self.workloads)
         has_pods = (
             bool(self._cache.pods.get((namespace, name))) if kind == "Pod" else any(map(self._has_pods, refs))
@@ -230,6 +235,39 @@ class WhatIf:
             self._server.pretend(resource, raw)
         for ref in refs:
             self.reader.scheduler.observer.expect(ref, pod_sets, Object.read(raw).created)
+
+    def _add_independent(
+        self, manifest: Manifest, refs: Sequence[WorkloadRef], pod_sets: list[PodSet], created: float
+    ) -> list[PodSet]:
+        """Plans each independent pod as a workload of its own, and returns the other pod sets."""
+        rules = self._cache.rules
+        alone = [
+            each for each in pod_sets if refs and leaves_gang(refs[0], *marks_of(each.template or {}), rules)
+        ]
+        if not alone:
+            return pod_sets
+        existing = [pod for pod in self._cache.pods if pod.active and ref_of(pod) in refs]
+        if existing and manifest.kind != "Pod":
+            self.warnings.append(f"{manifest.place} has pods already, and is shown as it is")
+            for pod in existing:
+                self.workloads.append(self._cache.ref_of(pod))
+                if self.workloads[-1] not in refs:
+                    self.independent[self.workloads[-1]] = ref_of(pod)
+            return []
+        for owner in refs:
+            templates = (each.template for each in alone for _ in range(each.count))
+            for number, template in enumerate(templates):
+                name = (
+                    manifest.raw["metadata"]["name"]
+                    if manifest.kind == "Pod"
+                    else f"{owner.full_name}-{number}"
+                )
+                ref = workload_ref("Pod", owner.namespace, name)
+                self.workloads.append(ref)
+                self.independent[ref] = owner
+                if not self._has_pods(ref):
+                    self.reader.scheduler.observer.expect(ref, [PodSet("", 1, template)], created)
+        return [each for each in pod_sets if each not in alone]
 
     def _as_labelled(self, namespace: str, pod_set: PodSet) -> PodSet:
         template = pod_set.template and with_default_class(self._cache.rules, namespace, pod_set.template)

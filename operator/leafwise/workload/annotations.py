@@ -73,6 +73,7 @@ def read_options(members: Iterable[Marks]) -> Options:
         network=Network(roles=roles, rails=rails),
         separation=choice(names.SEPARATION_ANNOTATION, Separation),
         gang_size=count(names.GANG_SIZE_ANNOTATION, MAX_GANG_SIZE),
+        independent=choice(names.INDEPENDENT_ANNOTATION, ("true", "false")) == "true",
         required=choice(names.REQUIRED_ANNOTATION, Level),
         segment_size=segment_size or 1,
         segment_level=segment_level or Level.LEAF,
@@ -96,6 +97,8 @@ def _class(stated: set[str]) -> str:
     unknown = sorted(stated.difference(names.CLASSES))
     if unknown:
         text = f"The label {names.CLASS_LABEL} is {_quoted(unknown)}, and must be latency, bulk or auto."
+        if unknown == ["light"]:
+            text += f' For a sweep, use auto with the annotation {names.INDEPENDENT_ANNOTATION}: "true".'
         raise Unplaceable(Reason.UNKNOWN_CLASS, text)
     if {"latency", "bulk"} <= stated:
         text = f"Its pods disagree on {names.CLASS_LABEL}: 'bulk', 'latency'."

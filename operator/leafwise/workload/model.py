@@ -43,6 +43,7 @@ class Options:
     network: Network = field(default_factory=Network)
     separation: Separation | None = None
     gang_size: int | None = None
+    independent: bool = False
     required: Level | None = None
     segment_size: int = 1
     segment_level: Level = Level.LEAF

@@ -14,6 +14,9 @@ _NO_GANG = (
     "each replica of an InferenceJob is one pod. For a model that spans nodes, use a LeaderWorkerSet with "
     f"the label {names.CLASS_LABEL}: latency"
 )
+NOT_INDEPENDENT = (
+    "the PlacementPolicy's narrowing.namespaceSelector does not select this namespace, so its pods are a gang"
+)
 _LABELS = (names.CLASS_LABEL, names.GANG_LABEL, names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL)
 FOR_GANGS_ONLY = (
     names.GANG_SIZE_ANNOTATION,
@@ -36,7 +39,12 @@ FOR_OTHER_KINDS = (
     names.SLO_LATENCY_ANNOTATION,
     names.SEPARATION_ANNOTATION,
 )
-ANNOTATIONS = (*FOR_OTHER_KINDS, names.COLOCATE_ANNOTATION, names.OVERRIDE_ANNOTATION)
+ANNOTATIONS = (
+    *FOR_OTHER_KINDS,
+    names.COLOCATE_ANNOTATION,
+    names.OVERRIDE_ANNOTATION,
+    names.INDEPENDENT_ANNOTATION,
+)
 _SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(ANNOTATIONS, "annotation")
 
 
@@ -72,6 +80,10 @@ def _unused(kind: str, *, own_kind: bool, is_gang: bool, serves: bool) -> Iterat
     if own_kind:
         gangless = () if is_gang else FOR_GANGS_ONLY
         yield gangless, _NO_GANG
+        yield (
+            (names.INDEPENDENT_ANNOTATION,) if is_gang else (),
+            "its workers are a gang. For a sweep, use a Job",
+        )
         yield (
             [key for key in FOR_OTHER_KINDS if key not in gangless],
             "this kind has fields in its spec instead",

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import partial
 
+from leafwise.api import names
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.borrowers import borrowed_conditions
@@ -21,7 +22,7 @@ from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.pod_conditions import report_on_pods
 from leafwise.workload.service_conditions import forecast_status
-from leafwise.workload.spelling import ignored_keys
+from leafwise.workload.spelling import NOT_INDEPENDENT, ignored_keys
 from leafwise.workload.templates import marks_of
 from leafwise.workload.transitions import Event
 from leafwise.workload.unlabelled import unlabelled_warning
@@ -171,7 +172,14 @@ class WorkloadStatuses:
         else:
             members = [(pod.labels, pod.annotations) for pod in workload.pods]
         text = ignored_keys(members, tracked.ref.kind, own_kind=own_kind, is_gang=workload.replicas is None)
-        self._warn_once(tracked, _UNKNOWN_KEY, text)
+        is_gang = workload.roster is not None and tracked.ref.kind != "Pod"
+        if (
+            is_gang
+            and workload.options.independent
+            and not self._cache.rules.may_narrow(tracked.ref.namespace)
+        ):
+            text += f" The annotation {names.INDEPENDENT_ANNOTATION} has no effect here: {NOT_INDEPENDENT}."
+        self._warn_once(tracked, _UNKNOWN_KEY, text.strip())
 
     def _warn_once(self, tracked: Tracked, reason: str, text: str) -> None:
         if text and text != tracked.announced.get(reason):

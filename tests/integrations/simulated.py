@@ -7,6 +7,7 @@ from copy import deepcopy
 from leafwise.records.objects import digest
 from leafwise.sandbox import ApiError, Json
 from tests.integrations.builders import API_VERSIONS, pod, workload
+from tests.integrations.simulated_exclusive import awaits_leader
 from tests.support.cluster import Cluster
 
 JOBSET = "jobset.sigs.k8s.io/"
@@ -223,6 +224,8 @@ class SimulatedControllers:
         )
         if any(_is_deleted_from(self._pods[each], uid) for each in others if each in self._pods):
             self._cluster.delete("Pod", leader)  # The default restart policy makes the whole group again.
+        elif awaits_leader(owner, self._pods[leader]):
+            return
         elif owner["spec"].get("startupPolicy") != "LeaderReady" or self._is_ready(leader):
             above = {"apiVersion": "v1", "kind": "Pod", **self._pods[leader]}
             for index in range(1, group["size"]):

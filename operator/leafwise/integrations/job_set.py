@@ -11,13 +11,14 @@ from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.job import job_pod_set
 from leafwise.integrations.labelled import index_label
 from leafwise.integrations.owned import OwnedGang
+from leafwise.placement.fit.requirements import Requirement, Toleration
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
-from leafwise.workload.model import ALL, PodSet, Roster
+from leafwise.workload.model import ALL, PodSet, Roster, Subgroup
 from leafwise.workload.templates import marks_of
 
 _PREFIX = "jobset.sigs.k8s.io/"
-_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_ALPHA = "alpha." + _PREFIX
 
 
 class JobSet(OwnedGang):
@@ -48,16 +49,46 @@ class JobSet(OwnedGang):
             if name not in started and ("Complete" in awaited.values() or distant & awaited.keys()):
                 distant.add(name)
             at_once = ALL
+            key, has_selector = _exclusive_topology(owner, job)
             if name not in started and ("Ready" in awaited.values() or (in_order and pod_sets)):
                 at_once = 0
-            elif _EXCLUSIVE in marks_of(owner)[1] | marks_of(job["template"])[1]:
+            elif key:
                 at_once = 1  # JobSet's webhook refuses a Job's other pods until its first has a node.
             idle = name in distant or complete.get(name, 0) >= replicas
             # One Job more than the limit is enough to be refused for it.
             for index in range(min(replicas, MAX_GANG_SIZE + 1 - len(pod_sets))):
                 each = job_pod_set(f"{name}/{index}", job["template"]["spec"], succeeded[f"{name}/{index}"])
+                each = _as_job_of(owner, each, key, has_selector)
                 pod_sets.append(replace(each, at_once=at_once, expected=0 if idle else each.expected))
         return Roster(pod_sets, _position)
+
+
+def _exclusive_topology(owner: Json, job: Json) -> tuple[str, bool]:
+    """The node label of which JobSet's webhook gives each Job a domain, or else whether the Jobs select nodes
+    that an administrator has labelled for them. A replicated job's annotation overrules the JobSet's."""
+    stating = [
+        marks
+        for _, marks in map(marks_of, (owner, job["template"]))
+        if _ALPHA + "exclusive-topology" in marks
+    ]
+    has_selector = any(_ALPHA + "node-selector" in marks for marks in stating)
+    return str(
+        stating[-1][_ALPHA + "exclusive-topology"]
+    ) if stating and not has_selector else "", has_selector
+
+
+def _as_job_of(owner: Json, pods: PodSet, key: str, has_selector: bool) -> PodSet:
+    """Adds what JobSet gives the pods of one Job."""
+    job = Subgroup("Job", pods.name, _PREFIX + "job-key", key, any_namespace=True)
+    if not has_selector:
+        return replace(pods, subgroups=(job._replace(priority_label=_PREFIX + "priority"),))
+    name = f"{owner['metadata']['namespace']}_{owner['metadata']['name']}-{pods.name.replace('/', '-')}"
+    return replace(
+        pods,
+        subgroups=(job,),
+        selector=(Requirement(_ALPHA + "namespaced-job", "In", (name,)),),
+        tolerations=(Toleration(_ALPHA + "no-schedule", "Exists", "", "NoSchedule"),),
+    )
 
 
 def _position(pod: Pod) -> tuple[str, int | None]:

@@ -3,6 +3,7 @@
 Latency groups are also the replicas of one service.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +20,17 @@ from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
 from leafwise.workload.annotations import read_options
 from leafwise.workload.lookups import Found
-from leafwise.workload.model import ALL, Options, PodSet, ReplicaOf, Replicas, Roster, Unplaceable, Workload
+from leafwise.workload.model import (
+    ALL,
+    Options,
+    PodSet,
+    ReplicaOf,
+    Replicas,
+    Roster,
+    Subgroup,
+    Unplaceable,
+    Workload,
+)
 from leafwise.workload.templates import asks_for_placement, marks_of
 
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
@@ -50,12 +61,16 @@ class LeaderWorkerSet(OwnedGang):
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec, group = owner["spec"], owner["spec"]["leaderWorkerTemplate"]
+        key = str(marks_of(owner)[1].get(_PREFIX + "exclusive-topology", ""))
+        whole = (Subgroup("group", "", _PREFIX + "group-key", key),)
         # With exclusive placement the workers are made once the leader has its node.
-        later = (
-            _PREFIX + "exclusive-topology" in marks_of(owner)[1] or spec.get("startupPolicy") == "LeaderReady"
+        at_once = 0 if key or spec.get("startupPolicy") == "LeaderReady" else ALL
+        leader = PodSet("leader", 1, group.get("leaderTemplate") or group["workerTemplate"], subgroups=whole)
+        rest = PodSet(
+            "rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=at_once, subgroups=whole
         )
-        leader = PodSet("leader", 1, group.get("leaderTemplate") or group["workerTemplate"])
-        rest = PodSet("rest", group.get("size", 1) - 1, group["workerTemplate"], at_once=0 if later else ALL)
+        if group.get("subGroupPolicy") and 0 < rest.count < MAX_GANG_SIZE:
+            return _in_subgroups(owner, leader, rest)
         return Roster([leader, rest], _position, _host_name)
 
     def replica_of(self, gang: Workload, owner: Found | None) -> ReplicaOf | None:
@@ -81,6 +96,41 @@ class LeaderWorkerSet(OwnedGang):
         # A group of a rollout's surge may be restarting. It keeps its nodes, unless the surge is reserved.
         surge = 0 if gang.replica_of and gang.replica_of.replicas.surge else _surge(owner.spec)
         return int(gang.ref.part) >= _groups(owner.spec) + surge
+
+
+def _in_subgroups(owner: Json, leader: PodSet, rest: PodSet) -> Roster:
+    """A pod set for the workers of each subgroup. Where the workers alone fill whole subgroups, the leader is
+    one more in the first, unless the policy leaves it out."""
+    policy = owner["spec"]["leaderWorkerTemplate"]["subGroupPolicy"]
+    size = int(policy["subGroupSize"])
+    if size < 1:
+        raise ValueError("its subGroupSize is less than 1")
+    key = str(marks_of(owner)[1].get(_PREFIX + "subgroup-exclusive-topology", ""))
+    taken_by_leader = 1 if rest.count % size else 0
+
+    def within(number: int) -> tuple[Subgroup, ...]:
+        return (*rest.subgroups, Subgroup("subgroup", str(number), _PREFIX + "subgroup-key", key))
+
+    def position(pod: Pod) -> tuple[str, int | None]:
+        name, index = _position(pod)
+        if name == "leader":
+            return name, index
+        if index is None or index >= rest.count:
+            return "rest/0", None
+        number, place = divmod(index + taken_by_leader, size)
+        return f"rest/{number}", place if number else index
+
+    def host_name(name: str, place: int) -> str:
+        number = int(name.partition("/")[2] or 0)
+        return _host_name(name, max(number * size - taken_by_leader, 0) + place)
+
+    if policy.get("subGroupPolicyType") != "LeaderExcluded":
+        leader = replace(leader, subgroups=within(0))
+    counts = Counter((index + taken_by_leader) // size for index in range(rest.count))
+    workers = [
+        replace(rest, name=f"rest/{n}", count=count, subgroups=within(n)) for n, count in counts.items()
+    ]
+    return Roster([leader, *workers], position, host_name)
 
 
 def _next_options(gang: Workload) -> Options:

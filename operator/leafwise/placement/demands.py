@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
-from leafwise.placement.fit.constraints import PodIdentity
+from leafwise.placement.fit.constraints import OwnDomain, PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
@@ -32,6 +32,10 @@ class PodSet(NamedTuple):
     """Whether the pods are outside the gang's traffic, like a launcher. They are Light, on any node."""
     segment: int = 1
     """Each run of this many stays in one leaf group, as the hosts of one Ray replica do."""
+
+    @property
+    def exclusive(self) -> tuple[OwnDomain, ...]:
+        return self.requirements.constraints.exclusive if self.requirements.constraints else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +112,11 @@ class Gang(Demand):
     def has_topology_rule(self) -> bool:
         has_segments = self.segment_size > 1 or any(pods.segment > 1 for pods in self.pod_sets)
         return self.required is not None or has_segments
+
+    @cached_property
+    def is_exclusive(self) -> bool:
+        """Whether some of its pods need a topology domain to themselves."""
+        return any(pods.exclusive for pods in self.pod_sets)
 
     @property
     def kind(self) -> Kinds:

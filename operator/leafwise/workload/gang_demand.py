@@ -147,7 +147,10 @@ def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
     elif not (seen.waiting and (seen.is_complete or returning)):
         _await_pods(demand, seen, spec)
     elif seen.placed:
-        _enqueue(demand, seen, spec, seen.waiting, ready=not seen.workload.is_being_replaced, joining=True)
+        ranks = spec.subgroups.joining()
+        _enqueue(demand, seen, spec, ranks, ready=not seen.workload.is_being_replaced, joining=True)
+        planned = {rank.number for rank in demand.ranks if not rank.pod}
+        demand.reserved = {rank: each for rank, each in demand.reserved.items() if rank not in planned}
 
 
 def _ask_for_replicas(demand: Demand, seen: Observation, spec: GangSpec) -> None:

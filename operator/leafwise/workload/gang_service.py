@@ -100,7 +100,7 @@ def _next_group(seen: Observation, around: Surroundings) -> Gang | None:
     pods = () if workload.subject else workload.pods
     unmade = replace(seen, workload=replace(workload, pods=pods, placement=None, options=whole.options))
     try:
-        gang = GangSpec(unmade, around).gang(unmade.needed) if unmade.needed else None
+        gang = GangSpec(unmade, around, is_spare=True).gang(unmade.needed) if unmade.needed else None
     except Unplaceable:
         return None
     if gang and not workload.subject:

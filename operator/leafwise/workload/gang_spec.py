@@ -25,6 +25,7 @@ from leafwise.records.requirements import volume_claims
 from leafwise.records.variables import Environments
 from leafwise.traffic.narrowing import narrowing_cost
 from leafwise.workload.demand import SLOW_SECONDS, training_step
+from leafwise.workload.exclusive import Subgroups
 from leafwise.workload.expected import expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ExpectedPod
 from leafwise.workload.model import Unconfirmed, Unplaceable
@@ -60,13 +61,16 @@ class _Needs(NamedTuple):
 class GangSpec:
     """Describes ranks of one gang to the planner. Its methods raise Unplaceable."""
 
-    def __init__(self, observation: Observation, around: Surroundings) -> None:
+    def __init__(self, observation: Observation, around: Surroundings, *, is_spare: bool = False) -> None:
+        """A gang that `is_spare` stands for one that its owner has not made yet."""
         self._seen = observation
         self._around = around
         self._workload = observation.workload
         self._expected: dict[int, ExpectedPod] = {}
         self._missing: dict[tuple[int, int], _Needs] = {}
         self._identities: dict[str, PodIdentity] = {}
+        self._in_subgroup: dict[tuple[str, bool, _Needs], _Needs] = {}
+        self.subgroups = Subgroups(observation, "spare" * is_spare + observation.ref, self._priority_of)
         self.unconfirmed: Unconfirmed | None = self._workload.unconfirmed
         """Set once anything that it has described rests on a look-up that is missing."""
 
@@ -219,33 +223,53 @@ class GangSpec:
         return hosts if hosts <= self._around.memo.get(key, most_in_a_group) else 1
 
     def _needs(self, rank: Rank) -> _Needs:
+        pod_set, sibling = rank.pod_set, None
         # A placed pod of an aborted attempt is about to be replaced, so its rank counts as missing.
         if rank.pod and (rank.pod.gated or self._seen.state is not GangState.ABORTING):
-            return _Needs.of(rank.pod, own=True)
-        template, sibling = rank.pod_set.template, self._sibling(rank)
-        key = (id(template), id(sibling))
-        if key not in self._missing:
-            self._missing[key] = self._needs_of_missing(template, sibling)
-        return self._missing[key]
+            needs, is_missing = _Needs.of(rank.pod, own=True), False
+        else:
+            sibling, is_missing = self._sibling(rank), True
+            key = (id(pod_set.template), id(sibling))
+            if key not in self._missing:
+                self._missing[key] = self._needs_of_missing(pod_set.template, sibling)
+            needs = self._missing[key]
+        if not self._has_exclusive_topology:
+            return needs
+        if (pod_set.name, is_missing, needs) not in self._in_subgroup:
+            asked = self.subgroups.of_missing(pod_set, needs.requirements, sibling) if is_missing else None
+            asked = self.subgroups.applied(rank, asked or needs.requirements, self._identity(rank).labels)
+            self._in_subgroup[pod_set.name, is_missing, needs] = needs._replace(requirements=asked)
+        return self._in_subgroup[pod_set.name, is_missing, needs]
+
+    @cached_property
+    def _has_exclusive_topology(self) -> bool:
+        pod_sets = self._workload.roster.pod_sets if self._workload.roster else ()
+        return any(pods.selector or any(each.key for each in pods.subgroups) for pods in pod_sets)
+
+    def _priority_of(self, template: Json) -> int:
+        return int(self._expect(template).spec.get("priority") or 0)
 
     def _identity(self, rank: Rank) -> PodIdentity:
         """What selectors see of the rank's pod, or else of a sibling or of its template."""
-        if rank.pod:
+        if rank.pod and all(each.label in rank.pod.labels for each in rank.pod_set.subgroups if each.key):
             return rank.pod.identity
         name = rank.pod_set.name
         if name not in self._identities:
             sibling = self._siblings.get(name)
             labels = sibling.labels if sibling else marks_of(rank.pod_set.template or {})[0]
-            self._identities[name] = identity_from(self._seen.ref.namespace, labels)
+            stated = identity_from(self._seen.ref.namespace, labels)
+            added = self.subgroups.labels(rank.pod_set, self._siblings.get(id(rank.pod_set.template)))
+            self._identities[name] = PodIdentity(stated.namespace, {**stated.labels, **added})
         return self._identities[name]
 
     def _sibling(self, rank: Rank) -> Pod | None:
         """A pod like the rank's. Constraints can differ between the pod sets of one template, as JobSet gives
         each Job its own."""
         of_template = self._siblings.get(id(rank.pod_set.template))
-        if of_template and of_template.requirements.constraints:
-            return self._siblings.get(rank.pod_set.name, of_template)
-        return of_template
+        own = self._siblings.get(rank.pod_set.name)
+        if self._has_exclusive_topology:
+            return own if own and own.gated else of_template
+        return own if own and of_template and of_template.requirements.constraints else of_template
 
     def _needs_of_missing(self, template: Json | None, sibling: Pod | None) -> _Needs:
         """A missing pod is like its siblings. But one that has been placed is kept without its selectors and

@@ -14,6 +14,7 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.traffic import Traffic
 from leafwise.api.training import Level
+from leafwise.placement.fit.requirements import Requirement, Toleration
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
@@ -62,6 +63,22 @@ class Options:
     """Seconds after which its own controller stops it."""
 
 
+class Subgroup(NamedTuple):
+    """Pods that their controller labels as one, and can give a topology domain to themselves."""
+
+    noun: str
+    """What that controller calls them, such as "Job"."""
+    name: str
+    label: str
+    """Its value is the same on these pods, and on no others."""
+    key: str = ""
+    """The node label whose domains are exclusive, if any."""
+    any_namespace: bool = False
+    """Whether the subgroups of other namespaces are kept out too."""
+    priority_label: str = ""
+    """Where the controller writes a pod's priority, if only subgroups of equal priority are kept out."""
+
+
 @dataclass(frozen=True)
 class PodSet:
     """Pods of one template, with consecutive ranks."""
@@ -77,6 +94,11 @@ class PodSet:
     """Set if the gang is elastic: it starts with this many, and the others join it a replica at a time."""
     hosts: int = 1
     """The pods of one replica, which start together and in one leaf group."""
+    subgroups: tuple[Subgroup, ...] = ()
+    """Those that its pods are in, the widest first."""
+    selector: tuple[Requirement, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    """These two are what its controller adds to the template."""
 
 
 class Roster(NamedTuple):

@@ -43,6 +43,34 @@ class PodTerm(NamedTuple):
     selector: PodSelector
 
 
+class OwnDomain(NamedTuple):
+    """Exclusive topology: the pod shares one domain with the rest of its subgroup, and none with a rival."""
+
+    members: PodTerm
+    """Its first requirement names the subgroup."""
+    rivals: PodTerm
+    """It is among the pod's anti-affinity terms too."""
+    noun: str
+    """What the controller calls such a subgroup."""
+
+    @property
+    def key(self) -> str:
+        return self.members.key
+
+    @property
+    def label(self) -> str:
+        return self._name.key
+
+    @property
+    def value(self) -> str:
+        return self._name.values[0]
+
+    @property
+    def _name(self) -> Requirement:
+        assert self.members.selector.labels
+        return self.members.selector.labels[0]
+
+
 class Spread(NamedTuple):
     """One topology spread constraint with DoNotSchedule."""
 
@@ -69,6 +97,8 @@ class PodConstraints(NamedTuple):
     """The anti-affinity terms of other pods that select this one. Each cycle fills it in."""
     too_large: bool = False
     """Whether a part is past the limits on input and has been left out. Such a pod gets no node."""
+    exclusive: tuple[OwnDomain, ...] = ()
+    """The widest first. Unlike affinity terms, each holds by itself."""
 
 
 def accepted(requirements: tuple[Requirement, ...] | None, labels: Labels) -> bool:

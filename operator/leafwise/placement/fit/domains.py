@@ -11,7 +11,7 @@ from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.names import HOSTNAME_LABEL
-from leafwise.placement.fit.constraints import PodConstraints, PodSelector, Spread, accepted
+from leafwise.placement.fit.constraints import PodConstraints, PodSelector, PodTerm, Spread, accepted
 from leafwise.placement.fit.requirements import Node, PodRequirements, matches_term, tolerates
 from leafwise.placement.snapshot.allocations import OWN, STAYING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.cells import Cell, Offer
@@ -82,6 +82,30 @@ class _Skew:
             self.least += 1
 
 
+class _Attraction:
+    """The domains to which some affinity terms draw a pod."""
+
+    def __init__(self, terms: tuple[PodTerm, ...], name: str, attracts_itself: bool) -> None:
+        self.keys = [each.key for each in terms]
+        self.attracts_itself = attracts_itself
+        self._name = name
+        self._domains: set[tuple[str, str]] = set()
+
+    @property
+    def is_first(self) -> bool:
+        """Whether the pod would be the first of a group with affinity to itself, and so may go anywhere."""
+        return self.attracts_itself and not self._domains
+
+    def add(self, node: Node) -> None:
+        self._domains.update((key, node.labels[key]) for key in self.keys if key in node.labels)
+
+    def refusal(self, node: Node) -> Refusal | None:
+        for key in self.keys:
+            if not (key in node.labels and (self.is_first or (key, node.labels[key]) in self._domains)):
+                return Refusal(f"its {self._name} on {key}", key)
+        return None
+
+
 class Domains:
     """The state of one pod's constraints in a snapshot. `add` counts one more such pod.
 
@@ -109,9 +133,11 @@ class Domains:
             each.key for each in constraints.anti_affinity if self._selects_own(each.selector)
         ]
         self._close_domains()
-        self._attracts_itself = all(self._selects_own(each.selector) for each in constraints.affinity)
-        self._attracting = self._attracting_domains()
-        keys = {each.key for each in constraints.spreads} | {each.key for each in constraints.affinity}
+        self._attractions = [
+            self._attraction(constraints.affinity, "pod affinity"),
+            *(self._attraction((each.members,), "exclusive topology") for each in constraints.exclusive),
+        ]
+        keys = {each.key for each in constraints.spreads}.union(*(each.keys for each in self._attractions))
         self.wide_keys = sorted(keys.union(self._closed, self._repels_itself) - {HOSTNAME_LABEL})
         """The topology keys whose domains can have several nodes."""
 
@@ -123,8 +149,12 @@ class Domains:
     @property
     def first_keys(self) -> list[str]:
         """If the pod would be the first of a group with affinity to itself, the keys that it would settle."""
-        is_first = self._attracts_itself and not self._attracting
-        return [each.key for each in self._constraints.affinity] if is_first else []
+        return [key for each in self._attractions if each.is_first for key in each.keys]
+
+    @property
+    def first_affinity_keys(self) -> list[str]:
+        """The same, without those of exclusive topology."""
+        return self._attractions[0].keys if self._attractions[0].is_first else []
 
     @property
     def round(self) -> int:
@@ -148,10 +178,10 @@ class Domains:
         for key, closed in self._closed.items():
             if key in labels and labels[key] in closed:
                 return closed[labels[key]]
-        for term in self._constraints.affinity:
-            is_first = self._attracts_itself and not self._attracting and term.key in labels
-            if not is_first and (term.key, labels.get(term.key)) not in self._attracting:
-                return Refusal(f"its pod affinity on {term.key}", term.key)
+        for attraction in self._attractions:
+            refusal = attraction.refusal(node)
+            if refusal:
+                return refusal
         return None
 
     def skew_refusal(self, node: Node, *, is_counted: bool = False) -> Refusal | None:
@@ -166,8 +196,9 @@ class Domains:
             skew.add(node)
         for key in self._repels_itself:
             self._close(node, key, "its pod")
-        if self._attracts_itself:
-            self._attracting.update(self._affinity_domains(node))
+        for attraction in self._attractions:
+            if attraction.attracts_itself:
+                attraction.add(node)
 
     def narrowed(self, offers: Iterable[Offer], *, this_round: bool = False) -> list[Offer]:
         """The offers without the slots that such pods can never use. Not all the rest can be used together.
@@ -263,27 +294,23 @@ class Domains:
         if key in node.labels and node.labels[key] not in self._closed[key]:
             self._closed[key][node.labels[key]] = Refusal(f"{whose} anti-affinity on {key}", key)
 
-    def _attracting_domains(self) -> set[tuple[str, str]]:
-        """The domains that have a pod which every affinity term selects.
+    def _attraction(self, terms: tuple[PodTerm, ...], name: str) -> _Attraction:
+        """Finds the domains that have a pod which every one of these terms selects.
 
         A terminating pod may be gone before the newcomer is bound, so it attracts only one that would then be
         the first of its group.
         """
-        terms, known = self._constraints.affinity, self.snapshot.namespaces
-        staying: set[tuple[str, str]] = set()
-        terminating: set[tuple[str, str]] = set()
+        known = self.snapshot.namespaces
+        attracts_itself = all(self._selects_own(each.selector) for each in terms)
+        staying, terminating = (_Attraction(terms, name, attracts_itself) for _ in range(2))
         for node, allocation in self._selected(terms[0].selector) if terms else ():
             pod = identity_of(allocation)
             if pod and all(each.selector.selects(pod, known) for each in terms[1:]):
                 if self._will_be_there(allocation):
-                    staying.update(self._affinity_domains(node))
+                    staying.add(node)
                 elif allocation.kind & self._kinds & (TERMINATING | STAYING):
-                    terminating.update(self._affinity_domains(node))
-        return staying or (terminating if self._attracts_itself else set())
-
-    def _affinity_domains(self, node: Node) -> list[tuple[str, str]]:
-        keys = (each.key for each in self._constraints.affinity)
-        return [(key, node.labels[key]) for key in keys if key in node.labels]
+                    terminating.add(node)
+        return terminating if staying.is_first else staying
 
 
 class Candidates:
@@ -352,6 +379,19 @@ def broken_constraint(snapshot: Snapshot, allocations: Sequence[Allocation], mas
         broken = refusal_of_all(domains, [each.node for each in members])
         if broken:
             return broken
+    return _split_subgroup(snapshot, own)
+
+
+def _split_subgroup(snapshot: Snapshot, allocations: Sequence[Allocation]) -> str:
+    """Each pod may be beside another of its subgroup, and the subgroup still be in two domains."""
+    domains: dict[PodTerm, str | None] = {}
+    for allocation in allocations:
+        state, constraints = snapshot.state(allocation.node), allocation.requirements.constraints
+        assert state is not None
+        for rule in constraints.exclusive if constraints else ():
+            domain = state.node.labels.get(rule.key)
+            if domains.setdefault(rule.members, domain) != domain:
+                return f"node {allocation.node} is ruled out by its exclusive topology on {rule.key}"
     return ""
 
 

@@ -60,8 +60,8 @@ class _Repulsion:
 
 def with_repulsion(snapshot: Snapshot, inputs: SchedulingInput) -> SchedulingInput:
     """The input with `repelled_by` filled in for every gang and service, and for what may be moved."""
-    coming = [pods.requirements for gang in inputs.gangs for pods in gang.pod_sets]
-    repulsion = _Repulsion(snapshot, coming + [service.requirements for service in inputs.services])
+    demands: list[Gang | Service] = [*inputs.gangs, *inputs.services]
+    repulsion = _Repulsion(snapshot, (pods.requirements for each in demands for pods in each.pod_sets))
     if not repulsion.indexes:
         return inputs
     gangs, services = map(repulsion.of_gang, inputs.gangs), map(repulsion.of_service, inputs.services)

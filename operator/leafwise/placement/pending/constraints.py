@@ -1,11 +1,13 @@
 """How far a pod's spread constraints and inter-pod affinity let it get, and which of them stop the rest."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from leafwise.placement.fit.constraints import PodTerm
 from leafwise.placement.fit.domains import Candidates, Domains
 from leafwise.placement.fit.node_filter import NodeFilter
-from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.fit.requirements import PodRequirements, Requirement
 from leafwise.placement.snapshot.snapshot import Snapshot
 
 
@@ -33,16 +35,21 @@ def within_constraints(snapshot: Snapshot, node_filter: NodeFilter, wanted: int)
 
 
 def named_constraints(requirements: PodRequirements) -> list[str]:
-    """Each constraint of a pod, with its key."""
+    """Each constraint of a pod, with its key. What its exclusive topology implies is left out."""
     constraints = requirements.constraints
     if constraints is None:
         return []
+    implied = {(each.key, Requirement(each.label, "Exists")) for each in constraints.exclusive}
+
+    def stated(terms: Iterable[PodTerm]) -> list[PodTerm]:
+        return [t for t in terms if implied.isdisjoint((t.key, each) for each in t.selector.labels or ())]
+
     return [
         *(f"its topology spread constraint on {each.key}" for each in constraints.spreads),
         *(f"its pod affinity on {each.key}" for each in constraints.affinity),
-        *(f"its pod anti-affinity on {each.key}" for each in constraints.anti_affinity),
+        *(f"its pod anti-affinity on {each.key}" for each in stated(constraints.anti_affinity)),
         *sorted(
             f"another pod's anti-affinity on {each.key}"
-            for each in constraints.repelled_by.difference(constraints.anti_affinity)
+            for each in stated(constraints.repelled_by.difference(constraints.anti_affinity))
         ),
     ]

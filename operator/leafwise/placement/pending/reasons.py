@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from leafwise.api.names import NVLINK_LABEL
@@ -13,6 +14,7 @@ from leafwise.placement.demands import Demand, Gang, Service
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements, refusal
 from leafwise.placement.pending.constraints import named_constraints, within_constraints
+from leafwise.placement.pending.exclusive import domain_shortage, rivals_near
 from leafwise.placement.pending.shortfall import (
     LEVELS,
     in_words,
@@ -146,15 +148,21 @@ def _why_constrained_gang_waits(
         pods._replace(requirements=filter_for(pods, loose).unconstrained().requirements)
         for pods in gang.pod_sets
     )
-    free = replace(gang, pod_sets=pod_sets)
+    alike = groupby(pod_sets, lambda pods: pods._replace(size=0))
+    free = replace(gang, pod_sets=tuple(each._replace(size=sum(p.size for p in run)) for each, run in alike))
     if not fits(snapshot, free, loose):
         pending = why_gang_waits(snapshot, free, loose)
         if reason is not Reason.NEVER_FITS or pending.reason is Reason.NEVER_FITS:
-            return pending
+            return _with_domains(snapshot, gang, node_filter, pending) if gang.is_exclusive else pending
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
     rule = _topology_rule(gang)
     need = f"Needs room for {counted(gang.size, 'pod')}{rule and ' '}{rule}"
     constrained = [pods for pods in gang.pod_sets if pods.requirements.constraints]
+    if gang.is_exclusive:
+        if reason is Reason.NEVER_FITS:
+            node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+        text = f"{need}. {_domains_in_words(snapshot, gang, node_filter)}"
+        return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), Counter())
     for pods in constrained[:_MOST_NAMED]:
         own = filter_for(pods, node_filter)
         progress = within_constraints(snapshot, own, pods.size)
@@ -169,6 +177,38 @@ def _why_constrained_gang_waits(
     names = dict.fromkeys(name for pods in constrained for name in named_constraints(pods.requirements))
     text = f"{need}; no such room was found that keeps to {listed(names)}."
     return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), Counter())
+
+
+def _with_domains(
+    snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, pending: PendingReason
+) -> PendingReason:
+    """More nodes would help only in the right domains, so the reason says what those need."""
+    if pending.reason is Reason.NEVER_FITS:
+        node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
+    return hinted(pending, _domains_in_words(snapshot, gang, node_filter))
+
+
+def _domains_in_words(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> str:
+    short = domain_shortage(snapshot, gang, node_filter)
+    rule, when = short.rule, "on an empty cluster" if node_filter.mask == EMPTY_CLUSTER else "now"
+    text = f"Its exclusive topology needs {counted(short.subgroups, 'domain')} of {rule.key}"
+    text += f" with room for a {rule.noun} of {counted(short.pods, 'pod')}"
+    text += "".join(f", within one of {each.key}" for each in short.within)
+    parts = [f"{short.with_room} with that room {when}"]
+    if short.taken:
+        parts.append(f"{short.taken} taken ({listed(short.rivals)})")
+    if short.too_small:
+        room = f"room for at most {short.most_room}" if short.most_room else "no room"
+        parts.append(f"{short.too_small} with {room}")
+    if short.unlabelled:
+        parts.append(f"{counted(short.unlabelled, 'node')} without that label")
+    text += f"; found {', '.join(parts)}."
+    others = dict.fromkeys(name for pods in gang.pod_sets for name in named_constraints(pods.requirements))
+    if others:
+        text += f" It must also keep to {listed(others)}."
+    elif short.with_room >= short.subgroups:
+        text += " No choice of them was found that suits the whole gang."
+    return text
 
 
 def _why_constrained_replicas_wait(
@@ -212,7 +252,9 @@ def hinted(pending: PendingReason, hint: str) -> PendingReason:
 
 def why_not_yet(snapshot: Snapshot, demand: Demand, nodes: Iterable[str], what: str) -> PendingReason:
     """The pending reason of a nominated workload, which waits for terminating pods on its nodes or leaves."""
-    terminating, leaves = set(), 0
+    terminating, leaves, nodes = set(), 0, list(nodes)
+    if isinstance(demand, Gang) and demand.is_exclusive:
+        terminating = rivals_near(snapshot, demand, nodes, TERMINATING)
     for state in filter(None, map(snapshot.state, set(nodes))):
         terminating |= {allocation.ref for allocation in state.allocations if allocation.kind & TERMINATING}
         leaves |= snapshot.wiring.site(state.node.name).reach(demand.use).footprint

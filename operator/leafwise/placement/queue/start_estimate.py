@@ -18,6 +18,7 @@ from leafwise.placement.snapshot.cells import NodeState, Offer, probe
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.compact import split
 from leafwise.placement.topology.gangs import Nodes, layout_of, place_gang
+from leafwise.placement.topology.soonest import soonest_domains
 
 
 class Slot(NamedTuple):
@@ -64,6 +65,9 @@ def _slots(snapshot: Snapshot, offer: Offer, eventual: NodeFilter) -> list[Slot]
 
 def soonest_for_gang(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Outlook | None:
     """The gang's earliest start and its nodes. None if it would not fit even after every job has ended."""
+    if gang.is_exclusive:
+        found = soonest_domains(snapshot, gang, node_filter)
+        return found and Outlook(*found)
     eventual = node_filter.once_gone(PASSING)
     layout = layout_of(gang)
     best: tuple[float, int, list[Slot]] | None = None

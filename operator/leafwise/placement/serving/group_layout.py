@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from leafwise.api.network import TrafficClass
-from leafwise.placement.demands import Gang, GangService
+from leafwise.placement.demands import Gang, GangService, PodSet
+from leafwise.placement.fit.constraints import PodIdentity, PodTerm
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.requirements import Requirement
 from leafwise.placement.snapshot.allocations import SERVING
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
@@ -16,6 +19,7 @@ from leafwise.placement.topology.preferences import preferences
 
 MOST_SPARE_GROUPS = 128
 """Of one service. Each is laid out by itself in every cycle, so more would slow everyone's plan."""
+_SPARE_LABEL = "(spare group)"
 
 
 def place_group(
@@ -48,6 +52,39 @@ def place_group(
         if nodes:
             return nodes
     return place_gang(snapshot, gang, node_filter, prefer, load)
+
+
+def spare_group(gang: Gang, number: int) -> Gang:
+    """The service's next group, as one of several. Under exclusive topology each is a rival of the others."""
+    if not gang.is_exclusive:
+        return gang
+    own, other = (Requirement(_SPARE_LABEL, operator, (str(number),)) for operator in ("In", "NotIn"))
+
+    def numbered(pod: PodIdentity) -> PodIdentity:
+        return PodIdentity(pod.namespace, {**pod.labels, _SPARE_LABEL: str(number)})
+
+    def selecting(term: PodTerm, *labels: Requirement) -> PodTerm:
+        return term._replace(selector=term.selector._replace(labels=labels))
+
+    def apart(pods: PodSet) -> PodSet:
+        constraints = pods.requirements.constraints
+        if not (constraints and pods.exclusive):
+            return pods
+        spares = (selecting(each.rivals, Requirement(each.label, "Exists"), other) for each in pods.exclusive)
+        rules = (
+            each._replace(members=selecting(each.members, *each.members.selector.labels or (), own))
+            for each in pods.exclusive
+        )
+        constraints = constraints._replace(
+            own=numbered(constraints.own),
+            anti_affinity=(*constraints.anti_affinity, *spares),
+            exclusive=tuple(rules),
+        )
+        return pods._replace(requirements=pods.requirements._replace(constraints=constraints))
+
+    return replace(
+        gang, pod_sets=tuple(map(apart, gang.pod_sets)), identities=tuple(map(numbered, gang.identities))
+    )
 
 
 def groups_apart(wiring: Wiring, groups: Sequence[Nodes], use: NetworkUse) -> int:

@@ -17,7 +17,7 @@ from leafwise.placement.preemption.preempt import Room, preempt
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.start_estimate import soonest_for_gang
 from leafwise.placement.serving.borrowed import idle_capacity
-from leafwise.placement.serving.group_layout import MOST_SPARE_GROUPS, place_group
+from leafwise.placement.serving.group_layout import MOST_SPARE_GROUPS, place_group, spare_group
 from leafwise.placement.snapshot.allocations import (
     FOR_RESERVATIONS,
     IGNORING_HOLDS,
@@ -110,21 +110,26 @@ class GroupGrowth:
         """Reserves capacity up to `goal` groups. Preemptible jobs are kept out of `headroom` of them."""
         if self._unserved and goal > self.service.reserved:
             return
-        gang, before = replace(self.service.gang, may_preempt=False), len(self._groups)
+        before = len(self._groups)
         goal = min(goal, len(self._nodes_of) + MOST_SPARE_GROUPS)
         while len(self._groups) < min(goal, before + headroom):
+            gang = self._next_spare()
             room = self._clear(gang)
             if not self._take(gang, room and room.nodes, NOMINATED):
                 break
         idle = idle_capacity(self.cycle, self.service) if len(self._groups) < goal else None
         while len(self._groups) < goal:
+            gang = self._next_spare()
             if not self._take(gang, self._find(gang, self._filter(gang, FOR_RESERVATIONS), idle), RESERVED):
                 break
         capacity = self.cycle.result.reserved_capacity
         capacity[self.service.ref] = capacity.get(self.service.ref, 0) + len(self._groups) - before
         while len(self._groups) < goal:
-            if not self._await_jobs(gang, RESERVED):
+            if not self._await_jobs(self._next_spare(), RESERVED):
                 break
+
+    def _next_spare(self) -> Gang:
+        return spare_group(replace(self.service.gang, may_preempt=False), len(self._groups))
 
     def _is_due(self, gang: Gang, goal: int) -> bool:
         """Pods that replace some of a running group's need no capacity of the goal's."""

@@ -159,6 +159,24 @@ class Offer(NamedTuple):
     """(pods that fit, node) for each node with capacity, tightest first."""
 
 
+def with_slots(offer: Offer, slots: Sequence[tuple[int, str]]) -> Offer:
+    return offer._replace(slots=tuple(sorted(slots)), total=sum([pods for pods, _ in slots]))
+
+
+def by_label(cells: Mapping["CellKey", "Cell"], offers: Sequence[Offer], key: str) -> dict[str, list[Offer]]:
+    """The offers, cut up by the value of a node label. Nodes that lack it are left out."""
+    parts: dict[str, list[Offer]] = {}
+    for offer in offers:
+        nodes, slots = cells[offer.key].nodes, dict[str, list[tuple[int, str]]]()
+        for slot in offer.slots:
+            labels = nodes[slot[1]].node.labels
+            if key in labels:
+                slots.setdefault(labels[key], []).append(slot)
+        for value, its in slots.items():
+            parts.setdefault(value, []).append(with_slots(offer, its))
+    return parts
+
+
 class CellKey(NamedTuple):
     """What the nodes of a cell share: cabling, NVLink domain, and whether they have accelerators."""
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from leafwise.placement.fit.domains import Candidates, Domains, refusal_of_all
 from leafwise.placement.fit.node_filter import NodeFilter
-from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.cells import Offer, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.compact import Layout, split
 
@@ -57,7 +57,7 @@ def _affinity_regions(domains: Domains, offers: Sequence[Offer], size: int) -> l
         for slot in offer.slots:
             slots.setdefault(tuple(map(domains.node(slot[1]).labels.get, keys)), []).append(slot)
         for values, its in slots.items():
-            regions.setdefault(values, []).append(_with_slots(offer, its))
+            regions.setdefault(values, []).append(with_slots(offer, its))
     return _smallest_and_largest([region for region in regions.values() if _total(region) >= size])
 
 
@@ -117,11 +117,7 @@ def _one_at_a_time(domains: Domains, offers: Sequence[Offer], layout: Layout) ->
 
 def _only(offers: Sequence[Offer], chosen: Counter[str]) -> list[Offer]:
     slots = ([(chosen[name], name) for _, name in offer.slots if name in chosen] for offer in offers)
-    return [_with_slots(offer, its) for offer, its in zip(offers, slots, strict=True) if its]
-
-
-def _with_slots(offer: Offer, slots: list[tuple[int, str]]) -> Offer:
-    return offer._replace(slots=tuple(sorted(slots)), total=sum(pods for pods, _ in slots))
+    return [with_slots(offer, its) for offer, its in zip(offers, slots, strict=True) if its]
 
 
 def _total(offers: Sequence[Offer]) -> int:

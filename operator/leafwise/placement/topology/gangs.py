@@ -23,6 +23,7 @@ from leafwise.placement.topology.compact import (
     split,
 )
 from leafwise.placement.topology.constrained import place_constrained
+from leafwise.placement.topology.exclusive import ExclusiveSearch
 
 Nodes = tuple[str, ...]
 Filter = Callable[[Offer], bool]
@@ -49,12 +50,28 @@ def place_gang(
 
     `node_filter` is that of the gang's main pods. `prefer` settles ties between equally compact choices.
     """
+    if gang.is_exclusive:
+        search = exclusive_search(snapshot, gang, node_filter, prefer, load)
+        found = search.place()
+        if found or search.is_exact:
+            return found
     if len(gang.pod_sets) > 1:
         return _place_unlike(snapshot, gang, node_filter, prefer, load)
     if node_filter.capacity(snapshot) < gang.size:
         return None
     nodes = _place_set(snapshot, node_filter, node_filter.offers(snapshot), layout_of(gang), prefer, load)
     return tuple(nodes) if nodes else None
+
+
+def exclusive_search(
+    snapshot: Snapshot,
+    gang: Gang,
+    node_filter: NodeFilter,
+    prefer: Sequence[Filter] = (),
+    load: Load = NO_LOAD,
+) -> ExclusiveSearch:
+    filters = [filter_for(pods, node_filter) for pods in gang.pod_sets]
+    return ExclusiveSearch(snapshot, gang, layout_of(gang), filters, _place_set, prefer, load)
 
 
 def fits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:

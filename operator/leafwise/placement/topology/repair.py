@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from leafwise.placement.demands import Gang
+from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.domains import broken_constraint
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.snapshot.allocations import OWN
@@ -39,6 +39,7 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
                 if not near:
                     return None
                 peers = _nvlink_domains(offers, after, rank, layout)
+                near = _in_own_domains(snapshot, gang, pods, after, near) if pods.exclusive else near
                 substitutes[lost] = min(near, key=lambda n: (offers[n].key.nvlink not in peers, n in after))
             after[rank] = substitutes[lost]
             capacity[after[rank]] -= 1
@@ -55,6 +56,19 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
     if gang.is_constrained and broken_constraint(without_gang, gang.allocations(nodes), node_filter.mask):
         return None
     return tuple(nodes) if _keeps_layout(offer_of, layout) and _neighbours_are_adjacent(nodes, gang) else None
+
+
+def _in_own_domains(
+    snapshot: Snapshot, gang: Gang, pods: PodSet, kept: list[str], near: list[str]
+) -> list[str]:
+    """Of the nodes that are `near`, those in the subgroup's domain, or else in none that the gang has."""
+
+    def domain(node: str) -> str | None:
+        state = snapshot.state(node)
+        return state.node.labels.get(pods.exclusive[-1].key) if state else None
+
+    own, used = set(map(domain, filter(None, kept))), set(map(domain, gang.nominated))
+    return [node for node in near if (domain(node) in own if own else domain(node) not in used)] or near
 
 
 def _take(capacity: Counter[str], node: str) -> bool:

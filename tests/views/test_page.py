@@ -155,9 +155,12 @@ def test_the_page_follows_the_cluster(cluster, operator, client, page):
         operator.stop()  # It would take back a diagnosis that it did not make.
         verdict = {"type": "Diagnosed", "status": "True", "reason": "NetworkBound", "message": MARKUP}
         status = {"conditions": [verdict | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}
+        status["lastFailure"] = {"attempt": 1, "node": "a1", "pod": "first-1-0", "message": f"log {MARKUP}"}
         cluster.patch("TrainingJob", "first", {"status": status}, subresource="status")
         page.get_by_role("link", name="Diagnoses").click()
         expect(panel).to_contain_text(f"NetworkBound{MARKUP}")
+        panel.get_by_role("link", name="/first").click()
+        expect(panel.locator("pre")).to_have_text(f"log {MARKUP}")
         expect(page.locator("#pulse")).to_have_text("Live")
     expect(page.get_by_role("alert")).to_contain_text("leafwise dashboard does not answer")
     expect(page.locator(".node")).to_have_count(8)

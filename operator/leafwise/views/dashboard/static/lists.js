@@ -94,7 +94,7 @@ export const TABS = {
   },
   jobs: {
     title: "Jobs",
-    items: (model) => model.overview.workloads.filter((each) => each.pods).sort((a, b) => b.gpus - a.gpus),
+    items: (model) => model.overview.workloads.filter((each) => each.pods || each.state === "Failed").sort((a, b) => b.gpus - a.gpus),
     row: (workload) => workloadRow(workload, pill(workload.state), `${workload.name.split(" ")[0]}, ${counted(workload.pods, "pod")}, ${counted(workload.gpus, "GPU")}`),
     empty: () => empty("Nothing is running", "Apply a TrainingJob or an InferenceJob, or give a pod template the label ", el("code", "leafwise.dev/class"), "."),
   },

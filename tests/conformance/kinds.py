@@ -13,6 +13,7 @@ from tests.integrations.builders import (
     template,
     workload,
 )
+from tests.integrations.kueue import CHECKED, UNCHECKED
 from tests.support.jobs import custom
 
 WORKERS = 2
@@ -131,4 +132,10 @@ KINDS = {
         grown={"leaderWorkerTemplate": {"size": 3}},
     ),
 }
-"""By the kind of the workload."""
+"""By the kind of the workload, and then a few words on the row."""
+
+KINDS |= {
+    f"{kind} in Kueue, {queue}": KINDS[kind]._replace(queue=queue, grown=None)
+    for kind in ("TrainingJob", "Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
+    for queue in (CHECKED, UNCHECKED)
+}

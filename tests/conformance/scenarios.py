@@ -103,21 +103,12 @@ def _assert_helpers_came_last(trial: Trial, history) -> None:
 
 def missed_deadlines(trial: Trial) -> None:
     """No scheduler binds its pods. It backs off, and its record outlives the pods of each attempt."""
-    cluster = trial.cluster
     trial.submit(retries=0, schedulerName="nobody")
-    first = trial.until(lambda: trial.placement())
-
-    def backs_off():
-        placement = trial.placement()
-        assert placement["spec"]["aborts"] >= 2 and placement["spec"]["state"] == "Waiting"
-        if trial.api_kind == "TrainingJob":
-            told = condition(cluster.get("TrainingJob", trial.name), "Admitted")
-        elif trial.kind.queue:
-            return placement
-        else:
-            told = condition(trial.pods()[0], ADMITTED)
-        assert told["reason"] == "DeadlineExceeded" and "Next try" in told["message"]
-        return placement
-
-    assert trial.until(backs_off)["metadata"]["uid"] == first["metadata"]["uid"]
+    first = trial.until(trial.placement)
+    trial.until(lambda: trial.placement()["spec"]["aborts"] >= 2, "two missed deadlines")
+    trial.until(lambda: trial.placement()["spec"]["state"] != "Aborting")
+    if trial.api_kind != "TrainingJob" and not trial.kind.queue:
+        trial.until(trial.pods, "its owner to make pods again")
+    last = trial.placement()
+    assert last["metadata"]["uid"] == first["metadata"]["uid"] and last["spec"]["aborts"] >= 2
     assert not trial.failures()

@@ -5,6 +5,7 @@ import pytest
 
 from tests.conformance import scenarios
 from tests.conformance.trial import try_each
+from tests.support.existing import KUBECONFIG
 from tests.support.jobs import policy, priority_class
 
 pytestmark = pytest.mark.timeout(300 + 60 * scenarios.EVICTIONS)
@@ -21,5 +22,5 @@ def test_an_eviction_fails_no_job_and_costs_it_no_retry(cluster, controllers, op
 
 
 def test_a_missed_deadline_fails_no_job_and_the_back_off_grows(cluster, controllers, stopped_operator):
-    stopped_operator.start("--gang-deadline=2")
+    stopped_operator.start(f"--gang-deadline={10 if KUBECONFIG else 2}")
     try_each(cluster, scenarios.missed_deadlines)

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
 from leafwise.sandbox import ApiError, Json
 from tests.conformance.kinds import KINDS, WORKERS, Kind, Wanted
 from tests.integrations.builders import pod, template, uids
+from tests.integrations.kueue import queued, queues
 from tests.support.cluster import Cluster
 from tests.support.jobs import custom, live_pods, running
 
-PATIENCE = 60
+PATIENCE = 120
 _ONLY = os.environ.get("LEAFWISE_KINDS", "")
 
 
@@ -23,12 +25,13 @@ class Trial:
         self.name = f"{self.api_kind.lower()}-{zone}"
         self.nodes = [f"{zone}-{number}" for number in range(WORKERS + 1)]
         self.size = WORKERS
+        self.needs = {self.api_kind, *(["Workload"] if kind.queue else [])}
 
     def submit(self, retries: int, **pod_spec) -> None:
         wanted = Wanted(self.name, {"nodeSelector": {"zone": self.zone}, **pod_spec}, retries)
         *before, itself = self.kind.manifests(wanted)
         if self.kind.queue:
-            itself["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": self.kind.queue}
+            queued(itself, self.kind.queue)
         for each in before:
             self.cluster.create(each)
 
@@ -96,13 +99,14 @@ def try_each(cluster: Cluster, scenario: Callable[[Trial], None], kinds: dict[st
     trials = {
         title: Trial(cluster, title, kind, f"z{n:02}") for n, (title, kind) in enumerate(chosen.items())
     }
-    missing = [title for title, trial in trials.items() if trial.api_kind not in served]
+    missing = [title for title, trial in trials.items() if not trial.needs <= served.keys()]
     trials = {title: trial for title, trial in trials.items() if title not in missing}
     for trial in trials.values():
         cluster.add_nodes(trial.nodes, labels={"zone": trial.zone})
     wiring = [{"nodes": node, "leaves": [each.zone]} for each in trials.values() for node in each.nodes]
     cluster.apply(custom("Fabric", "compute", {"rails": ["mlx5_0"], "wiring": wiring}))
-    with ThreadPoolExecutor(len(trials) or 1) as pool:
+    is_queued = any(trial.kind.queue for trial in trials.values())
+    with queues(cluster) if is_queued else nullcontext(), ThreadPoolExecutor(len(trials) or 1) as pool:
         outcomes = {title: pool.submit(scenario, trial) for title, trial in trials.items()}
     errors = {title: each.exception() for title, each in outcomes.items() if each.exception()}
     for title, error in errors.items():

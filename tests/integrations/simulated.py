@@ -2,10 +2,13 @@
 and labels of their pods, the order in which those appear, and what suspending does. Their Jobs are real."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 
 from leafwise.records.objects import digest
 from leafwise.sandbox import ApiError, Json
+from tests.integrations import kueue, simulated_kueue
 from tests.integrations.builders import API_VERSIONS, pod, workload
 from tests.integrations.simulated_exclusive import awaits_leader
 from tests.support.cluster import Cluster
@@ -24,14 +27,17 @@ _FAILED = {"conditions": [{"type": "Failed", "status": "True"}]}
 
 def install_kinds(cluster: Cluster) -> None:
     """With no schema. They stay, as the garbage collector is slow to forget a kind."""
-    for kind in (*KINDS, "TrainingRuntime"):
-        group, version = API_VERSIONS[kind].split("/")
+    kinds = {kind: API_VERSIONS[kind] for kind in (*KINDS, "TrainingRuntime")}
+    kinds |= dict.fromkeys(simulated_kueue.KINDS, kueue.API_VERSION)
+    for kind in kinds.keys() - cluster.resources().keys():
+        group, version = kinds[kind].split("/")
+        scope = "Namespaced" if simulated_kueue.KINDS.get(kind, True) else "Cluster"
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         served = {"served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
         if kind == "LeaderWorkerSet":
             scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
             served["subresources"] = {"status": {}, "scale": scale}
-        spec = {"group": group, "scope": "Namespaced", "versions": [{"name": version, **served}]}
+        spec = {"group": group, "scope": scope, "versions": [{"name": version, **served}]}
         cluster.apply(
             {
                 "apiVersion": "apiextensions.k8s.io/v1",
@@ -40,7 +46,7 @@ def install_kinds(cluster: Cluster) -> None:
                 "spec": {**spec, "names": {"kind": kind, "plural": f"{kind.lower()}s"}},
             }
         )
-    cluster.wait_for(lambda: {*KINDS, "TrainingRuntime"} <= cluster.resources().keys())
+    cluster.wait_for(lambda: kinds.keys() <= cluster.resources().keys())
 
 
 class SimulatedControllers:
@@ -53,7 +59,8 @@ class SimulatedControllers:
         self._jobs: dict[str, Json] = {}
         self._revisions: dict[str, Json] = {}
         self._rolling: dict[str, bool] = {}
-        for kind in (*KINDS, "Job", "Pod"):
+        self._kueue = simulated_kueue.SimulatedKueue(cluster)
+        for kind in (*KINDS, "Job", "Pod", "Workload", "AdmissionCheck"):
             cluster.watch(kind, lambda *_: self._changed.set())
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -69,8 +76,11 @@ class SimulatedControllers:
 
     def _run(self) -> None:
         steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
-        while self._changed.wait() and not self._stopped:
+        has_timer = False
+        while (self._changed.wait(1 if has_timer else None) or has_timer) and not self._stopped:
             self._changed.clear()
+            with _unless_overtaken():
+                has_timer = self._kueue.step()
             owners = [self._cluster.list(kind) for kind in KINDS]
             self._pods, self._jobs = (
                 {each["metadata"]["name"]: each for each in self._cluster.list(kind)}
@@ -78,11 +88,8 @@ class SimulatedControllers:
             )
             for its_owners, step in zip(owners, steps, strict=True):
                 for owner in its_owners:
-                    try:
+                    with _unless_overtaken():
                         step(owner, owner["metadata"]["name"], owner["spec"])
-                    except ApiError as error:
-                        if error.status not in (404, 409):
-                            raise
 
     def _train_job(self, owner: Json, name: str, spec: Json) -> None:
         if spec["runtimeRef"].get("kind") == "TrainingRuntime":
@@ -270,6 +277,16 @@ class SimulatedControllers:
         return any(
             name.startswith(prefix) and "nodeName" in each["spec"] for name, each in self._pods.items()
         )
+
+
+@contextmanager
+def _unless_overtaken() -> Iterator[None]:
+    """The change that came between leads to another look."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
 
 
 def _reached(job: Json | None) -> set[str]:

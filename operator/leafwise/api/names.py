@@ -47,6 +47,8 @@ TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
+# On a TrainingJob's Job that was made ahead of its attempt, for Kueue to queue.
+QUEUED_STAMP = STAMP_PREFIX + "queued"
 # On a TrainingJob's Job whose sidecars are stopped when its workers succeed.
 # On one that an earlier release made, every container of the template is waited for.
 SIDECARS_STAMP = STAMP_PREFIX + "stops-sidecars"

@@ -32,6 +32,7 @@ class Reason(StrEnum):
     NAME_TAKEN = "NameTaken"
     NOT_PERMITTED = "NotPermitted"
     OBSERVE_ONLY = "ObserveOnly"
+    QUEUED = "Queued"
     OTHER_GATES = "OtherGates"
     UNKNOWN_CLASS = "UnknownClass"
     INVALID_ANNOTATION = "InvalidAnnotation"

@@ -10,13 +10,14 @@ from leafwise.placement.fit.requirements import AffinityTerm
 from leafwise.placement.result import PendingReason
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, read_term, volume_claims
-from leafwise.records.resources import PODS, VOLUME_CLAIMS, VOLUMES
+from leafwise.records.resources import JOBS, PODS, VOLUME_CLAIMS, VOLUMES
 from leafwise.workload.lookups import (
     DryRun,
     ExpectedPod,
     Found,
     ListPods,
     Query,
+    QueuesJobs,
     ReadObject,
     ReadVolume,
     pods_refused,
@@ -34,6 +35,8 @@ def look_up(client: Client, query: Query[Any], settings: Settings) -> object:
             return _read_volume(client, query)
         case DryRun():
             return _dry_run(client, query, settings.accelerators)
+        case QueuesJobs():
+            return _queues_jobs(client, query.namespace)
         case ListPods():
             items = (
                 raw for page in client.pages(PODS, query.namespace, query.labels) for raw in page["items"]
@@ -56,6 +59,20 @@ def _read_volume(client: Client, query: ReadVolume) -> tuple[AffinityTerm, ...] 
     volume = client.get(VOLUMES, "", name) if name else None
     required = volume and (volume["spec"].get("nodeAffinity") or {}).get("required")
     return tuple(map(read_term, required["nodeSelectorTerms"])) if required else None
+
+
+def _queues_jobs(client: Client, namespace: str) -> bool:
+    """A refusal counts as no. If Kueue takes the real Job all the same, its Workload says so."""
+    pod = {"restartPolicy": "Never", "containers": [{"name": "probe", "image": "example.com/probe"}]}
+    metadata = {"namespace": namespace, "generateName": "leafwise-probe-"}
+    body = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": metadata}
+    try:
+        made = client.create(JOBS, body | {"spec": {"template": {"spec": pod}}}, dry_run=True)
+    except ApiError as error:
+        if error.refused:
+            return False
+        raise
+    return bool(made["spec"].get("suspend"))
 
 
 def _dry_run(client: Client, query: DryRun, accelerators: Collection[str]) -> ExpectedPod | PendingReason:

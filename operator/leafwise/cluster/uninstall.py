@@ -14,6 +14,7 @@ from leafwise.cluster.errors import NO_ANSWER, ApiError
 from leafwise.cluster.writes import perform
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS
+from leafwise.records.kueue import KUEUE_WORKLOADS, KueueWorkload
 from leafwise.records.objects import Object
 from leafwise.records.patches import STRATEGIC
 from leafwise.records.resources import (
@@ -25,6 +26,7 @@ from leafwise.records.resources import (
     TRAINING_JOBS,
     Resource,
 )
+from leafwise.workload.kueue import set_active
 
 _GATE = {"name": names.GATE}
 _LIFT = {"spec": {"schedulingGates": [{**_GATE, "$patch": "delete"}]}}
@@ -69,6 +71,8 @@ class Uninstall:
         for resource in _WITH_TEMPLATES:
             for raw in self._list(resource):
                 self._attempt(resource, raw, self._inspect)
+        for raw in self._list(KUEUE_WORKLOADS):
+            self._attempt(KUEUE_WORKLOADS, raw, self._activate)
         for raw in self._list(PODS):
             if _GATE in raw["spec"].get("schedulingGates", ()):
                 self._attempt(PODS, raw, self._ungate)
@@ -120,6 +124,13 @@ class Uninstall:
         generated = {names.TRAINING_JOB_LABEL, names.INFERENCE_JOB_LABEL} & owner.object.labels.keys()
         if _has_gate(owner.object.spec) and not (generated or owner.has_ended):
             self._outcome.still_gated.append(name)
+
+    def _activate(self, resource: Resource, raw: Json, name: str) -> None:
+        workload = KueueWorkload.read(raw)
+        if workload.stopped_by_us:
+            if not self._dry_run:
+                perform(self._client, set_active(workload, active=True))
+            self._outcome.resumed.append(name)
 
     def _ungate(self, resource: Resource, raw: Json, name: str) -> None:
         self._patch(resource, raw, _LIFT)

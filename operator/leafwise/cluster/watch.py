@@ -102,7 +102,8 @@ class Watch(Generic[R]):
         if error.status == HTTPStatus.NOT_FOUND or is_withheld:
             # Its CRD has been deleted, or our role leaves it out. A restart of ours would not bring it back.
             if self._absent_since == math.inf:
-                logger.warning("Going on without %s until they can be listed: %s", plural, error)
+                level = logging.INFO if self.store.optional and not is_withheld else logging.WARNING
+                logger.log(level, "Going on without %s until they can be listed: %s", plural, error)
             self._version, self._heard, self._absent_since = None, now, min(self._absent_since, now)
             # An API server that is starting can say the same for a moment, so what is known is kept a while.
             if not self.store.synced or now - self._absent_since >= _STEADY_SECONDS:

@@ -27,6 +27,7 @@ from leafwise.records.standing import removal_of, standing_of
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
 from leafwise.records.variables import Variable, wanted_variables
+from leafwise.workload.kueue import Kueue
 from leafwise.workload.limits import Limits
 from leafwise.workload.rules import Rules
 from leafwise.workload.settings import Settings
@@ -45,6 +46,7 @@ class Cache(Stores):
         self.state = ClusterState()
         self.rules = Rules.read(self)
         self.limits = Limits(self)
+        self.kueue = Kueue(self)
         self.uplink_load: Mapping[str, float] = {}
         """Measured, by leaf group, as a fraction of its uplinks' capacity."""
         self.avoided: dict[WorkloadRef, tuple[float, frozenset[str]]] = {}

@@ -12,7 +12,8 @@ from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
 from leafwise.integrations.named_group import NamedGroup
-from leafwise.integrations.registry import OWN_KINDS, ref_of_placement
+from leafwise.integrations.registry import OWN_KINDS, ref_of_placement, ref_of_queued
+from leafwise.records.kueue import KueueWorkload
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod, is_routine
@@ -39,6 +40,9 @@ class Changes:
         cache.budgets.listen(self._budget_changed)
         cache.limit_ranges.on_change(lambda limits: self._admission_changed(limits.namespace))
         cache.priority_classes.listen(self._priority_changed)
+        cache.kueue_workloads.on_change(self._queued_changed)
+        cache.admission_checks.on_change(self._kueue_changed)
+        cache.flavors.on_change(self._kueue_changed)
         cache.on_new_rules(self._rules_changed)
         for kind in OWN_KINDS:
             for store in cache.stores:
@@ -120,6 +124,14 @@ class Changes:
         deployment = new or old
         if deployment and names.INFERENCE_JOB_LABEL not in deployment.labels:
             self.queue.add(workload_ref("Deployment", *deployment.key))
+
+    def _queued_changed(self, workload: KueueWorkload) -> None:
+        self.revisit(filter(None, [ref_of_queued(workload, self._cache)]))
+
+    def _kueue_changed(self, _: Object) -> None:
+        self.revisit()
+        for workload in self._cache.kueue.awaiting_answer():
+            self._queued_changed(workload)
 
     def _quota_changed(self, old: Object | None, new: Object | None) -> None:
         """Its usage is read afresh for every plan, so only a new spec or a refused dry run needs a look."""

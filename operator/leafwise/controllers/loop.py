@@ -23,6 +23,7 @@ from leafwise.controllers.resolver import Resolver
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.status.isolation import Isolation
+from leafwise.controllers.status.kueue_checks import KueueChecks
 from leafwise.controllers.status.policy import PolicyStatus
 from leafwise.controllers.status.workloads import WorkloadStatuses
 from leafwise.controllers.status.writer import StatusWriter
@@ -62,7 +63,12 @@ class Loop:
         self.statuses = WorkloadStatuses(self.scheduler, isolation, writer, events)
         self.fabrics = Fabrics(cache, self.scheduler.wiring, self._executor, writer)
         policy = PolicyStatus(self.scheduler, isolation, writer)
-        self.reporters: list[Reporter] = [self.statuses, self.fabrics, policy]
+        self.reporters: list[Reporter] = [
+            self.statuses,
+            self.fabrics,
+            policy,
+            KueueChecks(self.scheduler, writer),
+        ]
         self.leads: Callable[[], bool] = lambda: True
         self.on_decided: Callable[[float], object] = lambda seconds: None
         self.busy_since = math.inf

@@ -82,7 +82,7 @@ class Reader:
         try:
             return self.server.list_records(store)
         except ApiError as error:
-            if store.optional and error.status == HTTPStatus.FORBIDDEN:
+            if store.optional and error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
                 return [], 0
             raise explained(store.resource, error) from None
 

@@ -17,7 +17,7 @@ from leafwise.controllers.fair_pool import FairPool
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.placement.result import PendingReason
 from leafwise.records.resources import Resource
-from leafwise.workload.lookups import Answer, DryRun, Found, Query, ReadObject
+from leafwise.workload.lookups import Answer, DryRun, Found, Query, QueuesJobs, ReadObject
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ class Resolver:
         self._pool(entry).submit(entry.query.namespace, entry, partial(self._run, entry, entry.wanted))
 
     def _pool(self, entry: _Entry) -> FairPool:
-        return self._dry_runs if isinstance(entry.query, DryRun) else self._reads
+        return self._dry_runs if isinstance(entry.query, DryRun | QueuesJobs) else self._reads
 
     def _run(self, entry: _Entry, version: Hashable) -> None:
         """It runs on a thread of a pool."""

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from leafwise.api import names
@@ -43,6 +43,11 @@ class Integration(ABC):
     kind: str
     resources: tuple[Resource, ...] = ()
     """Where its objects are. The first that has the object is used."""
+
+    @property
+    def queued_as(self) -> Collection[str]:
+        """The kinds, of objects with its name, by whose suspend flag Kueue starts and stops it."""
+        return ()
 
     def ref_of(self, pod: Pod) -> WorkloadRef | None:
         """The workload of this kind that a pod belongs to, from the pod alone. The namespace is part of it,

@@ -27,6 +27,10 @@ class JobSet(OwnedGang):
     suspend_path = ("suspend",)
     suspended_through = (Resource("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs"),)
 
+    @property
+    def queued_as(self) -> tuple[str, ...]:
+        return (self.kind, "TrainJob")
+
     def ref_of(self, pod: Pod) -> WorkloadRef | None:
         name = pod.labels.get(_PREFIX + "jobset-name")
         return workload_ref(self.kind, pod.namespace, name) if name else None

@@ -11,7 +11,9 @@ from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.integrations.base import Integration, Source
+from leafwise.integrations.kueue import managed_by_kueue, why_queued
 from leafwise.integrations.replicas import read_replicas
+from leafwise.records.kueue import KueueWorkload
 from leafwise.records.pods import Pod
 from leafwise.workload.annotations import read_options
 from leafwise.workload.model import Options, PodSet, Roster, Unplaceable, Workload
@@ -33,8 +35,13 @@ class LabelledGang(Integration):
         if not self._is_gang(source, asking):
             uids = {pod.uid for pod in members}
             return read_replicas(source, [pod for pod in source.pods if pod.uid not in uids])
+        queued = self._queued(source)
         if not (members or source.placement or source.what_if):
-            return None
+            if queued is None or queued.admitted or queued.finished:
+                return None
+            if not source.around.cluster.kueue.is_asked(queued):
+                # Thousands may wait for quota, so their owners are not read.
+                return Workload(ref=source.ref, created=queued.created, problem=why_queued(queued))
         active = [pod for pod in members if pod.active]
         first_created = min((pod.created for pod in active), default=source.first_seen)
         admitted = names.CONDITION_PREFIX + "Admitted"
@@ -51,7 +58,15 @@ class LabelledGang(Integration):
             wants_pods=bool(active or source.what_if),
             is_over=not (active or source.what_if or is_aborting(source)),
         )
-        return self.read_gang(source, gang)
+        gang = self.read_gang(source, gang)
+        above = gang.subject.object.owner if gang.subject and self.queued_as and not gang.is_what_if else None
+        if above and queued is None:
+            queued = source.around.cluster.kueue.workload_of(above.kind, source.ref.namespace, above.name)
+        return managed_by_kueue(source, gang, queued) if queued else gang
+
+    def _queued(self, source: Source) -> KueueWorkload | None:
+        found = (source.around.cluster.kueue.workload_of(kind, *source.ref.key) for kind in self.queued_as)
+        return None if source.what_if else next(filter(None, found), None)
 
     def _is_gang(self, source: Source, asking: Sequence[Pod]) -> bool:
         """While a rollout changes the class, the pod that waits decides, or else the newest."""

@@ -87,6 +87,10 @@ class OwnedGang(LabelledGang):
     counts_stuck_pods = False
     """Whether it must stay suspended for as long as any old pod exists, even one on a dead node."""
 
+    @property
+    def queued_as(self) -> tuple[str, ...]:
+        return (self.kind,) if self.suspend_path else ()
+
     @abstractmethod
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         """The pod sets of the owner's gang in rank order, and how to tell a pod's place among them."""

@@ -20,10 +20,14 @@ from leafwise.integrations.replicas import AnyOtherKind, Deployment
 from leafwise.integrations.stateful_set import StatefulSet
 from leafwise.integrations.tf_job import TfJob
 from leafwise.integrations.training_job import TrainingJob
+from leafwise.records.kueue import KueueWorkload
 from leafwise.records.moves import stands_in_for
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
+from leafwise.records.resources import JOBS
 from leafwise.workload.rules import Rules
+from leafwise.workload.surroundings import ClusterView
+from leafwise.workload.templates import marks_of
 
 INTEGRATIONS: tuple[Integration, ...] = (
     TrainingJob(),
@@ -92,3 +96,19 @@ def ref_of_placement(placement: Object) -> WorkloadRef:
     if len(words) == 3:
         return workload_ref(words[0], placement.namespace, words[1], words[2])
     return workload_ref(TrainingJob.kind, *placement.key)
+
+
+def ref_of_queued(workload: KueueWorkload, cluster: ClusterView) -> WorkloadRef | None:
+    """The gang that a Kueue Workload stands for, if it can be told before there are pods."""
+    owner, namespace = workload.owner, workload.namespace
+    if owner is None or workload.template is None:
+        return None
+    made = cluster.get(JOBS, (namespace, owner.name)) if owner.kind == JOBS.kind else None
+    if made and made.owner and made.owner.kind == TrainingJob.kind:
+        return workload_ref(TrainingJob.kind, namespace, made.owner.name)
+    kind = next((each.kind for each in INTEGRATIONS if owner.kind in each.queued_as), None)
+    labels, annotations = marks_of(workload.template)
+    if kind is None or names.GANG_LABEL in labels:
+        return None
+    ref = workload_ref(kind, namespace, owner.name)
+    return None if leaves_gang(ref, labels, annotations, cluster.rules) else ref

@@ -11,7 +11,7 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.training import GANG_FIELDS, Level, Phase, TrainingJobSpec
 from leafwise.integrations import training_manifests as manifests
-from leafwise.integrations import training_workers
+from leafwise.integrations import training_queue, training_workers
 from leafwise.integrations.base import OwnKind, Source
 from leafwise.integrations.job import completion_index
 from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, with_variables_if_valid
@@ -28,7 +28,7 @@ from leafwise.workload.actions import CreateOwned, Delete, InOrder, Request
 from leafwise.workload.assessment import Assessment
 from leafwise.workload.conditions import Findings
 from leafwise.workload.lookups import ListPods
-from leafwise.workload.model import Counters, Options, PodSet, Roster, Subject, Workload
+from leafwise.workload.model import Counters, Options, PodSet, Roster, Subject, Unconfirmed, Workload
 from leafwise.workload.stops import Stop
 from leafwise.workload.templates import grace_seconds
 
@@ -121,10 +121,54 @@ class _Reading:
         self._attempt = placement.spec.attempt if placement else self._counters.attempt
         name = None if self._state is GangState.WAITING else manifests.job_name(job, self._attempt)
         self._batch_job = next((each for each in self._batch_jobs if each.name == name), None)
-        uid = self._batch_job.uid if self._batch_job else None
+        self._ahead = self._job_made_ahead()
+        current = self._ahead or self._batch_job
+        uid = current.uid if current else None
         self._pods = [pod for pod in source.pods if pod.owner and pod.owner.uid == uid]
 
     def workload(self) -> Workload:
+        gang, source = self._without_kueue(), self._source
+        if self._state in ADMITTED:
+            is_known = training_queue.workload_of(source, self._batch_job)
+            return training_queue.under_kueue(source, gang, self._batch_job) if is_known else gang
+        if not (self._is_waiting and gang.wants_pods) or gang.has_begun or gang.problem:
+            return gang
+        if self._ahead:
+            return training_queue.under_kueue(source, gang, self._ahead)
+        is_queued = training_queue.goes_through_kueue(source, self._job)
+        if isinstance(is_queued, Unconfirmed):
+            return replace(gang, unconfirmed=is_queued)
+        if not is_queued:
+            return gang
+        # An outdated Job of the same name goes first.
+        make = [] if self._batch_jobs else [self._make_ahead()]
+        return training_queue.under_kueue(source, replace(gang, upkeep=[*gang.upkeep, *make]), None)
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self._state in (None, GangState.WAITING)
+
+    def _job_made_ahead(self) -> Object | None:
+        """The Job by which Kueue knows it while it waits. A deactivated one stands for the next."""
+        if not self._is_waiting or self._spec.suspend:
+            return None
+        name = manifests.job_name(self._job, self._attempt + 1)
+        for each in self._batch_jobs:
+            if training_queue.is_deactivated(self._source, each):
+                return each
+            if each.name == name and each.annotations.get(names.QUEUED_STAMP) == self._queue_mark():
+                return None if each.deleting else each
+        return None
+
+    def _queue_mark(self) -> str:
+        return training_queue.queue_mark(self._job, digest([self._parsed.digest, self._parsed.template]))
+
+    def _make_ahead(self) -> Request:
+        manifest, suspend = self._manifest(self._attempt + 1), self._cluster.kueue.is_in_use
+        body = training_queue.made_ahead(manifest, self._queue_mark(), suspend=suspend)
+        return InOrder((*self._missing_service(), CreateOwned(JOBS, body)))
+
+    def _without_kueue(self) -> Workload:
         job, spec, admitted = self._job, self._spec, self._state in ADMITTED
         has_ended = job.status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED)
         subject = Subject(TRAINING_JOBS, job)
@@ -132,6 +176,8 @@ class _Reading:
         succeeded = max(succeeded, sum(pod.phase == "Succeeded" for pod in self._pods) * admitted)
         workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded)
         earlier = [] if admitted else [pod for pod in self._source.pods if self._is_of_a_job(pod)]
+        if self._ahead:
+            earlier = [pod for pod in earlier if pod.owner and pod.owner.uid != self._ahead.uid]
         outcome = self._outcome() if admitted else None
         cleanup = self._cleanup(has_ended)
         return Workload(
@@ -166,7 +212,10 @@ class _Reading:
 
     def _read_counters(self) -> Counters:
         status = self._job.status
-        made = (each.name.rpartition("-")[2] for each in self._batch_jobs)
+        begun = (
+            each for each in self._batch_jobs if not training_queue.is_still_ahead(each, self._source.pods)
+        )
+        made = (each.name.rpartition("-")[2] for each in begun)
         attempt = max([status.get("attempt", 0), *(int(number) for number in made if number.isdecimal())])
         restarts, runtime = status.get("restarts", 0), status.get("runtimeSeconds", 0)
         return Counters(attempt, restarts, runtime, status.get("startTime"))
@@ -214,11 +263,11 @@ class _Reading:
     def _start(self) -> Request | None:
         if self._batch_job:
             return None
+        return InOrder((*self._missing_service(), CreateOwned(JOBS, self._manifest(self._attempt))))
+
+    def _manifest(self, attempt: int) -> Json:
         accelerators = self._cluster.settings.accelerators
-        body = manifests.indexed_job(
-            self._job, self._spec, self._parsed.template, self._attempt, accelerators
-        )
-        return InOrder((*self._missing_service(), CreateOwned(JOBS, body)))
+        return manifests.indexed_job(self._job, self._spec, self._parsed.template, attempt, accelerators)
 
     def _stop(self) -> list[Request]:
         """Deletes the Job. After a final failure that stops its own pods, and stays for their logs."""
@@ -228,13 +277,17 @@ class _Reading:
         keeps_job = (
             stops.is_final(spec, self._spec.max_restarts) and spec.reason != StopReason.RUNTIME_EXCEEDED
         )
+        keeps_job = keeps_job or training_queue.is_deactivated(self._source, self._batch_job)
         return [] if keeps_job else [Delete(JOBS, self._batch_job)]
 
     def _upkeep(self) -> list[Request]:
         """A slow request can make a Job after its attempt has ended."""
+        others = [
+            each for each in self._batch_jobs if each is not self._batch_job and each is not self._ahead
+        ]
         if self._placement is None:
-            return []
-        stray = [Delete(JOBS, each) for each in self._batch_jobs if each is not self._batch_job]
+            others = [each for each in others if training_queue.is_still_ahead(each, self._source.pods)]
+        stray = [Delete(JOBS, each) for each in others]
         return [*stray, *(self._missing_service() if self._state is GangState.BOUND else ())]
 
     def _cleanup(self, has_ended: bool) -> Cleanup:

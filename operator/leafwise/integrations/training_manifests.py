@@ -54,7 +54,7 @@ def indexed_job(
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": owned_metadata(TRAINING_JOBS, job, name)
-        | {"labels": {names.TRAINING_JOB_LABEL: job.name}, "annotations": {names.SIDECARS_STAMP: "true"}},
+        | {"labels": _job_labels(job), "annotations": {names.SIDECARS_STAMP: "true"}},
         "spec": {
             "completionMode": "Indexed",
             "completions": spec.workers,
@@ -70,6 +70,13 @@ def indexed_job(
             "template": template,
         },
     }
+
+
+def _job_labels(job: Object) -> dict[str, str]:
+    """The TrainingJob's own, such as Kueue's queue name. `kubectl apply --prune` would delete a Job that had
+    the label of its set."""
+    own = {key: value for key, value in job.labels.items() if not key.startswith("applyset.kubernetes.io/")}
+    return own | {names.TRAINING_JOB_LABEL: job.name}
 
 
 def _environment(container: Json, master: str, workers: int, accelerators: Collection[str]) -> list[Json]:

@@ -131,6 +131,8 @@ class SchedulingResult:
     """Of each service that asks for more capacity than it may have."""
     overtakes: dict[str, str] = field(default_factory=dict)
     """Of the gangs that get nodes. Pass it to later cycles as `Gang.overtook`."""
+    holder: str = ""
+    """The gang that nodes are held for."""
     wake_at: float = math.inf
     """When to plan again even if no event arrives, since time alone could change the result."""
 

@@ -14,6 +14,7 @@ from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.records.constraints import spread_keys
 from leafwise.records.exits import NO_EXITS, Exits, Failure, read_exits, read_failure
 from leafwise.records.groups import Group, group_of
+from leafwise.records.kueue import WORKLOAD_ANNOTATION
 from leafwise.records.nodes import interned
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
@@ -204,7 +205,10 @@ def is_routine(old: Pod | None, new: Pod | None) -> bool:
 
 
 def _concerns_us(annotation: str) -> bool:
-    return "leafwise.dev/" in annotation or annotation == names.DELETION_COST_ANNOTATION
+    return "leafwise.dev/" in annotation or annotation in (
+        names.DELETION_COST_ANNOTATION,
+        WORKLOAD_ANNOTATION,
+    )
 
 
 def _gated(spec: Json) -> Gated | None:

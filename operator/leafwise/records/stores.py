@@ -6,6 +6,7 @@ from typing import Any
 
 from leafwise.api import names
 from leafwise.records import resources
+from leafwise.records.kueue import ADMISSION_CHECKS, FLAVORS, KUEUE_WORKLOADS, KueueWorkload
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Object
@@ -35,9 +36,12 @@ class Stores:
         self.training_jobs = Store(resources.TRAINING_JOBS, Object.read)
         self.inference_jobs = Store(resources.INFERENCE_JOBS, Object.read)
         self.link_reports = Store(resources.LINK_REPORTS, LinkReport.read)
-        # A role that was written for an earlier release does not grant these two.
+        # A role that was written for an earlier release does not grant the rest, and Kueue may be absent.
         self.limit_ranges = Store(resources.LIMIT_RANGES, Object.read, optional=True)
         self.priority_classes = Store(resources.PRIORITY_CLASSES, PriorityClass.read, optional=True)
+        self.kueue_workloads = Store(KUEUE_WORKLOADS, KueueWorkload.read, optional=True)
+        self.admission_checks = Store(ADMISSION_CHECKS, Object.read, optional=True)
+        self.flavors = Store(FLAVORS, Object.read, optional=True)
         self.stores: list[Store[Any]] = [each for each in vars(self).values() if isinstance(each, Store)]
         self._by_resource = {store.resource: store for store in self.stores}
 

@@ -133,6 +133,7 @@ class WhatIf:
         if store is not None and kind != "Pod":
             self._try_on_the_server(manifest, store.resource)
             raw = self._put(store, raw)
+            self._cache.kueue.exempt.add(raw["metadata"]["uid"])
         if isinstance(integration_of(kind), OwnKind):
             self._add_own_kind(manifest, raw)
         elif kind in _WORKLOADS:

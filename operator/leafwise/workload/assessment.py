@@ -28,6 +28,7 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
         demand = service_demand(seen, around, forecaster(memory, seen))
         note_replica_moves(demand, seen, around, memory)
         note_rollout(demand, seen, around)
+        demand.note = seen.cluster.kueue.note_on(seen.gated)
         return Assessment(seen, demand, memory)
     memory = with_timers(memory, seen)
     if seen.workload.has_queued or seen.placement:
@@ -41,6 +42,7 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
     demand.wake(seen.workload.upkeep_at)
     if not seen.workload.is_evictable:
         demand.running = None
+    demand.note = seen.cluster.kueue.note_on(seen.gated)
     note_job_move(demand, seen, around)
     memory = with_history(memory, as_service(seen))
     note_gang_service(demand, seen, around, memory)

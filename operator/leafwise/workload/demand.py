@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from leafwise.api import names
@@ -12,7 +12,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.placement.demands import Gang, GangService, QuotaItem, Running, Service
 from leafwise.placement.inputs import Leaving, Movable, Rollout
-from leafwise.placement.pending.reasons import listed
+from leafwise.placement.pending.reasons import clipped, listed
 from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.forecast import Forecast
 from leafwise.placement.snapshot.allocations import Allocation
@@ -81,12 +81,16 @@ class Demand:
     """The charges of an admitted gang's pods that a ResourceQuota may not have counted yet."""
     held_back: PendingReason | None = None
     """Why its pods are not before the planner."""
+    note: str = ""
+    """What to say before the planner's reason, where the cause lies outside the plan."""
     unconfirmed: Unconfirmed | None = None
     wake_at: float = math.inf
     """When it would be different by time alone."""
 
     def pending(self, planned: PendingReason | None, *, is_nominated: bool) -> PendingReason | None:
         """Why the workload waits, given what the planner says of it."""
+        if planned and self.note and not is_nominated:
+            planned = replace(planned, message=clipped(f"{self.note} {planned.message}"), shortage=None)
         if self.held_back or not self.unconfirmed:
             return self.held_back or planned
         return planned if planned and not is_nominated else self.unconfirmed.reason

@@ -24,6 +24,7 @@ from leafwise.workload.surroundings import Surroundings
 _SETTLE_SECONDS = 3
 # A new gang keeps its place in the queue for this long without an answer to its look-ups.
 _STEP_ASIDE_SECONDS = 5
+_REQUEUE_SECONDS = 10
 
 
 def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
@@ -95,7 +96,9 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
         return
     if workload.expects_pods and not workload.wants_pods:
         return
-    if memory.refusal and seen.now < memory.refused_until:
+    if workload.queued and state is not GangState.ABORTING:
+        _await_quota(demand, seen, spec, memory)
+    elif memory.refusal and seen.now < memory.refused_until:
         demand.held_back = memory.refusal
         demand.wake(memory.refused_until)
     elif placement and seen.now < placement.retry_at:
@@ -116,8 +119,19 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
             demand.held_back = _why_incomplete(seen, spec)
 
 
+def _await_quota(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
+    """Without quota it holds no nodes. A restart keeps them for as long as Kueue needs to give it again."""
+    placement = seen.placement
+    until = placement.since + _REQUEUE_SECONDS if placement and any(placement.spec.nodes) else 0
+    if seen.now < until and seen.workload.wants_pods and seen.needed:
+        _enqueue(demand, seen, spec, seen.needed, ready=False)
+        demand.wake(until)
+    demand.held_back = memory.refusal or seen.workload.queued
+
+
 def _can_start(seen: Observation) -> bool:
-    if seen.workload.expects_pods:
+    workload = seen.workload
+    if workload.is_what_if or ((workload.makes_pods or workload.awaits_check) and not seen.gated):
         return bool(seen.needed) and all(rank.pod or rank.pod_set.template for rank in seen.needed)
     return bool(seen.waiting) and seen.is_complete
 

@@ -64,6 +64,13 @@ class ReadVolume(Query[tuple[AffinityTerm, ...] | None]):
 
 
 @dataclass(frozen=True)
+class QueuesJobs(Query[bool]):
+    """Whether admission suspends a Job that names no queue, as Kueue does with those that it manages."""
+
+    namespace: str
+
+
+@dataclass(frozen=True)
 class ExpectedPod:
     """A pod that does not exist yet."""
 

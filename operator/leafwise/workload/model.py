@@ -205,6 +205,10 @@ class Workload:
 
     makes_pods: bool = False
     """Whether Leafwise makes its pods, once it is admitted. Otherwise they come first, and wait gated."""
+    queued: PendingReason | None = None
+    """Why Kueue does not let it start."""
+    awaits_check: bool = False
+    """Whether Kueue starts it once it has nodes. Its templates then stand for its pods."""
     is_what_if: bool = False
     """It is only a manifest, so its templates stand for its pods."""
     wants_pods: bool = True

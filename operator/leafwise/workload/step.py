@@ -88,8 +88,8 @@ def _expires_at(assessment: Assessment) -> float:
     """When the Placement of a gang with no pod left is given up. Until then new ones may come."""
     seen, workload = assessment.seen, assessment.seen.workload
     is_needed = workload.makes_pods or workload.upkeep or not workload.is_current or seen.state is ABORTING
-    # Between two attempts it is the only record of the back-off, however long the owner takes to make pods.
-    is_due = seen.state is WAITING and workload.subject and workload.wants_pods and seen.needed
+    # It is the only record of the back-off, however long the owner takes to make the next attempt's pods.
+    is_due = seen.state in (WAITING, *STARTING) and workload.subject and workload.wants_pods and seen.needed
     if seen.placement is None or is_needed or is_due:
         return math.inf
     return assessment.memory.empty_since + seen.cluster.settings.gang_deadline

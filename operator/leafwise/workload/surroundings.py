@@ -11,6 +11,7 @@ from leafwise.records.objects import Key, Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
 from leafwise.records.variables import Variable
+from leafwise.workload.kueue import Kueue
 from leafwise.workload.limits import Limits
 from leafwise.workload.lookups import Lookups
 from leafwise.workload.rules import Rules
@@ -25,6 +26,7 @@ class ClusterView(Protocol):
     settings: Settings
     rules: Rules
     limits: Limits
+    kueue: Kueue
     state: ClusterState
 
     @property

@@ -26,7 +26,6 @@ class Hold:
     def __init__(self, cycle: CycleState) -> None:
         self._cycle = cycle
         self._backfilled: list[Running] = []
-        self._holder = ""
         self.ends: float | None = None
         """When the head of the queue can start. None while nothing is held."""
 
@@ -40,18 +39,20 @@ class Hold:
             return FOR_PREEMPTIBLE
         if self.ends is None or self._cycle.now + gang.longest_run <= self.ends < math.inf:
             return IGNORING_HOLDS
-        if gang.ref in self._cycle.within_guarantee and not self._are_teammates(gang.ref, self._holder):
+        if gang.ref in self._cycle.within_guarantee and not self._are_teammates(
+            gang.ref, self._cycle.result.holder
+        ):
             return IGNORING_HOLDS
         return FOR_NON_PREEMPTIBLE
 
     def note_overtaking(self, gang: Gang) -> None:
         """Records whom a gang that gets nodes has overtaken. Between teams that cannot be told later from
         priorities and ages, since their order changes with their use."""
-        cycle = self._cycle
+        cycle, holder = self._cycle, self._cycle.result.holder
         if gang.nominated and gang.overtook:
             cycle.result.overtakes[gang.ref] = gang.overtook
-        elif self._holder and gang.preemptible and not self._are_teammates(gang.ref, self._holder):
-            cycle.result.overtakes[gang.ref] = self._holder
+        elif holder and gang.preemptible and not self._are_teammates(gang.ref, holder):
+            cycle.result.overtakes[gang.ref] = holder
 
     def backfilled_since(self, gang: Gang, holds_from: float) -> list[Running]:
         """The preemptible jobs that overtook this gang, on the condition that they give way to it."""
@@ -72,7 +73,7 @@ class Hold:
         outlook = soonest_for_gang(ahead, gang, node_filter)
         if outlook:
             self._cycle.allocate(partial(gang.allocations, outlook.nodes, HELD))
-            self._holder, self.ends = gang.ref, outlook.start
+            self._cycle.result.holder, self.ends = gang.ref, outlook.start
 
     def without_backfilled(self, snapshot: Snapshot) -> Snapshot:
         """The cluster once the backfilled jobs have given way.

@@ -1,0 +1,99 @@
+"""A Kueue Workload, cut down to where it stands in Kueue's queue and what it has been given."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from leafwise.api import names
+from leafwise.api.base import Json
+from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
+from leafwise.records.resources import Resource
+
+_API_VERSION = "kueue.x-k8s.io/v1beta2"
+KUEUE_WORKLOADS = Resource(_API_VERSION, "Workload", "workloads")
+ADMISSION_CHECKS = Resource(_API_VERSION, "AdmissionCheck", "admissionchecks")
+FLAVORS = Resource(_API_VERSION, "ResourceFlavor", "resourceflavors")
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+"""On a pod, the name of its Workload."""
+
+
+class Assignment(NamedTuple):
+    """What Kueue has given one pod set."""
+
+    name: str
+    pods: int | None
+    flavors: tuple[str, ...]
+    has_topology: bool
+    """Whether Kueue's topology-aware scheduling chooses its nodes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KueueWorkload(Record):
+    created: float
+    owner: OwnerReference | None
+    """The job that it stands for. That of a group of pods has none."""
+    queue: str
+    template: Json | None
+    """The metadata of its first pod template that asks for placement."""
+    active: bool
+    stopped_by_us: bool
+    """The mark tells our deactivation from its owner's, which we must never lift."""
+    quota_since: float
+    """Infinity while it has no quota."""
+    admitted: bool
+    evicted: bool
+    finished: bool
+    message: str
+    """Why it was evicted, or has no quota."""
+    assignments: tuple[Assignment, ...]
+    checks: tuple[Json, ...]
+
+    @classmethod
+    def read(cls, raw: Json) -> Self:
+        metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        conditions = {each["type"]: each for each in status.get("conditions") or ()}
+        holding = {kind: each for kind, each in conditions.items() if each["status"] == "True"}
+        quota, cause = holding.get("QuotaReserved"), holding.get("Evicted") or conditions.get("QuotaReserved")
+        templates = (_marks_if_asking(each["template"]) for each in spec["podSets"])
+        return cls(
+            **identity(raw),
+            created=seconds(metadata["creationTimestamp"]),
+            owner=controller_of(metadata),
+            queue=spec.get("queueName", ""),
+            template=next(filter(None, templates), None),
+            active=spec.get("active", True),
+            stopped_by_us=names.SUSPENDED_STAMP in (metadata.get("annotations") or {}),
+            quota_since=seconds(quota["lastTransitionTime"]) if quota else math.inf,
+            admitted="Admitted" in holding,
+            evicted="Evicted" in holding,
+            finished="Finished" in holding,
+            message=cause.get("message", "") if cause else "",
+            assignments=tuple(
+                map(_assignment, (status.get("admission") or {}).get("podSetAssignments") or ())
+            ),
+            checks=tuple(status.get("admissionChecks") or ()),
+        )
+
+    @property
+    def has_quota(self) -> bool:
+        """Whether it has quota that it is not about to lose."""
+        retries = any(each["state"] in ("Retry", "Rejected") for each in self.checks)
+        return self.quota_since < math.inf and self.active and not (self.evicted or self.finished or retries)
+
+    @property
+    def has_topology(self) -> bool:
+        return any(each.has_topology for each in self.assignments)
+
+
+def _marks_if_asking(template: Json) -> Json | None:
+    metadata, gates = template.get("metadata") or {}, template["spec"].get("schedulingGates") or ()
+    asks = names.CLASS_LABEL in (metadata.get("labels") or {}) or {"name": names.GATE} in gates
+    return {"metadata": metadata} if asks else None
+
+
+def _assignment(raw: Json) -> Assignment:
+    flavors = tuple(sorted(set((raw.get("flavors") or {}).values())))
+    has_topology = "topologyAssignment" in raw or "delayedTopologyRequest" in raw
+    return Assignment(raw["name"], raw.get("count"), flavors, has_topology)

@@ -82,7 +82,7 @@ def test_a_deleted_pod_that_has_exited_still_keeps_a_kubeflow_job_suspended(name
     assert described(stage.step()) == "Waiting Preempted"
 
 
-@every_gang_with_an_owner
+@every_suspendable
 def test_the_back_off_outlasts_an_owner_that_is_slow_to_make_pods(kind):
     stage = staged(kind, Row("", "Waiting", "gg", "", spec=LATE | {"aborts": 9, "nodes": []}))
     stage.pods("--")

@@ -37,7 +37,7 @@ class JobSet(OwnedGang):
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         """A replicated job that waits for another to complete, as a trainer does for its downloads, gets no
-        nodes until it has pods."""
+        nodes until it has pods. Through a restart it keeps those that it has."""
         spec, status = owner["spec"], owner.get("status") or {}
         in_order = (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
         complete = {
@@ -54,16 +54,18 @@ class JobSet(OwnedGang):
                 distant.add(name)
             at_once = ALL
             key, has_selector = _exclusive_topology(owner, job)
-            if name not in started and ("Ready" in awaited.values() or (in_order and pod_sets)):
+            if name not in started and (awaited or (in_order and pod_sets)):
                 at_once = 0
             elif key:
                 at_once = 1  # JobSet's webhook refuses a Job's other pods until its first has a node.
-            idle = name in distant or complete.get(name, 0) >= replicas
+            is_complete = complete.get(name, 0) >= replicas
+            idle, is_distant = name in distant or is_complete, name in distant and not is_complete
             # One Job more than the limit is enough to be refused for it.
             for index in range(min(replicas, MAX_GANG_SIZE + 1 - len(pod_sets))):
                 each = job_pod_set(f"{name}/{index}", job["template"]["spec"], succeeded[f"{name}/{index}"])
                 each = _as_job_of(owner, each, key, has_selector)
-                pod_sets.append(replace(each, at_once=at_once, expected=0 if idle else each.expected))
+                each = replace(each, at_once=at_once, awaits_completion=is_distant)
+                pod_sets.append(replace(each, expected=0) if idle else each)
         return Roster(pod_sets, _position)
 
 
@@ -76,9 +78,8 @@ def _exclusive_topology(owner: Json, job: Json) -> tuple[str, bool]:
         if _ALPHA + "exclusive-topology" in marks
     ]
     has_selector = any(_ALPHA + "node-selector" in marks for marks in stating)
-    return str(
-        stating[-1][_ALPHA + "exclusive-topology"]
-    ) if stating and not has_selector else "", has_selector
+    key = stating[-1][_ALPHA + "exclusive-topology"] if stating and not has_selector else ""
+    return str(key), has_selector
 
 
 def _as_job_of(owner: Json, pods: PodSet, key: str, has_selector: bool) -> PodSet:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.base import Json
+from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
@@ -219,7 +220,13 @@ def _poll_seconds(source: Source, gang: Workload) -> float:
     shortest, longest = _POLL_SECONDS
     if not active:
         is_marker = gang.replica_of and gang.placement and not any(gang.placement.spec.nodes)
-        return 2 * shortest if gang.placement and not is_marker else math.inf
+        if not gang.placement or is_marker:
+            return math.inf
+        # One that waits for Kueue or for a quota can have no pods for hours.
+        waited = (
+            source.around.now - gang.placement.since if gang.placement.spec.state is GangState.WAITING else 0
+        )
+        return min(max(waited / 2, 2 * shortest), longest)
     if len(active) == wanted:
         return math.inf
     last_change = max([*(pod.created for pod in active), *source.memory.missing_since.values()])

@@ -14,6 +14,7 @@ from leafwise.workload.demand import Demand, Sender
 from leafwise.workload.ending import ending_since
 from leafwise.workload.gang_spec import GangSpec
 from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.ranks import Rank
 
 
 def with_timers(memory: Memory, seen: Observation) -> Memory:
@@ -28,10 +29,14 @@ def with_timers(memory: Memory, seen: Observation) -> Memory:
 
     missing_since = {}
     if seen.state is GangState.BOUND:
-        # The timer of a later stage runs only once the pods before it are ready.
+        # The timer of a later stage runs only once the pods before it are ready, or have ended.
         starting = any(not pod.ready for pod in seen.placed)
+
+        def is_due(rank: Rank) -> bool:
+            return not (bool(seen.placed) if rank.pod_set.awaits_completion else rank.later and starting)
+
         missing_since = {
-            rank.number: now if rank.later and starting else since(memory.missing_since.get(rank.number, now))
+            rank.number: since(memory.missing_since.get(rank.number, now)) if is_due(rank) else now
             for rank in seen.needed
             if rank.recorded and not (rank.filled and seen.placed)
         }

@@ -90,6 +90,8 @@ class PodSet:
     """How many of its pods should be alive now. The default is all that have not succeeded."""
     at_once: int = ALL
     """How many of its pods are made before any pod of the gang runs."""
+    awaits_completion: bool = False
+    """Its pods are made once earlier ones have succeeded. Until then it keeps any nodes that it has had."""
     min_count: int | None = None
     """Set if the gang is elastic: it starts with this many, and the others join it a replica at a time."""
     hosts: int = 1

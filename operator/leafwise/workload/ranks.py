@@ -110,6 +110,8 @@ def _ranks_of(
         del free[index]
     expected = pod_set.count - len(succeeded) if pod_set.expected is None else pod_set.expected
     awaited = set(list(free)[: max(expected - len(taken), 0)])
+    if pod_set.awaits_completion:
+        awaited = {index for index in free if recorded[index]}
     return [
         Rank(
             first + i, pod_set, taken.get(i), i in taken or i in awaited, i >= pod_set.at_once, recorded[i], i

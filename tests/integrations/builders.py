@@ -26,6 +26,7 @@ API_VERSIONS = {
     "TrainJob": "trainer.kubeflow.org/v1alpha1",
     "TrainingRuntime": "trainer.kubeflow.org/v1alpha1",
     "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
+    "DisaggregatedSet": "disaggregatedset.x-k8s.io/v1",
 }
 
 
@@ -84,6 +85,16 @@ def replica_specs(**parts: tuple[int, Json]) -> Json:
 def leader_worker_set(name: str, size: int, worker: Json, leader: Json | None = None, **spec: Any) -> Json:
     group = {"size": size, "workerTemplate": worker} | ({"leaderTemplate": leader} if leader else {})
     return workload("LeaderWorkerSet", name, leaderWorkerTemplate=group, **spec)
+
+
+def disaggregated_set(name: str, policy: str, key: str, made_from: Json, slices: int = 1) -> Json:
+    """Each slice has one prefill pod, and a decode group of two."""
+    roles = [
+        {"name": role, "spec": leader_worker_set("", size, made_from, replicas=1)["spec"]}
+        for role, size in (("prefill", 1), ("decode", 2))
+    ]
+    placement = {"type": policy, "topology": key}
+    return workload("DisaggregatedSet", name, roles=roles, slices=slices, placementPolicy=placement)
 
 
 def on_node(node: str) -> Json:

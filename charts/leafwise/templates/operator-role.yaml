@@ -75,6 +75,10 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads/status, admissionchecks/status]
     verbs: [patch]
+  # The size of a slice, whose first group chooses a domain for all.
+  - apiGroups: [disaggregatedset.x-k8s.io]
+    resources: [disaggregatedsets]
+    verbs: [get]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get]

@@ -13,6 +13,7 @@ from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.inference import MAX_REPLICAS
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
+from leafwise.integrations.disaggregated_set import with_slice
 from leafwise.integrations.labelled import index_label
 from leafwise.integrations.owned import OwnedGang
 from leafwise.records.objects import Object
@@ -57,7 +58,8 @@ class LeaderWorkerSet(OwnedGang):
         would keep its old class and footprint, and could start with no room for its new workers."""
         revisions = {pod.labels.get(_PREFIX + "template-revision-hash") for pod in gang.pods if pod.active}
         is_new = any(pod.active and pod.gated and _position(pod)[0] == "leader" for pod in gang.pods)
-        return super().read_gang(source, replace(gang, is_being_replaced=is_new and len(revisions) > 1))
+        gang = replace(gang, is_being_replaced=is_new and len(revisions) > 1)
+        return with_slice(source, super().read_gang(source, gang))
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec, group = owner["spec"], owner["spec"]["leaderWorkerTemplate"]

@@ -18,6 +18,7 @@ from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
 from leafwise.integrations.base import OwnKind
+from leafwise.integrations.disaggregated_set import DISAGGREGATED_SETS, leader_worker_sets
 from leafwise.integrations.named_group import RESOURCES, NamedGroup
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS, integration_of, leaves_gang, ref_of
@@ -61,6 +62,7 @@ class WhatIf:
         self.remarks: list[str] = []
         """Warnings about manifests that are planned all the same."""
         self._templates: list[Json] = []
+        self._topology_keys: set[str] = set()
 
     def apply(self, manifests: list[Manifest]) -> None:
         for manifest in sorted(manifests, key=lambda each: each.kind not in _SETTINGS):
@@ -89,7 +91,7 @@ class WhatIf:
         wanted = {
             each.key: each.values[0] for requirements in pod_requirements for each in requirements.selector
         }
-        wanted = {key: "same" for each in self._templates for key in spread_keys(each["spec"])} | wanted
+        wanted = dict.fromkeys(sorted(self._topology_keys), "same") | wanted
         wanted = {k: v for k, v in wanted.items() if "leafwise.dev/" not in k and k != HOSTNAME_LABEL}
         if wanted:
             labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
@@ -107,6 +109,9 @@ class WhatIf:
         if manifest.kind == "RayService":
             manifest = _as_ray_cluster(manifest)
         kind, raw = manifest.kind, manifest.raw
+        if kind == DISAGGREGATED_SETS.kind:
+            self._add_disaggregated_set(manifest)
+            return
         if (raw["apiVersion"], kind) in _GROUPS:
             raw["metadata"].setdefault("namespace", self._namespace)
             self._server.pretend(_GROUPS[raw["apiVersion"], kind], self._identified(raw))
@@ -182,8 +187,10 @@ class WhatIf:
 
         It is parsed here, so that a mistake in it is an error naming the manifest.
         """
-        full_requirements({"metadata": {}, **template}, self._cache.settings.accelerators)
+        asked = full_requirements({"metadata": {}, **template}, self._cache.settings.accelerators).constraints
         self._templates.append(template)
+        self._topology_keys.update(spread_keys(template["spec"]))
+        self._topology_keys.update(each.key for each in (asked.affinity if asked else ()))
         unknown = misspelt([marks_of(template)])
         if unknown and unknown not in self.remarks:
             self.remarks.append(unknown)
@@ -208,6 +215,7 @@ class WhatIf:
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
             return
         templates = [each.template or {} for each in pod_sets]
+        self._topology_keys.update(each.key for pods in pod_sets for each in pods.subgroups if each.key)
         for template in {id(each): each for each in templates}.values():
             self._note_template(template, namespace)
         integration, gang = integration_of(kind), marks_of(templates[0])[0].get(names.GANG_LABEL)
@@ -273,6 +281,18 @@ class WhatIf:
     def _as_labelled(self, namespace: str, pod_set: PodSet) -> PodSet:
         template = pod_set.template and with_default_class(self._cache.rules, namespace, pod_set.template)
         return replace(pod_set, template=template)
+
+    def _add_disaggregated_set(self, manifest: Manifest) -> None:
+        metadata = manifest.raw["metadata"]
+        if self._server.get(
+            DISAGGREGATED_SETS, metadata.setdefault("namespace", self._namespace), metadata["name"]
+        ):
+            self.warnings.append(f"{manifest.place} is left out: it exists, and a rollout is not planned")
+            return
+        raw = self._identified(manifest.raw)
+        self._server.pretend(DISAGGREGATED_SETS, raw)
+        for each in leader_worker_sets(raw):
+            self._apply(manifest._replace(raw=each))
 
     def _add_own_kind(self, manifest: Manifest, raw: Json) -> None:
         ref = workload_ref(manifest.kind, raw["metadata"]["namespace"], raw["metadata"]["name"])

@@ -47,12 +47,15 @@ def expect_pod(
         unconfirmed = Unconfirmed(answer.failure or _NO_DRY_RUN, answer.pending_since)
     if isinstance(answer.value, ExpectedPod):
         return Expectation(answer.value, None, unconfirmed)
-    key = (ExpectedPod, query.digest, around.cluster.admission_version(ref.namespace))
-    return Expectation(
-        around.memo.get(key, lambda: _from_template(around, ref.namespace, template)),
-        answer.value,
-        unconfirmed,
-    )
+    return Expectation(as_stated(around, ref.namespace, template, query.digest), answer.value, unconfirmed)
+
+
+def as_stated(
+    around: Surroundings, namespace: str, template: Json, known_digest: str = ""
+) -> ExpectedPod | None:
+    """The pod of a template with no dry run, or None if that cannot be read."""
+    key = (ExpectedPod, known_digest or digest(template), around.cluster.admission_version(namespace))
+    return around.memo.get(key, lambda: _from_template(around, namespace, template))
 
 
 def _from_template(around: Surroundings, namespace: str, template: Json) -> ExpectedPod | None:

@@ -26,7 +26,7 @@ from leafwise.records.variables import Environments
 from leafwise.traffic.narrowing import narrowing_cost
 from leafwise.workload.demand import SLOW_SECONDS, training_step
 from leafwise.workload.exclusive import Subgroups
-from leafwise.workload.expected import expect_pod, expected_environments, within_reach
+from leafwise.workload.expected import as_stated, expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ExpectedPod
 from leafwise.workload.model import Unconfirmed, Unplaceable
 from leafwise.workload.observation import Observation
@@ -189,6 +189,9 @@ class GangSpec:
                 self._around, self._seen.ref, needs.requirements, needs.volume_claims
             )
             self.unconfirmed = self.unconfirmed or unconfirmed
+            constraints = requirements.constraints
+            if constraints and constraints.affinity and self._slice:
+                requirements = requirements._replace(constraints=constraints._replace(slice=self._slice))
             if not self._is_worker(needs):
                 pods.append(PodSet(len(run), requirements, auxiliary=True))
             elif joining:
@@ -240,6 +243,15 @@ class GangSpec:
             asked = self.subgroups.applied(rank, asked or needs.requirements, self._identity(rank).labels)
             self._in_subgroup[pod_set.name, is_missing, needs] = needs._replace(requirements=asked)
         return self._in_subgroup[pod_set.name, is_missing, needs]
+
+    @cached_property
+    def _slice(self) -> tuple[tuple[int, PodRequirements], ...]:
+        counts = Counter[PodRequirements]()
+        for each in self._workload.slice:
+            pod = as_stated(self._around, self._seen.ref.namespace, each.template or {})
+            if pod:
+                counts[pod.requirements._replace(constraints=None)] += each.count
+        return tuple((count, requirements) for requirements, count in counts.items())
 
     @cached_property
     def _has_exclusive_topology(self) -> bool:

@@ -187,6 +187,8 @@ class Workload:
     """None where its pods cannot be ranked. `problem` or `unconfirmed` then says why."""
     replicas: Replicas | None = None
     replica_of: ReplicaOf | None = None
+    slice: Sequence[PodSet] = ()
+    """The pods of all the gangs that must share one domain with it, its own included."""
     problem: PendingReason | None = None
     """Why it is not put before the planner."""
     unconfirmed: Unconfirmed | None = None

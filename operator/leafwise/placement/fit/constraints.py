@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leafwise.placement.fit.requirements import AffinityTerm, Requirement
+from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement
 
 Labels = Mapping[str, str]
 Namespaces = Mapping[str, Labels]
@@ -99,6 +99,8 @@ class PodConstraints(NamedTuple):
     """Whether a part is past the limits on input and has been left out. Such a pod gets no node."""
     exclusive: tuple[OwnDomain, ...] = ()
     """The widest first. Unlike affinity terms, each holds by itself."""
+    slice: tuple[tuple[int, PodRequirements], ...] = ()
+    """The pods, with their counts, that its last affinity term will draw to one domain. It is one of them."""
 
 
 def accepted(requirements: tuple[Requirement, ...] | None, labels: Labels) -> bool:

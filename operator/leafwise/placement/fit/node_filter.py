@@ -9,6 +9,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
 from leafwise.placement.fit.domains import Domains
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.fit.slices import with_room_for_slice
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
 from leafwise.placement.snapshot.cells import Offer, probe
 from leafwise.placement.snapshot.snapshot import Snapshot
@@ -70,10 +71,24 @@ class NodeFilter(NamedTuple):
 
         def constrained() -> tuple[list[Offer], int]:
             offers = self.unconstrained().offers(snapshot)
-            offers = Domains(snapshot, self.requirements, self.mask).narrowed(offers) if offers else []
-            return offers, sum([offer.total for offer in offers])
+            if offers:
+                domains, constraints = (
+                    Domains(snapshot, self.requirements, self.mask),
+                    self.requirements.constraints,
+                )
+                offers = domains.narrowed(offers)
+                if constraints and constraints.slice and domains.first_affinity_keys:
+                    offers = with_room_for_slice(snapshot, offers, constraints, self.mask, self._offers_for)
+            return list(offers), sum([offer.total for offer in offers])
 
         return snapshot.remember(self, constrained if self.requirements.constraints else allowed)
+
+    def _offers_for(self, snapshot: Snapshot, requirements: PodRequirements) -> Sequence[Offer]:
+        """Those for other pods of the same service. One with no accelerators is light."""
+        other = self._replace(requirements=requirements)
+        if not requirements.accelerators:
+            other = other._replace(traffic_class=TrafficClass.LIGHT, wired=False, only_groups=None)
+        return other.offers(snapshot)
 
 
 @lru_cache(maxsize=1024)

@@ -158,6 +158,9 @@ def _why_constrained_gang_waits(
     rule = _topology_rule(gang)
     need = f"Needs room for {counted(gang.size, 'pod')}{rule and ' '}{rule}"
     constrained = [pods for pods in gang.pod_sets if pods.requirements.constraints]
+    text = _slice_in_words(snapshot, gang, node_filter)
+    if text:
+        return _constrained(reason, Shortage(need, 0, f"{need}. {text}", _tally(snapshot, loose)), Counter())
     if gang.is_exclusive:
         if reason is Reason.NEVER_FITS:
             node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
@@ -177,6 +180,24 @@ def _why_constrained_gang_waits(
     names = dict.fromkeys(name for pods in constrained for name in named_constraints(pods.requirements))
     text = f"{need}; no such room was found that keeps to {listed(names)}."
     return _constrained(reason, Shortage(need, 0, text, _tally(snapshot, loose)), Counter())
+
+
+def _slice_in_words(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> str:
+    """A sentence, if the gang would fit but for the groups that must follow it."""
+    constraints = node_filter.requirements.constraints
+    if not (constraints and constraints.slice):
+        return ""
+    pod_sets = tuple(pods._replace(requirements=_alone(pods.requirements)) for pods in gang.pod_sets)
+    alone = node_filter._replace(requirements=_alone(node_filter.requirements))
+    if not fits(snapshot, replace(gang, pod_sets=pod_sets), alone):
+        return ""
+    pods, key = counted(sum(count for count, _ in constraints.slice), "pod"), constraints.affinity[-1].key
+    return f"Its slice of {pods} must share one domain of {key}, and none that it may use has that much room."
+
+
+def _alone(requirements: PodRequirements) -> PodRequirements:
+    constraints = requirements.constraints
+    return requirements._replace(constraints=constraints and constraints._replace(slice=()))
 
 
 def _with_domains(

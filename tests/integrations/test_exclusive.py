@@ -156,6 +156,7 @@ def test_any_label_is_a_key_and_plan_agrees(cluster, webhooks, operator):
         "annotations": on_hosts["metadata"].pop("annotations")
     }
     cluster.wait_for(lambda: all(LEAF in each["metadata"]["labels"] for each in cluster.list("Node")))
+    cluster.wait_for(lambda: not cluster.list("Placement", namespace="*"), "earlier tests' gangs to go")
     for owner in (in_zones, on_hosts):
         (planned,) = commands.json("plan", "-f", "-", given=[owner])["workloads"]
         cluster.create(owner)

@@ -146,6 +146,20 @@ def test_a_replacement_stays_with_its_job_and_a_whole_job_may_move(lost, cordone
     assert scene.bound() == nodes
 
 
+def test_a_job_that_is_replaced_whole_is_charged_to_the_quota_once():
+    scene = Scene()
+    owner = two_jobs(scene)
+    scene.job_pods(owner, "w-1-1")
+    scene.play("JobSet team/g")
+    scene.lose("g-w-0-0")
+    scene.job_pods(owner, "w-0-0")
+    hard, used = ({"requests.nvidia.com/gpu": gpus} for gpus in ("32", "24"))
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "gpus"}, "spec": {"hard": hard}}
+    scene.put(quota | {"status": {"hard": hard, "used": used}})
+    scene.play("JobSet team/g")
+    assert scene.bound() == "a1 b1 b2"
+
+
 def test_jobs_that_join_later_get_a_domain_for_all_their_pods():
     scene, after = Scene(), {"dependsOn": [{"name": "fetch", "status": "Complete"}]}
     scene.put_node("b1", unschedulable=True)

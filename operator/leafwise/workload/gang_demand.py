@@ -163,8 +163,16 @@ def _ask_to_join(demand: Demand, seen: Observation, spec: GangSpec) -> None:
     elif seen.placed:
         ranks = spec.subgroups.joining()
         _enqueue(demand, seen, spec, ranks, ready=not seen.workload.is_being_replaced, joining=True)
-        planned = {rank.number for rank in demand.ranks if not rank.pod}
+        _hand_over(demand, seen, spec)
+
+
+def _hand_over(demand: Demand, seen: Observation, spec: GangSpec) -> None:
+    """Missing ranks that the planner is asked about get their nodes and quota from it, and only once."""
+    planned = {rank.number for rank in demand.ranks if not rank.pod}
+    if planned:
         demand.reserved = {rank: each for rank, each in demand.reserved.items() if rank not in planned}
+        held = (rank for rank in seen.needed if rank.number in demand.reserved)
+        demand.unbilled = spec.charges([rank for rank in held if rank.later and not rank.pod])
 
 
 def _ask_for_replicas(demand: Demand, seen: Observation, spec: GangSpec) -> None:

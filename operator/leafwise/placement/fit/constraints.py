@@ -102,6 +102,11 @@ class PodConstraints(NamedTuple):
     slice: tuple[tuple[int, PodRequirements], ...] = ()
     """The pods, with their counts, that its last affinity term will draw to one domain. It is one of them."""
 
+    @property
+    def asks_only_for_domains(self) -> bool:
+        """Whether it asks nothing of other pods beyond any exclusive topology."""
+        return not (self.spreads or self.affinity or len(self.anti_affinity) > len(self.exclusive))
+
 
 def accepted(requirements: tuple[Requirement, ...] | None, labels: Labels) -> bool:
     """Whether the labels meet every requirement. None accepts nothing."""

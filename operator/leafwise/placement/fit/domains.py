@@ -11,7 +11,15 @@ from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.names import HOSTNAME_LABEL
-from leafwise.placement.fit.constraints import PodConstraints, PodSelector, PodTerm, Spread, accepted
+from leafwise.placement.fit.constraints import (
+    OwnDomain,
+    PodConstraints,
+    PodIdentity,
+    PodSelector,
+    PodTerm,
+    Spread,
+    accepted,
+)
 from leafwise.placement.fit.requirements import Node, PodRequirements, matches_term, tolerates
 from leafwise.placement.snapshot.allocations import OWN, STAYING, TERMINATING, Allocation, AllocationMask
 from leafwise.placement.snapshot.cells import Cell, Offer
@@ -138,6 +146,7 @@ class Domains:
             *(self._attraction((each.members,), "exclusive topology") for each in constraints.exclusive),
         ]
         keys = {each.key for each in constraints.spreads}.union(*(each.keys for each in self._attractions))
+        self._keys = keys.union(self._closed)
         self.wide_keys = sorted(keys.union(self._closed, self._repels_itself) - {HOSTNAME_LABEL})
         """The topology keys whose domains can have several nodes."""
 
@@ -205,9 +214,14 @@ class Domains:
 
         `this_round` also leaves out those that a spread over nodes allows only once other nodes have more.
         """
-        narrowed = []
+        narrowed: list[Offer] = []
+        takes_whole_nodes = not (self._skews or self._repels_itself)
         for offer in offers:
-            nodes = self.snapshot.cells[offer.key].nodes
+            cell = self.snapshot.cells[offer.key]
+            nodes = cell.nodes
+            if takes_whole_nodes and offer.slots and all(len(cell.values_of(key)) == 1 for key in self._keys):
+                narrowed += [] if self.lasting_refusal(nodes[offer.slots[0][1]].node) else [offer]
+                continue
             slots = [(self._most_on(nodes[name].node, pods, this_round), name) for pods, name in offer.slots]
             slots = sorted([slot for slot in slots if slot[0] > 0])
             if slots:
@@ -372,26 +386,37 @@ def broken_constraint(snapshot: Snapshot, allocations: Sequence[Allocation], mas
     for allocation in own:
         if allocation.requirements.constraints:
             alike[allocation.requirements.constraints].append(allocation)
-    if len(own) > min(map(len, alike.values()), default=len(own)):
+    # Exclusive topology among the gang's own pods is checked by domain, which is far quicker for many Jobs.
+    is_only_exclusive = all(each.exclusive and each.asks_only_for_domains for each in alike)
+    if len(own) > min(map(len, alike.values()), default=len(own)) and not is_only_exclusive:
         snapshot = snapshot.changed(own)
     for members in alike.values():
         domains = Domains(snapshot, members[0].requirements, mask, apart_from_own=True)
         broken = refusal_of_all(domains, [each.node for each in members])
         if broken:
             return broken
-    return _split_subgroup(snapshot, own)
+    return _broken_exclusivity(snapshot, own)
 
 
-def _split_subgroup(snapshot: Snapshot, allocations: Sequence[Allocation]) -> str:
-    """Each pod may be beside another of its subgroup, and the subgroup still be in two domains."""
-    domains: dict[PodTerm, str | None] = {}
-    for allocation in allocations:
-        state, constraints = snapshot.state(allocation.node), allocation.requirements.constraints
-        assert state is not None
-        for rule in constraints.exclusive if constraints else ():
-            domain = state.node.labels.get(rule.key)
-            if domains.setdefault(rule.members, domain) != domain:
-                return f"node {allocation.node} is ruled out by its exclusive topology on {rule.key}"
+def _broken_exclusivity(snapshot: Snapshot, allocations: Sequence[Allocation]) -> str:
+    """Says which of these pods is apart from its subgroup, or in a domain with a rival among them, or ""."""
+    states = [(snapshot.state(each.node), each) for each in allocations]
+    peers = [(state.node, each) for state, each in states if state]
+    rules: dict[OwnDomain, list[Node]] = defaultdict(list)
+    for node, allocation in peers:
+        for rule in (
+            allocation.requirements.constraints.exclusive if allocation.requirements.constraints else ()
+        ):
+            rules[rule].append(node)
+    pods: dict[tuple[str, str | None], list[PodIdentity | None]] = defaultdict(list)
+    for key in {rule.key for rule in rules}:
+        for node, allocation in peers:
+            pods[key, node.labels.get(key)].append(identity_of(allocation))
+    for rule, nodes in rules.items():
+        domains = {node.labels.get(rule.key) for node in nodes}
+        beside = filter(None, pods[rule.key, nodes[0].labels.get(rule.key)])
+        if len(domains) > 1 or any(rule.rivals.selector.selects(pod, snapshot.namespaces) for pod in beside):
+            return f"node {nodes[0].name} is ruled out by its exclusive topology on {rule.key}"
     return ""
 
 

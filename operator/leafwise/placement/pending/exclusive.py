@@ -38,7 +38,8 @@ class DomainShortage(NamedTuple):
 def domain_shortage(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> DomainShortage:
     search = exclusive_search(snapshot, gang, node_filter)
     kinds = search.alike(search.subgroups)
-    options = {kind[0]: search.options(snapshot, kind[0], None).keys() for kind in kinds}
+    found = {kind[0]: search.options(snapshot, kind[0], None) for kind in kinds}
+    options = {first: {name for name, each in its.items() if each.fill()} for first, its in found.items()}
 
     def competing(kind_of: int) -> int:
         """Those that fit nowhere else need the same domains."""

@@ -168,6 +168,10 @@ def by_label(cells: Mapping["CellKey", "Cell"], offers: Sequence[Offer], key: st
     parts: dict[str, list[Offer]] = {}
     for offer in offers:
         nodes, slots = cells[offer.key].nodes, dict[str, list[tuple[int, str]]]()
+        values = cells[offer.key].values_of(key)
+        if len(values) == 1 and values[0] is not None:
+            parts.setdefault(values[0], []).append(offer)
+            continue
         for slot in offer.slots:
             labels = nodes[slot[1]].node.labels
             if key in labels:
@@ -240,6 +244,11 @@ class Cell:
         change = (tuple(added), tuple(removed))
         known = self._variants.get(change)
         return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
+
+    def values_of(self, key: str) -> tuple[str | None, ...]:
+        """The values that its nodes have for a label. Often there is only one."""
+        states = self.nodes.values()
+        return self.remember(("values", key), lambda: tuple({each.node.labels.get(key) for each in states}))
 
     def refs(self) -> frozenset[str]:
         """The workloads that have an allocation here, apart from pods that are evicted singly."""

@@ -7,6 +7,7 @@ fewest leaf groups and spines, in ring order, as the pods of any gang do.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import accumulate, zip_longest
 from typing import NamedTuple, Protocol
 
@@ -64,9 +65,9 @@ class Option(NamedTuple):
     capacity: int
     domain: str
     offer: Offer
-    """That of its first worker."""
-    placed: Sequence[list[str]]
-    """The nodes of each of its pod sets."""
+    """That of its first worker, or one like it."""
+    fill: Callable[[], Placed | None]
+    """Its nodes. In a domain within one leaf group they are chosen only on demand, and may not be found."""
 
 
 class ExclusiveSearch:
@@ -172,29 +173,42 @@ class ExclusiveSearch:
         """Gives a domain to each of these subgroups, which have one key."""
         kinds = self.alike(subgroups)
         options = [self.options(snapshot, kind[0], region) for kind in kinds]
+        while True:
+            chosen = self._choose(kinds, options, _all(placed))
+            if chosen is None:
+                return None
+            failed = [(number, each) for number, its in chosen.items() for each in its if not each.fill()]
+            if not failed:
+                break
+            for number, each in failed:
+                del options[number][each.domain]
+        return {
+            index: (option.fill() or {})[like]
+            for number, kind in enumerate(kinds)
+            for subgroup, option in zip(kind, chosen[number], strict=True)
+            for index, like in zip(subgroup.pod_sets, kind[0].pod_sets, strict=True)
+        }
+
+    def _choose(
+        self, kinds: Sequence[Sequence[Subgroup]], options: Sequence[Mapping[str, Option]], near: list[str]
+    ) -> dict[int, list[Option]] | None:
+        """Each kind takes its most compact options, the one with least choice first. If that leaves one
+        short, any choice will do."""
         if any(len(its) < len(kind) for kind, its in zip(kinds, options, strict=True)):
             return None
         chosen: dict[int, list[Option]] = {}
         for number in sorted(range(len(kinds)), key=lambda n: len(options[n]) - len(kinds[n])):
             taken = [option for its in chosen.values() for option in its]
-            near = [*_all(placed), *(option.placed[0][0] for option in taken)]
+            beside = [*near, *(option.offer.slots[0][1] for option in taken)]
             free = options[number].keys() - {option.domain for option in taken}
-            chosen[number] = self._most_compact([options[number][n] for n in free], kinds[number], near)
-        if any(len(chosen[number]) < len(kind) for number, kind in enumerate(kinds)):
-            ranked = [[each.domain for each in sorted(its.values(), key=_fit)] for its in options]
-            domains = match(ranked, [len(kind) for kind in kinds]) if len(kinds) > 1 else None
-            if domains is None:
-                return None
-            chosen = {
-                number: sorted((options[number][name] for name in names), key=_ring)
-                for number, names in enumerate(domains)
-            }
-        return {
-            index: nodes
-            for number, kind in enumerate(kinds)
-            for subgroup, option in zip(kind, chosen[number], strict=True)
-            for index, nodes in zip(subgroup.pod_sets, option.placed, strict=True)
-        }
+            chosen[number] = self._most_compact([options[number][n] for n in free], kinds[number], beside)
+        if all(len(chosen[number]) == len(kind) for number, kind in enumerate(kinds)):
+            return chosen
+        ranked = [[each.domain for each in sorted(its.values(), key=_fit)] for its in options]
+        domains = match(ranked, [len(kind) for kind in kinds]) if len(kinds) > 1 else None
+        if domains is None:
+            return None
+        return {n: sorted((options[n][name] for name in names), key=_ring) for n, names in enumerate(domains)}
 
     def alike(self, subgroups: Sequence[Subgroup]) -> list[list[Subgroup]]:
         """The subgroups in kinds that fit the same domains. One with pods in the cluster is tied to those."""
@@ -227,7 +241,7 @@ class ExclusiveSearch:
         )
 
     def options(self, snapshot: Snapshot, subgroup: Subgroup, region: Region | None) -> dict[str, Option]:
-        """By domain, where the subgroup would be in each that has room for it."""
+        """By domain, where the subgroup would be in each that may have room for it."""
         pod_sets = [self._gang.pod_sets[index] for index in subgroup.pod_sets]
         offers = {
             index: by_label(snapshot.cells, self._offers(snapshot, index, region), subgroup.rule.key)
@@ -241,18 +255,28 @@ class ExclusiveSearch:
             here = {index: offers[index].get(domain, []) for index in offers}
             if any(_total(here[index]) < pods.size for index, pods in zip(here, pod_sets, strict=True)):
                 continue
-            orders = dict.fromkeys(map(tuple, (largest_first, largest_first[::-1])))
-            placed = next(filter(None, (self._fill(snapshot, order, here) for order in orders)), None)
+            fill = cache(partial(self._fill, snapshot, largest_first, here))
+            groups = {each.reach.group for part in here.values() for each in part}
+            if len(groups) == 1:
+                looseness = (False, 0, 0) if self._gang.pod_sets[lead].auxiliary else ("" in groups, 1, 1)
+                options[domain] = Option(looseness, _total(its), domain, its[0], fill)
+                continue
+            placed = fill()
             if placed:
                 first = next(each for each in its if placed[lead][0] in snapshot.cells[each.key].nodes)
-                nodes = [placed[index] for index in subgroup.pod_sets]
-                options[domain] = Option(self._looseness(placed), _total(its), domain, first, nodes)
+                options[domain] = Option(self._looseness(placed), _total(its), domain, first, fill)
         return options
 
     def _fill(
         self, snapshot: Snapshot, order: Sequence[int], offers: Mapping[int, Sequence[Offer]]
     ) -> Placed | None:
-        """Places the pod sets of one subgroup, out of the offers of one domain."""
+        """Places one subgroup's pod sets out of one domain's offers, in this order or its reverse."""
+        found = self._fill_in_order(snapshot, order, offers)
+        return found if found or len(order) == 1 else self._fill_in_order(snapshot, order[::-1], offers)
+
+    def _fill_in_order(
+        self, snapshot: Snapshot, order: Sequence[int], offers: Mapping[int, Sequence[Offer]]
+    ) -> Placed | None:
         placed, last = Placed(), Placed()
         for index in order:
             snapshot = self._with(snapshot, last)
@@ -323,10 +347,7 @@ class ExclusiveSearch:
     def _has_only_domains(self, index: int) -> bool:
         """Whether exclusive topology is all that its pods ask of other pods."""
         constraints = self._filters[index].requirements.constraints
-        if constraints is None:
-            return True
-        has_more_terms = len(constraints.anti_affinity) > len(constraints.exclusive)
-        return not (constraints.spreads or constraints.affinity or has_more_terms)
+        return constraints is None or constraints.asks_only_for_domains
 
     def _with(self, snapshot: Snapshot, placed: Placed) -> Snapshot:
         gang, first = self._gang, self._first_rank

@@ -20,6 +20,25 @@ def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> 
     """
     if len(gang.nominated) != gang.size:
         return None
+    # Its pod sets may be hundreds. Unless a node is lost, one check of their constraints at the end will do.
+    is_unchanged = gang.is_exclusive and _is_as_it_was(snapshot, gang, node_filter)
+    return gang.nominated if is_unchanged else _with_substitutes(snapshot, gang, node_filter)
+
+
+def _is_as_it_was(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:
+    """Whether a gang of alike workers can have every one of its nodes again."""
+    filters = {filter_for(pods, node_filter).unconstrained() for pods in gang.pod_sets}
+    if len(filters) > 1 or gang.main.auxiliary or any(pods.segment > 1 for pods in gang.pod_sets):
+        return False
+    room = {node: (pods, offer) for offer in filters.pop().offers(snapshot) for pods, node in offer.slots}
+    return (
+        all(node in room and room[node][0] >= pods for node, pods in Counter(gang.nominated).items())
+        and _keeps_layout([room[node][1] for node in gang.nominated], layout_of(gang))
+        and not broken_constraint(snapshot, gang.allocations(gang.nominated), node_filter.mask)
+    )
+
+
+def _with_substitutes(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
     layout, without_gang = layout_of(gang), snapshot
     nodes: list[str] = []
     offer_of: list[Offer] = []

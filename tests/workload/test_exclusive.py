@@ -3,6 +3,8 @@
 import pytest
 
 from leafwise.api.ref import WorkloadRef
+from leafwise.integrations.job_set import JobSet
+from leafwise.records.pinning import ungate_patch
 from leafwise.workload.actions import Ungate
 from tests.integrations.builders import leader_worker_set, pod, replicated_job, template, workload
 from tests.integrations.simulated_exclusive import (
@@ -16,7 +18,7 @@ from tests.integrations.simulated_exclusive import (
     OF_SUBGROUPS,
     admitted,
 )
-from tests.support.constraints import HOST, ZONE
+from tests.support.constraints import HOST, REQUIRED, ZONE
 from tests.support.jobs import RANK
 from tests.workload.stage import NAMESPACE, STAMP, Stage
 
@@ -169,6 +171,18 @@ def test_jobs_that_join_later_get_a_domain_for_all_their_pods():
     scene.put_node("a1", unschedulable=True)
     scene.job_pods(owner, "w-0-0")
     assert scene.play("JobSet team/g") == "b2 c1 c2 c3"
+
+
+def test_a_first_pod_that_is_left_a_choice_of_nodes_has_none_of_domains():
+    scene, claims = Scene(), [{"name": "nic", "resourceClaimName": "nic"}]
+    scene.job_pods(job_set(scene, part("w", 1, 1, resourceClaims=claims), notes={OF_JOBS: HOST}), "w-0-0")
+    admission = scene.step("JobSet team/g").save
+    metadata = JobSet().placement_metadata(WorkloadRef.of("JobSet team/g"))
+    scene.put({"kind": "Placement", "metadata": metadata, "spec": admission.to_json()})
+    (action,) = scene.step("JobSet team/g").actions
+    patch = ungate_patch(action.pod, action.allocation, scene.cache.state, scene.cache.rules.spec.partition)
+    (narrowed,) = patch["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+    assert {"key": HOST, "operator": "In", "values": list(admission.nodes)} in narrowed["matchExpressions"]
 
 
 def test_a_replicated_job_overrules_the_job_set():

@@ -46,6 +46,7 @@ def ungate_patch(
     values = variable_values(allocation, state.wiring, partition) if given else {}
     is_pinned = pod.pinnable or pod.spread_keys or (values and _named_differently(state, allocation.node))
     alike = {} if is_pinned or displaces else same_leaves(state, allocation.node)
+    alike = alike and alike | _settled_domains(allocation, state)
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
     affinity: Json = {}
     if not alike:
@@ -94,6 +95,15 @@ def same_leaves(state: ClusterState, node: str) -> dict[str, str | None]:
     if labels and node in state.nodes:
         labels[names.NVLINK_LABEL] = state.nodes[node].labels.get(names.NVLINK_LABEL)
     return labels
+
+
+def _settled_domains(allocation: Allocation, state: ClusterState) -> dict[str, str | None]:
+    """The labels of the domains into which the pod will draw others, which may be smaller than a leaf."""
+    constraints, node = allocation.requirements.constraints, state.nodes.get(allocation.node)
+    if constraints is None or node is None:
+        return {}
+    terms = (*constraints.exclusive, *(constraints.affinity[-1:] if constraints.slice else ()))
+    return {each.key: node.labels.get(each.key) for each in terms}
 
 
 def _named_differently(state: ClusterState, node: str) -> bool:

@@ -226,3 +226,31 @@ def test_it_starts_whenever_there_are_domains_and_alike_jobs_take_the_fewest_spi
         ring = [spine[name[0]] for name in nodes]
         assert len(set(ring)) == min(len({spine[leaf] for leaf in choice}) for choice in choices)
         assert ring == sorted(ring, key=ring.index)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.data())
+def test_subgroups_keep_to_one_zone_whatever_nodes_they_had_before(data):
+    drawing = "aaa bb cc | ddd e"
+    names = list(cables(drawing))
+    zone = {name: data.draw(st.integers(0, 1)) for name in names}
+    domains = {"zone": "|".join(" ".join(n for n in names if zone[n] == each) for each in range(2))}
+    busy = data.draw(st.sets(st.sampled_from(names), max_size=2))
+    sizes = data.draw(st.lists(st.integers(1, 2), min_size=2, max_size=3))
+    before = " ".join(data.draw(st.permutations(names))[: sum(sizes)]) if data.draw(st.booleans()) else ""
+    things = [stranger(" ".join(busy)), nested("g", *sizes, nominated=before)]
+
+    nodes = row("", drawing, things, domains=domains).plan().starts.get("g")
+
+    room = Counter((zone[name], name[0]) for name in names if name not in busy)
+    choices = [
+        choice
+        for choice in permutations(room, len(sizes))
+        if len({each for each, _ in choice}) == 1
+        and all(room[each] >= size for each, size in zip(choice, sizes, strict=True))
+    ]
+    assert bool(nodes) == bool(choices)
+    if nodes:
+        places = iter((zone[name], name[0]) for name in nodes)
+        assert tuple(each for size in sizes for each in {next(places) for _ in range(size)}) in choices
+        assert len(set(nodes) - busy) == len(nodes)

@@ -102,8 +102,9 @@ def _settled_domains(allocation: Allocation, state: ClusterState) -> dict[str, s
     constraints, node = allocation.requirements.constraints, state.nodes.get(allocation.node)
     if constraints is None or node is None:
         return {}
-    terms = (*constraints.exclusive, *(constraints.affinity[-1:] if constraints.slice else ()))
-    return {each.key: node.labels.get(each.key) for each in terms}
+    keys = [each.key for each in constraints.exclusive]
+    keys += [each.key for each in constraints.affinity[-1:] if constraints.slice]
+    return {key: node.labels.get(key) for key in keys}
 
 
 def _named_differently(state: ClusterState, node: str) -> bool:

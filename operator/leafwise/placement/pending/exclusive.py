@@ -91,8 +91,9 @@ def rivals_near(snapshot: Snapshot, gang: Gang, nodes: Iterable[str], kinds: Kin
     """The workloads that have allocations of these kinds in the domains that the gang needs to itself."""
     domains = defaultdict(set)
     for pods, state in zip(gang.ranks(), map(snapshot.state, nodes), strict=False):
-        for rule in pods.exclusive if state else ():
-            domains[rule].add(state.node.labels.get(rule.key) if state else None)
+        if state:
+            for rule in pods.exclusive:
+                domains[rule].add(state.node.labels.get(rule.key))
     return {
         ref
         for rule, names in domains.items()

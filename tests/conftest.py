@@ -16,6 +16,7 @@ from tests.support.cleanup import clean, clean_own
 from tests.support.cluster import Cluster
 from tests.support.existing import KUBECONFIG, SETTING, ExistingCluster
 from tests.support.paths import CRDS
+from tests.telemetry.world import World, measured_world
 
 
 @pytest.fixture(scope="session")
@@ -69,6 +70,13 @@ def operator(stopped_operator: OperatorProcess) -> OperatorProcess:
     """``leafwise run`` under the chart's RBAC, with its watches synced."""
     stopped_operator.start()
     return stopped_operator
+
+
+@pytest.fixture
+def world(tmp_path_factory: pytest.TempPathFactory) -> Iterator[World]:
+    """A real Prometheus on simulated exporters, with the flags that point the operator at it."""
+    with measured_world(tmp_path_factory.mktemp("prometheus")) as world:
+        yield world
 
 
 @pytest.fixture

@@ -2,10 +2,6 @@
 
 import json
 import subprocess
-import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from urllib.error import HTTPError
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -27,69 +23,11 @@ from tests.support.jobs import (
     says,
     training_job,
     waits,
-    wire,
 )
 from tests.support.workloads import plain_job, plain_pod
-from tests.telemetry.exporters import Live, Machine, Series, address, latency_series, node_series
-from tests.telemetry.servers import Handler, fetch, free_port, prometheus, reply, serving
-
-TOKEN = "s3cr3t-token"
-
-
-@dataclass
-class World:
-    """What the exporters show, and a gateway in front of Prometheus that can be made to fail."""
-
-    machines: dict[str, Machine] = field(default_factory=dict)
-    extra: list[Series] = field(default_factory=list)
-    failure: str = ""
-    queries: list[str] = field(default_factory=list)
-    ended: threading.Event = field(default_factory=threading.Event)
-    upstream: str = ""
-    flags: tuple[str, ...] = ()
-
-    def series(self) -> Iterator[Series]:
-        for number, (node, machine) in enumerate(list(self.machines.items())):
-            yield from node_series(node, number, machine, "address")
-        yield from self.extra
-
-    def gateway(self, handler: Handler) -> None:
-        self.queries.append(handler.path)
-        if self.failure == "hung":
-            self.ended.wait()
-        elif self.failure == "rubbish":
-            reply(handler, f"<html>{handler.headers}</html>")
-        elif not self.failure:
-            try:
-                reply(handler, fetch(self.upstream + handler.path))
-            except HTTPError as error:
-                reply(handler, error.read(), error.code)
-
-    def add(self, cluster: Cluster, *sizes: int) -> None:
-        for number, node in enumerate(wire(cluster, *sizes)):
-            status = {"addresses": [{"type": "InternalIP", "address": address(number)}]}
-            cluster.patch("Node", node, {"status": status}, subresource="status")
-            self.machines[node] = Machine()
-        edit(cluster, "Fabric", "compute", linkGbps=400, transport="InfiniBand")
-
-    def await_polls(self, cluster: Cluster, count: int) -> None:
-        self.queries.clear()
-        cluster.wait_for(lambda: sum("node_uname_info" in path for path in self.queries) > count)
-
-
-@pytest.fixture
-def world(tmp_path_factory: pytest.TempPathFactory) -> Iterator[World]:
-    world, token = World(), tmp_path_factory.mktemp("prometheus") / "token"
-    token.write_text(TOKEN)
-    with (
-        serving(Live(world.series)) as exporter,
-        prometheus(targets=[exporter]) as world.upstream,
-        serving(world.gateway) as gateway,
-    ):
-        settings = (f"url=http://{gateway}", "window=5", f"token-file={token}")
-        world.flags = tuple(f"--prometheus-{each}" for each in settings)
-        yield world
-        world.ended.set()
+from tests.telemetry.exporters import Machine, latency_series
+from tests.telemetry.servers import fetch, free_port, reply, serving
+from tests.telemetry.world import TOKEN, World
 
 
 def leafwise(cluster: Cluster, *arguments: str) -> str:
@@ -265,21 +203,7 @@ def test_load_steers_a_labelled_gang_and_a_restart_keeps_conditions(
     assert {condition(job, "Diagnosed")["reason"] for _, job in changes} == {"ComputeBound"}
 
 
-def test_a_labelled_gang_is_told_of_a_sick_link(
-    cluster: Cluster, stopped_operator: OperatorProcess, world: World
-) -> None:
-    world.add(cluster, 2)
-    cluster.apply(labelled_job("theirs", 2))
-    stopped_operator.start(*world.flags)
-    pod = running(cluster, "theirs", 2)[0]["metadata"]["name"]
-    world.machines["a1"].errors = 50
-    says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of a1")
-    assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
-    world.failure = "rubbish"
-    says(cluster, "Pod", pod, "leafwise.dev/LinksHealthy", "PrometheusUnavailable")
-
-
-def test_other_kinds_get_a_diagnosis_and_an_slo_on_their_first_pod(
+def test_other_kinds_get_a_diagnosis_an_slo_and_a_sick_link_on_their_first_pod(
     cluster: Cluster, stopped_operator: OperatorProcess, world: World
 ) -> None:
     world.add(cluster, 2, 1)
@@ -291,6 +215,11 @@ def test_other_kinds_get_a_diagnosis_and_an_slo_on_their_first_pod(
     world.extra = list(latency_series((cluster.namespace, replica), {0.05: 90, 0.4: 10}))
     says(cluster, "Pod", worker, "leafwise.dev/Diagnosed", "ComputeBound")
     says(cluster, "Pod", replica, "leafwise.dev/SLOMet", "SLOMissed", "p99 TimeToFirstToken")
+    world.machines["a1"].errors = 50
+    says(cluster, "Pod", worker, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of a1")
+    assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
+    world.failure = "rubbish"
+    says(cluster, "Pod", worker, "leafwise.dev/LinksHealthy", "PrometheusUnavailable")
 
 
 def test_bytes_on_a_rail_that_was_given_up_name_the_pod(

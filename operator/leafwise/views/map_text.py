@@ -40,6 +40,8 @@ def map_lines(found: Json) -> Iterator[str]:
         yield from _fabric(fabric)
     for problem in found["problems"]:
         yield from wrapped(f"Fabric {problem['fabric']} is not ready: {problem['message']}", rest="  ")
+    for problem in found["policyProblems"]:
+        yield from wrapped(f"The PlacementPolicy is not {problem['type']}: {problem['message']}", rest="  ")
     if unwired := [node["name"] for node in found["unwiredNodes"]]:
         yield from wrapped(f"On no Fabric: {counted(len(unwired), 'GPU node')} ({listed(unwired)}).")
     yield from wrapped(f"GPUs: {_uses(found['gpus']) or 'none'}.")

@@ -19,13 +19,14 @@ from leafwise.placement.snapshot.allocations import (
     SERVING,
 )
 from leafwise.placement.snapshot.cells import NodeState
-from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Leaf, NetworkUse
+from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Footprint, Leaf, NetworkUse
 from leafwise.placement.topology.gangs import most_that_fit
 from leafwise.placement.topology.sharing import shared_leaves
 from leafwise.records.objects import timestamp
 from leafwise.views.report import Report, WorkloadReport, brief, workload_of
 from leafwise.views.splits import least_bulk_use, leaves_shared_by_lane, split_groups
 from leafwise.views.teams import fencing_rows, team_rows
+from leafwise.workload.conditions import LINKS_HEALTHY
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
@@ -36,11 +37,7 @@ def overview(report: Report) -> Json:
     states = [state for cell in report.snapshot.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(report, state, tolerations) for state in states}
-    fence = report.cycle.snapshot.fence(TrafficClass.LATENCY, PRESENT | SERVING)
-    least = least_bulk_use(report)
-    for name, node in nodes.items():
-        if report.wiring.site(name).reach(least).footprint & fence:
-            node["onInferenceLeaves"] = True
+    _mark_barred(report, nodes)
     unwired = [
         s.node.name for s in states if s.node.accelerators and not report.wiring.site(s.node.name).ports
     ]
@@ -51,6 +48,7 @@ def overview(report: Report) -> Json:
         "largestGang": _largest_gang(report, [state.node for state in states], tolerations),
         "fabrics": [_fabric(report, graph, nodes, footprints) for graph in graphs],
         "problems": _problems(report),
+        "policyProblems": _policy_problems(report),
         "unwiredNodes": [nodes[name] for name in unwired],
         "workloads": [summary(workload) for workload in report.workloads.values()],
         "teams": team_rows(report),
@@ -131,6 +129,25 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     }
 
 
+def _mark_barred(report: Report, nodes: dict[str, Json]) -> None:
+    """Marks each node that even the smallest bulk footprint cannot use, with what is in the way."""
+    services: dict[str, Footprint] = defaultdict(int)
+    for reach, ref in report.cycle.snapshot.users(TrafficClass.LATENCY, PRESENT | SERVING):
+        services[workload_of(ref)] |= reach.footprint
+    least = least_bulk_use(report)
+    alike: dict[Footprint, list[Json]] = defaultdict(list)
+    for name, node in nodes.items():
+        alike[report.wiring.site(name).reach(least).footprint].append(node)
+    for footprint, its in alike.items():
+        fenced_for = sorted(ref for ref, leaves in services.items() if leaves & footprint)
+        closed_by = [leaf._asdict() for leaf in report.leaves(footprint & report.cycle.closed)]
+        for node in its:
+            if fenced_for:
+                node |= {"onInferenceLeaves": True, "fencedFor": fenced_for}
+            if closed_by:
+                node["closedBy"] = closed_by
+
+
 def _fabric(
     report: Report, graph: FabricGraph, nodes: dict[str, Json], footprints: dict[str, list[Leaf]]
 ) -> Json:
@@ -156,6 +173,7 @@ def _fabric(
     stored = report.cache.fabrics.get(("", graph.name))
     status = stored.status if stored else {}
     degraded = status.get("degradedLinks", [])
+    health = stored.condition(LINKS_HEALTHY) if stored else None
     return {
         "name": graph.name,
         "role": graph.role,
@@ -169,6 +187,7 @@ def _fabric(
         "findings": status.get("findings", []),
         "degradedLinkCount": status.get("degradedLinkCount"),
         "degradedLinks": degraded,
+        "linksHealthy": brief(health) if health else None,
     }
 
 
@@ -209,6 +228,12 @@ def _problems(report: Report) -> list[Json]:
         for fabric in report.cache.fabrics
         if (ready := fabric.condition("Ready")).get("status") == "False"
     ]
+
+
+def _policy_problems(report: Report) -> list[Json]:
+    """The conditions by which the PlacementPolicy is not in use as it is written."""
+    conditions = (each.condition(kind) for each in report.cache.policies for kind in ("Ready", "Partitioned"))
+    return [brief(each) for each in conditions if each.get("status") == "False"]
 
 
 def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:

@@ -80,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             found = self.server.live.explain(workload)
         except TimeoutError:
-            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The placement code is busy. Try again.")
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, "The placement code is busy.")
             return
         if found:
             self._send(orjson.dumps(found), _JSON)

@@ -1,19 +1,25 @@
 // The side panel for one workload, leaf group, leaf or node.
 
-import { counted, el, empty, link, number, percent } from "./dom.js";
-import { localTime, pill, usesBar, workloadTitle } from "./lists.js";
-import { findingsOfNode, reach, shortName, splitTexts } from "./model.js";
+import { command } from "./command.js";
+import { commas, counted, el, empty, link, number, percent } from "./dom.js";
+import { localTime, pill, statePill, usesBar } from "./lists.js";
+import { findingsOfNode, kindOf, reach, splitTexts, whyUnmeasured } from "./model.js";
+import { workloadLink, workloadTitle } from "./titles.js";
+import { withheld, withheldText } from "./withheld.js";
 
 const TIMESTAMP = /\d{4}-\d\d-\d\dT[\d:]+Z/;
 
 const section = (title, items, list = "ul") => items.length > 0 && [el("h3", title), el(list, items)];
 const sentences = (title, texts) => section(title, texts.map((text) => el("li.sentence", text)));
 const chips = (title, kind, names) => section(title, [...new Set(names)].filter(Boolean).map((name) => link("a", { [kind]: name }, name)), "div.chips");
-const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));
 const counts = (count, ...text) => el("li.count", el("b", number(count)), el("span", text));
 
-// A line may break between a command's words, and not at its hyphens.
-const command = (text) => el("code", text.split(" ").flatMap((word, index) => [index > 0 && " ", el("span", word)]));
+const withheldOn = (model, nodes) => section("Idle, but withheld", withheld(model, nodes).map((each) => el("li", withheldText(model, each))));
+
+function closedLeaves(model, names) {
+  const closed = names.filter((name) => model.leaf.get(name)?.closed);
+  return closed.length > 0 && el("p", el("span.flag", "Closed to new pods: "), commas(closed.map((leaf) => link("a", { leaf }, leaf))));
+}
 
 function workloadLinks(title, model, names) {
   const known = names.map((name) => model.workload.get(name)).filter(Boolean);
@@ -21,7 +27,7 @@ function workloadLinks(title, model, names) {
 }
 
 function waiting(model, { wait, advice }) {
-  const named = (name) => (model.workload.has(name) ? link("a", { workload: name }, shortName(name)) : name);
+  const named = (name) => workloadLink(model, name);
   const causes = wait.causes.map((each) =>
     counts(each.nodes, each.cause, each.inTheWay.length > 0 && ": ", commas(each.inTheWay.map(named)), each.moreInTheWay > 0 && ` and ${each.moreInTheWay} more`),
   );
@@ -60,7 +66,7 @@ const VIEWS = {
   workload(model, workload, explanation) {
     const head = [
       el("h2", workloadTitle(workload)),
-      el("div.title", el("span.soft", [workload.name.split(" ")[0], workload.class?.toLowerCase()].filter(Boolean).join(", ")), pill(workload.wait?.reason ?? workload.state)),
+      el("div.title", el("span.soft", [kindOf(workload.name), workload.class?.toLowerCase()].filter(Boolean).join(", ")), workload.wait ? pill(workload.wait.reason) : statePill(workload)),
     ];
     if (explanation?.name !== workload.name) return [head, el("p.soft", "Asking the placement code…")];
     if (explanation.failure) return [head, el("p", workload.wait?.message), el("p.soft", explanation.failure)];
@@ -77,7 +83,9 @@ const VIEWS = {
   group: (model, group) => [
     el("h2", group.name),
     el("p.soft", `Leaf group of ${counted(group.nodes.length, "node")}, under ${group.spine}`),
+    closedLeaves(model, group.leaves),
     usesBar(group.gpus),
+    withheldOn(model, group.nodes),
     splitTexts(group).map((text) => el("p", text)),
     workloadLinks("Who is here", model, [...new Set(group.nodes.flatMap((node) => node.workloads))]),
     workloadLinks("Reserved for", model, [...new Set(group.nodes.flatMap((node) => node.reservedFor))]),
@@ -87,7 +95,8 @@ const VIEWS = {
   leaf(model, leaf) {
     const { nodes } = reach(model, "leaf", leaf.name);
     const rails = [...new Set(nodes.map((node) => node.leaves.indexOf(leaf.name)))];
-    const flags = { shared: "Bulk and latency pods share it.", degraded: "It has a degraded link.", closed: "It is closed to new pods." };
+    const flags = { shared: "Bulk and latency pods share it.", degraded: "It has a degraded link.", closed: "The PlacementPolicy closes it to new pods." };
+    const isKept = nodes.some((node) => model.group.get(node.group).latencyRails?.includes(node.leaves.indexOf(leaf.name)));
     const uplinks = leaf.uplinkGbps ? `${number(leaf.uplinkGbps)} Gb/s of uplinks` : "Uplinks";
     return [
       el("h2", leaf.name),
@@ -95,7 +104,10 @@ const VIEWS = {
       Object.keys(flags).filter((flag) => leaf[flag]).map((flag) => el("p.flag", flags[flag])),
       leaf.sharedByLane && el("p", "Bulk and latency pods use it in different lanes. The switch must serve inference first."),
       el("p", `${uplinks}, predicted to be ${percent(leaf.predictedUplinkLoad)} loaded.`),
+      whyUnmeasured(model.fabric) && el("p.soft", "Its links are not measured."),
+      isKept && el("p", "Its rail is kept for inference."),
       workloadLinks("Who is on it", model, leaf.workloads) || el("p", "No workload is on it."),
+      withheldOn(model, nodes),
       sentences("Findings", model.findings.filter((each) => each.leaf === leaf.name).map((each) => each.message)),
       chips("Leaf group", "group", nodes.map((node) => node.group)),
       chips("Nodes", "node", nodes.map((node) => node.name)),
@@ -105,7 +117,9 @@ const VIEWS = {
     el("h2", node.name),
     el("p.soft", "Node in ", link("a", { group: node.group }, node.group)),
     node.trouble && el("p.flag", `Out of use: ${node.trouble}.`),
+    closedLeaves(model, node.leaves),
     usesBar(node.gpus),
+    withheldOn(model, [node]),
     workloadLinks("Who is on it", model, node.workloads),
     workloadLinks("Reserved for", model, node.reservedFor),
     sentences("Findings", findingsOfNode(model, node.name).map((each) => each.message)),

@@ -12,6 +12,8 @@ export const byId = (id) => document.getElementById(id);
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));
+export const some = (items, most = 6) => [...commas(items.slice(0, most)), items.length > most && ` and ${number(items.length - most)} more`];
 export const empty = (title, ...text) => el("p.empty", el("b", title), text);
 
 // All that is on view is in the address, so every view is a link.
@@ -46,10 +48,11 @@ export function current(anchor, isCurrent) {
 export function refill(container, ...children) {
   const fresh = el("div", ...children);
   if (fresh.innerHTML === container.innerHTML) return;
-  const focused = container.contains(document.activeElement) && document.activeElement.dataset.changes;
+  const identity = ({ dataset }) => dataset.changes ?? dataset.command;
+  const focused = container.contains(document.activeElement) && identity(document.activeElement);
   container.replaceChildren(...fresh.childNodes);
   if (focused) {
-    const same = [...container.querySelectorAll("a")].find((each) => each.dataset.changes === focused);
+    const same = [...container.querySelectorAll("a, button")].find((each) => identity(each) === focused);
     (same ?? container).focus({ preventScroll: true });
   }
 }

@@ -1,8 +1,10 @@
 // Draws the fabric. Cards are built once and then only recoloured, which keeps 5,000 nodes smooth.
 
+import { command } from "./command.js";
 import { byId, counted, el, empty, link, number, percent, refill } from "./dom.js";
-import { USES, findingsOfNode, reach, shortName, splitTexts, sum, usesText } from "./model.js";
+import { USES, findingsOfNode, reach, splitTexts, sum, usesText, whyUnmeasured } from "./model.js";
 import { drawRing } from "./ring.js";
+import { plainTitle } from "./titles.js";
 
 const MOST_NODES_ACROSS = 64;
 
@@ -18,7 +20,8 @@ function stacked(gpus) {
   return `linear-gradient(to top, ${stops})`;
 }
 
-const flagOf = (leaf) => ["shared", "degraded", "closed"].find((flag) => leaf[flag]);
+const FLAGS = ["shared", "degraded", "closed"];
+const flagOf = (leaf) => FLAGS.find((flag) => leaf[flag]);
 
 export const COLOURS = {
   class: {
@@ -34,17 +37,23 @@ export const COLOURS = {
     },
   },
   load: {
-    legend: () => [swatch("ramp", "0 to 100%"), el("li", "Nodes: GPUs in use. Leaves: uplink load, as the traffic model predicts it.")],
+    caveat: () => ["Nothing here is measured.", "GPUs count as loaded once they are allocated. Uplink load is what the traffic model predicts for the gangs."],
+    legend: () => [swatch("ramp", "0 to 100%"), el("li", "Nodes: GPUs allocated. Leaves: predicted uplink load.")],
     node: ({ gpus }) => ramp(((gpus.serving ?? 0) + (gpus.training ?? 0) + (gpus.light ?? 0)) / (sum(gpus) || 1)),
     leaf: (leaf) => ({ kind: "load", fill: ramp(leaf.predictedUplinkLoad) }),
   },
   health: {
-    legend: () => [
-      swatch("shared", "shared leaf"), swatch("degraded", "degraded"), swatch("closed", "closed"),
+    caveat: ({ fabric }) => whyUnmeasured(fabric) && ["No link is measured, so any of them may be faulty.", whyUnmeasured(fabric)],
+    legend: ({ fabric }) => [
+      whyUnmeasured(fabric) && swatch("unmeasured", "not measured"),
+      swatch("shared", "shared leaf"), swatch("degraded", "degraded"), swatch("closed-leaf", "closed"),
       swatch("finding", "cabling finding"), swatch("port", "odd port"), swatch("unavailable", "node out of use"),
     ],
     node: (node, model) => (node.trouble ? "var(--unavailable)" : findingsOfNode(model, node.name).length ? "var(--warn)" : "var(--free)"),
-    leaf: (leaf, model) => ({ kind: flagOf(leaf) ?? (model.findings.some((each) => each.leaf === leaf.name) && "finding") }),
+    leaf(leaf, model) {
+      const hasFinding = model.findings.some((each) => each.leaf === leaf.name);
+      return { kind: flagOf(leaf) ?? (hasFinding ? "finding" : whyUnmeasured(model.fabric) && "unmeasured") };
+    },
   },
 };
 
@@ -52,9 +61,11 @@ export const COLOURS = {
 function outline(group, model) {
   return {
     name: group.name,
-    free: group.gpus.free,
-    flag: group.leaves.map((name) => model.leaf.has(name) && flagOf(model.leaf.get(name))).find(Boolean),
-    split: group.splitBy?.join(" and ").toLowerCase(),
+    flags: FLAGS.filter((flag) => group.leaves.some((name) => model.leaf.get(name)?.[flag])),
+    notes: [
+      group.splitBy?.length > 0 && `split by ${group.splitBy.join(" and ").toLowerCase()}`,
+      ...["unavailable", "fenced", "free"].map((use) => group.gpus[use] > 0 && `${group.gpus[use]} ${use}`),
+    ].filter(Boolean),
     kept: group.latencyRails ?? [],
     leaves: group.leaves,
     nodes: group.nodes.map((node) => ({
@@ -77,8 +88,8 @@ function card(group) {
     for (const rail of node.odd ?? []) element.appendChild(el("i.port")).style.setProperty("--rail", rail);
     return element;
   });
-  const note = group.flag ? el("span.flag", group.flag) : (group.split || group.free > 0) && el("span.soft", [group.split && `split by ${group.split}`, group.free > 0 && `${group.free} free`].filter(Boolean).join(", "));
-  const title = link("a", { group: group.name }, el("b", group.name), note);
+  const notes = [...group.flags.map((flag) => el("span.flag", flag)), ...group.notes.map((note) => el("span.soft", note))];
+  const title = link("a", { group: group.name }, el("b", group.name), notes);
   title.tabIndex = -1;
   const element = mark("div.group", "group", group.name);
   const bands = Math.ceil(nodes.length / MOST_NODES_ACROSS);
@@ -90,7 +101,7 @@ function card(group) {
   element.append(title, el("div.grid", el("div.leaves", leaves), el("div.nodes", nodes, stripes.flat())));
   const size = { rails: leaves.length, bands, across: Math.ceil(nodes.length / bands) };
   for (const [name, value] of Object.entries(size)) element.style.setProperty(`--${name}`, value);
-  if (group.leaves.length < 4) element.style.setProperty("--row", `${48 / group.leaves.length}px`);
+  if (group.leaves.length < 4) element.style.setProperty("--row", `max(${48 / group.leaves.length}px, var(--least-row))`);
   return { element, leaves, nodes };
 }
 
@@ -134,6 +145,8 @@ const watcher = new IntersectionObserver((entries) => {
 
 export function colourFabric(model, colour) {
   refill(byId("legend"), model.node.size ? COLOURS[colour].legend(model) : []);
+  const caveat = model.node.size > 0 && COLOURS[colour].caveat?.(model);
+  refill(byId("caveat"), caveat && [el("b", caveat[0]), " ", caveat[1]]);
   repaint = (name) => paint(cards.get(name), model.group.get(name), model, COLOURS[colour]);
   for (const [name, { element }] of cards) if (near.has(element)) repaint(name);
 }
@@ -172,24 +185,28 @@ export function drawFabric(model) {
 }
 
 // If it can be done, each spine's groups stand in one row and all spines are on one screen.
+// For a finger, a leaf's size comes first, and only a group must fit the width.
 export function fitToScreen({ spines, fabric, node }) {
   if (!spines.length) return;
-  const [besideNodes, aboveNodes] = [45, 76];
+  const leastRow = parseFloat(getComputedStyle(byId("map")).getPropertyValue("--least-row"));
+  const isForFingers = leastRow > 20;
+  const [besideNodes, aboveNodes] = [isForFingers ? 62 : 45, 84];
   const { offsetWidth, offsetHeight } = byId("scroller");
   const clamp = (least, pixels, most) => `${Math.max(least, Math.min(Math.floor(pixels), most))}px`;
-  const widest = Math.min(...spines.map(({ groups }) => {
+  const rows = spines.flatMap(({ groups }) => (isForFingers ? groups.map((group) => [group]) : [groups]));
+  const widest = Math.min(...rows.map((groups) => {
     const nodes = groups.reduce((all, group) => all + group.nodes.length, 0);
     return (offsetWidth - 16 - besideNodes * groups.length) / nodes - 1;
   }));
   const tallest = (offsetHeight / spines.length - aboveNodes) / fabric.rails.length;
   byId("map").style.setProperty("--column", node.size > 1000 ? clamp(2, widest, 7) : clamp(4, widest, 28));
-  byId("map").style.setProperty("--row", clamp(4, Math.min(tallest, 2 * widest + 1), 20));
+  byId("map").style.setProperty("--row", clamp(leastRow, Math.min(tallest, 2 * widest + 1), 20));
 }
 
 function nothingToDraw({ fabric }) {
   return fabric
-    ? empty(`No Node is on Fabric ${fabric.name}`, "Its hosts must be named like the cluster's Nodes: ", el("code", `kubectl describe fabric ${fabric.name}`))
-    : empty("This cluster has no Fabric yet", "Describe its cabling, and it appears here: ", el("br"), el("code", "leafwise discover FILE | kubectl apply -f -"));
+    ? empty(`No Node is on Fabric ${fabric.name}`, "Its hosts must be named like the cluster's Nodes: ", command(`kubectl describe fabric ${fabric.name}`))
+    : empty("This cluster has no Fabric yet", "Describe its cabling, and it appears here: ", command("leafwise discover FILE | kubectl apply -f -"));
 }
 
 export function highlight(model, { kind, name }, scroll) {
@@ -212,12 +229,12 @@ export function highlight(model, { kind, name }, scroll) {
   map.classList.toggle("focused", groups.size > 0);
   const ranks = kind === "workload" ? model.workload.get(name)?.ranks : [];
   drawRing(map, (ranks ?? []).map((node) => elements.get(node)).filter(Boolean));
-  if (scroll) map.querySelector(".group.on")?.scrollIntoView({ block: "nearest" });
+  if (scroll) (map.querySelector(".picked") ?? map.querySelector(".group.on"))?.scrollIntoView({ block: "nearest" });
 }
 
 export function tipFor(model, { kind, name }) {
   const found = model[kind].get(name);
-  const who = found?.workloads?.slice(0, 5).map(shortName).join(", ");
+  const who = found?.workloads?.slice(0, 5).map((each) => plainTitle(model.workload.get(each))).join(", ");
   const about = {
     node: () => [usesText(found.gpus), found.trouble, who],
     leaf: () => [`Uplinks ${percent(found.predictedUplinkLoad)} loaded (predicted)`, flagOf(found), found.sharedByLane && "shared by lane", who],

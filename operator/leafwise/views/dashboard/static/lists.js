@@ -1,19 +1,24 @@
 // The totals, and the side panel's lists.
 
-import { counted, el, empty, link, number } from "./dom.js";
-import { USES, nodeOfHost, shortName, sum } from "./model.js";
+import { counted, el, empty, link, number, some } from "./dom.js";
+import { USES, kindOf, nodeOfHost, sum } from "./model.js";
+import { search } from "./search.js";
+import { workloadLink, workloadTitle } from "./titles.js";
+import { withheld, withheldText } from "./withheld.js";
 
 const MOST_ROWS = 200;
+const STATES = ["Running", "Starting", "Waiting", "Failed", "Suspended", "Idle", "Succeeded"];
 const DIAGNOSES = ["Diagnosed", "SLOMet", "LinksHealthy", "Isolated"];
 
 export const pill = (text, alarm) => el(alarm ? "span.pill.alarm" : "span.pill", text);
+export const statePill = ({ state }) => pill(state, state === "Failed");
 export const localTime = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function usesBar(gpus) {
   const present = USES.filter((use) => gpus[use]);
   const parts = present.map((use) => el(`i.${use}`));
   parts.forEach((part, index) => (part.style.flexGrow = gpus[present[index]]));
-  const legend = USES.filter((use) => gpus[use] || !["held", "unavailable"].includes(use)).map((use) =>
+  const legend = USES.filter((use) => gpus[use] || !["held", "fenced", "closed", "unavailable"].includes(use)).map((use) =>
     el("li", el(`i.swatch.${use}`), el("strong", number(gpus[use] ?? 0)), ` ${use}`),
   );
   return [el("div.bar", parts), el("ul.uses", legend)];
@@ -25,16 +30,11 @@ export function totals(model) {
   const shared = fabrics.flatMap((fabric) => fabric.leaves).filter((leaf) => leaf.shared).length;
   const figure = (value, text) => [el("b", value), el("small", text)];
   return [
-    el("div.tile", usesBar(gpus)),
+    link("a.tile", { tab: "withheld", q: "" }, usesBar(gpus)),
     gang && el("div.tile", figure(counted(gang.workers, "worker"), `of ${gang.gpusPerWorker} GPUs could start now, ${gang.inOneLeafGroup} in one group`)),
-    link("a.tile", { tab: "queue" }, figure(number(queue(model).length), "waiting")),
+    link("a.tile", { tab: "queue", q: "" }, figure(number(queue(model).length), "waiting")),
     link(shared ? "a.tile.alarm" : "a.tile", { colour: "health" }, figure(number(shared), shared === 1 ? "shared leaf" : "shared leaves")),
   ];
-}
-
-export function workloadTitle(workload) {
-  const [namespace, name] = shortName(workload.name).split("/");
-  return el("span", el(`i.swatch.${workload.class ?? "free"}`), el("span.soft", `${namespace}/`), name);
 }
 
 const workloadRow = (workload, badge, ...lines) =>
@@ -81,6 +81,21 @@ function fencingRow(service, model) {
   return workloadRow(model.workload.get(service.name) ?? service, pill("Fences"), text);
 }
 
+function withheldRows(model) {
+  const { fabrics, nodes } = model.overview;
+  const closed = fabrics.flatMap((fabric) => fabric.leaves.filter((leaf) => leaf.closed).map((leaf) => ({ leaf, fabric: fabric.name })));
+  return [...closed, ...withheld(model, nodes)];
+}
+
+function withheldRow({ leaf, fabric, ...entry }, model) {
+  if (leaf) {
+    const left = leaf.workloads.length ? ["Still on it: ", some(leaf.workloads.map((name) => workloadLink(model, name)))] : "No workload is on it.";
+    return el("div.row", el("div.title", link("a", { leaf: leaf.name, fabric }, leaf.name), pill("Closed leaf", true)), el("p", left));
+  }
+  const nodes = entry.nodes.map((node) => (model.node.has(node) ? link("a", { node }, node) : node));
+  return el("div.row", withheldText(model, entry), el("p", "On ", some(nodes)));
+}
+
 export const TABS = {
   queue: {
     title: "Queue",
@@ -94,9 +109,16 @@ export const TABS = {
   },
   jobs: {
     title: "Jobs",
-    items: (model) => model.overview.workloads.filter((each) => each.pods || each.state === "Failed").sort((a, b) => b.gpus - a.gpus),
-    row: (workload) => workloadRow(workload, pill(workload.state), `${workload.name.split(" ")[0]}, ${counted(workload.pods, "pod")}, ${counted(workload.gpus, "GPU")}`),
+    items: (model) => model.overview.workloads.filter((each) => each.pods || !each.wait)
+      .sort((a, b) => b.gpus - a.gpus || STATES.indexOf(a.state) - STATES.indexOf(b.state)),
+    row: (workload) => workloadRow(workload, statePill(workload), `${kindOf(workload.name)}, ${counted(workload.pods, "pod")}, ${counted(workload.gpus, "GPU")}`),
     empty: () => empty("Nothing is running", "Apply a TrainingJob or an InferenceJob, or give a pod template the label ", el("code", "leafwise.dev/class"), "."),
+  },
+  withheld: {
+    title: "Withheld",
+    items: withheldRows,
+    row: withheldRow,
+    empty: () => empty("Nothing is withheld", "Closed leaves appear here, and idle GPUs that are reserved, held, fenced or on a node that is out of use."),
   },
   teams: {
     title: "Teams",
@@ -121,7 +143,7 @@ export const TABS = {
     title: "Diagnoses",
     items: diagnoses,
     row: (each) => workloadRow(each.workload, pill(each.reason, each.status === "False"), each.message),
-    empty: () => empty("No diagnoses", "With ", el("code", "--prometheus-url"), ", the operator names what slows each running job. Shared leaves are listed here too."),
+    empty: ({ fabric }) => empty("No diagnoses", fabric?.linksHealthy ? "The" : ["With ", el("code", "--prometheus-url"), ", the"], " operator names what slows each running job. Shared leaves are listed here too."),
   },
 };
 
@@ -136,13 +158,11 @@ export function list(model, tab) {
 }
 
 export function searchResults(model, query) {
-  const wanted = query.trim().toLowerCase();
-  const found = ["workload", "group", "leaf", "node"]
-    .flatMap((kind) => [...model[kind].values()].filter((each) => each.name.toLowerCase().includes(wanted)).map((item) => ({ kind, item })));
-  const isExact = ({ item }) => item.name.toLowerCase().split("/").at(-1) === wanted;
-  found.sort((a, b) => isExact(b) - isExact(a));
-  const row = ({ kind, item }) => kind === "workload"
+  const found = search(model, query);
+  const where = (fabric) => model.overview.fabrics.length > 1 && el("p", `Fabric ${fabric}`);
+  const row = ({ kind, item, fabric }) => kind === "workload"
     ? TABS[item.wait ? "queue" : "jobs"].row(item)
-    : link("a.row", { [kind]: item.name }, el("div.title", item.name, pill(kind === "group" ? "leaf group" : kind)));
+    : link("a.row", { [kind]: item.name, ...(fabric !== model.fabric.name && { fabric }) },
+      el("div.title", item.name, pill(kind === "group" ? "leaf group" : kind)), kind !== "node" && where(fabric));
   return found.length ? capped(found, row) : empty("Nothing matches", `No job, leaf group, leaf or node has “${query}” in its name.`);
 }

@@ -1,17 +1,22 @@
 // Polls the server, and draws whatever the address names.
 
+import { copy } from "./command.js";
 import { details } from "./details.js";
 import { byId, counted, current, el, href, link, refill, route } from "./dom.js";
 import { COLOURS, colourFabric, drawFabric, fitToScreen, highlight, moveFocus, tipFor } from "./fabric.js";
+import { goBack, noteArrival, panelOf, searchFor } from "./history.js";
 import { TABS, list, searchResults, totals } from "./lists.js";
-import { indexed } from "./model.js";
+import { indexed, prepared } from "./model.js";
 
 const POLL_MS = 1000;
+// Advice depends on the time, which the overview's revision does not: a runtime limit that fits now soon will not.
+const EXPLAIN_AGAIN_MS = 5000;
 const STALE_SECONDS = 15;
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
 let overview, revision, model, explanation, asked, shown, indexedAs, drawnIn;
 let isAsking = false;
+let askAgainAt = 0;
 let freshAt = performance.now();
 let trouble = "";
 
@@ -30,7 +35,7 @@ function render() {
   const isOutdated = indexedAs !== (indexedAs = JSON.stringify([revision, view.fabric]));
   const isRecoloured = drawnIn !== (drawnIn = colour);
   if (isOutdated) model = indexed(overview, view.fabric);
-  const isNew = shown !== (shown = JSON.stringify([view.kind, view.name, view.tab, view.q]));
+  const isNew = shown !== (shown = panelOf(view));
   renderFrame(view, colour);
   renderPanel(view);
   if (isOutdated) drawFabric(model);
@@ -48,9 +53,10 @@ function renderFrame(view, colour) {
   const facts = fabric ? [counted(nodes.length, "node"), counted(fabric.leaves.length, "leaf", "leaves"), counted(fabric.rails.length, "rail"), speed] : [];
   byId("about").textContent = facts.filter(Boolean).join(" · ");
   refill(byId("totals"), totals(model));
+  refill(byId("policy"), overview.policyProblems.map((each) => el("p", el("b", `The PlacementPolicy is not ${each.type} (${each.reason}). `), each.message)));
+  document.body.dataset.panel = view.kind ? "details" : view.q ? "search" : "list";
   const choice = (name) => current(link("a", { colour: name }, name[0].toUpperCase() + name.slice(1)), name === colour);
   refill(byId("colours"), model.node.size ? Object.keys(COLOURS).map(choice) : []);
-  if (document.activeElement !== byId("search")) byId("search").value = view.q ?? "";
   document.title = view.name ? `${view.name} · Leafwise` : "Leafwise";
 }
 
@@ -67,13 +73,15 @@ function renderPanel(view) {
 async function explain() {
   const { workload } = route();
   const question = `${revision} ${workload}`;
-  if (isAsking || question === asked || !model.workload.has(workload)) return;
+  const isAnswered = question === asked && performance.now() < askAgainAt;
+  if (isAsking || isAnswered || !model?.workload.has(workload)) return;
   [isAsking, asked] = [true, question];
   try {
     explanation = await get(`api/explain?${new URLSearchParams({ workload })}`, 70);
   } catch (error) {
-    explanation = { name: workload, failure: `It could not be explained: ${error.message}` };
+    explanation = { name: workload, failure: `It could not be explained: ${error.message.trim().replace(/\.$/, "")}. Trying again.` };
   }
+  askAgainAt = performance.now() + (explanation.failure ? POLL_MS : EXPLAIN_AGAIN_MS);
   isAsking = false;
   render();
 }
@@ -83,7 +91,7 @@ async function poll() {
   try {
     const pulse = await get("api/pulse", 5);
     if (pulse.revision !== revision) {
-      overview = await get("api/overview", 30);
+      overview = prepared(await get("api/overview", 30));
       [revision, changed] = [pulse.revision, true];
     }
     freshAt = performance.now() - 1000 * pulse.ageSeconds;
@@ -94,6 +102,7 @@ async function poll() {
   setTimeout(poll, POLL_MS);
   renderAge();
   if (changed) render();
+  else explain();
 }
 
 function renderAge() {
@@ -116,8 +125,8 @@ function setTheme(theme) {
 function showTip(event) {
   const tip = byId("tip");
   const target = event.target.closest("[data-name]");
-  tip.hidden = !target;
-  if (!target) return;
+  tip.hidden = !target || event.pointerType === "touch";
+  if (tip.hidden) return;
   tip.textContent = tipFor(model, target.dataset);
   tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8)}px`;
   tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8)}px`;
@@ -127,7 +136,9 @@ function showTip(event) {
 document.addEventListener("click", (event) => {
   const anchor = event.target.closest("a[data-changes]");
   const picked = event.target.closest("[data-name]")?.dataset;
-  if (anchor) anchor.href = href(JSON.parse(anchor.dataset.changes));
+  if (event.target.matches("button.copy")) copy(event.target);
+  else if (anchor?.matches(".back") && goBack()) event.preventDefault();
+  else if (anchor) anchor.href = href(JSON.parse(anchor.dataset.changes));
   else if (picked) location.hash = href({ [picked.kind]: picked.name });
   else if (event.target.id === "map") location.hash = href({ workload: "" });
 });
@@ -146,13 +157,17 @@ document.addEventListener("keydown", (event) => {
   }
 });
 byId("search").addEventListener("input", (event) => {
-  history.replaceState(null, "", href({ q: event.target.value }));
+  searchFor(event.target.value);
   render();
 });
 byId("map").addEventListener("keydown", moveFocus);
 byId("map").addEventListener("pointermove", showTip);
 byId("map").addEventListener("pointerleave", () => (byId("tip").hidden = true));
-addEventListener("hashchange", render);
+addEventListener("hashchange", () => {
+  noteArrival();
+  byId("search").value = route().q ?? "";
+  render();
+});
 addEventListener("resize", () => {
   if (model) fitToScreen(model);
   render();
@@ -160,4 +175,6 @@ addEventListener("resize", () => {
 systemIsDark.addEventListener("change", () => setTheme(localStorage.theme));
 
 setTheme(localStorage.theme);
+noteArrival();
+byId("search").value = route().q ?? "";
 poll();

@@ -1,10 +1,11 @@
 // The overview, indexed for one fabric.
 
-export const USES = ["serving", "training", "light", "reserved", "held", "unavailable", "free"];
+export const USES = ["serving", "training", "light", "reserved", "held", "fenced", "closed", "unavailable", "free"];
 export const sum = (gpus) => USES.reduce((total, use) => total + (gpus[use] ?? 0), 0);
 export const usesText = (gpus) =>
   USES.filter((use) => gpus[use]).map((use) => `${gpus[use]} ${use}`).join(", ") || "no GPUs";
 export const shortName = (workload) => workload.slice(workload.indexOf(" ") + 1);
+export const kindOf = (workload) => workload.split(" ")[0];
 
 // One sentence for each way in which a group is split between inference and training.
 export const splitTexts = ({ splitBy = [], latencyRails = [] }) =>
@@ -16,10 +17,40 @@ export const splitTexts = ({ splitBy = [], latencyRails = [] }) =>
 
 const byName = (items) => new Map(items.map((item) => [item.name, item]));
 
+const total = (parts) => Object.fromEntries(USES.map((use) => [use, parts.reduce((all, part) => all + (part.gpus[use] ?? 0), 0)]));
+
+// The server calls every idle GPU of a working node free. Here, free means that a bulk gang may have it.
+function divideFree(node) {
+  const use = node.closedBy ? "closed" : node.fencedFor && "fenced";
+  if (use && node.gpus.free) node.gpus = { ...node.gpus, [use]: node.gpus.free, free: 0 };
+}
+
+// Adds to a fetched overview what the page derives from it, whichever fabric is on view.
+export function prepared(overview) {
+  const spines = overview.fabrics.flatMap((fabric) => fabric.spines);
+  const groups = spines.flatMap((spine) => spine.groups);
+  const nodes = [...groups.flatMap((group) => group.nodes), ...overview.unwiredNodes];
+  nodes.forEach(divideFree);
+  for (const group of groups) group.gpus = total(group.nodes);
+  for (const spine of spines) spine.gpus = total(spine.groups);
+  overview.nodes = [...byName(nodes).values()];
+  const { closed, fenced } = total(overview.nodes);
+  Object.assign(overview.gpus, { closed, fenced, free: overview.gpus.free - closed - fenced });
+  const named = new Map();
+  for (const { name } of overview.workloads) named.set(shortName(name), (named.get(shortName(name)) ?? 0) + 1);
+  for (const workload of overview.workloads) workload.hasNamesake = named.get(shortName(workload.name)) > 1;
+  return overview;
+}
+
+// Why a fabric's links are not measured, or nothing if they are.
+export function whyUnmeasured({ linksHealthy }) {
+  if (!linksHealthy) return "The operator reports on links only when it has a Prometheus (--prometheus-url).";
+  return linksHealthy.status === "Unknown" ? linksHealthy.message || linksHealthy.reason : "";
+}
+
 export function indexed(overview, fabricName) {
   const fabric = overview.fabrics.find((each) => each.name === fabricName) ?? overview.fabrics[0];
-  const unwired = { name: "Cabling unknown", leaves: [""], nodes: overview.unwiredNodes, gpus: {} };
-  for (const use of USES) unwired.gpus[use] = unwired.nodes.reduce((all, node) => all + (node.gpus[use] ?? 0), 0);
+  const unwired = { name: "Cabling unknown", leaves: [""], nodes: overview.unwiredNodes, gpus: total(overview.unwiredNodes) };
   const spines = [...(fabric?.spines ?? [])];
   if (fabric && unwired.nodes.length) spines.push({ name: "On no Fabric", gpus: unwired.gpus, groups: [unwired] });
   const groups = spines.flatMap((spine) => spine.groups.map((group) => ({ ...group, spine: spine.name })));

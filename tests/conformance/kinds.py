@@ -14,6 +14,7 @@ from tests.integrations.builders import (
     workload,
 )
 from tests.integrations.kueue import CHECKED, UNCHECKED
+from tests.integrations.ray import ray, ray_spec, worker_group
 from tests.support.jobs import custom
 
 WORKERS = 2
@@ -45,8 +46,8 @@ class Kind(NamedTuple):
     """Whether one worker's failure replaces all."""
     survives_losing_all: bool = False
     """Whether its controller makes the pods again at once when all are deleted."""
-    grown: Json | None = None
-    """The patch of its spec that adds a worker, if its API allows one."""
+    grown: Json | list[Json] | None = None
+    """What adds a worker, if its API allows one: a merge patch of its spec, or a JSON patch."""
     queue: str = ""
     """The Kueue LocalQueue that it is sent to."""
 
@@ -99,6 +100,37 @@ def _mpi_job(wanted):
     return [workload("MPIJob", wanted.name, mpiReplicaSpecs=specs, **policies)]
 
 
+def _tf_job(wanted):
+    specs = {role: replica_spec(wanted, 1, "tensorflow") for role in ("Chief", "Worker")}
+    return [workload("TFJob", wanted.name, tfReplicaSpecs=specs)]
+
+
+def _jax_job(wanted):
+    return [workload("JAXJob", wanted.name, jaxReplicaSpecs={"Worker": replica_spec(wanted, WORKERS, "jax")})]
+
+
+def _ray(kind, **fields):
+    def manifests(wanted):
+        spec = ray_spec(wanted.template(gpus=0), worker_group("gpu", WORKERS, wanted.template()))
+        return [ray(kind, wanted.name, spec)]
+
+    return Kind(manifests, helpers=1, survives_losing_all=True, **fields)
+
+
+def _pod_group(wanted):
+    """Leafwise has no integration for this owner, so it evicts the gang only if that is preemptible."""
+    made_from = wanted.template()
+    made_from["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] = wanted.name
+    made_from["metadata"]["annotations"] |= {
+        "kueue.x-k8s.io/pod-group-total-count": str(WORKERS),
+        "leafwise.dev/preemptible": "true",
+    }
+    spec = {"replicas": WORKERS, "selector": {"app": wanted.name}, "template": made_from}
+    return [
+        {"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": wanted.name}, "spec": spec}
+    ]
+
+
 def _stateful_set(wanted):
     return [
         replicated("StatefulSet", wanted.name, WORKERS, wanted.template(), podManagementPolicy="Parallel")
@@ -117,6 +149,16 @@ KINDS = {
     "PyTorchJob": Kind(
         _pytorch_job, survives_losing_all=True, grown={"pytorchReplicaSpecs": {"Worker": {"replicas": 2}}}
     ),
+    "TFJob": Kind(_tf_job, grown={"tfReplicaSpecs": {"Worker": {"replicas": 2}}}),
+    "JAXJob": Kind(
+        _jax_job, survives_losing_all=True, grown={"jaxReplicaSpecs": {"Worker": {"replicas": 3}}}
+    ),
+    "RayCluster": _ray(
+        "RayCluster", grown=[{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 3}]
+    ),
+    "RayJob": _ray("RayJob"),
+    "RayService": _ray("RayService"),
+    "ReplicationController as a pod group": Kind(_pod_group, survives_losing_all=True, grown={"replicas": 3}),
     "MPIJob": Kind(
         _mpi_job,
         helpers=1,

@@ -41,7 +41,10 @@ def failures_restarts_and_growth(trial: Trial) -> None:
         workers = comes_back(workers)
 
     if kind.grown:
-        cluster.patch(trial.api_kind, trial.name, {"spec": kind.grown})
+        patch, style = (
+            (kind.grown, "json") if isinstance(kind.grown, list) else ({"spec": kind.grown}, "merge")
+        )
+        cluster.patch(trial.api_kind, trial.name, patch, style=style)
         trial.size += 1
         assert nodes_of(trial.runs()) == trial.nodes
     assert not cluster.get("TrainingJob", rival)["status"].get("attempt")

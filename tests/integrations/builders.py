@@ -50,6 +50,12 @@ def pod(name: str, made_from: Json, labels: dict[str, str] | None = None, **meta
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": made_from["spec"]}
 
 
+def owned_by(owner: Json) -> Json:
+    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True, **identity}
+    return {"ownerReferences": [reference]}
+
+
 def gang_member(gang: str, number: int, size: object, **metadata: Any) -> Json:
     made_from = template(gang, notes={"gang-size": str(size)})
     return pod(f"{gang}-{number}", made_from, {"leafwise.dev/gang": gang}, **metadata)

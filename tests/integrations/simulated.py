@@ -9,15 +9,16 @@ from copy import deepcopy
 from leafwise.records.objects import digest
 from leafwise.sandbox import ApiError, Json
 from tests.integrations import kueue, simulated_kueue
-from tests.integrations.builders import API_VERSIONS, pod, workload
+from tests.integrations.builders import API_VERSIONS, owned_by, pod, workload
 from tests.integrations.simulated_exclusive import awaits_leader
+from tests.integrations.simulated_ray import RAY_KINDS, SimulatedRay
 from tests.support.cluster import Cluster
 
 JOBSET = "jobset.sigs.k8s.io/"
 KUBEFLOW = "training.kubeflow.org/"
 LWS = "leaderworkerset.sigs.k8s.io/"
 REVISION = LWS + "template-revision-hash"
-KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet")
+KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet", "TFJob", "JAXJob", *RAY_KINDS)
 
 # The part of Kubeflow's torch-distributed runtime that becomes a JobSet, for nodes of eight GPUs.
 _NODE = {"name": "node", "image": "pytorch/pytorch", "resources": {"limits": {"nvidia.com/gpu": 8}}}
@@ -76,6 +77,7 @@ class SimulatedControllers:
 
     def _run(self) -> None:
         steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
+        steps += (self._pytorch_job, self._pytorch_job, *SimulatedRay(self._cluster).steps)
         has_timer = False
         while (self._changed.wait(1 if has_timer else None) or has_timer) and not self._stopped:
             self._changed.clear()
@@ -107,7 +109,7 @@ class SimulatedControllers:
             job["template"] = {"metadata": given["metadata"], "spec": merged}
         job |= dict.fromkeys(("parallelism", "completions"), spec["trainer"]["numNodes"])
         job_set = workload("JobSet", name, **runtime, suspend=spec.get("suspend", False))
-        job_set["metadata"] |= _owned_by(owner)
+        job_set["metadata"] |= owned_by(owner)
         self._cluster.apply(job_set)
 
     def _job_set(self, owner: Json, name: str, spec: Json) -> None:
@@ -156,7 +158,7 @@ class SimulatedControllers:
         """Any failed pod counts, even one that it has deleted itself for a suspension that is now over."""
         if _holds(owner, "Failed"):
             return
-        for kind, part in spec["pytorchReplicaSpecs"].items():
+        for kind, part in spec[owner["kind"].removesuffix("Job").lower() + "ReplicaSpecs"].items():
             for index in range(part.get("replicas", 1)):
                 labels = {"job-name": name, "replica-type": kind.lower(), "replica-index": str(index)}
                 replica = f"{name}-{kind.lower()}-{index}"
@@ -257,7 +259,7 @@ class SimulatedControllers:
 
     def _keep_pod(self, owner: Json, name: str, made_from: Json, labels: dict[str, str]) -> None:
         if name not in self._pods:
-            self._cluster.create(pod(name, made_from, labels, **_owned_by(owner)))
+            self._cluster.create(pod(name, made_from, labels, **owned_by(owner)))
 
     def _keep_job(self, owner: Json, name: str, spec: Json, labels: dict[str, str], suspend: bool) -> None:
         changing = {"suspend": suspend, "parallelism": spec.get("parallelism", 1)}
@@ -265,7 +267,7 @@ class SimulatedControllers:
             job = workload("Job", name, **deepcopy(spec) | changing)
             on_pods = job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})
             on_pods |= labels
-            job["metadata"] |= {"labels": on_pods, **_owned_by(owner)}
+            job["metadata"] |= {"labels": on_pods, **owned_by(owner)}
             self._cluster.create(job)
         elif not changing.items() <= self._jobs[name]["spec"].items():
             self._cluster.patch("Job", name, {"spec": changing})
@@ -316,9 +318,3 @@ def _is_suspended(owner: Json) -> bool:
 
 def _prefixed(prefix: str, labels: dict[str, str]) -> dict[str, str]:
     return {prefix + key: value for key, value in labels.items()}
-
-
-def _owned_by(owner: Json) -> Json:
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
-    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True, **identity}
-    return {"ownerReferences": [reference]}

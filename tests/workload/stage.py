@@ -15,6 +15,7 @@ from leafwise.controllers.scheduler import Scheduler
 from leafwise.integrations import inference_manifests, training_manifests
 from leafwise.records.objects import timestamp
 from leafwise.records.requirements import full_requirements
+from leafwise.records.stamps import stamps
 from leafwise.workload import actions
 from leafwise.workload.lookups import DryRun, ExpectedPod, Found, ReadObject, pods_refused
 from leafwise.workload.settings import Settings
@@ -99,7 +100,7 @@ class Stage:
                 owner["spec"] |= {key: {"suspend": True} for key in ("runPolicy", "rayClusterConfig")}
                 owner["spec"]["suspend"] = True
             above = self.put(
-                owner, ownerReferences=_owned_by(above and (above["kind"], above["metadata"]["name"]))
+                owner, ownerReferences=owned_by(above and (above["kind"], above["metadata"]["name"]))
             )
         self._owner = above
 
@@ -117,7 +118,7 @@ class Stage:
                     self.cache.pods.remove(old)
                 continue
             pod = {"kind": "Pod", **deepcopy(self.template), "status": {"phase": "Pending"}}
-            pod["metadata"] |= {"name": name, "ownerReferences": _owned_by(owner)}
+            pod["metadata"] |= {"name": name, "ownerReferences": owned_by(owner)}
             pod["metadata"]["labels"] |= labels
             pod["metadata"]["annotations"] |= (annotations or {}) if rank == 0 else {}
             self._advance(pod, state, self.nodes[rank])
@@ -178,6 +179,41 @@ class Stage:
         self.settle()
         tracked = self.scheduler.observer.tracked[ref or self.kind.ref]
         return step(tracked.assessment, self.scheduler.decision_for(tracked), self.now)
+
+    def run(self):
+        """Stores each Placement and binds each ungated pod, until all is done. Returns the pods' nodes."""
+        for _ in range(200):
+            self.settle()
+            tracked = self.scheduler.observer.tracked.values()
+            steps = [
+                (each, step(each.assessment, self.scheduler.decision_for(each), self.now)) for each in tracked
+            ]
+            if not any(result.save or result.actions for _, result in steps):
+                return {each.name: each.node for each in self.cache.pods if each.node}
+            for each, result in steps:
+                self._carry_out(each.assessment.seen.workload, result)
+        raise AssertionError("It never comes to rest")
+
+    def classes(self):
+        return {each.name: each.annotations[STAMP + "class"] for each in self.cache.pods if each.node}
+
+    def stored_placement(self):
+        (placement,) = self.cache.placements
+        return placement.spec
+
+    def _carry_out(self, workload, result):
+        if result.save:
+            self.put(
+                {"kind": "Placement", "metadata": workload.placement_metadata, "spec": result.save.to_json()}
+            )
+        for action in result.actions:
+            raw = self._unwatched[("Pod", *action.pod.key)]
+            marks = {key: str(value) for key, value in stamps(action.allocation).items()}
+            marks |= {} if workload.replicas else {STAMP + "in-gang": "true"}
+            spec = raw["spec"] | {"schedulingGates": [], "nodeName": action.allocation.node}
+            self.put(
+                raw | {"spec": spec}, uid=action.pod.uid, annotations=raw["metadata"]["annotations"] | marks
+            )
 
     def _advance(self, pod, state, node):
         if state == "g":
@@ -244,5 +280,5 @@ def _leaves(value):
     return [leaf for each in value.values() for leaf in _leaves(each)] if isinstance(value, dict) else [value]
 
 
-def _owned_by(owner):
+def owned_by(owner):
     return [{"kind": owner[0], "name": owner[1], "uid": "-".join(owner), "controller": True}] if owner else []

@@ -16,6 +16,7 @@ from leafwise.integrations.base import Source
 from leafwise.integrations.labelled import is_aborting, with_roster
 from leafwise.integrations.owned import OwnedGang, Read, Suspendable, with_control
 from leafwise.integrations.ray_roster import ray_roster
+from leafwise.integrations.rosters import as_admitted
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
@@ -59,7 +60,7 @@ class RayJob(OwnedGang):
         name = job.object.status.get("rayClusterName")
         answer = read((RAY_CLUSTERS,), name) if name and isinstance(name, str) else None
         cluster = answer.value if answer else None
-        gang = _as_its_cluster_says(gang, cluster, name)
+        gang = _as_its_cluster_says(source, gang, cluster, name)
         has_ended = job.object.status.get("jobDeploymentStatus") in _ENDED
         obstacle = _why_not_suspendable(job.object)
         if not has_ended and (job.by_us or not obstacle):
@@ -88,12 +89,12 @@ def job_named_in(namespace: str, cluster: str) -> WorkloadRef:
     return workload_ref(RayJob.kind, namespace, cluster.rpartition("-")[0])
 
 
-def _as_its_cluster_says(gang: Workload, cluster: Found | None, name: object) -> Workload:
+def _as_its_cluster_says(source: Source, gang: Workload, cluster: Found | None, name: object) -> Workload:
     """The autoscaler edits the cluster, and an edit of the job does not reach it."""
     pods = [pod for pod in gang.pods if pod.active]
     if cluster and gang.roster:
         try:
-            gang = with_roster(gang, ray_roster(cluster.object.spec, pods))
+            gang = with_roster(gang, as_admitted(source, ray_roster(cluster.object.spec, pods)))
         except BAD_INPUT as error:
             text = f"RayCluster {cluster.object.name} is invalid: {error}."
             return replace(gang, roster=None, problem=PendingReason(Reason.OWNER_INVALID, text))

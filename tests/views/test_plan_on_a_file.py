@@ -9,6 +9,7 @@ import yaml
 
 from leafwise.fabric.synthetic import rail_optimised
 from tests.integrations import builders as labelled
+from tests.integrations.ray import ray, ray_spec, worker_group
 from tests.support.constraints import HOST, ZONE, spread
 from tests.support.jobs import custom, inference_job, policy, priority_class, training_job
 from tests.support.paths import SELENE
@@ -290,3 +291,30 @@ def test_nodes_are_taken_to_have_the_labels_and_volumes_that_are_asked_for(offli
 def test_a_train_job_is_left_out_with_what_to_give_instead(offline):
     result = offline.run("plan", given=[labelled.workload("TrainJob", "tune"), training_job("j", 2)])
     assert "TrainJob tune is left out" in result.stderr and "Give it the JobSet" in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["RayCluster", "RayJob", "RayService"])
+@pytest.mark.parametrize(("autoscales", "words"), [(True, "would start now 4 pods"), (False, "would wait")])
+def test_ray_is_planned_as_the_gang_that_it_starts_with(offline, kind, autoscales, words):
+    workers = worker_group("gpu", 8, labelled.template("ray"), minReplicas=2, numOfHosts=2)
+    spec = ray_spec(labelled.template("ray", gpus=0), workers, enableInTreeAutoscaling=autoscales)
+    assert words in offline.text("plan", given=[ray(kind, "ray", spec)])
+
+
+@pytest.mark.parametrize(("count", "words"), [(3, "would start now 3 pods"), (2, "Only 2 of the 3 pods")])
+def test_a_pod_group_is_read_from_the_same_file(offline, count, words):
+    pods = [
+        labelled.pod(f"p{n}", labelled.template("p"), {"scheduling.x-k8s.io/pod-group": "g"})
+        for n in range(count)
+    ]
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "g"}}
+    assert words in offline.text("plan", given=[*pods, group | {"spec": {"minMember": 3}}])
+
+
+@pytest.mark.parametrize(("gpus", "warns"), [(8, True), (0, False)])
+def test_an_unlabelled_template_is_warned_of_if_it_has_accelerators(offline, gpus, warns):
+    specs = labelled.replica_specs(
+        Chief=(1, labelled.template("tf", None, gpus)), Worker=(2, labelled.template("tf"))
+    )
+    result = offline.run("plan", given=[labelled.workload("TFJob", "tf", tfReplicaSpecs=specs)])
+    assert ("Its pod template chief has accelerators" in " ".join(result.output.split())) == warns

@@ -66,8 +66,8 @@ def _of_gang(report: Report, workload: WorkloadReport, gated: list[Pod]) -> Rema
         return Remake(
             None, f"Delete the waiting pod {listed(pods)}. {cost if path else 'Then make it again.'}"
         )
-    # An owner of its own would undo the suspension.
-    if not (path and subject) or subject.object.owner:
+    # An owner of its own would undo the suspension, and some jobs fail for one.
+    if not (path and subject and report.seen[workload.name].workload.is_evictable) or subject.object.owner:
         return anew_by_hand(workload)
     gone = f"kubectl -n {workload.namespace} wait --for=delete --timeout=5m pod {' '.join(pods)}"
     suspend, resume = (merge(workload.name, _nested(path, flag)) for flag in (True, False))

@@ -34,6 +34,7 @@ from leafwise.workload.default_class import with_default_class
 from leafwise.workload.model import PodSet
 from leafwise.workload.spelling import misspelt
 from leafwise.workload.templates import asks_for_placement, marks_of
+from leafwise.workload.unlabelled import unlabelled_templates
 
 _WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind not in ("Gang", "PodGroup"))
 _GROUPS = {(each.api_version, each.kind): each for its in RESOURCES.values() for each in its}
@@ -209,11 +210,13 @@ class WhatIf:
         if _is_suspended(raw):
             self.warnings.append(f"{manifest.place} is left out: it is suspended, and so makes no pods")
             return
-        labelled = (self._as_labelled(namespace, each) for each in _pod_sets(raw))
+        labelled = [self._as_labelled(namespace, each) for each in _pod_sets(raw)]
         pod_sets = [each for each in labelled if each.template and asks_for_placement(each.template)]
         if not pod_sets:
             self.warnings.append(f"{manifest.place} is left out: it makes no pod labelled leafwise.dev/class")
             return
+        left_out = unlabelled_templates(labelled, self._cache.settings.accelerators)
+        self.remarks += [f"{manifest.place}: {left_out}"] if left_out else []
         templates = [each.template or {} for each in pod_sets]
         self._topology_keys.update(each.key for pods in pod_sets for each in pods.subgroups if each.key)
         for template in {id(each): each for each in templates}.values():

@@ -13,6 +13,7 @@ from tests.support.jobs import (
     training_job,
     wire,
 )
+from tests.views.commands import Commands
 
 only_real = pytest.mark.parametrize("controllers", ["real"], indirect=True)
 
@@ -117,3 +118,20 @@ def test_a_runtime_limit_suspends_it_until_its_owner_resumes_it(cluster, control
     resumed = {"rayClusterConfig": {"suspend": False}} if kind == "RayService" else {"suspend": False}
     cluster.patch(kind, "ray", {"spec": resumed})
     running(cluster, "ray", 3)
+
+
+@pytest.mark.parametrize("kind", ["RayJob", "RayService"])
+@only_real
+def test_leaving_lifts_our_suspension(cluster, controllers, kind):
+    controllers(kind)
+    spec = one_group("ray", 1)
+    made = (
+        ray(kind, "ray", spec, suspend=True)
+        if kind == "RayJob"
+        else ray(kind, "ray", spec | {"suspend": True})
+    )
+    made["metadata"]["annotations"] = {"placed.leafwise.dev/suspended": "true"}
+    cluster.create(made)
+    Commands(cluster.plane.kubeconfig).json("release", "--all", "-n", cluster.namespace)
+    cluster.wait_for(lambda: len(live_pods(cluster, "ray")) == 2)
+    assert "annotations" not in cluster.get(kind, "ray")["metadata"]

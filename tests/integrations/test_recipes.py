@@ -93,7 +93,7 @@ def test_a_train_jobs_launcher_with_gpus_is_in_the_gang_or_is_warned_of(cluster,
 
         cluster.wait_for(is_created)
 
-    spec = recipe("TrainJob")
+    spec = recipe("TrainJob")["spec"]
     submit("whole", spec, [GATE])
     pods = running(cluster, "train", 3)
     assert groups_of(pods) == {"b": 3} and all(each["metadata"]["labels"][CLASS] == "auto" for each in pods)

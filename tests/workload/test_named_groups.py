@@ -126,6 +126,17 @@ def test_a_group_that_is_made_after_its_pods_is_noticed():
     assert stage.run() == {"p0": "a1"}
 
 
+def test_new_pods_do_not_start_on_the_size_of_an_earlier_group():
+    stage = Group(spec={"minMember": 2})
+    stage.add("old")
+    stage.settle()
+    stage.put(custom("PodGroup", NAME, {"minMember": 3}))
+    stage.lookups = "fail"
+    stage.cache.pods.remove(stage.cache.pods.get(("team", "old")))
+    stage.add("p0", "p1")
+    assert stage.run() == {}
+
+
 def test_the_pods_of_a_basic_group_start_one_by_one():
     stage = Group(APIS["Kubernetes"][0], spec={"schedulingPolicy": {"basic": {}}}, nodes="a1 a2")
     stage.add("p0", "p1", "p2")

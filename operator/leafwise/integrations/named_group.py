@@ -109,7 +109,11 @@ def _sized(source: Source, gang: Workload) -> Workload:
             return replace(gang, problem=PendingReason(reason, text))
         return _with_members(source, gang, group, int(sizes[0]), {})
     resource = RESOURCES[group.api][0]
-    if not answer.known:
+    # An answer from before all its pods may be about an earlier group of this name.
+    asked_with = answer.version if isinstance(answer.version, frozenset) else frozenset()
+    if not answer.known or (
+        active and not answer.current and asked_with.isdisjoint(pod.uid for pod in active)
+    ):
         waiting = PendingReason(Reason.CHECKING, f"Its {resource.kind} has not been read yet.")
         gang = replace(gang, unconfirmed=Unconfirmed(answer.failure or waiting, answer.pending_since))
         return with_roster(gang, of_size(len(active))) if active else gang

@@ -14,8 +14,8 @@ class NewerGang(OwnedGang):
 
     def read(self, source: Source) -> Workload | None:
         active = [pod for pod in source.pods if pod.active]
-        is_single = any(_was_placed_alone(pod) or is_service_replica(pod) for pod in active)
-        if is_single and source.placement is None:
+        is_older = source.placement is None and any(map(_was_placed_alone, active))
+        if is_older or any(map(is_service_replica, active)):
             return read_replicas(source, source.pods)
         return super().read(source)
 

@@ -54,7 +54,7 @@ def advise(report: Report, workload: WorkloadReport) -> list[Advice]:
 
 
 def _fewer_workers(report: Report, trial: Trial, workload: WorkloadReport, gang: Gang) -> Iterator[Advice]:
-    main, step = gang.main, gang.segment_size
+    main, step = gang.main, max(gang.segment_size, gang.main.segment)
 
     # The pods that exist have been charged already.
     charged = 0 if workload.job else sum(pod.active for pod in workload.pods)

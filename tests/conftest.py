@@ -10,6 +10,7 @@ from leafwise.sandbox import ControlPlane
 from leafwise.sandbox.operator_process import OperatorProcess
 from leafwise.sandbox.pace import Pace
 from tests.integrations.simulated import SimulatedControllers, install_kinds
+from tests.integrations.simulated_ray import SimulatedRay
 from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
 from tests.support.cleanup import clean, clean_own
@@ -110,6 +111,9 @@ def controllers(request, cluster):
     """
     if request.param == "stand-in":
         request.getfixturevalue("simulated")
+        ray = SimulatedRay(cluster)
+        cluster.health_checks.append(ray.check_running)
+        request.addfinalizer(ray.stop)
         cluster.kubelet.set_pace(Pace(start_seconds=0.5, exit_seconds=1))
     else:
         cluster.plane.set_harsh(True)

@@ -11,14 +11,14 @@ from leafwise.sandbox import ApiError, Json
 from tests.integrations import kueue, simulated_kueue
 from tests.integrations.builders import API_VERSIONS, owned_by, pod, workload
 from tests.integrations.simulated_exclusive import awaits_leader
-from tests.integrations.simulated_ray import RAY_KINDS, SimulatedRay
+from tests.integrations.simulated_ray import RAY_KINDS
 from tests.support.cluster import Cluster
 
 JOBSET = "jobset.sigs.k8s.io/"
 KUBEFLOW = "training.kubeflow.org/"
 LWS = "leaderworkerset.sigs.k8s.io/"
 REVISION = LWS + "template-revision-hash"
-KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet", "TFJob", "JAXJob", *RAY_KINDS)
+KINDS = ("TrainJob", "JobSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet", "TFJob", "JAXJob")
 
 # The part of Kubeflow's torch-distributed runtime that becomes a JobSet, for nodes of eight GPUs.
 _NODE = {"name": "node", "image": "pytorch/pytorch", "resources": {"limits": {"nvidia.com/gpu": 8}}}
@@ -28,7 +28,7 @@ _FAILED = {"conditions": [{"type": "Failed", "status": "True"}]}
 
 def install_kinds(cluster: Cluster) -> None:
     """With no schema. They stay, as the garbage collector is slow to forget a kind."""
-    kinds = {kind: API_VERSIONS[kind] for kind in (*KINDS, "TrainingRuntime")}
+    kinds = {kind: API_VERSIONS[kind] for kind in (*KINDS, *RAY_KINDS, "TrainingRuntime")}
     kinds |= dict.fromkeys(simulated_kueue.KINDS, kueue.API_VERSION)
     for kind in kinds.keys() - cluster.resources().keys():
         group, version = kinds[kind].split("/")
@@ -77,7 +77,7 @@ class SimulatedControllers:
 
     def _run(self) -> None:
         steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
-        steps += (self._pytorch_job, self._pytorch_job, *SimulatedRay(self._cluster).steps)
+        steps += (self._pytorch_job, self._pytorch_job)
         has_timer = False
         while (self._changed.wait(1 if has_timer else None) or has_timer) and not self._stopped:
             self._changed.clear()

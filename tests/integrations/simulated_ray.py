@@ -1,11 +1,12 @@
 """KubeRay, simulated as far as placement can tell: its pods' labels, how it replaces and scales them, and
 what suspending each of its kinds does. No Ray process runs."""
 
+import threading
 from collections import defaultdict
 from itertools import count
 from random import Random
 
-from leafwise.sandbox import Json
+from leafwise.sandbox import ApiError, Json
 from tests.integrations.builders import owned_by, pod, workload
 from tests.integrations.ray import RAY, ray_labels
 from tests.support.cluster import Cluster
@@ -16,13 +17,41 @@ _REPLICA = RAY + "worker-group-replica-index"
 
 
 class SimulatedRay:
-    """Each method is one look at one object. The caller looks again after every change."""
+    """Level-triggered: a change of anything of Ray's leads to one look at all of it."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._random = Random(0)
-        self.steps = (self._service, self._job, self._ray_cluster)
-        """In the order of RAY_KINDS."""
+        self._changed, self._stopped = threading.Event(), False
+        for kind in (*RAY_KINDS, "Job", "Pod"):
+            cluster.watch(kind, self._notice)
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def check_running(self) -> None:
+        if not self._thread.is_alive():
+            raise RuntimeError("The simulated KubeRay has crashed")
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._changed.set()
+        self._thread.join()
+
+    def _notice(self, change: str, changed: Json) -> None:
+        itself_and_owners = (changed, *changed["metadata"].get("ownerReferences", ()))
+        if any(each.get("kind") in RAY_KINDS for each in itself_and_owners):
+            self._changed.set()
+
+    def _run(self) -> None:
+        while self._changed.wait() and not self._stopped:
+            self._changed.clear()
+            for kind, step in zip(RAY_KINDS, (self._service, self._job, self._ray_cluster), strict=True):
+                for owner in self._cluster.list(kind):
+                    try:
+                        step(owner, owner["metadata"]["name"], owner["spec"])
+                    except ApiError as error:
+                        if error.status not in (404, 409):
+                            raise
 
     def _service(self, owner: Json, name: str, spec: Json) -> None:
         """It copies its flag to its cluster, over any other value."""

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 
+from leafwise.records.objects import timestamp
 from leafwise.workload.unlabelled import unlabelled_warning
 from tests.integrations.builders import pod, template
 from tests.support.jobs import custom
@@ -45,7 +46,8 @@ class Group(Stage):
         super().__init__(GANGS["PodGroup"], tuple(nodes.split()))
         self.marks = marks
         if spec is not None:
-            self.put(custom(kind, NAME, spec))
+            # Not by its own kind, or a Workload would be taken for Kueue's.
+            self._unwatched[kind, "team", NAME] = self.put(custom("PodGroup", NAME, spec))
 
     def add(self, *names, stated="auto", labels=None, notes=None, owner=("Workflow", "flow")):
         for name in names:
@@ -173,6 +175,17 @@ def test_with_no_pod_left_it_keeps_its_nodes_for_a_while_if_its_group_exists(gro
         assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "")
         stage.now += 60
     assert described(stage.step()) == "discard"
+
+
+def test_a_kueue_group_keeps_its_nodes_while_its_last_pods_exit():
+    stage = Group(*APIS["Kueue"], nodes="a1 a2 a3")
+    stage.add("p0", "p1", "p2")
+    stage.run()
+    stage.rival()
+    for each in list(stage.cache.pods):
+        raw = stage._unwatched["Pod", "team", each.name]
+        stage.put(raw, deletionTimestamp=timestamp(stage.now + 30))
+    assert (described(stage.step()), described(stage.step(RIVAL))) == ("", "")
 
 
 def test_a_pod_that_was_placed_as_something_else_stays_that_and_counts():

@@ -84,12 +84,13 @@ def _ask(source: Source) -> Answer[Found | None] | None:
 
 
 def _between_attempts(source: Source, gang: Workload) -> Workload:
-    """A restart deletes every pod before it makes new ones. While the group's object exists, the gang keeps
-    its nodes for a while, although nothing says what its pods will be like."""
+    """A restart deletes every pod before it makes new ones. While the old ones exit or the group's object
+    exists, the gang keeps its nodes for a while, although nothing says what its pods will be like."""
     resources = tuple(each for its in RESOURCES.values() for each in its)
     query = ReadObject(resources, source.ref.namespace, source.ref.name)
     answer = source.around.lookups.ask(query, frozenset(), _EMPTY_POLL_SECONDS, urgent=True)
-    if answer.known and (answer.value is None or answer.value.object.deleting):
+    is_exiting = any(pod.terminating and pod.node and not pod.ended for pod in gang.pods)
+    if answer.known and (answer.value is None or answer.value.object.deleting) and not is_exiting:
         return gang
     waiting = PendingReason(Reason.GANG_INCOMPLETE, f"{source.ref} has no pods.")
     return replace(gang, is_over=False, unconfirmed=Unconfirmed(waiting, source.memory.empty_since))

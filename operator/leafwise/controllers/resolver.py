@@ -116,8 +116,8 @@ class Resolver:
     def ask(
         self, ref: WorkloadRef, query: Query[Any], version: Hashable, max_age: float, urgent: bool
     ) -> _Entry:
-        """An answer that has a version is one workload's own. Any other is shared."""
-        key = query if version is None else (ref, query)
+        """An answer that has a version is one workload's own, unless its query says otherwise."""
+        key = query if version is None or query.is_shared else (ref, query)
         entry = self._entries.get(key)
         if entry is None:
             entry = self._entries[key] = _Entry(key, query)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef
@@ -10,10 +11,12 @@ from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, R
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import digest
 from leafwise.records.requirements import full_requirements, volume_claims
+from leafwise.records.resources import TRAINING_JOBS
 from leafwise.records.variables import Environment, Environments, read_environments, with_variables
 from leafwise.workload.lookups import DryRun, ExpectedPod, ReadVolume
 from leafwise.workload.model import Unconfirmed
 from leafwise.workload.surroundings import Surroundings
+from leafwise.workload.templates import marks_of
 
 BAD_INPUT = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What Python raises on JSON of the wrong shape, which the API server stores wherever a schema is open."""
@@ -38,9 +41,7 @@ def expect_pod(
 ) -> Expectation:
     """A change of `attempt` repeats the dry run."""
     # The template is kept with its query, so that no other object can take its id.
-    query = around.memo.get(
-        (DryRun, id(template)), lambda: DryRun(ref.namespace, ref.name, digest(template), template)
-    )
+    query = around.memo.get((DryRun, id(template), bool(attempt)), lambda: _query(ref, template, attempt))
     answer = around.lookups.ask(query, (around.cluster.admission_version(ref.namespace), attempt))
     unconfirmed = None
     if not answer.current:
@@ -56,6 +57,20 @@ def as_stated(
     """The pod of a template with no dry run, or None if that cannot be read."""
     key = (ExpectedPod, known_digest or digest(template), around.cluster.admission_version(namespace))
     return around.memo.get(key, lambda: _from_template(around, namespace, template))
+
+
+def _query(ref: WorkloadRef, template: Json, attempt: Hashable) -> DryRun:
+    """TrainingJobs that differ only in their names share the dry run of their first attempt.
+
+    Not so where a pod has constraints, which may select by that name.
+    """
+    labels, annotations = marks_of(template)
+    spec = template.get("spec")
+    is_generated = ref.kind == TRAINING_JOBS.kind and isinstance(spec, dict)
+    if attempt or not (spec and is_generated) or spec.keys() & {"affinity", "topologySpreadConstraints"}:
+        return DryRun(ref.namespace, ref.name, digest(template), template)
+    nameless = [labels | {names.TRAINING_JOB_LABEL: ""}, annotations, spec | {"subdomain": ""}]
+    return DryRun(ref.namespace, "trainingjob", digest(nameless), template, is_shared=True)
 
 
 def _from_template(around: Surroundings, namespace: str, template: Json) -> ExpectedPod | None:

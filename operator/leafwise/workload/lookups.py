@@ -24,6 +24,8 @@ class Query(Generic[T]):
     """A question whose answer is a T. Equal queries share one answer."""
 
     namespace: str
+    is_shared = False
+    """Whether all who ask it do so with the same version, and can have one answer."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class DryRun(Query[ExpectedPod | PendingReason]):
     name: str
     digest: str
     template: Json = field(compare=False)
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

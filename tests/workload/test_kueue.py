@@ -19,6 +19,7 @@ from tests.workload.kinds import GANGS, NAME
 from tests.workload.stage import NAMESPACE, STAMP, START, Stage, described
 from tests.workload.steps import LATE, PREEMPTED, RIVAL
 
+REFUSED = {"type": "QuotaReserved", "status": "False"}
 MANAGED = ("Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
 every_kind = pytest.mark.parametrize("name", MANAGED)
 STANDING = {"waiting": (), "reserved": ("QuotaReserved",), "admitted": ("QuotaReserved", "Admitted")}
@@ -40,10 +41,17 @@ class KueueStage(Stage):
     def queue(self, standing, checks=None, active=True, marked=False, **assigned):
         """Stores its Kueue Workload. `checks` are the states of its admission checks, by name."""
         moment = {"status": "True", "message": "for a reason", "lastTransitionTime": timestamp(START)}
+        check = {
+            "message": "NeverFits: too large",
+            "requeueAfterSeconds": 20,
+            "lastTransitionTime": timestamp(START),
+        }
         pod_set = {"Job": "main", "JobSet": "all", "TrainJob": "all"}.get(self.owner[0], "worker")
         status = {
-            "conditions": [{"type": each, **moment} for each in STANDING[standing]],
-            "admissionChecks": [{"name": name, "state": state} for name, state in (checks or {}).items()],
+            "conditions": [{"type": each, **moment} for each in STANDING[standing]] or [moment | REFUSED],
+            "admissionChecks": [
+                check | {"name": name, "state": state} for name, state in (checks or {}).items()
+            ],
             "admission": {"podSetAssignments": [{"name": pod_set, "flavors": {"gpu": "gpus"}, **assigned}]},
         }
         raw = kueue_object(
@@ -202,6 +210,18 @@ def test_a_restart_keeps_its_nodes_only_while_kueue_may_admit_it_at_once(seconds
     stage.rival()
     stage.now += seconds
     assert described(stage.step(RIVAL)) == then
+
+
+def test_a_retry_deactivates_the_workload_for_its_delay_and_keeps_the_reason():
+    stage = KueueStage("Job")
+    stage.queue("reserved", {"ours": "Retry"})
+    (pause,) = stage.cache.kueue.pauses()
+    assert pause.body["spec"] == {"active": False}
+    stage.queue("waiting", {"ours": "Pending"}, active=False)
+    stage.put(stage._unwatched["Workload", NAMESPACE, "w"], annotations=pause.body["metadata"]["annotations"])
+    assert [each.retry_at for each in stage.cache.kueue.paused()] == [START + 20]
+    assert f"quota back until {timestamp(START + 20)}. NeverFits: too large" in stage.pending().message
+    assert stage.does() == "" and not list(stage.cache.kueue.pauses())
 
 
 def test_the_head_of_the_queue_holds_nodes_from_behind_the_check():

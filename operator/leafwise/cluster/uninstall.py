@@ -127,7 +127,7 @@ class Uninstall:
 
     def _activate(self, resource: Resource, raw: Json, name: str) -> None:
         workload = KueueWorkload.read(raw)
-        if workload.stopped_by_us:
+        if workload.is_wanted and not workload.active:
             if not self._dry_run:
                 perform(self._client, set_active(workload, active=True))
             self._outcome.resumed.append(name)

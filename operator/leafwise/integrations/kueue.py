@@ -12,7 +12,7 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.integrations.base import Source
 from leafwise.placement.result import PendingReason
 from leafwise.records.kueue import KueueWorkload
-from leafwise.records.objects import digest
+from leafwise.records.objects import digest, timestamp
 from leafwise.records.placements import ADMITTED
 from leafwise.workload.actions import Request
 from leafwise.workload.kueue import set_active
@@ -23,7 +23,9 @@ _LOST_PODS = (StopReason.WORKER_DELETED, StopReason.DISRUPTED)
 
 
 def why_queued(queued: KueueWorkload) -> PendingReason:
-    if not (queued.active or queued.stopped_by_us):
+    if queued.retry_at is not None:
+        text = f"It has given its Kueue quota back until {timestamp(queued.retry_at)}. {queued.message}"
+    elif not queued.is_wanted:
         text = f"Its Kueue Workload {queued.name} is deactivated. Set its spec.active to true to run it."
     elif queued.has_quota:
         awaited = ", ".join(each["name"] for each in queued.checks if each["state"] != "Ready")
@@ -44,7 +46,12 @@ def with_admission(source: Source, gang: Workload, queued: KueueWorkload) -> Wor
         # Its pods are being deleted, which is no failure of theirs.
         is_running = state in ADMITTED and (gang.outcome is None or gang.outcome.reason in _LOST_PODS)
         evicted = Stop(StopReason.SUSPENDED, f"Kueue has evicted it. {queued.message}".strip())
-        return replace(gang, queued=why_queued(queued), outcome=evicted if is_running else gang.outcome)
+        return replace(
+            gang,
+            queued=why_queued(queued),
+            is_unseen_by_kueue=not queued.message,
+            outcome=evicted if is_running else gang.outcome,
+        )
     if queued.has_topology:
         # Only its pods will tell which nodes Kueue has chosen.
         return gang if any(pod.active for pod in gang.pods) else replace(gang, queued=why_queued(queued))
@@ -65,13 +72,13 @@ def managed_by_kueue(source: Source, gang: Workload, queued: KueueWorkload) -> W
     stop: list[Request] = []
     if placement and is_final(placement.spec, None):
         # It stays inactive, as if by its owner, who alone may activate it.
-        stop = [set_active(queued, active=False)] if queued.active or queued.stopped_by_us else []
+        stop = [set_active(queued, active=False)] if queued.is_wanted else []
     elif placement and queued.has_quota and queued.admitted and placement.spec.reason != StopReason.SUSPENDED:
         stop = [set_active(queued, active=False, marked=True)]
     # Activated too soon, Kueue would never act on the deactivation, and the job would keep its quota.
     is_seen = not queued.admitted or queued.active
     resume = [set_active(queued, active=True)] if queued.stopped_by_us and is_seen and not is_aborting else []
-    wants_pods = queued.active or queued.stopped_by_us
+    wants_pods = queued.is_wanted
     is_stale = placement is not None and gang.subject is not None and placement.spec.digest != gang.digest
     is_idle = not (wants_pods or (is_aborting and stop) or any(not pod.ended for pod in gang.pods))
     return replace(

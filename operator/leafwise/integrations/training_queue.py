@@ -66,7 +66,7 @@ def workload_of(source: Source, batch_job: Object | None) -> KueueWorkload | Non
 def is_deactivated(source: Source, batch_job: Object | None) -> bool:
     """Such a Job is kept. Another would have a new Workload, and so undo the deactivation."""
     queued = workload_of(source, batch_job)
-    return queued is not None and not (queued.active or queued.finished)
+    return queued is not None and not (queued.is_wanted or queued.finished)
 
 
 def under_kueue(source: Source, gang: Workload, batch_job: Object | None) -> Workload:
@@ -74,6 +74,7 @@ def under_kueue(source: Source, gang: Workload, batch_job: Object | None) -> Wor
     queued = workload_of(source, batch_job)
     if queued:
         return with_admission(source, gang, queued)
+    gang = replace(gang, is_unseen_by_kueue=True)
     if batch_job is None:
         return replace(
             gang, queued=PendingReason(Reason.QUEUED, "Its Job is being made, for Kueue to queue.")

@@ -40,6 +40,8 @@ class KueueWorkload(Record):
     active: bool
     stopped_by_us: bool
     """The mark tells our deactivation from its owner's, which we must never lift."""
+    retry_at: float | None
+    """When it is to be activated again, if we have deactivated it to give its quota back."""
     quota_since: float
     """Infinity while it has no quota."""
     admitted: bool
@@ -56,6 +58,7 @@ class KueueWorkload(Record):
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         holding = {kind: each for kind, each in conditions.items() if each["status"] == "True"}
         quota, cause = holding.get("QuotaReserved"), holding.get("Evicted") or conditions.get("QuotaReserved")
+        marks = metadata.get("annotations") or {}
         templates = (_marks_if_asking(each["template"]) for each in spec["podSets"])
         return cls(
             **identity(raw),
@@ -64,12 +67,13 @@ class KueueWorkload(Record):
             queue=spec.get("queueName", ""),
             template=next(filter(None, templates), None),
             active=spec.get("active", True),
-            stopped_by_us=names.SUSPENDED_STAMP in (metadata.get("annotations") or {}),
+            stopped_by_us=names.SUSPENDED_STAMP in marks,
+            retry_at=seconds(marks[names.RETRY_AT_STAMP]) if names.RETRY_AT_STAMP in marks else None,
             quota_since=seconds(quota["lastTransitionTime"]) if quota else math.inf,
             admitted="Admitted" in holding,
             evicted="Evicted" in holding,
             finished="Finished" in holding,
-            message=cause.get("message", "") if cause else "",
+            message=marks.get(names.RETRY_REASON_STAMP) or (cause.get("message", "") if cause else ""),
             assignments=tuple(
                 map(_assignment, (status.get("admission") or {}).get("podSetAssignments") or ())
             ),
@@ -81,6 +85,11 @@ class KueueWorkload(Record):
         """Whether it has quota that it is not about to lose."""
         retries = any(each["state"] in ("Retry", "Rejected") for each in self.checks)
         return self.quota_since < math.inf and self.active and not (self.evicted or self.finished or retries)
+
+    @property
+    def is_wanted(self) -> bool:
+        """False once its owner, or Kueue, has deactivated it."""
+        return self.active or self.stopped_by_us or self.retry_at is not None
 
     @property
     def has_topology(self) -> bool:

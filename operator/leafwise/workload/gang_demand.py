@@ -122,7 +122,8 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
 def _await_quota(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
     """Without quota it holds no nodes. A restart keeps them for as long as Kueue needs to give it again."""
     placement = seen.placement
-    until = placement.since + _REQUEUE_SECONDS if placement and any(placement.spec.nodes) else 0
+    patience = seen.cluster.settings.gang_deadline if seen.workload.is_unseen_by_kueue else _REQUEUE_SECONDS
+    until = placement.since + patience if placement and any(placement.spec.nodes) else 0
     if seen.now < until and seen.workload.wants_pods and seen.needed:
         _enqueue(demand, seen, spec, seen.needed, ready=False)
         demand.wake(until)

@@ -3,13 +3,14 @@
 Kueue owns the suspend flag of every job that it manages, so Leafwise speaks only to the job's Workload.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.placement.pending.reasons import clipped, listed
 from leafwise.records.kueue import ADMISSION_CHECKS, KUEUE_WORKLOADS, WORKLOAD_ANNOTATION, KueueWorkload
-from leafwise.records.objects import Object, timestamp
+from leafwise.records.objects import Object, seconds, timestamp
 from leafwise.records.pods import Pod
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
@@ -24,7 +25,8 @@ class Kueue:
         self.exempt: set[str] = set()
         """By uid, the TrainingJobs that `plan` places as if they had their quota."""
         self._by_owner = Index(stores.kueue_workloads, _owner_key)
-        self._unadmitted = Index(stores.kueue_workloads, lambda each: each.has_quota and not each.admitted)
+        self._unadmitted = Index(stores.kueue_workloads, _is_between_quota_and_admission)
+        self._paused = Index(stores.kueue_workloads, lambda each: each.retry_at is not None or None)
 
     @property
     def is_in_use(self) -> bool:
@@ -45,6 +47,27 @@ class Kueue:
 
     def awaiting_answer(self) -> list[KueueWorkload]:
         return [each for each in self._unadmitted[True] if self.is_asked(each)]
+
+    def pauses(self) -> Iterator[Patch]:
+        """Deactivates each Workload that our check has told to retry, for the delay that it gave.
+
+        Kueue 0.19 leaves such a Workload its quota for the whole delay, and then reserves that again at once.
+        """
+        for workload in self._unadmitted[True]:
+            ours = (each for each in workload.checks if each["name"] in self._our_names)
+            retry = next((each for each in ours if each["state"] == "Retry"), None)
+            if retry and workload.active and not workload.evicted:
+                retry_at = seconds(retry["lastTransitionTime"]) + retry.get("requeueAfterSeconds", 0)
+                marks = {
+                    names.RETRY_AT_STAMP: timestamp(retry_at),
+                    names.RETRY_REASON_STAMP: retry["message"],
+                }
+                metadata = {"resourceVersion": str(workload.version), "annotations": marks}
+                yield Patch(KUEUE_WORKLOADS, workload.key, {"metadata": metadata, "spec": {"active": False}})
+
+    def paused(self) -> list[KueueWorkload]:
+        """Those that are deactivated until their `retry_at`, and whose quota Kueue has taken back."""
+        return [each for each in self._paused[True] if each.quota_since == math.inf or each.active]
 
     def is_asked(self, workload: KueueWorkload) -> bool:
         """Whether only our check is still to be passed. It goes last, since another may add nodes."""
@@ -111,7 +134,8 @@ class Kueue:
 
 def set_active(workload: KueueWorkload, *, active: bool, marked: bool = False) -> Patch:
     """Kueue evicts an inactive Workload: it suspends the job, and takes its quota back."""
-    marks = {"uid": workload.uid, "annotations": {names.SUSPENDED_STAMP: "true" if marked else None}}
+    stamps = dict.fromkeys((names.RETRY_AT_STAMP, names.RETRY_REASON_STAMP))
+    marks = {"uid": workload.uid, "annotations": stamps | {names.SUSPENDED_STAMP: "true" if marked else None}}
     return Patch(KUEUE_WORKLOADS, workload.key, {"metadata": marks, "spec": {"active": active}})
 
 
@@ -129,6 +153,10 @@ def activate_check(check: Object, now: float) -> Patch | None:
     status = {"conditions": [*conditions, active | {"lastTransitionTime": timestamp(now)}]}
     body = {"metadata": {"resourceVersion": str(check.version)}, "status": status}
     return Patch(ADMISSION_CHECKS, check.key, body, subresource="status")
+
+
+def _is_between_quota_and_admission(workload: KueueWorkload) -> bool | None:
+    return (workload.quota_since < math.inf and not (workload.admitted or workload.finished)) or None
 
 
 def _owner_key(workload: KueueWorkload) -> tuple[str, str, str] | None:

@@ -211,6 +211,8 @@ class Workload:
     """Whether Leafwise makes its pods, once it is admitted. Otherwise they come first, and wait gated."""
     queued: PendingReason | None = None
     """Why Kueue does not let it start."""
+    is_unseen_by_kueue: bool = False
+    """Whether Kueue has yet to look at it."""
     awaits_check: bool = False
     """Whether Kueue starts it once it has nodes. Its templates then stand for its pods."""
     is_what_if: bool = False

@@ -11,7 +11,7 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.integrations.registry import ref_of_queued
 from leafwise.records.kueue import KueueWorkload
 from leafwise.workload.actions import Patch
-from leafwise.workload.kueue import activate_check
+from leafwise.workload.kueue import activate_check, set_active
 from leafwise.workload.kueue_check import CheckAnswer, answer_check
 
 _PASSED = CheckAnswer("Ready", "Leafwise reserves no nodes for it ahead of its pods.")
@@ -29,6 +29,14 @@ class KueueChecks:
         self.next_due = math.inf
         for check in kueue.checks:
             self._send(activate_check(check, now))
+        for patch in kueue.pauses():
+            self._send(patch)
+        for workload in kueue.paused():
+            assert workload.retry_at is not None
+            if now < workload.retry_at and not workload.active:
+                self.next_due = min(self.next_due, workload.retry_at)
+            else:
+                self._send(set_active(workload, active=True))
         for workload in kueue.awaiting_answer():
             answer = self._answer(workload, now)
             if answer is None:

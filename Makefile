@@ -8,7 +8,7 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast test-without-data test-install lint generate chaos
+.PHONY: help setup demo test test-fast test-without-data test-install lint generate chaos conformance
 
 help:
 	@echo "make demo          Run the whole product on a throw-away local control plane"
@@ -18,6 +18,7 @@ help:
 	@echo "make test-install  Run a wheel and a git install, one with the oldest dependencies"
 	@echo "make lint          Check style, types, layers, generated files and the chart"
 	@echo "make chaos         Inject 1,000 faults under an independent auditor"
+	@echo "make conformance   Try every integration with the real controllers of CLUSTER=KUBECONFIG"
 	@echo "make generate      Write the CRDs and the references"
 	@echo "make image         Build the operator's image (needs Docker)"
 	@echo "make kind-demo     Run the chart and the examples on kind (needs Docker)"
@@ -73,6 +74,12 @@ FAULTS ?= 1000
 SEED ?= 1
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
+
+EVICTIONS ?= 20
+conformance: $(VENV)/.dev
+	@test -n "$(CLUSTER)" || { echo "Name a throw-away cluster: make conformance CLUSTER=path/to/kubeconfig" >&2; exit 1; }
+	@$(BIN)/python -m leafwise.sandbox > /dev/null
+	LEAFWISE_CONFORMANCE="$(CLUSTER)" LEAFWISE_EVICTIONS=$(EVICTIONS) $(BIN)/pytest -m real $(PYTEST_ARGS)
 
 generate: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate

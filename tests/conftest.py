@@ -131,6 +131,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         if "control_plane" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.cluster)
             is_real = getattr(item, "callspec", None) and item.callspec.params.get("controllers") == "real"
+            if is_real:
+                item.add_marker(pytest.mark.real)
             if is_real and not KUBECONFIG:
                 item.add_marker(pytest.mark.skip(f"{SETTING} names no cluster with the real controllers"))
             elif KUBECONFIG and not is_real:

@@ -1,6 +1,7 @@
 """A row for each integration: the manifests of a gang of two workers, and what its controller can do."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 from leafwise.sandbox import Json
@@ -15,6 +16,7 @@ from tests.integrations.builders import (
 )
 from tests.integrations.kueue import CHECKED, UNCHECKED
 from tests.integrations.ray import ray, ray_spec, worker_group
+from tests.support.existing import KUBECONFIG
 from tests.support.jobs import custom
 
 WORKERS = 2
@@ -176,8 +178,10 @@ KINDS = {
 }
 """By the kind of the workload, and then a few words on the row."""
 
+# The stand-in treats every kind alike, so a few rows do there.
+_SOME = [("TrainingJob", CHECKED), ("Job", UNCHECKED), ("PyTorchJob", CHECKED)]
+_QUEUED = ("TrainingJob", "Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob", "RayCluster", "RayJob")
 KINDS |= {
     f"{kind} in Kueue, {queue}": KINDS[kind]._replace(queue=queue, grown=None)
-    for kind in ("TrainingJob", "Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
-    for queue in (CHECKED, UNCHECKED)
+    for kind, queue in (product(_QUEUED, (CHECKED, UNCHECKED)) if KUBECONFIG else _SOME)
 }

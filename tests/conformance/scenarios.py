@@ -52,7 +52,8 @@ def failures_restarts_and_growth(trial: Trial) -> None:
 
 def evictions(trial: Trial) -> None:
     """In the first, the pods exit only when the test lets them."""
-    cluster, history = trial.cluster, trial.cluster.record("Pod")
+    cluster = trial.cluster
+    history = cluster.record("Pod") if trial.kind.helpers_follow else []
     trial.submit(retries=0)
     workers = trial.runs()
     cluster.kubelet.hold_termination(*workers)

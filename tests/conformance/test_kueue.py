@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.controllers.test_sidecars import with_proxy
 from tests.integrations.builders import job, on_node, template, told
 from tests.integrations.kueue import CHECKED, QUEUE, UNCHECKED, kueue_object, queued, queues, workload_of
 from tests.support.existing import KUBECONFIG
@@ -35,6 +36,23 @@ def test_a_job_waits_for_nodes_with_no_pods_and_gives_its_quota_to_one_that_fits
         cluster.delete("InferenceJob", "chat")
         running(cluster, "large", 4)
         assert cluster.get("Placement", "job.large")["spec"]["attempt"] == 1
+
+
+@needs_the_real_one
+def test_a_training_job_whose_sidecars_run_on_gives_its_quota_back(cluster, controllers, operator):
+    controllers("Workload")
+    wire(cluster, 4)
+    with queues(cluster, gpus=16):
+        for name, exit_code, phase in (
+            ("good", 0, "Succeeded"),
+            ("bad", 1, "Failed"),
+            ("next", 0, "Succeeded"),
+        ):
+            cluster.create(queued(with_proxy(name, maxRestarts=0), CHECKED))
+            pods = running(cluster, name, 2)
+            for pod in pods:
+                cluster.kubelet.exit_container(pod, "main", exit_code)
+            reaches(cluster, name, phase, attempt=1)
 
 
 def _check_saying(cluster, name, words):

@@ -19,6 +19,7 @@ from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
 from tests.docs.manual import PAGES, Step, steps
 from tests.docs.reader import Reader
 from tests.integrations.builders import by_name, stamped_classes
+from tests.integrations.kueue import workload_of
 from tests.support.chart import NAMESPACE, RELEASE, install_chart
 from tests.support.jobs import custom, groups_of, running, says, wire
 from tests.support.paths import ROOT, SELENE
@@ -27,7 +28,7 @@ from tests.traffic.test_calibrate import log as nccl_log
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 README, TUTORIAL, SEEING = (ROOT / name for name in ("README.md", "docs/tutorial.md", "docs/seeing.md"))
-VLLM = ROOT / "docs/vllm.md"
+VLLM, KUEUE = ROOT / "docs/vllm.md", ROOT / "docs/kueue.md"
 
 
 def test_the_tutorial_on_nodes_like_kinds(cluster, operator, tmp_path):
@@ -53,6 +54,20 @@ def test_the_guide_to_vllm(cluster, stopped_operator, release, simulated, tmp_pa
     for name in ("small", "prefill", "decode"):
         says(cluster, "InferenceJob", name, "Reserved", "RoomKept")
     assert not cluster.list("Event", fields="reason=UnknownKey")
+
+
+def test_the_guide_to_kueue(cluster, controllers, operator, tmp_path):
+    controllers("Workload")
+    wire(cluster, 2)
+    plane = cluster.plane
+    kubeconfig = plane.write_kubeconfig("reader", plane.connection()[2], cluster.namespace)
+    try:
+        Reader(tmp_path, plane.environment(kubeconfig)).follow(KUEUE)
+        running_under = workload_of(cluster, "queued-1")["status"]["admissionChecks"]
+        assert [(each["name"], each["state"]) for each in running_under] == [("leafwise", "Ready")]
+    finally:
+        for kind in ("ClusterQueue", "ResourceFlavor", "AdmissionCheck"):
+            cluster.delete_all(kind)
 
 
 @contextmanager
@@ -116,7 +131,9 @@ def test_all_other_pages(tmp_path):
     wiring = [{"nodes": f"{each}[1-4]", "leaves": [f"leaf-{each}0", f"leaf-{each}1"]} for each in "abcd"]
     spec = FabricSpec.model_validate({"linkGbps": 400, "rails": ["mlx5_0", "mlx5_1"], "wiring": wiring})
     write_what_the_reader_brings(tmp_path, spec)
-    pages = [page for page in PAGES if page not in (README, TUTORIAL, SEEING, VLLM) and any(steps(page))]
+    pages = [
+        page for page in PAGES if page not in (README, TUTORIAL, SEEING, VLLM, KUEUE) and any(steps(page))
+    ]
     installing = [page for page in pages if any("helm install" in step.command for step in steps(page))]
     with ControlPlane(crds=all_crds()) as plane:
         api, operator = plane.client, OperatorProcess(plane, install_chart(plane))

@@ -2,7 +2,8 @@
 and labels of their pods, the order in which those appear, and what suspending does. Their Jobs are real."""
 
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 
@@ -50,50 +51,79 @@ def install_kinds(cluster: Cluster) -> None:
     cluster.wait_for(lambda: kinds.keys() <= cluster.resources().keys())
 
 
-class SimulatedControllers:
-    """Level-triggered: any change leads to one look at everything in the test's namespace."""
+class Controller:
+    """Level-triggered: a change of one of its kinds leads to one look at the test's namespace.
 
+    `look` is given the kinds that have had an object, and returns whether time alone will change something.
+    """
+
+    def __init__(self, cluster: Cluster, kinds: Iterable[str], look: Callable[[set[str]], object]) -> None:
+        self._changed, self._stopped, self._look = threading.Event(), threading.Event(), look
+        self._seen: set[str] = set()
+        for kind in kinds:
+            cluster.watch(kind, lambda *_, kind=kind: self._note(kind), namespace=cluster.namespace)
+        self.thread = threading.Thread(target=self._run, daemon=True)
+        self.thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._changed.set()
+        self.thread.join()
+
+    def _note(self, kind: str) -> None:
+        self._seen.add(kind)
+        self._changed.set()
+
+    def _run(self) -> None:
+        has_timer = False
+        while (self._changed.wait(1 if has_timer else None) or has_timer) and not self._stopped.wait(0.02):
+            self._changed.clear()
+            has_timer = bool(self._look(set(self._seen)))
+
+
+class SimulatedControllers:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._changed, self._stopped = threading.Event(), False
         self._pods: dict[str, Json] = {}
         self._jobs: dict[str, Json] = {}
         self._revisions: dict[str, Json] = {}
         self._rolling: dict[str, bool] = {}
-        self._kueue = simulated_kueue.SimulatedKueue(cluster)
-        for kind in (*KINDS, "Job", "Pod", "Workload", "AdmissionCheck"):
-            cluster.watch(kind, lambda *_: self._changed.set())
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._applied: dict[str, Json] = {}
+        self._workers: dict[str, set[str]] = defaultdict(set)
+        """By the uid of a group's leader, the uids of the workers that it has had."""
+        queue = simulated_kueue.SimulatedKueue(cluster, _unless_overtaken)
+        self._controllers = [
+            Controller(cluster, (*KINDS, "Job", "Pod"), self._look),
+            Controller(cluster, simulated_kueue.WATCHED, queue.look),
+        ]
 
     def check_running(self) -> None:
-        if not self._thread.is_alive():
+        if not all(each.thread.is_alive() for each in self._controllers):
             raise RuntimeError("A simulated controller has crashed")
 
     def stop(self) -> None:
-        self._stopped = True
-        self._changed.set()
-        self._thread.join()
+        for each in self._controllers:
+            each.stop()
 
-    def _run(self) -> None:
-        steps = (self._train_job, self._job_set, self._pytorch_job, self._mpi_job, self._leader_worker_set)
-        steps += (self._pytorch_job, self._pytorch_job)
-        has_timer = False
-        while (self._changed.wait(1 if has_timer else None) or has_timer) and not self._stopped:
-            self._changed.clear()
-            with _unless_overtaken():
-                has_timer = self._kueue.step()
-            owners = [self._cluster.list(kind) for kind in KINDS]
-            self._pods, self._jobs = (
-                {each["metadata"]["name"]: each for each in self._cluster.list(kind)}
-                for kind in ("Pod", "Job")
-            )
-            for its_owners, step in zip(owners, steps, strict=True):
-                for owner in its_owners:
-                    with _unless_overtaken():
-                        step(owner, owner["metadata"]["name"], owner["spec"])
+    def _look(self, seen: set[str]) -> None:
+        steps = {
+            "TrainJob": self._train_job,
+            "JobSet": self._job_set,
+            "MPIJob": self._mpi_job,
+            "LeaderWorkerSet": self._leader_worker_set,
+        }
+        owners = {kind: self._cluster.list(kind) for kind in KINDS if kind in seen}
+        self._pods, self._jobs = (
+            {each["metadata"]["name"]: each for each in self._cluster.list(kind)} for kind in ("Pod", "Job")
+        )
+        for kind, its_owners in owners.items():
+            for owner in its_owners:
+                with _unless_overtaken():
+                    steps.get(kind, self._pytorch_job)(owner, owner["metadata"]["name"], owner["spec"])
 
     def _train_job(self, owner: Json, name: str, spec: Json) -> None:
+        if self._applied.get(owner["metadata"]["uid"]) == spec:
+            return
         if spec["runtimeRef"].get("kind") == "TrainingRuntime":
             runtime = self._cluster.get("TrainingRuntime", spec["runtimeRef"]["name"])["spec"]["template"][
                 "spec"
@@ -111,6 +141,7 @@ class SimulatedControllers:
         job_set = workload("JobSet", name, **runtime, suspend=spec.get("suspend", False))
         job_set["metadata"] |= owned_by(owner)
         self._cluster.apply(job_set)
+        self._applied[owner["metadata"]["uid"]] = spec
 
     def _job_set(self, owner: Json, name: str, spec: Json) -> None:
         if self._restart_job_set(owner):
@@ -227,11 +258,13 @@ class SimulatedControllers:
         self._keep_pod(owner, leader, made_from, labels | {LWS + "worker-index": "0"})
         if leader not in self._pods or "deletionTimestamp" in self._pods[leader]["metadata"]:
             return
-        uid, others = (
-            self._pods[leader]["metadata"]["uid"],
-            [f"{leader}-{n}" for n in range(1, group["size"])],
+        uid = self._pods[leader]["metadata"]["uid"]
+        its = (
+            each["metadata"] for each in self._pods.values() if "deletionTimestamp" not in each["metadata"]
         )
-        if any(_is_deleted_from(self._pods[each], uid) for each in others if each in self._pods):
+        alive = {each["uid"] for each in its if each.get("ownerReferences", [{}])[0].get("uid") == uid}
+        self._workers[uid] |= alive
+        if self._workers[uid] != alive:
             self._cluster.delete("Pod", leader)  # The default restart policy makes the whole group again.
         elif awaits_leader(owner, self._pods[leader]):
             return
@@ -305,11 +338,6 @@ def _reached(job: Json | None) -> set[str]:
 def _holds(obj: Json, kind: str) -> bool:
     conditions = obj.get("status", {}).get("conditions", ())
     return any((each["type"], each["status"]) == (kind, "True") for each in conditions)
-
-
-def _is_deleted_from(worker: Json, leader_uid: str) -> bool:
-    meta = worker["metadata"]
-    return "deletionTimestamp" in meta and meta["ownerReferences"][0]["uid"] == leader_uid
 
 
 def _is_suspended(owner: Json) -> bool:

@@ -3,9 +3,12 @@ and a suspend flag that it takes back from anyone else. It has no webhook, prior
 
 import time
 from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from leafwise.records.objects import seconds, timestamp
 from leafwise.sandbox import Json
+from tests.integrations.builders import API_VERSIONS
 from tests.integrations.kueue import API_VERSION, QUEUE
 from tests.support.cluster import Cluster
 
@@ -18,43 +21,44 @@ KINDS = {
 }
 """With whether each is namespaced."""
 _JOBS = ("Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
+WATCHED = (*_JOBS, "Workload", "LocalQueue", "AdmissionCheck")
 
 
 class SimulatedKueue:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, unless_overtaken: Callable[[], AbstractContextManager]) -> None:
+        self._unless_overtaken = unless_overtaken
         self._cluster = cluster
         self._used = Counter[str]()
+        self._checks: dict[str, Json] = {}
 
-    def step(self) -> bool:
+    def look(self, seen: set[str]) -> bool:
         """One look at everything. Returns whether time alone will change something."""
-        queues = {
-            each["metadata"]["name"]: each["spec"]["clusterQueue"]
-            for each in self._cluster.list("LocalQueue")
-        }
-        if not queues:
+        if "LocalQueue" not in seen:
             return False
+        local_queues = self._by_name("LocalQueue")
+        queues, workloads = self._by_name("ClusterQueue"), self._by_name("Workload")
+        self._checks = self._by_name("AdmissionCheck")
         jobs = [
-            each
-            | {
-                "kind": kind,
-                "apiVersion": self._cluster.path(kind).split("/", 2)[2].partition("/namespaces")[0],
-            }
-            for kind in _JOBS
+            each | {"kind": kind, "apiVersion": API_VERSIONS[kind]}
+            for kind in seen.intersection(_JOBS)
             for each in self._cluster.list(kind, labels=QUEUE)
         ]
-        workloads = {each["metadata"]["name"]: each for each in self._cluster.list("Workload")}
         self._used.clear()
         for each in workloads.values():
             if admission := each.get("status", {}).get("admission"):
                 self._used[admission["clusterQueue"]] += _gpus(each)
         for job in sorted(jobs, key=lambda each: each["metadata"]["creationTimestamp"]):
             name = f"{job['kind'].lower()}-{job['metadata']['name']}-{job['metadata']['uid'][:5]}"
-            if name in workloads:
-                queue = self._cluster.get("ClusterQueue", queues[job["metadata"]["labels"][QUEUE]])
-                self._advance(job, workloads[name], queue)
-            else:
-                self._create_workload(job, name)
-        return any(each.get("status", {}).get("requeueState") for each in workloads.values())
+            queue = local_queues.get(job["metadata"]["labels"][QUEUE], {}).get("spec", {}).get("clusterQueue")
+            with self._unless_overtaken():
+                if name not in workloads:
+                    self._create_workload(job, name)
+                elif queue in queues:
+                    self._advance(job, workloads[name], queues[queue])
+        return any(map(_retry_of, workloads.values()))
+
+    def _by_name(self, kind: str) -> dict[str, Json]:
+        return {each["metadata"]["name"]: each for each in self._cluster.list(kind)}
 
     def _create_workload(self, job: Json, name: str) -> None:
         owner = {key: job[key] for key in ("apiVersion", "kind")} | {"controller": True}
@@ -82,22 +86,15 @@ class SimulatedKueue:
         ]
 
     def _advance(self, job: Json, workload: Json, queue: Json) -> None:
-        status = workload.get("status", {})
+        status, retry = workload.get("status", {}), _retry_of(workload)
         holds = {each["type"] for each in status.get("conditions", ()) if each["status"] == "True"}
         checks = status.get("admissionChecks", [])
-        retry = next((each for each in checks if each["state"] == "Retry"), None)
+        # Like the real one, it evicts for a Retry only once the delay is over.
+        is_due = retry and time.time() >= seconds(retry["lastTransitionTime"]) + retry["requeueAfterSeconds"]
         self._set_suspended(job, "Admitted" not in holds or "Evicted" in holds)
-        if "Evicted" not in holds and "QuotaReserved" in holds and (retry or not workload["spec"]["active"]):
-            again = retry and timestamp(seconds(retry["lastTransitionTime"]) + retry["requeueAfterSeconds"])
+        if "Evicted" not in holds and "QuotaReserved" in holds and (is_due or not workload["spec"]["active"]):
             pending = [_check(each["name"], each.get("retryCount", 0) + (each is retry)) for each in checks]
-            message = retry["message"] if retry else "The workload is deactivated"
-            self._write(
-                workload,
-                holds | {"Evicted"},
-                message,
-                admissionChecks=pending,
-                requeueState=again and {"requeueAt": again},
-            )
+            self._write(workload, holds | {"Evicted"}, "The workload is evicted", admissionChecks=pending)
         elif "Evicted" in holds and "QuotaReserved" in holds:
             if _is_suspended(job) and not job.get("status", {}).get("active"):
                 self._write(workload, {"Evicted"}, status["conditions"][0]["message"], admission=None)
@@ -107,17 +104,14 @@ class SimulatedKueue:
             self._write(workload, holds | {"Admitted"})
 
     def _reserve(self, workload: Json, queue: Json, holds: set[str]) -> None:
-        again = workload.get("status", {}).get("requeueState", {}).get("requeueAt")
-        if not workload["spec"]["active"] or (again and time.time() < seconds(again)):
+        if not workload["spec"]["active"]:
             return
         name, (flavor,) = queue["metadata"]["name"], queue["spec"]["resourceGroups"][0]["flavors"]
         checks = [
             each["name"]
             for each in queue["spec"].get("admissionChecksStrategy", {}).get("admissionChecks", ())
         ]
-        conditions = (
-            self._cluster.get("AdmissionCheck", each).get("status", {}).get("conditions") for each in checks
-        )
+        conditions = (self._checks.get(each, {}).get("status", {}).get("conditions") for each in checks)
         if not all(conditions) or self._used[name] + _gpus(workload) > flavor["resources"][0]["nominalQuota"]:
             if not workload.get("status"):
                 self._write(workload, holds, "insufficient unused quota for nvidia.com/gpu")
@@ -133,7 +127,6 @@ class SimulatedKueue:
             admission={"clusterQueue": name, "podSetAssignments": given},
             admissionChecks=workload.get("status", {}).get("admissionChecks")
             or [_check(each, 0) for each in checks],
-            requeueState=None,
         )
 
     def _write(self, workload: Json, holds: set[str], message: str = "", **status: object) -> None:
@@ -155,6 +148,11 @@ class SimulatedKueue:
         if _is_suspended(job) != suspend:
             flag = {"runPolicy": {"suspend": suspend}} if "runPolicy" in job["spec"] else {"suspend": suspend}
             self._cluster.patch(job["kind"], job["metadata"]["name"], {"spec": flag})
+
+
+def _retry_of(workload: Json) -> Json | None:
+    checks = workload.get("status", {}).get("admissionChecks", ())
+    return next((each for each in checks if each["state"] == "Retry"), None)
 
 
 def _is_suspended(job: Json) -> bool:

@@ -4,6 +4,7 @@ missed deadline. See docs/contributing.md for running it against the real contro
 import pytest
 
 from tests.conformance import scenarios
+from tests.conformance.kinds import KINDS
 from tests.conformance.trial import try_each
 from tests.support.existing import KUBECONFIG
 from tests.support.jobs import policy, priority_class
@@ -23,4 +24,6 @@ def test_an_eviction_fails_no_job_and_costs_it_no_retry(cluster, controllers, op
 
 def test_a_missed_deadline_fails_no_job_and_the_back_off_grows(cluster, controllers, stopped_operator):
     stopped_operator.start(f"--gang-deadline={10 if KUBECONFIG else 2}")
-    try_each(cluster, scenarios.missed_deadlines)
+    # In Kueue each back-off is a round through its queue, which takes too long for every run.
+    kinds = {title: kind for title, kind in KINDS.items() if KUBECONFIG or not kind.queue}
+    try_each(cluster, scenarios.missed_deadlines, kinds)

@@ -199,6 +199,17 @@ def test_kueues_own_eviction_frees_its_nodes_and_the_check_waits_for_its_pods(na
     assert stage.does() == ""
 
 
+def test_a_second_workload_that_waits_for_an_elastic_jobs_growth_stops_nothing():
+    stage = KueueStage("Job")
+    stage.queue("waiting")
+    waiting = stage._unwatched["Workload", NAMESPACE, "w"]
+    stage.put(waiting, name="x", uid="x", creationTimestamp=timestamp(START + 1))
+    stage.queue("admitted")
+    stage.pods("rr")
+    stage.placement("Bound")
+    assert stage.does() == ""
+
+
 @pytest.mark.parametrize(("seconds", "then"), [(9, ""), (10, "Reserved")])
 def test_a_restart_keeps_its_nodes_only_while_kueue_may_admit_it_at_once(seconds, then):
     stage = KueueStage("Job")

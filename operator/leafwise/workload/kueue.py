@@ -41,9 +41,11 @@ class Kueue:
         ]
 
     def workload_of(self, kind: str, namespace: str, name: str) -> KueueWorkload | None:
-        """The newest Workload of a job."""
+        """The Workload that a job runs under, or else its newest. An elastic job has two while it grows."""
         found = self._by_owner[kind, namespace, name]
-        return max(found, key=lambda each: (not each.finished, each.created, each.name), default=None)
+        return max(
+            found, key=lambda each: (not each.finished, each.admitted, each.created, each.name), default=None
+        )
 
     def awaiting_answer(self) -> list[KueueWorkload]:
         return [each for each in self._unadmitted[True] if self.is_asked(each)]

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from leafwise.sandbox import wait_for
+from leafwise.sandbox.demo.monitoring import monitoring
+from leafwise.sandbox.demo.narrator import Narrator
+from leafwise.sandbox.demo.stage import Stage
 from leafwise.sandbox.operator_process import LEAFWISE
 from tests.telemetry.servers import fetch
 
@@ -33,7 +37,19 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
                     ["sh", "-c", f"{exports}\n{labelled} --cache-dir=cache"], cwd=tmp_path
                 )
             )
-            page = json.loads(fetch(re.search(r"dashboard is at (\S+)", output)[1] + "api/overview"))
+            url = re.search(r"dashboard is at (\S+)", output)[1]
+            page = json.loads(fetch(url + "api/overview"))
+            assert "simulated" in json.loads(fetch(url + "api/pulse"))["notice"]
+
+            def finetune():
+                workloads = json.loads(fetch(url + "api/overview"))["workloads"]
+                (found,) = (each for each in workloads if each["name"].endswith("/finetune"))
+                return {"state": found["state"]} | {c["type"]: c["reason"] for c in found["conditions"]}
+
+            wait_for(lambda: finetune().get("Diagnosed") == "DegradedLink", "the diagnosis")
+            finish = re.search(r"kubectl label pods .*", output)[0].replace("JOB", "finetune")
+            subprocess.check_output(["sh", "-c", f"{exports}\n{finish} --cache-dir=cache"], cwd=tmp_path)
+            wait_for(lambda: finetune()["state"] == "Succeeded", "finetune to succeed")
             demo.send_signal(signal.SIGTERM)
             assert demo.wait(60) == 0
         finally:
@@ -62,6 +78,14 @@ def test_the_demo_tells_its_story_stays_up_for_kubectl_and_stops(tmp_path):
     story = output.partition("Your turn")[0]  # What follows holds paths of any length.
     assert max(map(len, story.splitlines())) <= 80
     assert not Path(re.search(r"KUBECONFIG=(\S+)", output)[1]).parent.exists()
+
+
+def test_the_demo_goes_on_when_prometheus_cannot_be_installed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("LEAFWISE_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    with monitoring(Stage(plane=None, operator=None, narrator=Narrator())) as suggestions:
+        assert suggestions == []
+    assert "goes on with nothing measured. Cannot install" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_file_that_is_no_fabric_gets_one_line_before_anything_starts(tmp_path):

@@ -121,8 +121,9 @@ def test_the_page_lists_teams_and_says_whether_links_are_measured(
     stopped_operator.start(*world.flags)
     running(cluster, "first", 2)
     world.machines["b1"].errors = 50
-    with serving(client, "127.0.0.1", 0) as url:
+    with serving(client, "127.0.0.1", 0, notice="It is simulated.") as url:
         page.goto(f"{url}#colour=health")
+        expect(page.locator("#notice")).to_have_text("It is simulated.")
         expect(page.locator("#tabs a")).to_have_count(5)
         cluster.apply(policy(teams=[team("vision", 8)], closedLeaves=[MARKUP]))
         page.get_by_role("link", name="Teams").click()

@@ -35,6 +35,11 @@ class OperatorProcess:
     def pid(self) -> int:
         return self._runs[-1].popen.pid
 
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Those of the last run."""
+        return self._flags
+
     def log(self) -> str:
         """The output of every run so far."""
         return "".join(run.log() for run in self._runs)

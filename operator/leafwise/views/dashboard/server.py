@@ -32,9 +32,9 @@ _HEADERS = {
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, address: str, port: int, hosts: Collection[str], live: Live) -> None:
+    def __init__(self, address: str, port: int, hosts: Collection[str], live: Live, notice: str) -> None:
         self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self.live = live
+        self.live, self.notice = live, notice
         self.hosts = {"localhost", address.lower(), *(host.lower() for host in hosts)}
         static = files(__package__) / "static"
         self.pages = {
@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif page := self.server.pages.get(path):
             self._send(*page)
         elif path == "/api/pulse":
-            self._send(orjson.dumps(live.pulse()), _JSON)
+            self._send(orjson.dumps(live.pulse() | {"notice": self.server.notice}), _JSON)
         elif path == "/api/overview":
             self._send(live.document, _JSON)
         elif path == "/api/explain":
@@ -110,11 +110,15 @@ def serving(
     port: int,
     hosts: Collection[str] = (),
     accelerators: Collection[str] = DEFAULT_ACCELERATORS,
+    notice: str = "",
 ) -> Iterator[str]:
-    """Runs the dashboard and yields its URL. Port 0 is any that is free. Raises ApiError or ViewError."""
+    """Runs the dashboard and yields its URL. Raises ApiError or ViewError.
+
+    Port 0 is any that is free. `notice` is a line for the top of the page.
+    """
     live = Live(api_server, accelerators)
     try:
-        server = _Server(address, port, hosts, live)
+        server = _Server(address, port, hosts, live, notice)
     except OSError as error:
         cause = error.strerror or error
         raise ViewError(

@@ -96,6 +96,7 @@ async function poll() {
     }
     freshAt = performance.now() - 1000 * pulse.ageSeconds;
     trouble = pulse.trouble;
+    refill(byId("notice"), pulse.notice);
   } catch {
     trouble = "leafwise dashboard does not answer";
   }

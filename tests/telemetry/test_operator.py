@@ -24,7 +24,7 @@ from tests.support.jobs import (
     training_job,
     waits,
 )
-from tests.support.workloads import plain_job, plain_pod
+from tests.support.workloads import plain_pod
 from tests.telemetry.exporters import Machine, latency_series
 from tests.telemetry.servers import fetch, free_port, reply, serving
 from tests.telemetry.world import TOKEN, World
@@ -178,21 +178,25 @@ def test_the_slo_the_budget_and_an_outage(
     says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
 
 
-def test_load_steers_a_labelled_gang_and_a_restart_keeps_conditions(
+def test_load_steers_other_kinds_their_first_pod_has_the_findings_and_a_restart_keeps_conditions(
     cluster: Cluster, stopped_operator: OperatorProcess, world: World
 ) -> None:
-    world.add(cluster, 2, 2)
+    world.add(cluster, 2, 2, 1)
     world.machines["a1"].nic = 0.9  # Nothing that Leafwise placed sends this.
     stopped_operator.start(*world.flags)
     says(cluster, "Fabric", "compute", "LinksHealthy", "NoDegradedLink")
     world.await_polls(cluster, 3)
-    job = plain_job("theirs", 2, 8)
-    job["spec"]["template"]["metadata"] = {"labels": {"app": "theirs", "leafwise.dev/class": "bulk"}}
-    job["spec"]["template"]["spec"]["schedulingGates"] = [{"name": "leafwise.dev/placement"}]
-    cluster.apply(job)
-    assert sorted(nodes_of(running(cluster, "theirs", 2))) == ["b1", "b2"]
+    cluster.apply(labelled_job("theirs", 2))
+    workers = running(cluster, "theirs", 2)
+    assert sorted(nodes_of(workers)) == ["b1", "b2"]
 
     cluster.apply(training_job("ours", 2))
+    running(cluster, "ours", 2)
+    cluster.apply(deployment("chat", 1, template("chat", "latency", 1, {"slo-latency": "250ms"})))
+    worker, replica = (pod["metadata"]["name"] for pod in (workers[0], *running(cluster, "chat", 1)))
+    world.extra = list(latency_series((cluster.namespace, replica), {0.05: 90, 0.4: 10}))
+    says(cluster, "Pod", worker, "leafwise.dev/Diagnosed", "ComputeBound")
+    says(cluster, "Pod", replica, "leafwise.dev/SLOMet", "SLOMissed", "p99 TimeToFirstToken")
     says(cluster, "TrainingJob", "ours", "Diagnosed", "ComputeBound")
     assert "theirs: ComputeBound" in leafwise(
         cluster, "diagnose", "job/theirs", "-n", cluster.namespace, *world.flags
@@ -202,22 +206,9 @@ def test_load_steers_a_labelled_gang_and_a_restart_keeps_conditions(
     world.await_polls(cluster, 2)
     assert {condition(job, "Diagnosed")["reason"] for _, job in changes} == {"ComputeBound"}
 
-
-def test_other_kinds_get_a_diagnosis_an_slo_and_a_sick_link_on_their_first_pod(
-    cluster: Cluster, stopped_operator: OperatorProcess, world: World
-) -> None:
-    world.add(cluster, 2, 1)
-    stopped_operator.start(*world.flags)
-    cluster.apply(labelled_job("theirs", 2))
-    worker = running(cluster, "theirs", 2)[0]["metadata"]["name"]
-    cluster.apply(deployment("chat", 1, template("chat", "latency", 1, {"slo-latency": "250ms"})))
-    replica = running(cluster, "chat", 1)[0]["metadata"]["name"]
-    world.extra = list(latency_series((cluster.namespace, replica), {0.05: 90, 0.4: 10}))
-    says(cluster, "Pod", worker, "leafwise.dev/Diagnosed", "ComputeBound")
-    says(cluster, "Pod", replica, "leafwise.dev/SLOMet", "SLOMissed", "p99 TimeToFirstToken")
-    world.machines["a1"].errors = 50
-    says(cluster, "Pod", worker, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of a1")
-    assert "mlx5_1 of a1" in event(cluster, "theirs", "DegradedLink")
+    world.machines["b1"].errors = 50
+    says(cluster, "Pod", worker, "leafwise.dev/LinksHealthy", "DegradedLink", "mlx5_1 of b1")
+    assert "mlx5_1 of b1" in event(cluster, "theirs", "DegradedLink")
     world.failure = "rubbish"
     says(cluster, "Pod", worker, "leafwise.dev/LinksHealthy", "PrometheusUnavailable")
 

@@ -1,13 +1,13 @@
 """The operator, a real control plane, and a real Prometheus that scrapes."""
 
 import json
-import subprocess
+from urllib.parse import urlencode
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from leafwise.sandbox import Json
-from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
+from leafwise.sandbox.operator_process import OperatorProcess
 from tests.integrations.builders import CLASS, deployment, event, template
 from tests.integrations.builders import job as labelled_job
 from tests.integrations.builders import pod as pod_of
@@ -25,17 +25,16 @@ from tests.support.jobs import (
     waits,
 )
 from tests.support.workloads import plain_pod
-from tests.telemetry.exporters import Machine, latency_series
+from tests.telemetry.exporters import Machine, address, latency_series
 from tests.telemetry.servers import fetch, free_port, reply, serving
 from tests.telemetry.world import TOKEN, World
+from tests.views.commands import invoke
 
 
 def leafwise(cluster: Cluster, *arguments: str) -> str:
-    done = subprocess.run(
-        [*LEAFWISE, *arguments], env=cluster.plane.environment(), capture_output=True, text=True
-    )
+    done = invoke(*arguments, kubeconfig=cluster.plane.kubeconfig)
     assert "Traceback" not in done.stderr
-    return done.stderr if done.returncode else done.stdout
+    return done.stderr if done.exit_code else done.stdout
 
 
 def scrape(port: int) -> dict[str, float]:
@@ -113,6 +112,8 @@ def test_a_sick_port_is_named_avoided_and_used_again(
         machine.state = 1
     cluster.wait_for(lambda: [link["avoided"] for link in degraded(cluster)] == [True] + [False] * 4)
     world.machines["b3"].nic = None
+    ports_of_b3 = urlencode({"query": f'node_infiniband_state_id{{instance="{address(4)}:9100"}}'})
+    cluster.wait_for(lambda: b'"result":[]' in fetch(f"{world.upstream}/api/v1/query?{ports_of_b3}"))
     found = json.loads(leafwise(cluster, "telemetry", "-o", "json", *world.flags))["signals"]
     counts = {each["signal"]: (each["found"], each["expected"], each["missing"]) for each in found}
     assert counts["gpu_sm_active"] == (5, 5, [])

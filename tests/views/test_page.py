@@ -54,6 +54,7 @@ def client(cluster, monkeypatch):
     cluster.wait_for(lambda: Commands(viewer).run("map").exit_code == 0)
     monkeypatch.setenv("KUBECONFIG", str(viewer))
     monkeypatch.setattr(live, "_PROBE_SECONDS", 0.2)
+    monkeypatch.setattr(live, "_TICK_SECONDS", 0.1)
     return ApiServer.connect()
 
 

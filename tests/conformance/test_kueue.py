@@ -6,7 +6,17 @@ from tests.controllers.test_sidecars import with_proxy
 from tests.integrations.builders import job, on_node, template, told
 from tests.integrations.kueue import CHECKED, QUEUE, UNCHECKED, kueue_object, queued, queues, workload_of
 from tests.support.existing import KUBECONFIG
-from tests.support.jobs import condition, inference_job, nodes_of, reaches, running, training_job, waits, wire
+from tests.support.jobs import (
+    condition,
+    inference_job,
+    nodes_of,
+    priority_class,
+    reaches,
+    running,
+    training_job,
+    waits,
+    wire,
+)
 
 needs_the_real_one = pytest.mark.skipif(not KUBECONFIG, reason="the stand-in has no webhook or topology")
 
@@ -53,6 +63,29 @@ def test_a_training_job_whose_sidecars_run_on_gives_its_quota_back(cluster, cont
             for pod in pods:
                 cluster.kubelet.exit_container(pod, "main", exit_code)
             reaches(cluster, name, phase, attempt=1)
+
+
+@needs_the_real_one
+def test_kueues_preemption_starts_the_preemptor_and_is_not_repeated_for_one_that_never_fits(
+    cluster, controllers, operator
+):
+    controllers("Workload")
+    wire(cluster, 2)
+    cluster.apply(priority_class("high", 1000))
+    with queues(cluster, gpus=24):
+        cluster.create(queued(training_job("low", 2), CHECKED))
+        running(cluster, "low", 2)
+        cluster.create(queued(job("urgent", 2, template("urgent", priorityClassName="high")), CHECKED))
+        cluster.kubelet.succeed(*running(cluster, "urgent", 2))
+        reaches(cluster, "low", "Running", attempt=2, restarts=0)
+
+        cluster.create(queued(training_job("vast", 3, pod={"priorityClassName": "high"}), CHECKED))
+        waits(cluster, "vast", "NeverFits", "given its Kueue quota back")
+        reaches(cluster, "low", "Running", attempt=3, restarts=0)
+        assert not workload_of(cluster, "vast-1")["spec"]["active"]
+        cluster.delete("TrainingJob", "low")
+        cluster.patch("TrainingJob", "vast", {"spec": {"workers": 2}})
+        running(cluster, "vast", 2)
 
 
 def _check_saying(cluster, name, words):

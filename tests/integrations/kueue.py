@@ -33,7 +33,12 @@ def queues(cluster: Cluster, gpus: int = 1000, **flavor: object) -> Iterator[Non
         "coveredResources": ["nvidia.com/gpu"],
         "flavors": [{"name": name, "resources": [{"name": "nvidia.com/gpu", "nominalQuota": gpus}]}],
     }
-    common = {"namespaceSelector": {}, "resourceGroups": [group]}
+    # A RayJob's submitter asks for these.
+    rest = [{"name": "cpu", "nominalQuota": 1000}, {"name": "memory", "nominalQuota": "1Pi"}]
+    group["flavors"][0]["resources"] += rest
+    group["coveredResources"] += [each["name"] for each in rest]
+    preemption = {"withinClusterQueue": "LowerPriority"}
+    common = {"namespaceSelector": {}, "resourceGroups": [group], "preemption": preemption}
     checks = {"admissionChecks": [{"name": name}]}
     objects = [
         kueue_object("ResourceFlavor", name, **flavor),

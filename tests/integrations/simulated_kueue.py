@@ -21,6 +21,7 @@ KINDS = {
 }
 """With whether each is namespaced."""
 _JOBS = ("Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
+_REFUSAL = "couldn't assign flavors to pod set main: insufficient unused quota for nvidia.com/gpu"
 WATCHED = (*_JOBS, "Workload", "LocalQueue", "AdmissionCheck")
 
 
@@ -113,8 +114,8 @@ class SimulatedKueue:
         ]
         conditions = (self._checks.get(each, {}).get("status", {}).get("conditions") for each in checks)
         if not all(conditions) or self._used[name] + _gpus(workload) > flavor["resources"][0]["nominalQuota"]:
-            if not workload.get("status"):
-                self._write(workload, holds, "insufficient unused quota for nvidia.com/gpu")
+            if _REFUSAL not in str(workload.get("status")):
+                self._write(workload, holds, _REFUSAL)
             return
         self._used[name] += _gpus(workload)
         given = [

@@ -1,6 +1,7 @@
 """Gangs that Kueue manages, on a virtual clock."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,8 @@ from leafwise.placement.result import PendingReason
 from leafwise.records.kueue import KUEUE_WORKLOADS
 from leafwise.records.objects import timestamp
 from leafwise.workload import actions
-from leafwise.workload.kueue_check import answer_check
+from leafwise.workload.kueue import give_back
+from leafwise.workload.kueue_check import answer_check, return_at
 from leafwise.workload.lookups import QueuesJobs
 from tests.integrations.builders import CLASS
 from tests.integrations.kueue import QUEUE, kueue_object
@@ -19,10 +21,12 @@ from tests.workload.kinds import GANGS, NAME
 from tests.workload.stage import NAMESPACE, STAMP, START, Stage, described
 from tests.workload.steps import LATE, PREEMPTED, RIVAL
 
-REFUSED = {"type": "QuotaReserved", "status": "False"}
+NO_QUOTA = {"type": "QuotaReserved", "status": "False"}
+REFUSED = NO_QUOTA | {"message": "couldn't assign flavors to pod set main: insufficient unused quota"}
 MANAGED = ("Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob")
 every_kind = pytest.mark.parametrize("name", MANAGED)
 STANDING = {"waiting": (), "reserved": ("QuotaReserved",), "admitted": ("QuotaReserved", "Admitted")}
+STANDING["refused"] = ()
 STANDING["evicted"] = (*STANDING["admitted"], "Evicted")
 
 
@@ -48,7 +52,8 @@ class KueueStage(Stage):
         }
         pod_set = {"Job": "main", "JobSet": "all", "TrainJob": "all"}.get(self.owner[0], "worker")
         status = {
-            "conditions": [{"type": each, **moment} for each in STANDING[standing]] or [moment | REFUSED],
+            "conditions": [{"type": each, **moment} for each in STANDING[standing]]
+            or [moment | (REFUSED if standing == "refused" else NO_QUOTA)],
             "admissionChecks": [
                 check | {"name": name, "state": state} for name, state in (checks or {}).items()
             ],
@@ -120,7 +125,7 @@ def test_a_deadline_that_passes_with_no_pod_made_counts(name):
     [
         ("waiting", {}, True, "waits for quota in the Kueue LocalQueue q"),
         ("reserved", {"ours": "Pending", "provision": "Pending"}, True, "ours, provision"),
-        ("reserved", {"ours": "Retry"}, True, "waits for quota"),
+        ("reserved", {"provision": "Retry"}, True, "waits for quota"),
         ("waiting", {}, False, "is deactivated"),
     ],
 )
@@ -178,11 +183,16 @@ def test_a_runtime_limit_leaves_it_deactivated(name):
     stage = KueueStage(name)
     stage.queue("admitted")
     stage.pods("rr")
-    stage.placement("Aborting", reason="RuntimeExceeded")
+    stage.placement("Aborting", reason="RuntimeExceeded", message="It ran on.")
     assert stage.does() == "halt"
+    because = stage.step().actions[0].body["metadata"]["annotations"][STAMP + "inactive-because"]
     stage.queue("waiting", active=False)
     stage.pods("--")
     assert stage.does() == "discard"
+    stage.cache.placements.remove(next(iter(stage.cache.placements)))
+    stage.restart()
+    stage.put(stage._unwatched["Workload", NAMESPACE, "w"], annotations={STAMP + "inactive-because": because})
+    assert stage.pending().reason == "RuntimeExceeded" and stage.pending().message.startswith("It ran on.")
 
 
 @every_kind
@@ -210,29 +220,62 @@ def test_a_second_workload_that_waits_for_an_elastic_jobs_growth_stops_nothing()
     assert stage.does() == ""
 
 
-@pytest.mark.parametrize(("seconds", "then"), [(9, ""), (10, "Reserved")])
-def test_a_restart_keeps_its_nodes_only_while_kueue_may_admit_it_at_once(seconds, then):
+@pytest.mark.parametrize(
+    ("standing", "seconds", "then"),
+    [("waiting", 59, ""), ("waiting", 60, "Reserved"), ("refused", 0, "Reserved")],
+)
+def test_a_restart_keeps_its_nodes_only_while_kueue_may_admit_it_at_once(standing, seconds, then):
     stage = KueueStage("Job")
     stage.queue("admitted")
     stage.pods("gg")
     stage.placement("Waiting", **LATE)
     stage.pods("--")
-    stage.queue("waiting")
+    stage.queue(standing)
     stage.rival()
     stage.now += seconds
     assert described(stage.step(RIVAL)) == then
 
 
-def test_a_retry_deactivates_the_workload_for_its_delay_and_keeps_the_reason():
-    stage = KueueStage("Job")
+def gave_back(stage, standing="waiting", active=False):
+    """Our check has said Retry, and Kueue has acted on what followed."""
     stage.queue("reserved", {"ours": "Retry"})
-    (pause,) = stage.cache.kueue.pauses()
-    assert pause.body["spec"] == {"active": False}
-    stage.queue("waiting", {"ours": "Pending"}, active=False)
-    stage.put(stage._unwatched["Workload", NAMESPACE, "w"], annotations=pause.body["metadata"]["annotations"])
-    assert [each.retry_at for each in stage.cache.kueue.paused()] == [START + 20]
-    assert f"quota back until {timestamp(START + 20)}. NeverFits: too large" in stage.pending().message
-    assert stage.does() == "" and not list(stage.cache.kueue.pauses())
+    (workload,) = stage.cache.kueue.told_to_retry()
+    record = give_back(workload, "no room", START).body["metadata"]["annotations"]
+    stage.queue(standing, {"ours": "Pending"}, active=active)
+    stored = stage._unwatched["Workload", NAMESPACE, "w"]
+    del stored["status"]["admission"]
+    stage.put(stored, annotations=record)
+
+
+@every_kind
+def test_a_gang_that_has_given_its_quota_back_keeps_its_place_its_reason_and_its_flavor(name):
+    stage = KueueStage(name, ("a1", "a2", "b1", "b2"))
+    for node in ("b1", "b2"):
+        stage.put(stage._unwatched["Node", "", node], namespace="", labels={"pool": "b"})
+    stage.put(kueue_object("ResourceFlavor", "gpus", nodeLabels={"pool": "b"}), "")
+    stage.stranger("b1")
+    gave_back(stage)
+    pending = stage.pending()
+    assert (pending.reason, pending.position) == ("InsufficientCapacity", 1)
+    assert (
+        pending.message.startswith("It has given its Kueue quota back") and "flavor gpus" in pending.message
+    )
+    stage.cache.pods.remove(next(iter(stage.cache.pods)))
+    stage.rival(workers=3)
+    assert described(stage.step(RIVAL)) == ""
+    assert (stage.does(), stage.step().save.nodes) == ("Waiting", ("b1", "b2"))
+
+
+def test_it_evicts_nobody_without_quota_and_leaves_the_plan_once_kueue_refuses_it():
+    stage = KueueStage("Job")
+    stage.put(policy(preemption="LowerPriority"), namespace="")
+    stage.submit(priority=100)
+    stage.stranger("a1")
+    gave_back(stage)
+    stage.settle()
+    assert stage.scheduler.inputs.gangs and not stage.scheduler.result.evictions
+    gave_back(stage, "refused", active=True)
+    assert stage.pending().reason == "Queued" and not stage.scheduler.inputs.gangs
 
 
 def test_the_head_of_the_queue_holds_nodes_from_behind_the_check():
@@ -318,29 +361,37 @@ def test_a_deactivated_training_job_keeps_its_job_and_so_stays_deactivated():
     assert stage.does() == "delete Job"
 
 
+def test_a_training_job_that_kueue_evicts_leaves_its_nodes_to_the_preemptor():
+    stage, _ = training_job({QUEUE: "q"})
+    stage.pods("tt")
+    stage.placement("Aborting", reason="Suspended", nodes=[])
+    stage.rival(workers=2)
+    stage.settle()
+    assert list(stage.scheduler.result.nominations) == [RIVAL]
+
+
 FULL = PendingReason(Reason.INSUFFICIENT_CAPACITY, "No room.")
 
 
 @pytest.mark.parametrize(
-    ("pending", "is_kept", "waited", "retries", "expected"),
+    ("estimate", "is_kept", "waited", "expected"),
     [
-        (FULL, False, 9, 0, ("Pending", None, START + 10)),
-        (FULL, False, 10, 0, ("Retry", 10, math.inf)),
-        (FULL, False, 10, 2, ("Retry", 40, math.inf)),
-        (FULL, False, 10, 10**6, ("Retry", 60, math.inf)),
-        (FULL, True, 10**6, 0, ("Pending", None, math.inf)),
-        (
-            PendingReason(FULL.reason, "", estimated_start=START + 310),
-            False,
-            10,
-            0,
-            ("Pending", None, math.inf),
-        ),
-        (PendingReason(FULL.reason, "", estimated_start=START + 311), False, 10, 0, ("Retry", 10, math.inf)),
+        (None, False, 9, ("Pending", START + 10)),
+        (None, False, 10, ("Retry", math.inf)),
+        (None, True, 10**6, ("Pending", math.inf)),
+        (START + 310, False, 10, ("Pending", math.inf)),
+        (START + 311, False, 10, ("Retry", math.inf)),
     ],
 )
-def test_the_quota_goes_back_unless_a_start_is_in_sight(pending, is_kept, waited, retries, expected):
-    answer = answer_check(
-        pending, has_nodes_kept=is_kept, quota_since=START, retries=retries, now=START + waited
-    )
-    assert (answer.state, answer.retry_after, answer.wake_at) == expected
+def test_the_quota_goes_back_unless_a_start_is_in_sight(estimate, is_kept, waited, expected):
+    pending = replace(FULL, estimated_start=estimate)
+    answer = answer_check(pending, has_nodes_kept=is_kept, quota_since=START, now=START + waited)
+    assert (answer.state, answer.wake_at) == expected
+
+
+@pytest.mark.parametrize(
+    ("pending", "is_kept", "expected"),
+    [(FULL, True, 0), (FULL, False, START + 600), (PendingReason(Reason.NEVER_FITS, ""), False, math.inf)],
+)
+def test_it_asks_for_its_quota_again_when_it_fits(pending, is_kept, expected):
+    assert return_at(pending, has_nodes_kept=is_kept, gave_back_at=START) == expected

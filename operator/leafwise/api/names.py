@@ -47,9 +47,9 @@ TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
-# On a Kueue Workload that Leafwise has deactivated to give its quota back: until when, and why.
-RETRY_AT_STAMP = STAMP_PREFIX + "retry-at"
-RETRY_REASON_STAMP = STAMP_PREFIX + "retry-reason"
+# On a Kueue Workload that Leafwise has deactivated: why, and if that is to give its quota back, the record.
+INACTIVE_STAMP = STAMP_PREFIX + "inactive-because"
+GAVE_BACK_STAMP = STAMP_PREFIX + "gave-back"
 # On a TrainingJob's Job that was made ahead of its attempt, for Kueue to queue.
 QUEUED_STAMP = STAMP_PREFIX + "queued"
 # On a TrainingJob's Job whose sidecars are stopped when its workers succeed.

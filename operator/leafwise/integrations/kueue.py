@@ -12,10 +12,10 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.integrations.base import Source
 from leafwise.placement.result import PendingReason
 from leafwise.records.kueue import KueueWorkload
-from leafwise.records.objects import digest, timestamp
+from leafwise.records.objects import digest
 from leafwise.records.placements import ADMITTED
 from leafwise.workload.actions import Request
-from leafwise.workload.kueue import set_active
+from leafwise.workload.kueue import Kueue, set_active
 from leafwise.workload.model import PodSet, Workload
 from leafwise.workload.stops import Stop, is_final
 
@@ -23,16 +23,26 @@ _LOST_PODS = (StopReason.WORKER_DELETED, StopReason.DISRUPTED)
 
 
 def why_queued(queued: KueueWorkload) -> PendingReason:
-    if queued.retry_at is not None:
-        text = f"It has given its Kueue quota back until {timestamp(queued.retry_at)}. {queued.message}"
-    elif not queued.is_wanted:
+    if not queued.is_wanted:
         text = f"Its Kueue Workload {queued.name} is deactivated. Set its spec.active to true to run it."
+        if queued.inactive_because:
+            return PendingReason(StopReason.RUNTIME_EXCEEDED, f"{queued.inactive_because} {text}")
     elif queued.has_quota:
         awaited = ", ".join(each["name"] for each in queued.checks if each["state"] != "Ready")
         text = f"It has its Kueue quota, and waits for the admission check {awaited}." if awaited else ""
     else:
-        text = f"It waits for quota in the Kueue LocalQueue {queued.queue}. {queued.message}"
-    return PendingReason(Reason.QUEUED, text.strip() or "Kueue is about to admit it.")
+        text = f"It waits for quota in the Kueue LocalQueue {queued.queue}{_quoting(queued)}"
+    return PendingReason(Reason.QUEUED, text or "Kueue is about to admit it.")
+
+
+def needs_nodes(kueue: Kueue, queued: KueueWorkload) -> bool:
+    """Whether it is Leafwise that the job waits for, and not Kueue."""
+    return kueue.is_asked(queued) or queued.is_giving_back or kueue.retry_message(queued) is not None
+
+
+def _quoting(queued: KueueWorkload) -> str:
+    """Ends a sentence with Kueue's own words."""
+    return f": {queued.message.rstrip('.')}." if queued.message else "."
 
 
 def with_admission(source: Source, gang: Workload, queued: KueueWorkload) -> Workload:
@@ -42,14 +52,17 @@ def with_admission(source: Source, gang: Workload, queued: KueueWorkload) -> Wor
     gang = replace(gang, queued_since=min(gang.queued_since, queued.created))
     if queued.finished:
         return gang
+    if not queued.has_quota and state not in ADMITTED and needs_nodes(kueue, queued):
+        note = f"It has given its Kueue quota back until it fits. {kueue.note_on_flavors(queued)}".strip()
+        return replace(_as_assigned(source, gang, queued), awaits_check=True, lacks_quota=True, note=note)
     if not queued.has_quota:
         # Its pods are being deleted, which is no failure of theirs.
         is_running = state in ADMITTED and (gang.outcome is None or gang.outcome.reason in _LOST_PODS)
-        evicted = Stop(StopReason.SUSPENDED, f"Kueue has evicted it. {queued.message}".strip())
+        evicted = Stop(StopReason.SUSPENDED, f"Kueue has evicted it{_quoting(queued)}")
         return replace(
             gang,
             queued=why_queued(queued),
-            is_unseen_by_kueue=not queued.message,
+            lacks_quota=queued.refused,
             outcome=evicted if is_running else gang.outcome,
         )
     if queued.has_topology:
@@ -59,7 +72,8 @@ def with_admission(source: Source, gang: Workload, queued: KueueWorkload) -> Wor
     if kueue.is_asked(queued):
         message = "Leafwise has reserved its nodes."
         passed = kueue.answer(queued, "Ready", message, source.around.now)
-        return replace(gang, awaits_check=True, start=passed if state is GangState.RESERVED else None)
+        start = passed if state is GangState.RESERVED else None
+        return replace(gang, awaits_check=True, note=kueue.note_on_flavors(queued), start=start)
     return gang if queued.admitted else replace(gang, queued=why_queued(queued))
 
 
@@ -72,7 +86,7 @@ def managed_by_kueue(source: Source, gang: Workload, queued: KueueWorkload) -> W
     stop: list[Request] = []
     if placement and is_final(placement.spec, None):
         # It stays inactive, as if by its owner, who alone may activate it.
-        stop = [set_active(queued, active=False)] if queued.is_wanted else []
+        stop = [set_active(queued, active=False, because=placement.spec.message)] if queued.is_wanted else []
     elif placement and queued.has_quota and queued.admitted and placement.spec.reason != StopReason.SUSPENDED:
         stop = [set_active(queued, active=False, marked=True)]
     # Activated too soon, Kueue would never act on the deactivation, and the job would keep its quota.

@@ -11,7 +11,7 @@ from leafwise.api.fields import MAX_GANG_SIZE
 from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason
 from leafwise.integrations.base import Integration, Source
-from leafwise.integrations.kueue import managed_by_kueue, why_queued
+from leafwise.integrations.kueue import managed_by_kueue, needs_nodes, why_queued
 from leafwise.integrations.replicas import read_replicas
 from leafwise.records.kueue import KueueWorkload
 from leafwise.records.pods import Pod
@@ -39,7 +39,7 @@ class LabelledGang(Integration):
         if not (members or source.placement or source.what_if):
             if queued is None or queued.admitted or queued.finished:
                 return None
-            if not source.around.cluster.kueue.is_asked(queued):
+            if not needs_nodes(source.around.cluster.kueue, queued):
                 # Thousands may wait for quota, so their owners are not read.
                 return Workload(ref=source.ref, created=queued.created, problem=why_queued(queued))
         active = [pod for pod in members if pod.active]

@@ -131,6 +131,8 @@ class _Reading:
         if self._state in ADMITTED:
             is_known = training_queue.workload_of(source, self._batch_job)
             return training_queue.under_kueue(source, gang, self._batch_job) if is_known else gang
+        if self._state is GangState.ABORTING and training_queue.goes_through_kueue(source, self._job) is True:
+            return training_queue.under_kueue(source, gang, None)
         if not (self._is_waiting and gang.wants_pods) or gang.has_begun or gang.problem:
             return gang
         if self._ahead:

@@ -74,10 +74,9 @@ def under_kueue(source: Source, gang: Workload, batch_job: Object | None) -> Wor
     queued = workload_of(source, batch_job)
     if queued:
         return with_admission(source, gang, queued)
-    gang = replace(gang, is_unseen_by_kueue=True)
     if batch_job is None:
         return replace(
-            gang, queued=PendingReason(Reason.QUEUED, "Its Job is being made, for Kueue to queue.")
+            gang, queued=PendingReason(Reason.QUEUED, "Its next Job is still to be made, for Kueue to queue.")
         )
     if not batch_job.spec.get("suspend"):
         return gang

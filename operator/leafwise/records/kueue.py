@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import orjson
+
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
@@ -40,16 +42,20 @@ class KueueWorkload(Record):
     active: bool
     stopped_by_us: bool
     """The mark tells our deactivation from its owner's, which we must never lift."""
-    retry_at: float | None
-    """When it is to be activated again, if we have deactivated it to give its quota back."""
+    gave_back_at: float | None
+    """When we last deactivated it to give its quota back, or activated it again to take that."""
+    inactive_because: str
     quota_since: float
     """Infinity while it has no quota."""
     admitted: bool
     evicted: bool
     finished: bool
     message: str
-    """Why it was evicted, or has no quota."""
+    """Why it has no quota."""
+    refused: bool
+    """Whether Kueue has looked at it, and found no quota that is free or about to be."""
     assignments: tuple[Assignment, ...]
+    """While it has given its quota back, those that it had."""
     checks: tuple[Json, ...]
 
     @classmethod
@@ -57,8 +63,16 @@ class KueueWorkload(Record):
         metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         holding = {kind: each for kind, each in conditions.items() if each["status"] == "True"}
-        quota, cause = holding.get("QuotaReserved"), holding.get("Evicted") or conditions.get("QuotaReserved")
+        quota = holding.get("QuotaReserved")
+        cause = holding.get("Evicted") if quota else conditions.get("QuotaReserved")
+        message = cause.get("message", "") if cause else ""
         marks = metadata.get("annotations") or {}
+        gave_back = orjson.loads(marks.get(names.GAVE_BACK_STAMP, "{}"))
+        given = tuple(map(_assignment, (status.get("admission") or {}).get("podSetAssignments") or ()))
+        had = (
+            Assignment(str(name), None, tuple(map(str, its)), False)
+            for name, its in gave_back.get("flavors", {}).items()
+        )
         templates = (_marks_if_asking(each["template"]) for each in spec["podSets"])
         return cls(
             **identity(raw),
@@ -68,15 +82,16 @@ class KueueWorkload(Record):
             template=next(filter(None, templates), None),
             active=spec.get("active", True),
             stopped_by_us=names.SUSPENDED_STAMP in marks,
-            retry_at=seconds(marks[names.RETRY_AT_STAMP]) if names.RETRY_AT_STAMP in marks else None,
+            gave_back_at=seconds(gave_back["at"]) if gave_back else None,
+            inactive_because=marks.get(names.INACTIVE_STAMP, ""),
             quota_since=seconds(quota["lastTransitionTime"]) if quota else math.inf,
             admitted="Admitted" in holding,
             evicted="Evicted" in holding,
             finished="Finished" in holding,
-            message=marks.get(names.RETRY_REASON_STAMP) or (cause.get("message", "") if cause else ""),
-            assignments=tuple(
-                map(_assignment, (status.get("admission") or {}).get("podSetAssignments") or ())
-            ),
+            message=message,
+            # Its reason is Pending whatever the cause, unless a feature gate is on.
+            refused=message.startswith("couldn't assign flavors") and "preemption" not in message,
+            assignments=given or tuple(had),
             checks=tuple(status.get("admissionChecks") or ()),
         )
 
@@ -87,9 +102,16 @@ class KueueWorkload(Record):
         return self.quota_since < math.inf and self.active and not (self.evicted or self.finished or retries)
 
     @property
+    def is_giving_back(self) -> bool:
+        """Whether our check has taken its quota, so that it waits in Leafwise's queue and not in Kueue's."""
+        return self.gave_back_at is not None and not (
+            self.has_quota or self.finished or (self.active and self.refused)
+        )
+
+    @property
     def is_wanted(self) -> bool:
         """False once its owner, or Kueue, has deactivated it."""
-        return self.active or self.stopped_by_us or self.retry_at is not None
+        return self.active or self.stopped_by_us or self.gave_back_at is not None
 
     @property
     def has_topology(self) -> bool:

@@ -24,6 +24,7 @@ from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS, integration_of, leaves_gang, ref_of
 from leafwise.records.constraints import spread_keys
 from leafwise.records.groups import group_of
+from leafwise.records.kueue import QUEUE_LABEL
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAIMS, Resource
@@ -42,6 +43,7 @@ _SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "Resourc
 _CLUSTER_SCOPED = _SETTINGS[:4]
 _NEWER_THAN_ANY = 2**62
 _PLENTY = 2**60
+_KUEUE = "Kueue is not asked: a job that names a queue is planned as if it had its quota, on any flavor."
 _TRAIN_JOB = "its pods come from its runtime, which `plan` does not read. Give it the JobSet instead"
 
 
@@ -140,6 +142,8 @@ class WhatIf:
             self._try_on_the_server(manifest, store.resource)
             raw = self._put(store, raw)
             self._cache.kueue.exempt.add(raw["metadata"]["uid"])
+        if QUEUE_LABEL in (metadata.get("labels") or {}) and _KUEUE not in self.remarks:
+            self.remarks.append(_KUEUE)
         if isinstance(integration_of(kind), OwnKind):
             self._add_own_kind(manifest, raw)
         elif kind in _WORKLOADS:

@@ -42,7 +42,7 @@ def assess(seen: Observation, around: Surroundings, memory: Memory) -> Assessmen
     demand.wake(seen.workload.upkeep_at)
     if not seen.workload.is_evictable:
         demand.running = None
-    demand.note = seen.cluster.kueue.note_on(seen.gated)
+    demand.note = seen.workload.note or seen.cluster.kueue.note_on(seen.gated)
     note_job_move(demand, seen, around)
     memory = with_history(memory, as_service(seen))
     note_gang_service(demand, seen, around, memory)

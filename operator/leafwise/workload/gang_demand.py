@@ -1,5 +1,6 @@
 """What a gang asks of the planner, in each state of its Placement."""
 
+import math
 from dataclasses import replace
 
 from leafwise.api import names
@@ -24,7 +25,6 @@ from leafwise.workload.surroundings import Surroundings
 _SETTLE_SECONDS = 3
 # A new gang keeps its place in the queue for this long without an answer to its look-ups.
 _STEP_ASIDE_SECONDS = 5
-_REQUEUE_SECONDS = 10
 
 
 def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
@@ -96,7 +96,7 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
         return
     if workload.expects_pods and not workload.wants_pods:
         return
-    if workload.queued and state is not GangState.ABORTING:
+    if workload.queued:
         _await_quota(demand, seen, spec, memory)
     elif memory.refusal and seen.now < memory.refused_until:
         demand.held_back = memory.refusal
@@ -120,10 +120,14 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
 
 
 def _await_quota(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
-    """Without quota it holds no nodes. A restart keeps them for as long as Kueue needs to give it again."""
-    placement = seen.placement
-    patience = seen.cluster.settings.gang_deadline if seen.workload.is_unseen_by_kueue else _REQUEUE_SECONDS
-    until = placement.since + patience if placement and any(placement.spec.nodes) else 0
+    """Without quota it holds no nodes. A restart keeps them until Kueue has refused it, or for a while."""
+    placement, until = seen.placement, 0.0
+    if placement and any(placement.spec.nodes) and not seen.workload.lacks_quota:
+        until = (
+            math.inf
+            if seen.state is GangState.ABORTING
+            else placement.since + seen.cluster.settings.gang_deadline
+        )
     if seen.now < until and seen.workload.wants_pods and seen.needed:
         _enqueue(demand, seen, spec, seen.needed, ready=False)
         demand.wake(until)
@@ -199,6 +203,9 @@ def _enqueue(
     joining: bool = False,
 ) -> None:
     gang = spec.gang(ranks, joining=joining)
+    if seen.workload.awaits_check and seen.workload.lacks_quota:
+        # It keeps its place, and is nominated once it fits. Kueue may then refuse it, so it does not preempt.
+        gang, ready = replace(gang, may_preempt=False), False
     charges = spec.charges([rank for rank in ranks if not rank.pod])
     demand.held_back = refusal_by_policy(seen, gang.traffic_class)
     if demand.held_back:

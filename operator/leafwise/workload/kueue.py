@@ -4,13 +4,15 @@ Kueue owns the suspend flag of every job that it manages, so Leafwise speaks onl
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
+
+import orjson
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.placement.pending.reasons import clipped, listed
 from leafwise.records.kueue import ADMISSION_CHECKS, KUEUE_WORKLOADS, WORKLOAD_ANNOTATION, KueueWorkload
-from leafwise.records.objects import Object, seconds, timestamp
+from leafwise.records.objects import Object, timestamp
 from leafwise.records.pods import Pod
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
@@ -26,7 +28,7 @@ class Kueue:
         """By uid, the TrainingJobs that `plan` places as if they had their quota."""
         self._by_owner = Index(stores.kueue_workloads, _owner_key)
         self._unadmitted = Index(stores.kueue_workloads, _is_between_quota_and_admission)
-        self._paused = Index(stores.kueue_workloads, lambda each: each.retry_at is not None or None)
+        self._marked = Index(stores.kueue_workloads, _has_our_record)
 
     @property
     def is_in_use(self) -> bool:
@@ -50,26 +52,18 @@ class Kueue:
     def awaiting_answer(self) -> list[KueueWorkload]:
         return [each for each in self._unadmitted[True] if self.is_asked(each)]
 
-    def pauses(self) -> Iterator[Patch]:
-        """Deactivates each Workload that our check has told to retry, for the delay that it gave.
+    def told_to_retry(self) -> list[KueueWorkload]:
+        return [
+            each for each in self._unadmitted[True] if each.active and self.retry_message(each) is not None
+        ]
 
-        Kueue 0.19 leaves such a Workload its quota for the whole delay, and then reserves that again at once.
-        """
-        for workload in self._unadmitted[True]:
-            ours = (each for each in workload.checks if each["name"] in self._our_names)
-            retry = next((each for each in ours if each["state"] == "Retry"), None)
-            if retry and workload.active and not workload.evicted:
-                retry_at = seconds(retry["lastTransitionTime"]) + retry.get("requeueAfterSeconds", 0)
-                marks = {
-                    names.RETRY_AT_STAMP: timestamp(retry_at),
-                    names.RETRY_REASON_STAMP: retry["message"],
-                }
-                metadata = {"resourceVersion": str(workload.version), "annotations": marks}
-                yield Patch(KUEUE_WORKLOADS, workload.key, {"metadata": metadata, "spec": {"active": False}})
+    def retry_message(self, workload: KueueWorkload) -> str | None:
+        """That of our check, if it says Retry."""
+        ours = (each for each in workload.checks if each["name"] in self._our_names)
+        return next((str(each["message"]) for each in ours if each["state"] == "Retry"), None)
 
-    def paused(self) -> list[KueueWorkload]:
-        """Those that are deactivated until their `retry_at`, and whose quota Kueue has taken back."""
-        return [each for each in self._paused[True] if each.quota_since == math.inf or each.active]
+    def with_our_record(self) -> Collection[KueueWorkload]:
+        return self._marked[True]
 
     def is_asked(self, workload: KueueWorkload) -> bool:
         """Whether only our check is still to be passed. It goes last, since another may add nodes."""
@@ -97,11 +91,6 @@ class Kueue:
         body = {"metadata": {"resourceVersion": str(workload.version)}, "status": {"admissionChecks": checks}}
         return Patch(KUEUE_WORKLOADS, workload.key, body, subresource="status")
 
-    def retries(self, workload: KueueWorkload) -> int:
-        """How often in a row our check has given its quota back."""
-        counts = (each.get("retryCount", 0) for each in workload.checks if each["name"] in self._our_names)
-        return max(counts, default=0)
-
     def additions(self, workload: KueueWorkload, pod_set: str) -> Json:
         """The node selector and the tolerations that Kueue will put into the pods of one of its pod sets."""
         selector: Json = {}
@@ -115,6 +104,13 @@ class Kueue:
                 selector |= update.get("nodeSelector") or {}
                 tolerations += update.get("tolerations") or ()
         return {"nodeSelector": selector, "tolerations": tolerations}
+
+    def note_on_flavors(self, workload: KueueWorkload) -> str:
+        """The flavors that narrow its choice of nodes, which its owner did not ask for."""
+        given = sorted({name for each in workload.assignments for name in each.flavors})
+        flavors = filter(None, (self._stores.flavors.get(("", name)) for name in given))
+        narrowing = [each.name for each in flavors if each.spec.get("nodeLabels")]
+        return f"Kueue keeps it to the nodes of the flavor {listed(narrowing)}." if narrowing else ""
 
     def note_on(self, gated: Sequence[Pod]) -> str:
         """What to say before the reason of pods that Kueue has let through and Leafwise cannot place."""
@@ -134,11 +130,36 @@ class Kueue:
         return {each.name for each in self.checks}
 
 
-def set_active(workload: KueueWorkload, *, active: bool, marked: bool = False) -> Patch:
+def set_active(
+    workload: KueueWorkload, *, active: bool, marked: bool = False, because: str | None = None
+) -> Patch:
     """Kueue evicts an inactive Workload: it suspends the job, and takes its quota back."""
-    stamps = dict.fromkeys((names.RETRY_AT_STAMP, names.RETRY_REASON_STAMP))
-    marks = {"uid": workload.uid, "annotations": stamps | {names.SUSPENDED_STAMP: "true" if marked else None}}
-    return Patch(KUEUE_WORKLOADS, workload.key, {"metadata": marks, "spec": {"active": active}})
+    stamps = {
+        names.SUSPENDED_STAMP: "true" if marked else None,
+        names.INACTIVE_STAMP: because,
+        names.GAVE_BACK_STAMP: None,
+    }
+    return Patch(
+        KUEUE_WORKLOADS,
+        workload.key,
+        {"metadata": {"uid": workload.uid, "annotations": stamps}, "spec": {"active": active}},
+    )
+
+
+def give_back(workload: KueueWorkload, because: str, now: float) -> Patch:
+    """After Retry alone, Kueue 0.19 leaves the quota for the whole delay, and then reserves it again."""
+    return _with_record(workload, now, because, active=False)
+
+
+def take_back(workload: KueueWorkload, now: float) -> Patch:
+    return _with_record(workload, now, None, active=True)
+
+
+def _with_record(workload: KueueWorkload, now: float, because: str | None, *, active: bool) -> Patch:
+    record = {"at": timestamp(now), "flavors": {each.name: each.flavors for each in workload.assignments}}
+    stamps = {names.GAVE_BACK_STAMP: orjson.dumps(record).decode(), names.INACTIVE_STAMP: because}
+    metadata = {"resourceVersion": str(workload.version), "annotations": stamps}
+    return Patch(KUEUE_WORKLOADS, workload.key, {"metadata": metadata, "spec": {"active": active}})
 
 
 def activate_check(check: Object, now: float) -> Patch | None:
@@ -155,6 +176,10 @@ def activate_check(check: Object, now: float) -> Patch | None:
     status = {"conditions": [*conditions, active | {"lastTransitionTime": timestamp(now)}]}
     body = {"metadata": {"resourceVersion": str(check.version)}, "status": status}
     return Patch(ADMISSION_CHECKS, check.key, body, subresource="status")
+
+
+def _has_our_record(workload: KueueWorkload) -> bool | None:
+    return workload.gave_back_at is not None or bool(workload.active and workload.inactive_because) or None
 
 
 def _is_between_quota_and_admission(workload: KueueWorkload) -> bool | None:

@@ -10,7 +10,10 @@ from leafwise.placement.result import PendingReason
 PATIENCE_SECONDS = 10
 """How long a gang keeps its quota with no start in sight."""
 SOON_SECONDS = 300
-_RETRY_SECONDS = (10, 60)
+RETRY_SECONDS = 600
+"""After this long it takes its quota again though it does not fit, since with quota it may preempt."""
+RETURN_SECONDS = 10
+"""How long it keeps its nodes or its place while Kueue decides whether it has quota for it."""
 
 
 class CheckAnswer(NamedTuple):
@@ -27,7 +30,7 @@ class CheckAnswer(NamedTuple):
 
 
 def answer_check(
-    pending: PendingReason, *, has_nodes_kept: bool, quota_since: float, retries: int, now: float
+    pending: PendingReason, *, has_nodes_kept: bool, quota_since: float, now: float
 ) -> CheckAnswer:
     """Retry gives the quota back, for a job that can start to use.
 
@@ -40,5 +43,14 @@ def answer_check(
         return CheckAnswer("Pending", message)
     if now < quota_since + PATIENCE_SECONDS:
         return CheckAnswer("Pending", message, wake_at=quota_since + PATIENCE_SECONDS)
-    shortest, longest = _RETRY_SECONDS
-    return CheckAnswer("Retry", message, min(shortest * 2 ** min(retries, 10), longest))
+    return CheckAnswer("Retry", message, RETRY_SECONDS)
+
+
+def return_at(pending: PendingReason | None, *, has_nodes_kept: bool, gave_back_at: float) -> float:
+    """When a gang that has given its quota back asks for it again.
+
+    Each time, Kueue may preempt other jobs for it. So one that can never fit does not ask.
+    """
+    if has_nodes_kept:
+        return 0
+    return math.inf if pending and pending.reason is Reason.NEVER_FITS else gave_back_at + RETRY_SECONDS

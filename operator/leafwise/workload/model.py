@@ -211,10 +211,12 @@ class Workload:
     """Whether Leafwise makes its pods, once it is admitted. Otherwise they come first, and wait gated."""
     queued: PendingReason | None = None
     """Why Kueue does not let it start."""
-    is_unseen_by_kueue: bool = False
-    """Whether Kueue has yet to look at it."""
     awaits_check: bool = False
     """Whether Kueue starts it once it has nodes. Its templates then stand for its pods."""
+    lacks_quota: bool = False
+    """With `queued`, Kueue has refused it. With `awaits_check`, it has given its quota back."""
+    note: str = ""
+    """What to say before the planner's reason."""
     is_what_if: bool = False
     """It is only a manifest, so its templates stand for its pods."""
     wants_pods: bool = True

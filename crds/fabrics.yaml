@@ -253,6 +253,18 @@ spec:
                   inNetworkReduction:
                     type: boolean
                     description: The switches sum an all-reduce themselves, as with SHARP.
+                  nvlinkGbps:
+                    maximum: 100000000
+                    minimum: 0.001
+                    type: number
+                    description: What one GPU achieves in a collective inside an NVLink domain, in Gb/s. The default
+                      is that of an NVL72 rack. `leafwise calibrate` fits it.
+                  nvlinkHopMicroseconds:
+                    maximum: 10000000
+                    minimum: 0
+                    type: number
+                    description: The latency of one step of a collective inside an NVLink domain. `leafwise calibrate`
+                      fits it.
                 type: object
             type: object
             x-kubernetes-validations:

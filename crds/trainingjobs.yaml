@@ -332,6 +332,7 @@ spec:
                     type: string
                   bestCollectiveTime:
                     description: Its time on as many fully cabled nodes of one leaf group, with no link shared.
+                      They are split evenly over as many NVLink domains as the job has.
                     type: string
                   slowdownPercent:
                     description: How much longer collectiveTime is than bestCollectiveTime.

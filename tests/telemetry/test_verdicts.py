@@ -92,6 +92,8 @@ CASES = {
     "one silent node": Case(working(b1={"utilisation": None}), COMPUTE_BOUND),
     "no NIC metrics": Case(spinning(nic=None), UNKNOWN, "node_infiniband_port_data_transmitted"),
     "no disk metrics": Case(idling(disk=None, stall=None), UNKNOWN, "node_disk_io_time"),
+    "idle NICs and errors": Case(spinning(nic=0, b1={"errors": 2}), LINK),
+    "idle NICs and a hot uplink": Case(spinning(nic=0, uplink=(0.93, 0)), NETWORK),
 }
 # Every verdict is tried under every spelling, and the other cases take turns.
 EVERY_SPELLING = ("working GPUs", "full NICs", "a busy disk", "one slow GPU", "errors", "no NIC metrics")
@@ -130,6 +132,30 @@ def test_a_narrowed_gang_is_judged_by_the_rails_that_it_keeps(url: str) -> None:
     assert (found["verdict"], found["evidence"]["lineRateGbps"]["value"]) == ("NetworkBound", 400)
     assert found["nextStep"].startswith("It keeps to rail 0")
     assert not diagnosed(url, "errors/address", narrowed)["degradedLinks"]
+
+
+@pytest.mark.parametrize(
+    ("name", "domains", "verdict", "words", "notices"),
+    [
+        ("idle NICs and errors", 0, LINK, "takes a degraded link", ()),
+        ("idle NICs and errors", 2, LINK, "takes a degraded link", ()),
+        ("idle NICs and errors", 1, UNKNOWN, "reach no NIC", ("DegradedLink",)),
+        ("idle NICs and a hot uplink", 1, UNKNOWN, "Profile NVLink", ()),
+        ("no NIC metrics", 1, UNKNOWN, "Profile NVLink", ()),
+        ("a download is no fallback", 1, COMPUTE_BOUND, "", ()),
+        ("full NICs", 1, NETWORK, "of their line rate", ("NVLinkUnused",)),
+        ("errors", 1, LINK, "takes a degraded link", ("NVLinkUnused",)),
+        ("TCP", 1, NETWORK, "over TCP", ("NVLinkUnused", "TcpFallback")),
+        ("full NICs", 2, NETWORK, "It spans 2 NVLink domains", ()),
+    ],
+)
+def test_inside_an_nvlink_domain_only_nics_that_are_seen_in_use_are_blamed(
+    url: str, name: str, domains: int, verdict: str, words: str, notices: tuple[str, ...]
+) -> None:
+    found = diagnosed(url, f"{name}/{dict(RUNS)[name]}", replace(TRAINING, nvlink_domains=domains))
+    assert found["verdict"] == verdict, found
+    assert words in found["summary"] + found["nextStep"]
+    assert tuple(notice["reason"] for notice in found["notices"]) == notices
 
 
 def test_evidence_idle_time_and_prediction(url: str) -> None:

@@ -24,13 +24,15 @@ PUBLIC = PUBLIC_DATA / "nccl"
 ROW = "{size:12} {count:12}   float   sum   -1 {result}   0 {result}   0"
 
 
-def log(row: str = ROW, nodes: int = 2, per_node: int = 1, powers: range = range(3, 34, 2)) -> str:
-    """A ring over nodes of 400 Gb/s and 20 us a hop."""
+def log(
+    row: str = ROW, nodes: int = 2, per_node: int = 1, powers: range = range(3, 34, 2), rate: float = 50e9
+) -> str:
+    """A ring over nodes of `rate` bytes a second, or 400 Gb/s, and 20 us a hop."""
     ranks = nodes * per_node
     lines = [f"#  Rank {r} Group 0 Pid 7 on host-{r // per_node} device 0 [0x07] GPU" for r in range(ranks)]
     factor = 2 - 2 / ranks
     for size in (2**power for power in powers):
-        transfer = factor * size / 50e9
+        transfer = factor * size / rate
         seconds = 2 * max(1, nodes - 1) * 20e-6 + transfer + math.sqrt(8 * 20e-6 * transfer)
         result = f"{seconds * 1e6:9.2f} {size / seconds / 1e9:7.2f} {factor * size / seconds / 1e9:7.2f}"
         lines.append(row.format(size=size, count=size // 4, result=result))

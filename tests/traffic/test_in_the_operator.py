@@ -2,11 +2,16 @@
 
 import pytest
 
+from leafwise.cluster.server import ApiServer
+from leafwise.controllers.offline import read_cluster
+from leafwise.controllers.telemetry.inventory import take_inventory
 from leafwise.sandbox import ApiError, Json
 from leafwise.sandbox.operator_process import OperatorProcess
+from leafwise.telemetry.inventory import ObservedWork
 from tests.integrations.builders import job, template
 from tests.support.cluster import Cluster
-from tests.support.jobs import edit, groups_of, reaches, running, training_job, wire
+from tests.support.jobs import edit, groups_of, inference_job, nodes_of, reaches, running, training_job, wire
+from tests.views.commands import Commands
 
 ACCEPTED = [
     {"class": "Auto", "collective": "AllReduce", "bytesPerStep": "28Gi", "computePerStep": "1.2s"},
@@ -71,6 +76,48 @@ def test_a_prediction_follows_the_fabric_and_the_neighbours(
     predicts("1s", "1s", 0, "2.2s")
     edit(cluster, "TrainingJob", "first", suspend=True)
     reaches(cluster, "first", "Suspended", prediction=None)
+
+
+def test_nvlink_racks(cluster: Cluster, operator: OperatorProcess) -> None:
+    """Each leaf group is a rack."""
+    wire(cluster, 3, 3, 1)
+    for rack in ("a1 a2 a3", "b1 b2 b3", "c1"):
+        cluster.kubectl("label", "node", *rack.split(), f"nvidia.com/gpu.clique={rack[0]}")
+    performance = {"nodeGbps": 64, "hopMicroseconds": 0, "nvlinkGbps": 640, "nvlinkHopMicroseconds": 0}
+    edit(cluster, "Fabric", "compute", performance=performance)
+
+    def predicts(name: str, collective: str, best: str, slowdown: int = 0) -> None:
+        times = {"collectiveTime": collective, "bestCollectiveTime": best, "stepTime": collective}
+        reaches(cluster, name, "Running", prediction=times | {"slowdownPercent": slowdown})
+
+    def observed(name: str) -> ObservedWork:
+        inventory = take_inventory(read_cluster(ApiServer.connect().read_only()).scheduler)
+        return next(each for each in inventory.workloads if each.ref.endswith(f"/{name}"))
+
+    # Each of a node's 8 GPUs sends half its buffer to the other rack, at 8 GB/s for the node.
+    cluster.create(training_job("experts", 4, traffic={"collective": "AllToAll", "bytesPerStep": "8G"}))
+    assert nodes_of(running(cluster, "experts", 4)) == ["a1", "a2", "b1", "b2"]
+    predicts("experts", "4s", "4s")
+    cluster.kubectl("label", "node", "b2", "--overwrite", "nvidia.com/gpu.clique=a")
+    predicts("experts", "6s", "4s", 50)
+
+    # The next two gangs are in domain a. 16 ranks pass on 2 x 15/16 x 8 GB.
+    cluster.delete("TrainingJob", "experts")
+    off = training_job("off", 2, pod=on("a1 a2"), traffic={"bytesPerStep": "8G"})
+    off["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "NCCL_MNNVL_ENABLE", "value": "0"}]
+    cluster.create(off)
+    cluster.create(training_job("linked", 2, pod=on("a3 b2"), traffic={"bytesPerStep": "8G"}))
+    predicts("off", "1.88s", "1.88s")
+    predicts("linked", "188ms", "188ms")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(cluster.plane.kubeconfig))
+        seen = [(each.nvlink_domains, each.predicted_gbps) for each in map(observed, ("linked", "off"))]
+    assert seen == [(1, 0), (0, pytest.approx(64))]
+    commands = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
+    assert "should reach no NIC" in commands.text("explain", "linked")
+    # NVLink is only inferred, so a gang inside one domain still closes its leaves to inference.
+    cluster.create(inference_job("chat", 1, pod=on("b1")))
+    cluster.wait_for(lambda: "IsolationConflict" in str(cluster.get("InferenceJob", "chat")["status"]))
 
 
 @pytest.mark.parametrize(("crossing", "inside", "quiet"), [("a1 b1", "c1", "c"), ("b1 c1", "a1", "a")])

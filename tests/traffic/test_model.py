@@ -161,7 +161,7 @@ def test_all_to_all_is_the_sum_of_its_pairs(ranks: dict[str, int]) -> None:
     graph = fabric(2, recabled={"a1": ("a-0", ""), "c1": ("", "c-1"), "b2": ("b-1", "d-0")})
     links, cablings = TrafficModel(graph).links, {node: graph.attachments[node].leaves for node in ranks}
     pairs = {(a, b): float(ranks[a] * ranks[b]) for a in ranks for b in ranks if a != b}
-    quick = route_all_to_all(links, cablings, ranks, sum(ranks.values()))
+    quick = route_all_to_all(links, cablings, ranks, sum(ranks.values()), {})
     slow = route_transfers(links, cablings, pairs)
     assert quick.uplink_bytes == approx(slow.uplink_bytes)
     assert quick.uplink_flows == slow.uplink_flows

@@ -60,6 +60,11 @@ class Performance(Model):
     Adaptive on InfiniBand and ECMP elsewhere."""
     in_network_reduction: bool | None = None
     """The switches sum an all-reduce themselves, as with SHARP."""
+    nvlink_gbps: float | None = Field(default=None, ge=0.001, le=100_000_000)
+    """What one GPU achieves in a collective inside an NVLink domain, in Gb/s. The default is that of an NVL72
+    rack. `leafwise calibrate` fits it."""
+    nvlink_hop_microseconds: float | None = Field(default=None, ge=0, le=10_000_000)
+    """The latency of one step of a collective inside an NVLink domain. `leafwise calibrate` fits it."""
 
 
 class Traffic(Model):
@@ -86,7 +91,8 @@ class Prediction(Model):
     collective_time: str
     """The time of one collective, if those of the jobs that share its links run at the same moment."""
     best_collective_time: str
-    """Its time on as many fully cabled nodes of one leaf group, with no link shared."""
+    """Its time on as many fully cabled nodes of one leaf group, with no link shared. They are split evenly
+    over as many NVLink domains as the job has."""
     slowdown_percent: int
     """How much longer collectiveTime is than bestCollectiveTime."""
     step_time: str

@@ -12,6 +12,7 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.sources import read_argument
 from leafwise.traffic.fitting import LARGE_BYTES, HeldOut, check_range, doubts, fit, held_out
 from leafwise.traffic.nccl_log import Log, LogError, read_log
+from leafwise.traffic.nvlink_log import Medium, medium_of
 from leafwise.traffic.transports import BYTES_PER_GIGABIT
 
 
@@ -23,6 +24,11 @@ from leafwise.traffic.transports import BYTES_PER_GIGABIT
     help="How many nodes ran it, if the log does not list its ranks.",
 )
 @click.option(
+    "--over",
+    type=click.Choice([each.value for each in Medium], case_sensitive=False),
+    help="What carried the traffic between its nodes, if the log does not show it.",
+)
+@click.option(
     "-o",
     "--output",
     type=click.Choice(["yaml", "json"]),
@@ -30,10 +36,11 @@ from leafwise.traffic.transports import BYTES_PER_GIGABIT
     show_default=True,
     help="The format.",
 )
-def command(file: str, nodes: int | None, output: str) -> None:
+def command(file: str, nodes: int | None, over: str | None, output: str) -> None:
     """Fit the traffic model's latency and bandwidth to a log of nccl-tests' all_reduce_perf.
 
     Run the test on whole nodes of one leaf group, with -b 8 -e 8G -f 2. With - as FILE, read standard input.
+    A test inside one NVLink domain gives NVLink's figures, and leaves the fabric's as they are.
 
     \b
     Example:
@@ -46,10 +53,13 @@ def command(file: str, nodes: int | None, output: str) -> None:
         raise click.ClickException(str(error)) from None
     try:
         log = read_log(source.text)
-        report, warnings = _report(log, _node_count(log, nodes))
+        nodes = _node_count(log, nodes)
+        medium, warnings = medium_of(source.text, log, nodes, Medium(over) if over else None)
+        report, about_the_fit = _report(log, nodes, medium)
     except LogError as error:
         raise click.ClickException(f"{source.name}: {error}") from None
-    if report["nodes"] == 2 and log.ranks > 2:
+    warnings += about_the_fit
+    if medium is Medium.FABRIC and nodes == 2 and log.ranks > 2:
         warnings.append(
             "on two nodes NCCL may run a tree, which overstates nodeGbps for larger gangs by up to "
             f"{2 - 2 / log.ranks:.1f} times. Use three or more nodes, or NCCL_ALGO=Ring."
@@ -72,13 +82,18 @@ def _node_count(log: Log, given: int | None) -> int:
     return nodes
 
 
-def _report(log: Log, nodes: int) -> tuple[Json, list[str]]:
+def _report(log: Log, nodes: int, medium: Medium) -> tuple[Json, list[str]]:
     """What is printed, and the warnings about it."""
     check_range(log.samples)
-    fitted, tests = fit(log.samples, nodes, log.ranks), held_out(log.samples, nodes, log.ranks)
+    # Inside a domain the model has a ring's bytes and two hops, as it has between two nodes.
+    stops = 2 if medium is Medium.NVLINK else nodes
+    fitted, tests = fit(log.samples, stops, log.ranks), held_out(log.samples, stops, log.ranks)
     gbps, hop = (float(f"{x:.4g}") for x in (fitted.node_rate / BYTES_PER_GIGABIT, fitted.hop_seconds * 1e6))
     try:
-        performance = Performance(node_gbps=gbps, hop_microseconds=hop)
+        if medium is Medium.NVLINK:
+            performance = Performance(nvlink_gbps=gbps, nvlink_hop_microseconds=hop)
+        else:
+            performance = Performance(node_gbps=gbps, hop_microseconds=hop)
     except ValidationError:
         raise LogError(f"the fit gives {gbps:g} Gb/s and {hop:g} us a hop, which cannot be right") from None
     report = {
@@ -92,7 +107,7 @@ def _report(log: Log, nodes: int) -> tuple[Json, list[str]]:
             for size, measured, predicted in tests
         ],
     }
-    return report, doubts(log.samples, fitted, tests)
+    return report, doubts(log.samples, fitted, tests, "nvlinkGbps" if medium is Medium.NVLINK else "nodeGbps")
 
 
 def _errors(tests: list[HeldOut]) -> Json:

@@ -29,6 +29,12 @@ from leafwise.cli.viewing import (
 )
 @fabric_file_option
 @gpus_per_node_option
+@click.option(
+    "--nvlink-domain-size",
+    type=click.IntRange(2, 1024),
+    metavar="N",
+    help="With --fabric, the nodes in each NVLink domain: 18 for NVL72.",
+)
 @accelerator_option
 @context_option
 @namespace_option
@@ -37,6 +43,7 @@ def command(
     files: tuple[Path, ...],
     fabric: Path | None,
     gpus_per_node: int | None,
+    nvlink_domain_size: int | None,
     accelerators: tuple[str, ...],
     context: str | None,
     namespace: str | None,
@@ -54,6 +61,10 @@ def command(
 
     if gpus_per_node and not fabric:
         raise click.UsageError("--gpus-per-node goes with --fabric: a cluster's nodes say what they have")
+    if nvlink_domain_size and not fabric:
+        raise click.UsageError(
+            "--nvlink-domain-size goes with --fabric: a cluster's nodes have a label for it"
+        )
     with one_line_errors():
         sources = (read_stream("stdin", sys.stdin.buffer) if str(f) == "-" else read_file(f) for f in files)
         manifests = [manifest for source in sources for manifest in read_manifests(source)]
@@ -68,7 +79,7 @@ def command(
         before = Report(what_if.reader.refresh())
         what_if.apply(manifests)
         if fabric:
-            what_if.add_fabric(*load_fabric(fabric), gpus_per_node or GPUS_PER_NODE)
+            what_if.add_fabric(*load_fabric(fabric), gpus_per_node or GPUS_PER_NODE, nvlink_domain_size)
         for warning in (*what_if.warnings, *what_if.remarks):
             click.echo(f"Warning: {warning}", err=True)
         if not what_if.workloads and len(what_if.warnings) >= len(manifests):

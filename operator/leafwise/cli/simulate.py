@@ -24,6 +24,7 @@ from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.devices import compute_devices
 from leafwise.fabric.graph import build_graph
+from leafwise.fabric.racks import short_racks
 from leafwise.placement.pending.reasons import listed
 from leafwise.simulation.cluster import GPU, Cluster
 from leafwise.simulation.demand import days_to_measure, read_demand
@@ -87,6 +88,8 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @_option("--headroom-percent", type=click.IntRange(0, 100),
          help="Overrules the PlacementPolicy's latency.headroomPercent, whose default is 5.")  # fmt: skip
 @_option("--gpus-per-node", type=click.IntRange(1, 128), default=8, help="Every node has this many.")
+@_option("--nvlink-domain-size", type=click.IntRange(2, 1024), metavar="N",
+         help="The nodes in each NVLink domain: 18 for NVL72. Default: there are none.")  # fmt: skip
 @_option("--transport", type=click.Choice([each.value for each in Transport], case_sensitive=False),
          help="Replay on this transport instead.")  # fmt: skip
 @_option("--oversubscription", type=Number(1, 100), help="Replay with leaf uplinks at this ratio, 3 for 3:1.")
@@ -109,6 +112,7 @@ def command(
     placement_policy: Path | None,
     headroom_percent: int | None,
     gpus_per_node: int,
+    nvlink_domain_size: int | None,
     transport: str | None,
     oversubscription: float | None,
     gpu_hour_cost: float,
@@ -135,7 +139,9 @@ def command(
         recorded = read_demand(demand) if demand else ()
         days = days or (days_to_measure(recorded) if recorded else Mix.days)
         mix = Mix(load=load, days=days, preemptible=preemptible, serving=serving, demand=recorded)
-        cluster = Cluster(build_graph(*load_fabric(fabric)), gpus_per_node)
+        cluster = Cluster(build_graph(*load_fabric(fabric)), gpus_per_node, nvlink_domain_size)
+        if nvlink_domain_size and (warning := short_racks(cluster.nvlink, nvlink_domain_size)):
+            _warn(warning)
         if left_out := len(cluster.graph.attachments) - cluster.size:
             _warn(f"hosts left out for having at most half the usual ports: {left_out}")
         make = partial(from_trace, _jobs_that_fit(trace, cluster)) if trace else reference

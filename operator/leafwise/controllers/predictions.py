@@ -1,6 +1,7 @@
 """Runs the traffic model on the gangs that have nodes: for their statuses, and for placement's tie-break."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from leafwise.api.network import Role, TrafficClass
@@ -9,6 +10,7 @@ from leafwise.placement.snapshot.cluster_state import ClusterState
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, Wiring
 from leafwise.traffic.contention import Contention
 from leafwise.traffic.model import JobTraffic, NotCabledError, TrafficModel
+from leafwise.traffic.nvlink import NO_DOMAINS
 from leafwise.workload.demand import Sender, training_step
 
 
@@ -32,34 +34,35 @@ class Predictions:
     def __init__(self, cluster_state: ClusterState) -> None:
         self._cluster_state = cluster_state
         self._wiring: Wiring | None = None
+        self._domains = NO_DOMAINS
         self._senders: dict[str, Sender] = {}
         self._fabrics: dict[str, Contention] = {}
         self._routed_on: dict[str, Contention] = {}
         self._statuses: dict[str, Prediction] = {}
         self.uplink_load: Mapping[str, float] = {}
         """By leaf group, as a fraction of its uplinks' capacity."""
+        self._worst_shares: dict[str, Mapping[str, float]] = {}
+        self._worst_load: Mapping[str, float] | None = None
 
     def refresh(self, senders: Sequence[Sender]) -> set[str]:
         """Returns the work whose status has changed. Only gangs that came, went or moved are routed."""
         wanted = {sender.allocation.ref: sender for sender in senders}
-        if self._wiring is not self._cluster_state.wiring:
-            self._wiring, self._senders, self._fabrics, self._routed_on = (
-                self._cluster_state.wiring,
-                {},
-                {},
-                {},
-            )
+        wiring, domains = self._cluster_state.wiring, self._cluster_state.nvlink_domains
+        if self._wiring is not wiring or self._domains is not domains:
+            self._wiring, self._domains = wiring, domains
+            self._senders, self._fabrics, self._routed_on, self._worst_shares = {}, {}, {}, {}
         elif wanted == self._senders:
             self._senders = wanted  # The same objects come next time, and those compare at once.
             return set()
         for ref in [ref for ref in self._routed_on if wanted.get(ref) != self._senders[ref]]:
             self._routed_on.pop(ref).remove(ref)
+            self._worst_shares.pop(ref, None)
         for ref, sender in wanted.items():
             if sender != self._senders.get(ref) and (routed := self._route(sender)):
                 model, traffic = routed
                 self._routed_on[ref] = self._fabrics.setdefault(model.graph.name, Contention(model))
                 self._routed_on[ref].add(ref, traffic)
-        self._senders = wanted
+        self._senders, self._worst_load = wanted, None
         self.uplink_load = {
             group: load for fabric in self._fabrics.values() for group, load in fabric.uplink_load().items()
         }
@@ -82,14 +85,33 @@ class Predictions:
             uplink_shares=fabric.uplink_shares(ref),
         )
 
+    def worst_uplink_load(self) -> Mapping[str, float]:
+        """`uplink_load` for Budgeted isolation, which must hold whether or not a gang really uses NVLink."""
+        if not self._domains:
+            return self.uplink_load
+        if self._worst_load is None:
+            for ref in self._routed_on.keys() - self._worst_shares.keys():
+                fabric = self._routed_on[ref]
+                self._worst_shares[ref] = self._at_worst(self._senders[ref], fabric.model, fabric.jobs[ref])
+            self._worst_load = {}
+            for fabric in self._fabrics.values():
+                self._worst_load |= _by_group(fabric.model, (self._worst_shares[ref] for ref in fabric.jobs))
+        return self._worst_load
+
     def load_if_placed(self, sender: Sender) -> Mapping[str, float]:
-        """By leaf group, what this gang alone would add to `uplink_load`."""
+        """By leaf group, what this gang alone would add to `worst_uplink_load`."""
         if (routed := self._route(sender)) is None:
             return {}
         model, traffic = routed
-        alone = Contention(model, shared_nodes=False)
-        alone.add(sender.allocation.ref, traffic)
-        return alone.uplink_load()
+        return _by_group(model, [self._at_worst(sender, model, traffic)])
+
+    def _at_worst(self, sender: Sender, model: TrafficModel, traffic: JobTraffic) -> dict[str, float]:
+        """By leaf. NVLink can also raise the load, since it shortens the step."""
+        shares = model.uplink_shares(traffic)
+        if traffic.islands:
+            for leaf, share in model.uplink_shares(model.route(sender.nodes, traffic.workload)).items():
+                shares[leaf] = max(share, shares.get(leaf, 0))
+        return shares
 
     def _is_stated(self, ref: str) -> bool:
         has_size = self._senders[ref].traffic.bytes_per_step is not None
@@ -107,8 +129,10 @@ class Predictions:
         model = fabric.model if fabric and fabric.model.graph is graph else TrafficModel(graph)
         use = allocation.use if graph.role is Role.COMPUTE else EVERY_FABRIC
         step = training_step(sender.traffic, allocation.requirements.accelerators, use)
+        is_linked = sender.may_use_nvlink and allocation.requirements.accelerators
+        domains = self._cluster_state.nvlink_domains if is_linked else NO_DOMAINS
         try:
-            return model, model.route(sender.nodes, step)
+            return model, model.route(sender.nodes, step, domains)
         except NotCabledError:
             return None  # The Isolated condition names the node.
 
@@ -121,3 +145,16 @@ class Predictions:
             slowdown_percent=max(0, round(100 * (seconds / best - 1))),
             step_time=duration_text(fabric.step_seconds(ref)),
         )
+
+
+def _by_group(model: TrafficModel, jobs: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Each group's load on its busiest leaf, from the jobs' shares by leaf."""
+    leaves: dict[str, float] = defaultdict(float)
+    for shares in jobs:
+        for leaf, share in shares.items():
+            leaves[leaf] += share
+    groups: dict[str, float] = {}
+    for leaf, load in leaves.items():
+        for group in model.groups_of[leaf] if load else ():
+            groups[group] = max(load, groups.get(group, 0))
+    return groups

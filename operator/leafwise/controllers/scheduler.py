@@ -189,9 +189,8 @@ class Scheduler:
                 Sender(workers[0], tuple(w.node for w in workers), traffic)
             )
 
-        return Budget(
-            spec.uplink_ceiling_percent / 100, self.cache.uplink_load, self.predictions.uplink_load, load_of
-        )
+        predicted = self.predictions.worst_uplink_load()
+        return Budget(spec.uplink_ceiling_percent / 100, self.cache.uplink_load, predicted, load_of)
 
     def _set_culprit_aside(self, error: Exception) -> None:
         """Finds by bisection the youngest workload that the planner fails on, and leaves it out."""

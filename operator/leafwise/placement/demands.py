@@ -77,6 +77,8 @@ class Gang(Demand):
     required: Level | None = None
     segment_size: int = 1
     segment_level: Level = Level.LEAF
+    splits_evenly: bool = False
+    """Whether it is as slow as its smallest part, if it needs several NVLink domains."""
     preemptible: bool = False
     waiting_since: float = 0
     longest_run: float = math.inf

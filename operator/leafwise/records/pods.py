@@ -16,6 +16,7 @@ from leafwise.records.exits import NO_EXITS, Exits, Failure, read_exits, read_fa
 from leafwise.records.groups import Group, group_of
 from leafwise.records.kueue import WORKLOAD_ANNOTATION
 from leafwise.records.nodes import interned
+from leafwise.records.nvlink import turns_nvlink_off
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
     full_requirements,
@@ -56,6 +57,7 @@ class Pod(Record):
     created: float
     requirements: PodRequirements
     environments: Environments
+    turns_nvlink_off: bool
     pinnable: bool
     """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
     spread_keys: tuple[str, ...]
@@ -118,6 +120,7 @@ class Pod(Record):
             if node
             else full_requirements(raw, accelerators),
             environments=read_environments(spec),
+            turns_nvlink_off=turns_nvlink_off(spec),
             pinnable=bool(node) or not has_unmodelled_constraints(spec),
             spread_keys=spread_keys(spec),
             claims_devices=bool(spec.get("resourceClaims")),

@@ -7,6 +7,7 @@ from operator import or_
 
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
+from leafwise.fabric.racks import racks
 
 GPU = "nvidia.com/gpu"
 
@@ -33,7 +34,9 @@ class Cluster:
     A host with at most half the ports of the usual one is taken for a login or storage host, and left out.
     """
 
-    def __init__(self, graph: FabricGraph, gpus_per_node: int = 8) -> None:
+    def __init__(
+        self, graph: FabricGraph, gpus_per_node: int = 8, nvlink_domain_size: int | None = None
+    ) -> None:
         ports = {host: sum(map(bool, each.leaves)) for host, each in graph.attachments.items()}
         usual = max(Counter(ports.values()).items(), key=lambda pair: pair[0] * pair[1])[0]
         hosts = [each for host, each in graph.attachments.items() if 2 * ports[host] > usual]
@@ -41,6 +44,8 @@ class Cluster:
         self.graph = graph
         self.gpus_per_node = gpus_per_node
         self.names = [each.host for each in hosts]
+        self.nvlink = racks(graph, self.names, nvlink_domain_size) if nvlink_domain_size else {}
+        """The NVLink domain of each node, by name."""
         self.index = {name: node for node, name in enumerate(self.names)}
         self.everything: NodeSet = (1 << len(hosts)) - 1
         self.groups, self.group_of = _partition([each.group for each in hosts])

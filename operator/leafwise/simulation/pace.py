@@ -1,8 +1,9 @@
 """How fast each running job advances, by the traffic model.
 
-A job's duration is what it takes on the fabric as given, under one leaf group and alone. Its collective is
-then a quarter of each step, and whatever stretches or shortens the collective changes its pace. A lane
-changes nothing: inference is taken to send too little for its priority to slow a collective.
+A job's duration is what it takes on the fabric as given, under one leaf group and alone, and split evenly
+over the fewest NVLink domains. Its collective is then a quarter of each step, and whatever stretches or
+shortens the collective changes its pace. A lane changes nothing: inference is taken to send too little for
+its priority to slow a collective.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,7 +35,10 @@ class Pace:
         self._route = lru_cache(maxsize=4096)(self._compute_route)
         # Nodes that are cabled alike load the same links, so most routes have been worked out before.
         alike: dict[tuple[str, ...], list[str]] = {}
-        self._alike = [alike.setdefault(cluster.graph.attachments[name].leaves, []) for name in cluster.names]
+        self._alike = [
+            alike.setdefault((cluster.nvlink.get(name, ""), *cluster.graph.attachments[name].leaves), [])
+            for name in cluster.names
+        ]
         for name, peers in zip(cluster.names, self._alike, strict=True):
             peers.append(name)
 
@@ -85,11 +89,12 @@ class Pace:
                 ranks_per_worker=self._cluster.gpus_per_node,
             )
 
-        best = self._as_given.route(self._cluster.names[:size], step(0)).best_seconds
+        best = self._as_given.route(self._cluster.names[:size], step(0), self._cluster.nvlink).best_seconds
         return step(best / COLLECTIVE_SHARE - best)
 
     def _compute_route(self, nodes: tuple[str, ...], all_to_all: bool, rails: Rails) -> JobTraffic:
-        return self._model.route(nodes, replace(self._step(len(nodes), all_to_all), rails=rails))
+        step = replace(self._step(len(nodes), all_to_all), rails=rails)
+        return self._model.route(nodes, step, self._cluster.nvlink)
 
 
 def _pace(traffic: JobTraffic, step_seconds: float) -> float:

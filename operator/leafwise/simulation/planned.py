@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
+from leafwise.api.names import NVLINK_LABEL
 from leafwise.api.network import Network, Role, TrafficClass
 from leafwise.api.partition import Partition
 from leafwise.api.traffic import Collective, Traffic
@@ -61,7 +62,11 @@ class Planned:
         self._forecast_due = 0.0 if reserve_ahead else math.inf
         self._cluster, self._policy, self._uplink_load = cluster, policy, uplink_load
         gpus = cluster.gpus_per_node
-        nodes = (Node(name=name, allocatable={GPU: gpus}, accelerators=gpus) for name in cluster.names)
+        labels = {name: {NVLINK_LABEL: domain} for name, domain in cluster.nvlink.items()}
+        nodes = (
+            Node(name=name, allocatable={GPU: gpus}, accelerators=gpus, labels=labels.get(name, {}))
+            for name in cluster.names
+        )
         self._cluster_state = ClusterState(Wiring([replace(cluster.graph, role=Role.COMPUTE)]), nodes)
         self._rails = len(cluster.graph.rails)
         self._grants = {each: _grant(each, partition, self._rails) for each in TrafficClass}
@@ -95,6 +100,7 @@ class Planned:
             narrowing_cost=self._narrowing_cost(task, granted.use),
             created=task.number,
             pod_sets=(PodSet(kind.pods, _requirements(kind.gpus)),),
+            splits_evenly=task.all_to_all and bool(self._cluster.nvlink),
             preemptible=kind.preemptible,
             waiting_since=task.waiting_since,
         )

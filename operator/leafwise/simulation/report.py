@@ -32,6 +32,7 @@ def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[st
             "nodes": cluster.size,
             "gpus": cluster.gpus,
             "leafGroups": len(cluster.groups),
+            "nvlinkDomains": len(set(cluster.nvlink.values())),
             "transport": setting.transport or cluster.graph.transport,
             "oversubscription": setting.oversubscription,
         },
@@ -92,8 +93,9 @@ _MOST_TEAMS = 20
 
 def as_table(report: Json) -> str:
     fabric, seeds = report["fabric"], report["seeds"]
+    domains = f" and {fabric['nvlinkDomains']} NVLink domains" if fabric["nvlinkDomains"] else ""
     lines = [
-        f"Simulated: {fabric['nodes']} nodes in {fabric['leafGroups']} leaf groups, "
+        f"Simulated: {fabric['nodes']} nodes in {fabric['leafGroups']} leaf groups{domains}, "
         f"{report['days']:.3g} days, realised load {report['realisedLoad']:.1%}, "
         f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
     ]

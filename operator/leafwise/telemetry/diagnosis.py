@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from leafwise.api.network import Role
 from leafwise.placement.pending.reasons import listed, rails_in_words
 from leafwise.placement.snapshot.wiring import Leaf
 from leafwise.telemetry import findings
 from leafwise.telemetry.evidence import Evidence, gather
 from leafwise.telemetry.faults import Fault, faults_of
 from leafwise.telemetry.inventory import ObservedWork
+from leafwise.telemetry.nvlink import exchange_over_nics
 from leafwise.telemetry.readings import Readings
 from leafwise.telemetry.signals import origins
 from leafwise.telemetry.survey import Survey
 from leafwise.telemetry.uplinks import Load
 
 _FULL_NICS = "nics"
+_CONGESTION = "congestion"
 
 
 class Bottleneck(StrEnum):
@@ -44,7 +47,11 @@ def diagnose(
     workload: ObservedWork, survey: Survey, loads: Mapping[Leaf, Load], faults: Mapping[str, list[Fault]]
 ) -> tuple[Diagnosis, Evidence]:
     evidence = gather(workload, survey, loads)
-    own = faults_of(workload, survey, faults) if evidence.nodes > 1 else []
+    exchange = exchange_over_nics(evidence) if workload.nvlink_domains == 1 else None
+    evidence = replace(evidence, on_nvlink=workload.nvlink_domains == 1 and not exchange)
+    near = faults_of(workload, survey, faults) if evidence.nodes > 1 else []
+    compute = {graph.name for graph in survey.inventory.graphs if graph.role is Role.COMPUTE}
+    own = [fault for fault in near if evidence.uses_nics or fault.link.fabric not in compute]
     window = survey.readings.window
     if survey.readings.at - workload.started < window and not own:
         summary = f"The job has run for less than the {window} s that are measured."
@@ -56,7 +63,22 @@ def diagnose(
             "rail in network.rails to wait for them all, overlap communication, or send less in each step."
         )
         diagnosis = replace(diagnosis, next_step=step)
+    elif diagnosis.subject in (_FULL_NICS, _CONGESTION) and workload.nvlink_domains > 1:
+        step = (
+            f"It spans {workload.nvlink_domains} NVLink domains. Keep it in one with topology.required, keep "
+            "the ranks that talk most in one with segmentSize and segmentLevel, or send less in each step."
+        )
+        diagnosis = replace(diagnosis, next_step=step)
     notices = []
+    # A node's counters also have the traffic of any other job on it.
+    if exchange and _has_whole_nodes(workload, survey):
+        text = (
+            f"Its nodes are in one NVLink domain, yet {exchange}. Check that its pods have an IMEX channel, "
+            "and look for MNNVL 1 in the output of NCCL_DEBUG=INFO."
+        )
+        notices.append(("NVLinkUnused", text))
+    if near and not own:
+        notices.append(("DegradedLink", f"Its collectives stay on NVLink, but {near[0]}."))
     if own and diagnosis.verdict is not Bottleneck.LINK:
         notices.append(("DegradedLink", f"Its GPUs keep working, but {own[0]}."))
     if found := findings.tcp_fallback(evidence):
@@ -65,6 +87,11 @@ def diagnose(
         text = f"Checkpoints or other uploads share its NICs: {found}. Route storage over another network."
         notices.append(("CheckpointsShareNics", text))
     return replace(diagnosis, notices=tuple(notices)), evidence
+
+
+def _has_whole_nodes(workload: ObservedWork, survey: Survey) -> bool:
+    hosts = survey.inventory.nodes
+    return all(node in hosts and held >= hosts[node].accelerators for node, held in workload.nodes.items())
 
 
 def idle_gpu_seconds(workload: ObservedWork, evidence: Evidence, window: float) -> tuple[float, str] | None:
@@ -107,11 +134,20 @@ def _judge(evidence: Evidence, faults: Sequence[Fault], readings: Readings) -> D
     if not waits:
         cause = f"{gpus}, which a GPU that spins in NCCL shows too"
         return _missing(readings, cause, "gpu_sm_active", "gpu_tensor_active")
-    if evidence.nic_share is None and evidence.nodes > 1:
+    if evidence.nic_share is None and evidence.uses_nics:
         return _missing(readings, f"The GPUs wait ({gpus}), but its NICs are not measured", "port_sent")
     if evidence.disk_busy is None and evidence.io_stall is None:
         cause = f"The GPUs wait ({gpus}), but its disks are not measured"
         return _missing(readings, cause, "node_disk_busy", "node_io_stall")
+    if evidence.on_nvlink:
+        summary = (
+            f"The GPUs wait ({gpus}), but no disk or single node that is measured explains it. Its "
+            "collectives stay inside one NVLink domain, and reach no NIC."
+        )
+        step = (
+            "Profile NVLink, the data loader, the CPUs and the file server, which Leafwise does not measure."
+        )
+        return Diagnosis(Bottleneck.UNKNOWN, summary, step, "unexplained")
     summary = f"The GPUs wait ({gpus}), but no NIC, link, disk or single node that is measured explains it."
     step = "Profile the data loader, the CPUs and the file server, which Leafwise does not measure."
     return Diagnosis(Bottleneck.UNKNOWN, summary, step, "unexplained")
@@ -134,7 +170,7 @@ def _network_bound(evidence: Evidence, gpus: str, waits: bool) -> Diagnosis | No
         return because("its collectives run over TCP", "tcp", step)
     if waits and (found := findings.congestion(evidence)):
         step = "Keep it under fewer leaves with topology.required or segmentSize, or move its neighbours."
-        return because(found, "congestion", step)
+        return because(found, _CONGESTION, step)
     if found := findings.full_nics(evidence):
         return because(found, _FULL_NICS, "Use more rails, overlap communication, or send less in each step.")
     return None

@@ -27,6 +27,8 @@ class Evidence:
     """Rates are bytes a second for one node, and shares are of 1."""
 
     nodes: int
+    on_nvlink: bool = False
+    """Whether its collectives stay inside one NVLink domain."""
     gpus: Mapping[str, Mapping[tuple[str, str], float]]
     """By signal, and then by node and GPU."""
     nic_share: float | None
@@ -46,6 +48,10 @@ class Evidence:
     io_stall: Peak | None
     storage_share: Peak | None
     storage_written: float | None
+
+    @property
+    def uses_nics(self) -> bool:
+        return self.nodes > 1 and not self.on_nvlink
 
     def gpu_mean(self, signal: str) -> float | None:
         return fmean(self.gpus[signal].values()) if signal in self.gpus else None

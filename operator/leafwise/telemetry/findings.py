@@ -115,7 +115,7 @@ def _odd_one(values: Mapping[tuple[str, str], float], extreme: Callable[..., flo
 
 def congestion(evidence: Evidence) -> str | None:
     """The absence of all of these proves nothing: counters stick, and fabrics run without ECN."""
-    if evidence.nodes < 2:
+    if not evidence.uses_nics:
         return None
     if peak := _reaches(evidence.uplink, SATURATED):
         return f"the uplinks of leaf {peak.where} are {peak.value:.0%} full"
@@ -131,7 +131,7 @@ def congestion(evidence: Evidence) -> str | None:
 def full_nics(evidence: Evidence) -> str | None:
     """A mean hides bursts: NICs that are full whenever the GPUs wait show only that share of their rate."""
     share, active = evidence.nic_share, activity(evidence)
-    if share is None or evidence.nodes < 2:
+    if share is None or not evidence.uses_nics:
         return None
     if share >= (WIRE_SHARE_OF_WAIT * active.waiting_share if active and not active.working else SATURATED):
         return f"the NICs carry {share:.0%} of their line rate"
@@ -159,7 +159,7 @@ def tcp_fallback(evidence: Evidence) -> str | None:
 def shared_checkpoints(evidence: Evidence) -> str | None:
     """What one worker of a collective sends, another receives. A surplus goes to something else."""
     sent, received, written = evidence.sent, evidence.received, evidence.storage_written
-    if evidence.nodes < 2 or not sent or not received or not evidence.line_rate:
+    if not evidence.uses_nics or not sent or not received or not evidence.line_rate:
         return None
     surplus = sent - received
     if surplus < max(SURPLUS_SHARE * sent, 0.01 * evidence.line_rate) or received < 0.01 * evidence.line_rate:

@@ -33,6 +33,8 @@ class ObservedWork:
     started: float = 0
     predicted_gbps: float | None = None
     """What the traffic model expects each node to send, as a mean over a step."""
+    nvlink_domains: int = 0
+    """How many it spans. 0 unless every node is in one, some share one, and its spec leaves NVLink on."""
 
     @cached_property
     def nodes(self) -> dict[str, int]:

@@ -83,13 +83,7 @@ class Contention:
 
     def uplink_shares(self, job: str) -> dict[str, float]:
         """By leaf, the part of its uplinks' capacity that the job asks for, averaged over a step."""
-        traffic, capacity = self.jobs[job], self.model.links.capacity
-        step, leaves = traffic.step_seconds, self.model.graph.leaves
-        return {
-            name: size / step / capacity[name]
-            for name, size in traffic.uplink_bytes.items()
-            if name in leaves
-        }
+        return self.model.uplink_shares(self.jobs[job])
 
     def uplink_load(self) -> dict[str, float]:
         """By FABRIC/GROUP, all jobs' shares of its busiest leaf. Above 1, they ask for more than there is."""

@@ -87,22 +87,22 @@ def held_out(samples: Sequence[Sample], nodes: int, ranks: int) -> list[HeldOut]
     ]
 
 
-def doubts(samples: Sequence[Sample], fitted: Unhindered, tests: Sequence[HeldOut]) -> list[str]:
-    """The reasons not to trust a fit, for a person."""
+def doubts(samples: Sequence[Sample], fitted: Unhindered, tests: Sequence[HeldOut], field: str) -> list[str]:
+    """The reasons not to trust a fit, for a person. `field` is where its rate goes."""
     found = []
     median = statistics.median(test.error for test in tests)
     worst = max((test for test in tests if test.size >= LARGE_BYTES), key=lambda test: test.error)
     if median > POOR_MEDIAN_ERROR or worst.error > POOR_LARGE_ERROR:
         found.append(
             f"the fit is poor: its median error is {median:.0%}, and it is {worst.error:.0%} out at "
-            f"{worst.size / 2**20:,.0f} MiB. nodeGbps follows the largest sizes, so predictions for smaller "
+            f"{worst.size / 2**20:,.0f} MiB. {field} follows the largest sizes, so predictions for smaller "
             "messages are rough."
         )
     size, seconds = bandwidth_sample(samples)
     measured_rate = ring_factor(Collective.ALL_REDUCE, fitted.ranks) * size / seconds
     if fitted.node_rate > MOST_EXTRAPOLATION * measured_rate:
         found.append(
-            f"the rate has not levelled off by {size / 2**20:,.0f} MiB, so nodeGbps is extrapolated to "
+            f"the rate has not levelled off by {size / 2**20:,.0f} MiB, so {field} is extrapolated to "
             f"{fitted.node_rate / measured_rate:.1f} times what was measured. Run with a larger -e."
         )
     return found

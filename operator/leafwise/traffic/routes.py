@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from leafwise.traffic.collectives import Transfers
 from leafwise.traffic.links import Cabling, Links, Rails, cabled_rails, rail_pairs
+from leafwise.traffic.nvlink import Islands
 
 
 class Routed(NamedTuple):
@@ -67,37 +68,58 @@ class _Crowd:
 
 
 def route_all_to_all(
-    links: Links, cablings: Mapping[str, Cabling], ranks: Mapping[str, int], size: float
+    links: Links, cablings: Mapping[str, Cabling], ranks: Mapping[str, int], size: float, islands: Islands
 ) -> Routed:
     """Every rank sends an equal part of its buffer to every rank, so both directions are alike.
 
     An uplink carries a part for each rank below it and each that is not, so no pair of nodes is looked at.
+    What the nodes of an island send each other is then taken off again.
     """
-    by_rails: dict[Rails, dict[str, int]] = defaultdict(dict)
-    for node, count in ranks.items():
-        by_rails[cabled_rails(cablings[node])][node] = count
-    crowds = {rails: _Crowd(links, cablings, members) for rails, members in by_rails.items()}
     part, out = size / sum(ranks.values()), _Direction()
+    crowds = _crowds(links, cablings, ranks)
+    _cross_between(crowds, out, part, 1)
+    near: dict[str, Mapping[Rails, _Crowd]] = {}
+    for island in islands.values():
+        if len(island) > 1:
+            own = _crowds(links, cablings, {node: ranks[node] for node in island})
+            _cross_between(own, out, part, -1)
+            near |= dict.fromkeys(island, own)
+    for switch in [switch for switch, flows in out.flows.items() if not flows]:
+        del out.bytes[switch], out.flows[switch]
     for (our_rails, ours), (their_rails, theirs) in product(crowds.items(), repeat=2):
-        pairs = rail_pairs(our_rails, their_rails)
-        rails_out = tuple(rail for rail, _ in pairs)
+        rails_out = tuple(rail for rail, _ in rail_pairs(our_rails, their_rails))
         for node, count in ours.nodes.items():
-            out.ports[node].append((rails_out, count * (theirs.ranks - count * (theirs is ours)) * part))
-        for rail_out, rail_in in pairs:
-            for switch, below in ours.ranks_under[rail_out].items():
-                if beyond := theirs.ranks - theirs.ranks_under[rail_in][switch]:
-                    out.bytes[switch] += below * beyond * part / len(pairs)
-                    peers = len(theirs.nodes) - theirs.nodes_under[rail_in][switch]
-                    out.flows[switch] += ours.nodes_under[rail_out][switch] * peers
+            linked = near[node].get(their_rails) if node in near else None
+            without_nic = linked.ranks if linked else count * (theirs is ours)
+            out.ports[node].append((rails_out, count * (theirs.ranks - without_nic) * part))
     return _busier(cablings, out, out)
 
 
-def route_in_network(links: Links, cablings: Mapping[str, Cabling], size: float) -> Routed:
+def _crowds(links: Links, cablings: Mapping[str, Cabling], ranks: Mapping[str, int]) -> dict[Rails, _Crowd]:
+    by_rails: dict[Rails, dict[str, int]] = defaultdict(dict)
+    for node, count in ranks.items():
+        by_rails[cabled_rails(cablings[node])][node] = count
+    return {rails: _Crowd(links, cablings, members) for rails, members in by_rails.items()}
+
+
+def _cross_between(crowds: Mapping[Rails, _Crowd], out: _Direction, part: float, sign: int) -> None:
+    """Adds to the uplinks what all these ranks send each other, or with a `sign` of -1 takes it off."""
+    for (our_rails, ours), (their_rails, theirs) in product(crowds.items(), repeat=2):
+        pairs = rail_pairs(our_rails, their_rails)
+        for rail_out, rail_in in pairs:
+            for switch, below in ours.ranks_under[rail_out].items():
+                if beyond := theirs.ranks - theirs.ranks_under[rail_in][switch]:
+                    out.bytes[switch] += sign * below * beyond * part / len(pairs)
+                    peers = len(theirs.nodes) - theirs.nodes_under[rail_in][switch]
+                    out.flows[switch] += sign * ours.nodes_under[rail_out][switch] * peers
+
+
+def route_in_network(links: Links, cablings: Mapping[str, Cabling], size: float, islands: Islands) -> Routed:
     """Each switch sums what comes from below, so one copy of a rail's share goes up and one comes down."""
     kinds = set(cablings.values())
     shared = tuple(rail for rail, leaves in enumerate(zip(*kinds, strict=True)) if all(leaves))
     out = _Direction()
-    out.ports.update({node: [(shared, size)] for node in cablings})
+    out.ports.update({node: [(shared, size / len(each))] for each in islands.values() for node in each})
     for rail in shared:
         leaves = dict.fromkeys(cabling[rail] for cabling in cablings.values())
         under = Counter(name for leaf in leaves for name in links.above(leaf))

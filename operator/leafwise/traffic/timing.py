@@ -35,15 +35,18 @@ class Unhindered(NamedTuple):
         depth = {Algorithm.RING: self.nodes - 1, Algorithm.TREE: math.ceil(math.log2(self.nodes))}
         return Latency(passes * depth.get(algorithm, 1), self.hop_seconds)
 
-    def seconds(self, collective: Collective, algorithm: Algorithm, size: float) -> float:
+    def copies(self, collective: Collective, algorithm: Algorithm) -> float:
+        """How many times one rank's buffer the busiest node sends."""
         if algorithm is Algorithm.RING:
-            copies = ring_factor(collective, self.ranks)
-        elif algorithm is Algorithm.TREE:
-            copies = tree_factor(self.nodes)
-        elif algorithm is Algorithm.IN_NETWORK:
-            copies = 1
-        else:
-            copies = self.ranks / self.nodes * (1 - 1 / self.nodes)
+            return ring_factor(collective, self.ranks)
+        if algorithm is Algorithm.TREE:
+            return tree_factor(self.nodes)
+        if algorithm is Algorithm.IN_NETWORK:
+            return 1
+        return self.ranks / self.nodes * (1 - 1 / self.nodes)
+
+    def seconds(self, collective: Collective, algorithm: Algorithm, size: float) -> float:
+        copies = self.copies(collective, algorithm)
         return self.latency(collective, algorithm).added_to(copies * size / self.node_rate)
 
     def ring_or_tree(self, size: float) -> Algorithm:

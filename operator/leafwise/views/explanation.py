@@ -123,6 +123,11 @@ def _why(report: Report, workload: WorkloadReport, here: Json, others: Json) -> 
             yield f"{who} asks to be spread over {service.min_groups} leaf groups."
         if reserved := report.plan.reserved_capacity.get(workload_of(service.ref)):
             yield f"Room is reserved for {counted(reserved, f'more {unit}')}."
+    forecast = report.predictions.of(workload.name)
+    if forecast and forecast.traffic.islands == 1:
+        yield "Its nodes are in one NVLink domain, so its collectives should reach no NIC."
+    elif forecast and forecast.traffic.islands:
+        yield f"NVLink joins its nodes in {forecast.traffic.islands} parts, and NICs carry what goes between."
     if prediction := report.predictions.status(workload.name):
         times = f"{prediction.collective_time}, against {prediction.best_collective_time} at best"
         yield f"The traffic model predicts that a collective takes {times}."

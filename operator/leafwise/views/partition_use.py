@@ -35,6 +35,9 @@ def cost_of_narrowing(
     report: Report, workload: str, use: NetworkUse, accelerators: int, workers: int
 ) -> float:
     """The share by which a gang's run lengthens on these rails, as the planner reckons it."""
+    forecast = report.predictions.of(workload)
+    if forecast and forecast.traffic.islands == 1:
+        return 0
     step = training_step(_traffic(report, workload), accelerators, use)
     return narrowing_cost(report.wiring.compute_links, report.wiring.devices.rails, step, workers)
 

@@ -15,6 +15,7 @@ from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.placement.topology.gangs import place_gang
 from leafwise.records.requirements import full_requirements
 from leafwise.views.report import Report, WorkloadReport
+from leafwise.workload.nvlink import splits_evenly
 
 
 def spread(report: Report, nodes: Sequence[str], use: NetworkUse) -> Json:
@@ -94,4 +95,5 @@ def _as_asked(report: Report, workload: WorkloadReport, gang: Gang) -> Gang:
         required=spec.topology.required,
         segment_size=spec.topology.segment_size or 1,
         segment_level=Level(spec.topology.segment_level or Level.LEAF),
+        splits_evenly=workload.name in report.seen and splits_evenly(report.seen[workload.name].workload),
     )

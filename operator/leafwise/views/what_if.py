@@ -17,6 +17,7 @@ from leafwise.controllers.offline import Reader
 from leafwise.fabric.graph import FabricError, build_graph
 from leafwise.fabric.kinds import host_kinds
 from leafwise.fabric.labels import node_labels
+from leafwise.fabric.racks import racks, short_racks
 from leafwise.integrations.base import OwnKind
 from leafwise.integrations.disaggregated_set import DISAGGREGATED_SETS, leader_worker_sets
 from leafwise.integrations.named_group import RESOURCES, NamedGroup
@@ -78,7 +79,9 @@ class WhatIf:
             except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
                 raise ViewError(f"{manifest.place} cannot be read: {error}") from None
 
-    def add_fabric(self, name: str, spec: FabricSpec, gpus: int) -> None:
+    def add_fabric(
+        self, name: str, spec: FabricSpec, gpus: int, nvlink_domain_size: int | None = None
+    ) -> None:
         """Adds a Fabric, and a Node for each host of its main kind.
 
         Only the nodes' accelerators are scarce.
@@ -96,11 +99,17 @@ class WhatIf:
         }
         wanted = dict.fromkeys(sorted(self._topology_keys), "same") | wanted
         wanted = {k: v for k, v in wanted.items() if "leafwise.dev/" not in k and k != HOSTNAME_LABEL}
+        hosts, domains = host_kinds(graph.attachments.values()).regular, {}
+        if nvlink_domain_size:
+            domains = racks(graph, hosts, nvlink_domain_size)
+            wanted.pop(names.NVLINK_LABEL, None)
+            self.remarks += filter(None, [short_racks(domains, nvlink_domain_size)])
         if wanted:
             labels = ", ".join(f"{key}={value}" for key, value in wanted.items())
             self.warnings.append(f"every node is taken to have the labels {labels}")
-        for host in host_kinds(graph.attachments.values()).regular:
+        for host in hosts:
             own = wanted | {HOSTNAME_LABEL: host} | node_labels(graph, host)
+            own |= {names.NVLINK_LABEL: domains[host]} if domains else {}
             node = {
                 "metadata": {"name": host, "labels": own},
                 "status": {"allocatable": offered | {"pods": 110}},

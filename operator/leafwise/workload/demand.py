@@ -37,6 +37,7 @@ class Sender(NamedTuple):
     nodes: tuple[str, ...]
     """By rank."""
     traffic: Traffic
+    may_use_nvlink: bool = True
 
 
 def training_step(traffic: Traffic, accelerators: int, use: NetworkUse) -> TrainingStep:

@@ -13,6 +13,7 @@ from leafwise.records.placements import STARTING
 from leafwise.workload.demand import Demand, Sender
 from leafwise.workload.ending import ending_since
 from leafwise.workload.gang_spec import GangSpec
+from leafwise.workload.nvlink import may_use_nvlink
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.ranks import Rank
 
@@ -122,7 +123,8 @@ def sender_of(seen: Observation, demand: Demand) -> Sender | None:
     # It is cut down to what the model reads, so that it stays equal while the pods are bound.
     accelerators = PodRequirements((), workers[0].requirements.accelerators)
     example = Allocation("", accelerators, seen.ref, traffic_class=spec.traffic_class, use=workers[0].use)
-    return Sender(example, tuple(node for node in seen.ring_nodes if node in nodes), traffic)
+    ring = tuple(node for node in seen.ring_nodes if node in nodes)
+    return Sender(example, ring, traffic, may_use_nvlink(seen.workload))
 
 
 def _allocation(seen: Observation, node: str, requirements: PodRequirements) -> Allocation:

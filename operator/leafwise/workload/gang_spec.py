@@ -29,6 +29,7 @@ from leafwise.workload.exclusive import Subgroups
 from leafwise.workload.expected import as_stated, expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ExpectedPod
 from leafwise.workload.model import Unconfirmed, Unplaceable
+from leafwise.workload.nvlink import may_use_nvlink, splits_evenly
 from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
 from leafwise.workload.separation import Asked, Grant, as_granted, grant
@@ -104,6 +105,7 @@ class GangSpec:
             required=None if joining else options.required,
             segment_size=options.segment_size if is_segmented else 1,
             segment_level=options.segment_level if is_segmented else Level.LEAF,
+            splits_evenly=not joining and splits_evenly(self._workload),
             preemptible=options.preemptible and traffic_class is not TrafficClass.LATENCY,
             may_preempt=all(pod.may_preempt for pod in seen.active if pod.gated)
             and all(spec.get("preemptionPolicy") != "Never" for spec in specs),
@@ -169,6 +171,8 @@ class GangSpec:
 
     def _narrowing_cost(self, granted: Grant, pod_sets: Sequence[PodSet]) -> float:
         if granted.every_rail is None:
+            return 0
+        if self._workload.options.required is Level.NVLINK_DOMAIN and may_use_nvlink(self._workload):
             return 0
         workers = [pods for pods in pod_sets if not pods.auxiliary]
         accelerators = max((pods.requirements.accelerators for pods in workers), default=0)

@@ -17,6 +17,8 @@ from leafwise.records.pods import Pod
 from leafwise.records.variables import VARIABLES
 from leafwise.telemetry.inventory import Host, Inventory, Member, ObservedWork, Occupant
 from leafwise.telemetry.survey import BYTES_PER_GBIT
+from leafwise.workload.model import Workload
+from leafwise.workload.nvlink import may_use_nvlink
 
 _DEVICE_LISTS = frozenset(each for each in VARIABLES if each.is_nccl and any(map(each.takes, DeviceKind)))
 
@@ -74,7 +76,17 @@ def _workloads(scheduler: Scheduler) -> Iterator[ObservedWork]:
             slo=workload.options.slo,
             started=placement.since if placement else max(pod.created for pod in workers),
             predicted_gbps=_predicted_gbps(scheduler.predictions, ref),
+            nvlink_domains=_nvlink_domains(workload, workers, scheduler.cache.state.nvlink_domains),
         )
+
+
+def _nvlink_domains(workload: Workload, workers: Collection[Pod], domains: Mapping[str, str]) -> int:
+    nodes = {pod.node for pod in workers}
+    has_gpus = all(pod.requirements.accelerators for pod in workers)
+    if not (has_gpus and nodes <= domains.keys() and may_use_nvlink(workload)):
+        return 0
+    count = len({domains[node] for node in nodes})
+    return count if count < len(nodes) else 0
 
 
 def _covering(uses: Collection[NetworkUse]) -> NetworkUse:

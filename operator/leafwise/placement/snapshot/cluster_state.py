@@ -38,10 +38,18 @@ class ClusterState:
         self._anti_affinity = Counter[PodTerm]()
         self._term_index: TermIndex | None = None
         self._snapshot: Snapshot | None = None
+        self._nvlink_domains: dict[str, str] | None = None
 
     @property
     def nodes(self) -> Mapping[str, Node]:
         return self._nodes
+
+    @property
+    def nvlink_domains(self) -> Mapping[str, str]:
+        """Of each node that is in one. It is the same object until one of them changes."""
+        if self._nvlink_domains is None:
+            self._nvlink_domains = {name: domain for name in self._nodes if (domain := self._domain(name))}
+        return self._nvlink_domains
 
     def set_wiring(self, wiring: Wiring) -> None:
         self.wiring = wiring
@@ -141,6 +149,11 @@ class ClusterState:
         self._may_have_moved.add(name)
         self._idle.pop(name, None)
         self._snapshot = None
+        if self._nvlink_domains is not None and self._nvlink_domains.get(name, "") != self._domain(name):
+            self._nvlink_domains = None
+
+    def _domain(self, name: str) -> str:
+        return self._nodes[name].labels.get(NVLINK_LABEL, "") if name in self._nodes else ""
 
     def _state(self, name: str) -> NodeState:
         if allocations := self._on_node.get(name):

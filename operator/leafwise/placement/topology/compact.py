@@ -31,6 +31,8 @@ class Layout(NamedTuple):
     segment_size: int = 1
     """Each run of this many ranks stays in one bin. The last run may be shorter."""
     segment_level: Level = Level.LEAF
+    even: bool = False
+    """Whether the NVLink domains that it needs should get equal parts. It never decides whether pods fit."""
 
     @property
     def segments(self) -> int:

@@ -23,6 +23,7 @@ from leafwise.placement.topology.compact import (
     split,
 )
 from leafwise.placement.topology.constrained import place_constrained
+from leafwise.placement.topology.even_split import split_evenly
 from leafwise.placement.topology.exclusive import ExclusiveSearch
 
 Nodes = tuple[str, ...]
@@ -36,7 +37,7 @@ def layout_of(gang: Gang) -> Layout:
     size = sum(pods.size for pods in gang.pod_sets if not pods.auxiliary) or gang.size
     segments = {pods.segment for pods in gang.pod_sets if not pods.auxiliary}
     segment = max(gang.segment_size, gcd(*segments))
-    return Layout(size, gang.required, min(segment, size), gang.segment_level)
+    return Layout(size, gang.required, min(segment, size), gang.segment_level, gang.splits_evenly)
 
 
 def place_gang(
@@ -78,7 +79,7 @@ def fits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:
     """Whether `place_gang` would succeed. It is quick when many gangs differ only in size."""
     if len(gang.pod_sets) == 1 and node_filter.capacity(snapshot) < gang.size:
         return False
-    layout = layout_of(gang)
+    layout = layout_of(gang)._replace(even=False)
     if len(gang.pod_sets) == 1 and not node_filter.requirements.constraints:
         if node_filter.wired and layout == Layout(gang.size) and len(snapshot.wiring.graphs) == 1:
             return True
@@ -122,7 +123,7 @@ def _place_alike(
         # Nodes of unknown cabling are no compact choice, however many of them there are.
         found = sorted(choices(tier, layout, load), key=lambda choice: not choice.domain)
         if found and (best is None or _looseness(found[0]) < _looseness(best)):
-            best = found[0]
+            best = split_evenly(tier, found[0], layout, load)
         if best and _looseness(best) == (False, 1, 1):
             break
     if best:
@@ -235,8 +236,11 @@ def _regions(
     def within(key: Callable[[Offer], str | None], names: set[str]) -> Filter:
         return lambda offer: key(offer) in names
 
-    preferred = [choice for wanted in prefer for choice in choices(filter(wanted, offers), layout, load)[:1]]
-    for choice in sorted(preferred + choices(offers, layout, load)[:_MOST_REGIONS_TRIED], key=_looseness):
+    def best(tier: Sequence[Offer], count: int) -> list[Choice]:
+        return [split_evenly(tier, choice, layout, load) for choice in choices(tier, layout, load)[:count]]
+
+    preferred = [choice for wanted in prefer for choice in best(list(filter(wanted, offers)), 1)]
+    for choice in sorted(preferred + best(offers, _MOST_REGIONS_TRIED), key=_looseness):
         groups = within(lambda offer: offer.reach.group, {group.name for group, _ in choice.shares})
         yield _both(groups, within(layout.domain, {choice.domain}))
     for domain in split(offers, layout.domain):
@@ -267,7 +271,8 @@ def _place_in_order(
             if (pods.auxiliary and not confined) or region(offer)
         ]
         segment = 1 if pods.auxiliary else min(max(gang.segment_size, pods.segment), pods.size)
-        layout = Layout(pods.size) if pods.auxiliary else Layout(pods.size, None, segment, gang.segment_level)
+        as_workers = Layout(pods.size, None, segment, gang.segment_level, gang.splits_evenly)
+        layout = Layout(pods.size) if pods.auxiliary else as_workers
         prefer: list[Filter] = [lambda offer: not offer.key.accelerated] if pods.auxiliary else []
         nodes = _place_set(
             snapshot, node_filter, offers, layout, [*prefer, lambda offer: offer.reach.group in groups]

@@ -158,6 +158,7 @@ LOGS = {
     "more GPUs than a rack has": (rack_log(32), "", None, "128 GB200 GPUs are in several"),
     "slow enough for the NICs": (rack_log(rate=190e9), "", FABRIC, "holds only if"),
     "the user says the fabric": (rack_log(rate=190e9), "--over fabric", FABRIC, ""),
+    "the user may be wrong": (rack_log(), "--over fabric", FABRIC, "suggests that NVLink was on"),
     "GPUs of no rack": (rack_log(gpu="NVIDIA B200"), "", FABRIC, ""),
 }
 

@@ -37,6 +37,8 @@ def medium_of(text: str, log: Log, nodes: int, given: Medium | None) -> tuple[Me
     took_nvlink = given is Medium.NVLINK if given else fastest > _RACK_NODE_RATE
     if took_nvlink and log.ranks > _RACK_GPUS:
         raise LogError(f"{log.ranks} {gpu[1]} GPUs are in several NVLink domains, {_MIXED}")
+    if given is Medium.FABRIC and fastest > _RACK_NODE_RATE:
+        return given, [f"a busbw of {fastest / 1e9:.0f} GB/s on {gpu[1]} nodes suggests that NVLink was on."]
     if given:
         return given, []
     if took_nvlink:

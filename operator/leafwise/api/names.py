@@ -76,6 +76,17 @@ RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 REVISION_LABEL = "pod-template-hash"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NVLINK_LABEL = "nvidia.com/gpu.clique"
+# The first that a node has names its GPU type: NVIDIA's and AMD's labellers, then GKE, EKS and Karpenter.
+GPU_TYPE_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "eks.amazonaws.com/instance-gpu-name",
+    "karpenter.k8s.aws/instance-gpu-name",
+)
+GKE_SHARING_LABEL = "cloud.google.com/gke-gpu-sharing-strategy"
+GKE_CLIENTS_LABEL = "cloud.google.com/gke-max-shared-clients-per-gpu"
+GKE_PARTITION_LABEL = "cloud.google.com/gke-gpu-partition-size"
 DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"
 
 DEFAULT_ACCELERATORS = (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from leafwise.api.network import TrafficClass
 from leafwise.api.training import Level
 from leafwise.placement.fit.constraints import OwnDomain, PodIdentity
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, SERVICE, Allocation, Kinds
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
@@ -205,7 +206,7 @@ class Service(Demand):
         return max(self.wanted, self.reserved, self.replicas + self.surge)
 
     @property
-    def accelerators(self) -> int:
+    def accelerators(self) -> Amount:
         """Of one replica."""
         return self.requirements.accelerators
 
@@ -240,7 +241,7 @@ class GangService(Service):
     """Those that wait. The planner fills it in, with `waiting`."""
 
     @property
-    def accelerators(self) -> int:
+    def accelerators(self) -> Amount:
         return sum(pods.size * pods.requirements.accelerators for pods in self.gang.pod_sets)
 
     @property
@@ -265,7 +266,7 @@ class Running:
     """What it would ask for if it started again. None if it cannot be moved."""
 
     @cached_property
-    def accelerators(self) -> int:
+    def accelerators(self) -> Amount:
         return sum(allocation.requirements.accelerators for allocation in self.allocations)
 
 

@@ -6,7 +6,9 @@ from sys import intern
 from typing import Self
 
 from leafwise.api.base import Json
+from leafwise.placement.fit.gpus import count_accelerators
 from leafwise.placement.fit.requirements import Node, Taint
+from leafwise.records.gpus import read_gpus
 from leafwise.records.objects import Record, identity
 from leafwise.records.requirements import amounts
 
@@ -24,11 +26,16 @@ class NodeRecord(Record):
     def read(cls, raw: Json, accelerators: Collection[str]) -> Self:
         spec, status = raw.get("spec") or {}, raw.get("status") or {}
         allocatable = amounts(status.get("allocatable"))
+        labels = interned(raw["metadata"].get("labels"))
+        gpus = read_gpus(labels, allocatable, accelerators)
         node = Node(
             name=intern(raw["metadata"]["name"]),
             allocatable=allocatable,
-            accelerators=sum(allocatable.get(resource, 0) for resource in accelerators),
-            labels=interned(raw["metadata"].get("labels")),
+            accelerators=count_accelerators(allocatable, accelerators),
+            gpu_type=gpus.type,
+            gpu_sharing=gpus.sharing,
+            miscounted=gpus.miscounted,
+            labels=labels,
             taints=tuple(
                 Taint(each["key"], each.get("value", ""), each["effect"])
                 for each in spec.get("taints") or ()

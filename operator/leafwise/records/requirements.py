@@ -11,6 +11,7 @@ from kubernetes.utils.quantity import parse_quantity
 
 from leafwise.api.base import Json
 from leafwise.api.names import CLASS_LABEL
+from leafwise.placement.fit.gpus import count_accelerators
 from leafwise.placement.fit.requirements import (
     ANY_ADDRESS,
     AffinityTerm,
@@ -99,7 +100,7 @@ def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str,
     """The cached part of `_resources`, as thousands of pods are alike and are read repeatedly."""
     spec, granted = orjson.loads(essentials)
     requests = pod_total(spec, granted=granted) + Counter(pods=1)
-    count = sum(value for resource, value in requests.items() if resource in accelerators)
+    count = count_accelerators(requests, accelerators)
     ports = sorted(_host_ports(spec))
     if claims_devices and not count:
         ports.append(_DEVICES)

@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 from leafwise.api.base import Json
 from leafwise.fabric.hostlist import compress
+from leafwise.placement.fit.gpus import shown
 from leafwise.placement.pending.reasons import counted, listed, rails_in_words
 from leafwise.views.narrowing import groups_of
 from leafwise.views.text import shortened, wrapped
@@ -90,7 +91,7 @@ def _fabric(fabric: Json) -> Iterator[str]:
         split = [group for group in groups if means in group["splitBy"]]
         if split:
             yield from wrapped(f"{counted(len(split), 'group')} {_split(means, split)}", f"{mark} ")
-    if gpus := sum(fenced.values()):
+    if gpus := shown(sum(fenced.values())):
         yield f"* {counted(gpus, 'free GPU')} on leaves kept for inference, left out of the largest gang"
 
 
@@ -101,12 +102,14 @@ def _split(means: str, groups: list[Json]) -> str:
     return f"split by rail: inference keeps to {rails_in_words(rails)}, and bulk gangs to the others"
 
 
-def _free_beside_inference(group: Json) -> int:
+def _free_beside_inference(group: Json) -> float:
     return sum(node["gpus"].get("free", 0) for node in group["nodes"] if node.get("onInferenceLeaves"))
 
 
-def _columns(gpus: Json) -> tuple[int, ...]:
-    return gpus["serving"], gpus["training"], gpus["light"], gpus["reserved"] + gpus["held"], gpus["free"]
+def _columns(gpus: Json) -> tuple[str, ...]:
+    """A fraction keeps as many decimals as four characters allow."""
+    counts = gpus["serving"], gpus["training"], gpus["light"], gpus["reserved"] + gpus["held"], gpus["free"]
+    return tuple(str(shown(round(count, max(3 - len(str(int(count))), 0))) or "-") for count in counts)
 
 
 def _one_column(spines: list[Json], marks: dict[str, str]) -> Iterator[str]:
@@ -115,7 +118,7 @@ def _one_column(spines: list[Json], marks: dict[str, str]) -> Iterator[str]:
         yield shortened(spine["name"], 80)
         for group in spine["groups"]:
             counts = (len(group["nodes"]), *_columns(group["gpus"]))
-            figures = "".join(f"{n or '-':>{w}}" for n, w in zip(counts, (5, 8, 9, 6, 9, 5), strict=True))
+            figures = "".join(f"{n:>{w}}" for n, w in zip(counts, (5, 8, 9, 6, 9, 5), strict=True))
             yield f"  {_label(group['name'], marks, 20)}{figures} {_bar(group['gpus'], _BAR)}"
 
 
@@ -124,7 +127,7 @@ def _two_columns(spines: list[Json], marks: dict[str, str]) -> Iterator[str]:
     for spine in spines:
         rows.append(shortened(spine["name"], 39))
         for group in spine["groups"]:
-            figures = "".join(f"{count or '-':>5}" for count in _columns(group["gpus"]))
+            figures = "".join(f"{count:>5}" for count in _columns(group["gpus"]))
             rows.append(f" {_label(group['name'], marks, 13)}{figures}")
     half = -(-len(rows) // 2)
     half -= not rows[half - 1].startswith(" ")  # A spine is not left alone at the foot of a column.
@@ -142,7 +145,7 @@ def _bar(gpus: Json, width: int) -> str:
     """A bar chart of GPUs by use, in which every use that is present gets at least one character."""
     present = {use: gpus[use] for use in _SYMBOLS if gpus.get(use)}
     widths = dict.fromkeys(present, 1)
-    for _ in range(min(width, sum(present.values())) - len(present)):
+    for _ in range(min(width, round(sum(present.values()))) - len(present)):
         widths[max(present, key=lambda use: present[use] / widths[use])] += 1
     return "".join(_SYMBOLS[use] * count for use, count in widths.items())
 

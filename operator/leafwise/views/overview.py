@@ -9,6 +9,7 @@ from leafwise.api.training import Level
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.fit.gpus import Amount, node_gpus, pod_gpus, shown
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import (
@@ -32,15 +33,21 @@ USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
 
 
+class Gpus(dict[str, float]):
+    """GPU counts by use, as they are shown. It keeps the exact amounts, so that no sum adds up roundings."""
+
+    def __init__(self, exact: dict[str, Amount]) -> None:
+        super().__init__({use: shown(amount) for use, amount in exact.items()})
+        self.exact = exact
+
+
 def overview(report: Report) -> Json:
     tolerations = tuple(Toleration(key, "Exists") for key in report.cache.settings.accelerators)
     states = [state for cell in report.snapshot.cells.values() for state in cell.nodes.values()]
     states.sort(key=lambda state: natural_key(state.node.name))
     nodes = {state.node.name: _node(report, state, tolerations) for state in states}
     _mark_barred(report, nodes)
-    unwired = [
-        s.node.name for s in states if s.node.accelerators and not report.wiring.site(s.node.name).ports
-    ]
+    unwired = [s.node.name for s in states if node_gpus(s.node) and not report.wiring.site(s.node.name).ports]
     footprints = {name: report.footprint(workload.allocations) for name, workload in report.workloads.items()}
     graphs = sorted(report.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
     return {
@@ -56,12 +63,13 @@ def overview(report: Report) -> Json:
     }
 
 
-def total(parts: Iterable[Json]) -> dict[str, int]:
+def total(parts: Iterable[Json]) -> Gpus:
     """The sum of the parts' GPU counts, by use."""
-    counts = Counter[str]()
+    counts: dict[str, Amount] = dict.fromkeys(USES, 0)
     for part in parts:
-        counts.update(part["gpus"])
-    return {use: counts[use] for use in USES}
+        for use, amount in part["gpus"].exact.items():
+            counts[use] += amount
+    return Gpus(counts)
 
 
 def summary(workload: WorkloadReport) -> Json:
@@ -72,7 +80,7 @@ def summary(workload: WorkloadReport) -> Json:
         "class": workload.traffic_class,
         "pods": len(workload.allocations),
         "waitingPods": workload.waiting,
-        "gpus": sum(allocation.requirements.accelerators for allocation in workload.allocations),
+        "gpus": shown(workload.gpus),
         "ranks": list(workload.ranks),
         "wait": workload.pending and _pending(workload.pending),
         "conditions": workload.conditions,
@@ -100,18 +108,16 @@ def _pending(pending: PendingReason) -> Json:
 
 
 def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...]) -> Json:
-    node, gpus = state.node, Counter[str]()
+    node, gpus = state.node, defaultdict[str, Amount](int)
     for allocation in state.allocations:
         if allocation.kind & PRESENT:
-            gpus[_USE_OF[allocation.traffic_class]] += allocation.requirements.accelerators
-    used = gpus.total()
-    left = max(node.accelerators - used, 0)
+            gpus[_USE_OF[allocation.traffic_class]] += pod_gpus(node, allocation.requirements)
+    used = sum(gpus.values())
+    left = max(node_gpus(node) - used, 0)
     planned = (report.cycle.snapshot.state(node.name) or state).allocations
     trouble = refusal(node, PodRequirements((), tolerations=tolerations))
-    set_aside = min(sum(allocation.requirements.accelerators for allocation in planned) - used, left)
-    serving = sum(
-        each.requirements.accelerators for each in planned if each.traffic_class is TrafficClass.LATENCY
-    )
+    set_aside = min(report.gpus_of(planned) - used, left)
+    serving = report.gpus_of(each for each in planned if each.traffic_class is TrafficClass.LATENCY)
     gpus["reserved"] = min(serving - gpus["serving"], set_aside)
     gpus["held"] = set_aside - gpus["reserved"]
     gpus["unavailable" if trouble else "free"] = left - set_aside
@@ -120,7 +126,7 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     planned = tuple(each for each in planned if each.kind != RESERVED or each.requirements.requests)
     return {
         "name": node.name,
-        "gpus": dict(+gpus),
+        "gpus": Gpus({use: amount for use, amount in gpus.items() if amount > 0}),
         "trouble": trouble,
         "workloads": sorted(present & report.workloads.keys()),
         "reservedFor": sorted(

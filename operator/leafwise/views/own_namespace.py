@@ -15,6 +15,7 @@ from leafwise.api.shortfall import Shortfall
 from leafwise.cluster.errors import ApiError, explained
 from leafwise.cluster.server import ApiServer
 from leafwise.integrations.registry import ref_of
+from leafwise.placement.fit.gpus import shown
 from leafwise.placement.result import Cause, PendingReason, Shortage, Tally
 from leafwise.records.objects import Record
 from leafwise.records.pods import Pod
@@ -93,7 +94,7 @@ def account_of(workload: WorkloadReport) -> Json:
         "advice": [],
         "pods": len(bound),
     }
-    found["gpus"] = sum(pod.requirements.accelerators for pod in bound)
+    found["gpus"] = shown(sum(pod.requirements.accelerators for pod in bound))
     if workload.pending:
         found["wait"]["estimatedStartTime"] = status.get("estimatedStartTime")
         found["wait"]["summary"] = re.sub(r" now(?=[.,])", " then", found["wait"]["summary"])

@@ -6,6 +6,7 @@ from leafwise.api.base import Json
 from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
 from leafwise.api.traffic import Traffic
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.pending.reasons import rails_in_words
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.traffic.narrowing import COLLECTIVE_SHARE, narrowing_cost
@@ -14,7 +15,7 @@ from leafwise.workload.demand import training_step
 
 
 def partition_use(
-    report: Report, workload: WorkloadReport, use: NetworkUse, accelerators: int, workers: int
+    report: Report, workload: WorkloadReport, use: NetworkUse, accelerators: Amount, workers: int
 ) -> Json:
     """The keys that a placement has for this. `accelerators` are those of one worker."""
     found: Json = {"lane": use.lane, "narrowed": None}
@@ -32,7 +33,7 @@ def partition_use(
 
 
 def cost_of_narrowing(
-    report: Report, workload: str, use: NetworkUse, accelerators: int, workers: int
+    report: Report, workload: str, use: NetworkUse, accelerators: Amount, workers: int
 ) -> float:
     """The share by which a gang's run lengthens on these rails, as the planner reckons it."""
     forecast = report.predictions.of(workload)

@@ -1,7 +1,7 @@
 """A cluster at one moment: what runs, what is pending, and what the operator would decide."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from leafwise.api import names
@@ -14,6 +14,7 @@ from leafwise.controllers.offline import Reader
 from leafwise.controllers.tracked import Tracked
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, GangService, Service
+from leafwise.placement.fit.gpus import Amount, pod_gpus
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
@@ -35,6 +36,8 @@ class WorkloadReport:
     """Its TrainingJob or InferenceJob."""
     pods: list[Pod] = field(default_factory=list)
     allocations: list[Allocation] = field(default_factory=list)
+    gpus: Amount = 0
+    """The physical GPUs of its allocations."""
     demand: Gang | Service | None = None
     pending: PendingReason | None = None
     ranks: tuple[str, ...] = ()
@@ -171,6 +174,11 @@ class Report:
         parts = {site(allocation.node).reach(allocation.use).footprint for allocation in allocations}
         return sorted({leaf for part in parts for leaf in self.leaves(part)})
 
+    def gpus_of(self, allocations: Iterable[Allocation]) -> Amount:
+        """The physical GPUs that these allocations have."""
+        states = ((self.snapshot.state(each.node), each) for each in allocations)
+        return sum(pod_gpus(state.node if state else None, each.requirements) for state, each in states)
+
     def leaves(self, footprint: Footprint) -> list[Leaf]:
         if footprint not in self._leaves_of:
             self._leaves_of[footprint] = self.wiring.leaves(footprint)
@@ -209,9 +217,7 @@ class Report:
                     allocations[allocation.ref].append(allocation)
         for name, its in allocations.items():
             # A cluster has a great many small pods that have nothing to do with the fabric.
-            if any(
-                each.requirements.accelerators or each.traffic_class is not TrafficClass.LIGHT for each in its
-            ):
+            if any(each.traffic_class is not TrafficClass.LIGHT for each in its) or self.gpus_of(its):
                 workload(name)
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod in cache.pods:
@@ -235,6 +241,7 @@ class Report:
                 workloads[ref].ranks = seen.ring_nodes
         for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
+            each.gpus = self.gpus_of(each.allocations)
             each.pending = each.pending or self._refusal_of_replicas(each)
             if name in self.isolation.shared:
                 accepts = (

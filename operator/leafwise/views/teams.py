@@ -3,6 +3,7 @@
 from leafwise.api.base import Json
 from leafwise.api.teams import NO_TEAM
 from leafwise.controllers.status.teams import is_worth_listing, team_conditions, team_status
+from leafwise.placement.fit.gpus import shown
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.teams.borrowing import borrowed_jobs
 from leafwise.placement.teams.fencing import fenced_by_service
@@ -49,9 +50,9 @@ def fencing_rows(report: Report) -> list[Json]:
         {
             "name": ref,
             "team": teams.name_of(ref) if teams else None,
-            "idleReserved": each.reserved,
-            "idleClosed": each.closed,
-            "idleClosedAlone": each.closed_alone,
+            "idleReserved": shown(each.reserved),
+            "idleClosed": shown(each.closed),
+            "idleClosedAlone": shown(each.closed_alone),
         }
         for ref, each in sorted(fenced.items(), key=lambda pair: -pair[1].reserved - pair[1].closed)
     ]

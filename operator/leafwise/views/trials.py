@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.demands import Gang, Service
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.planner import plan
@@ -138,7 +139,7 @@ def must_end_first(report: Report, demand: Gang | Service) -> list[str]:
         freed = [allocation for workload in workloads for allocation in allocations.get(workload, ())]
         return plans <= _MOST_PLANS_IN_A_SEARCH and bool(trial.after(set(workloads), freed).success())
 
-    def cost(workloads: Collection[str]) -> tuple[int, float, int, int]:
+    def cost(workloads: Collection[str]) -> tuple[int, float, int, Amount]:
         unstarted = sum(workload not in allocations for workload in workloads)
         last = max(ends.get(workload, float("inf")) for workload in workloads)
         return (unstarted, last, len(workloads), sum(gpus.get(workload, 0) for workload in workloads))

@@ -11,6 +11,7 @@ from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.traffic import Collective, Communicators, Traffic, duration_seconds
 from leafwise.placement.demands import Gang, GangService, QuotaItem, Running, Service
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.inputs import Leaving, Movable, Rollout
 from leafwise.placement.pending.reasons import clipped, listed
 from leafwise.placement.result import PendingReason
@@ -40,7 +41,7 @@ class Sender(NamedTuple):
     may_use_nvlink: bool = True
 
 
-def training_step(traffic: Traffic, accelerators: int, use: NetworkUse) -> TrainingStep:
+def training_step(traffic: Traffic, accelerators: Amount, use: NetworkUse) -> TrainingStep:
     """What a gang says of its traffic, for the model. `accelerators` are those of one worker."""
     size = traffic.bytes_per_step
     return TrainingStep(
@@ -48,7 +49,7 @@ def training_step(traffic: Traffic, accelerators: int, use: NetworkUse) -> Train
         compute_seconds=0 if size is None else duration_seconds(traffic.compute_per_step or ""),
         collective=traffic.collective or Collective.ALL_REDUCE,
         per_gpu=traffic.communicators is Communicators.PER_GPU,
-        ranks_per_worker=max(1, accelerators),
+        ranks_per_worker=max(1, math.ceil(accelerators)),
         rails=use.rails,
         narrowed=use.narrowed,
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.placement.demands import Gang, PodSet, Running
+from leafwise.placement.fit.gpus import counts_as
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, Allocation
 from leafwise.records.placements import STARTING
@@ -138,7 +139,6 @@ def _allocation(seen: Observation, node: str, requirements: PodRequirements) -> 
 def _whole_node(seen: Observation, name: str) -> PodRequirements:
     node = seen.cluster.state.nodes.get(name)
     allocatable = node.allocatable if node else {}
-    requests = sorted(
-        (each, allocatable[each]) for each in seen.cluster.settings.accelerators if each in allocatable
-    )
+    accelerators = seen.cluster.settings.accelerators
+    requests = sorted(each for each in allocatable.items() if counts_as(each[0], accelerators))
     return PodRequirements(tuple(requests), node.accelerators if node else 0)

@@ -11,6 +11,7 @@ from leafwise.api.policy import Classifier
 from leafwise.api.reasons import Reason
 from leafwise.api.selector import LabelSelector
 from leafwise.api.teams import NO_TEAM
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.inputs import Policy
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.wiring import NetworkUse
@@ -101,7 +102,7 @@ class Rules:
         return stated if stated in names.CLASSES else None
 
     def inherited_class(
-        self, namespace: str, labels: Mapping[str, str], accelerators: int, owner: OwnerReference | None
+        self, namespace: str, labels: Mapping[str, str], accelerators: Amount, owner: OwnerReference | None
     ) -> str | None:
         """The namespace's default, for a pod with accelerators that nothing else gives a class."""
         stated = self.default_class(namespace) if accelerators else None

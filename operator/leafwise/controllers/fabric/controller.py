@@ -1,5 +1,6 @@
 """Writes what is known of the wiring to the nodes' labels and to each Fabric's status."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,6 +17,7 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import is_fabric_label, node_labels
 from leafwise.fabric.matching import Match, match_nodes
+from leafwise.placement.fit.gpus import node_gpus
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.nodes import NodeRecord
 from leafwise.records.objects import Key, Object
@@ -71,7 +73,7 @@ class Fabrics:
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if new and (old is None or old.node.labels != new.node.labels):
             self._nodes.add(new.key)
-        if not (old and new) or old.node.accelerators != new.node.accelerators:
+        if not (old and new) or node_gpus(old.node) != node_gpus(new.node):
             self._report_all(self._cache.clock() + _STATUS_DELAY_SECONDS)
 
     def _report_changed(self, old: LinkReport | None, new: LinkReport | None) -> None:
@@ -125,7 +127,7 @@ class Fabrics:
             self._statuses.add(fabric.key, expires)
         affordable = None
         if learned.graph and learned.graph.role is Role.COMPUTE:
-            gpus = {name: node.accelerators for name, node in cache.state.nodes.items()}
+            gpus = {name: math.ceil(node_gpus(node)) for name, node in cache.state.nodes.items()}
             affordable = affordability(learned.graph, gpus, cache.rules.spec)
         links, health = self._links.get(fabric.name, ((), None))
         conditions = [readiness(learned, match, cache.state.wiring), cabling, current, health, affordable]

@@ -1,5 +1,6 @@
 """Copies from the cache what telemetry needs, on the loop's thread."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from statistics import fmean
@@ -30,7 +31,7 @@ def take_inventory(scheduler: Scheduler, changed_at: Mapping[str, float] | None 
         if pod.node and (pod.requirements.accelerators or (pod.owner and pod.owner.kind == "DaemonSet")):
             nodes[pod.key] = pod.node
     return Inventory(
-        nodes={each.name: Host(each.node.accelerators, each.addresses) for each in cache.nodes},
+        nodes={each.name: Host(math.ceil(each.node.accelerators), each.addresses) for each in cache.nodes},
         graphs=cache.state.wiring.graphs,
         pods=nodes,
         workloads=list(_workloads(scheduler)),
@@ -70,7 +71,9 @@ def _workloads(scheduler: Scheduler) -> Iterator[ObservedWork]:
         serves = workload.replicas is not None or allocation.traffic_class is TrafficClass.LATENCY
         yield ObservedWork(
             ref=ref,
-            members=tuple(Member(pod.key, pod.node, pod.requirements.accelerators) for pod in workers),
+            members=tuple(
+                Member(pod.key, pod.node, math.ceil(pod.requirements.accelerators)) for pod in workers
+            ),
             use=_covering({each.use for each in map(scheduler.cache.allocation_of, workers) if each}),
             serves=serves,
             slo=workload.options.slo,

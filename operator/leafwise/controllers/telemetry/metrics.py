@@ -1,6 +1,6 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.controller import Telemetry
 from leafwise.controllers.telemetry.exported import DEFINITIONS, PREFIX
 from leafwise.controllers.telemetry.team_metrics import team_rows
+from leafwise.placement.fit.gpus import Amount, node_gpus, pod_gpus
 from leafwise.placement.snapshot.allocations import OPPOSITE, PRESENT
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse, Wiring
@@ -32,7 +33,7 @@ Rows = Mapping[tuple[str, ...], float]
 class _State(NamedTuple):
     snapshot: Snapshot
     waiting: Rows
-    reserved: int
+    reserved: float
     degraded: Rows
     strays: Rows
     partition: Partition
@@ -101,7 +102,7 @@ class Metrics(Collector):
         return _State(
             scheduler.cache.state.snapshot(),
             Counter((WorkloadRef.of(ref).kind, str(reason)) for ref, reason in reasons.items()),
-            sum(spare.get(each.ref, 0) * each.accelerators for each in scheduler.inputs.services),
+            float(sum(spare.get(each.ref, 0) * each.accelerators for each in scheduler.inputs.services)),
             {(name,): len(links) for name, (links, _) in telemetry.fabrics.items()} if telemetry else {},
             {(name,): telemetry.stray_ports.get(name, 0) for name in telemetry.fabrics} if telemetry else {},
             scheduler.cache.rules.spec.partition,
@@ -112,29 +113,30 @@ class Metrics(Collector):
 
 def _capacity(snapshot: Snapshot, partition: Partition) -> Iterable[Metric]:
     fences = {each: snapshot.fence(each, PRESENT) for each in (TrafficClass.LATENCY, TrafficClass.BULK)}
-    fenced = dict.fromkeys(fences, 0)
+    fenced: dict[TrafficClass, Amount] = dict.fromkeys(fences, 0)
     newcomers = {each: _least_use(OPPOSITE[each], partition, snapshot.wiring) for each in fences}
-    free, size, whole = 0, Counter[str](), Counter[str]()
+    free: Amount = 0
+    size, whole = defaultdict[str, Amount](int), defaultdict[str, Amount](int)
     for cell in snapshot.cells.values():
         reach = cell.reach(EVERY_FABRIC)
         for state in cell.nodes.values():
             if state.node.ready and not state.node.cordoned:
                 used = sum(
-                    allocation.requirements.accelerators
+                    pod_gpus(state.node, allocation.requirements)
                     for allocation in state.allocations
                     if allocation.kind & PRESENT
                 )
-                left = max(state.node.accelerators - used, 0)
+                left = max(node_gpus(state.node) - used, 0)
                 free += left
-                size[reach.group] += state.node.accelerators
+                size[reach.group] += node_gpus(state.node)
                 whole[reach.group] += 0 if used else left
                 for each, leaves in fences.items():
                     fenced[each] += left if cell.reach(newcomers[each]).footprint & leaves else 0
     possible = min(free, max(size.values(), default=0))
     return (
-        _family("free_accelerators", {(): free}),
-        _family("fenced_accelerators", {(each.value,): count for each, count in fenced.items()}),
-        _family("fragmentation_ratio", {(): 1 - max(whole.values()) / possible if possible else 0}),
+        _family("free_accelerators", {(): float(free)}),
+        _family("fenced_accelerators", {(each.value,): float(count) for each, count in fenced.items()}),
+        _family("fragmentation_ratio", {(): float(1 - max(whole.values()) / possible) if possible else 0}),
     )
 
 

@@ -34,6 +34,6 @@ def team_rows(
     for ref, fenced in fenced_by_service(cycle.snapshot, bulk).items():
         service = WorkloadRef.of(ref)
         labels = (service.kind, service.namespace, service.full_name, teams.name_of(ref) if teams else "")
-        rows["service_fenced_accelerators"][*labels, "reserved"] = fenced.reserved
-        rows["service_fenced_accelerators"][*labels, "leaves"] = fenced.closed
+        rows["service_fenced_accelerators"][*labels, "reserved"] = float(fenced.reserved)
+        rows["service_fenced_accelerators"][*labels, "leaves"] = float(fenced.closed)
     return rows

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Service
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.inputs import SchedulingInput
 from leafwise.placement.snapshot.allocations import OPPOSITE, STAYING, TERMINATING, Allocation
 from leafwise.placement.snapshot.snapshot import Snapshot
@@ -59,7 +60,7 @@ def allocations_of(movers: Iterable[Mover]) -> list[Allocation]:
     return [allocation for mover in movers for allocation in mover.allocations]
 
 
-def disturbance(movers: Sequence[Mover]) -> tuple[int, int, int]:
+def disturbance(movers: Sequence[Mover]) -> tuple[int, int, Amount]:
     """The cost of moves: the fewest pods, then the fewest jobs, which lose work, then the fewest GPUs."""
     pods = allocations_of(movers)
     jobs = sum(not mover.replica for mover in movers)

@@ -28,6 +28,7 @@ from leafwise.placement.consolidation.movers import (
 )
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.inputs import Gain, Leaving, Policy, SchedulingInput
 from leafwise.placement.pending.reasons import clipped, counted, listed
 from leafwise.placement.preemption.victims import within_budgets
@@ -159,7 +160,7 @@ class _Search:
 def _has_enough_accelerators(snapshot: Snapshot, gang: Gang) -> bool:
     """Whether as many are unused as the gang needs. Moves free none: they only bring them together."""
 
-    def unused() -> int:
+    def unused() -> Amount:
         states = (state for cell in snapshot.cells.values() for state in cell.nodes.values())
         return sum(
             state.node.accelerators

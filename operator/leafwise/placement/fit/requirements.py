@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from leafwise.placement.fit.gpus import Amount
+
 if TYPE_CHECKING:
     from leafwise.placement.fit.constraints import PodConstraints
 
@@ -83,7 +85,13 @@ class Node:
 
     name: str
     allocatable: Mapping[str, int]
-    accelerators: int = 0
+    accelerators: Amount = 0
+    gpu_type: str = ""
+    """The model of its GPUs, or "" if nothing tells."""
+    gpu_sharing: str = ""
+    """If what it offers as a whole GPU is a part of one: time-sliced, MPS-shared or MIG."""
+    miscounted: tuple[tuple[str, Amount], ...] = ()
+    """By how much `accelerators` overstates one unit of each resource here. See `node_gpus`."""
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
@@ -96,7 +104,7 @@ class PodRequirements(NamedTuple):
     """What one pod asks of its node."""
 
     requests: Requests
-    accelerators: int = 0
+    accelerators: Amount = 0
     ports: tuple[HostPort, ...] = ()
     selector: tuple[Requirement, ...] = ()
     affinity: tuple[AffinityTerm, ...] | None = None

@@ -13,7 +13,8 @@ Cost = Callable[[Sequence[Running]], tuple[float, ...]]
 
 def fewest_and_youngest(victims: Sequence[Running]) -> tuple[float, ...]:
     """An eviction cost that prefers fewer gangs, then fewer accelerators, then later starts."""
-    return (len(victims), sum(each.accelerators for each in victims), -sum(each.started for each in victims))
+    accelerators = sum(each.accelerators for each in victims)
+    return (len(victims), float(accelerators), -sum(each.started for each in victims))
 
 
 def lowest_and_smallest(wiring: Wiring) -> Cost:

@@ -49,7 +49,7 @@ def _slots(snapshot: Snapshot, offer: Offer, eventual: NodeFilter) -> list[Slot]
             (each for each in allocations if each.kind & PASSING), key=lambda allocation: allocation.ends_at
         ):
             allocations.remove(allocation)
-            in_the_way += 1 + allocation.requirements.accelerators
+            in_the_way += 1 + math.ceil(allocation.requirements.accelerators)
             capacity = NodeState(state.node, tuple(allocations)).slots(eventual.requirements, mask)
             slots += [Slot(allocation.ends_at, in_the_way, name)] * (capacity - len(slots))
         return state.note(question, slots)

@@ -14,6 +14,7 @@ from itertools import groupby
 from leafwise.api.reasons import StopReason
 from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import GangService, Service
+from leafwise.placement.fit.gpus import Amount
 from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import Requests
 from leafwise.placement.pending.hints import own_obstacle, with_priority_hint
@@ -282,7 +283,7 @@ def _honour_reservations(
     return everyone
 
 
-def _size(service: Service) -> tuple[int, Requests]:
+def _size(service: Service) -> tuple[Amount, Requests]:
     return service.accelerators, service.requirements.requests
 
 

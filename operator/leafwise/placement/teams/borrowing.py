@@ -35,7 +35,8 @@ def reclaimable_for(cycle: CycleState, ref: str) -> list[Running]:
 
 def least_protected(victims: Sequence[Running]) -> tuple[float, ...]:
     """An eviction cost: preemptible jobs first, then the lowest priority, the youngest and the smallest."""
-    return (*max(map(_protection, victims)), sum(each.accelerators for each in victims), len(victims))
+    accelerators = sum(each.accelerators for each in victims)
+    return (*max(map(_protection, victims)), float(accelerators), len(victims))
 
 
 def _protection(job: Running) -> tuple[float, ...]:

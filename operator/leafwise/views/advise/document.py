@@ -1,5 +1,6 @@
 """The document behind `advise`: the costs, the simulated alternatives, and the policy to apply."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,6 +12,7 @@ from leafwise.api.partition import Partition, Separation
 from leafwise.controllers.fabric.affordability import Closure, closure
 from leafwise.controllers.fabric.partition import compute_graphs, partitioned, proposals, verdicts
 from leafwise.fabric.graph import FabricGraph
+from leafwise.placement.fit.gpus import node_gpus
 from leafwise.placement.inputs import Policy
 from leafwise.records.resources import POLICIES
 from leafwise.views.advise.alternatives import Assumptions, simulate
@@ -38,7 +40,7 @@ def advice(
 ) -> Json:
     """`wanted` overrules the choice of a means. A report that is not live has empty nodes and no policy."""
     spec, graphs = report.cache.rules.spec, report.wiring.graphs
-    gpus = {name: node.accelerators for name, node in report.cache.state.nodes.items()}
+    gpus = {name: math.ceil(node_gpus(node)) for name, node in report.cache.state.nodes.items()}
     graph, closed = _main_fabric(report, gpus)
     working = [means for means, each in verdicts(graphs, spec.partition).items() if each.holds]
     own = {

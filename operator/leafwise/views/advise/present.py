@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from leafwise.api.base import Json
+from leafwise.placement.fit.gpus import shown
 from leafwise.placement.planner import plan
 from leafwise.views.advise.alternatives import MONTH_HOURS
 from leafwise.views.narrowing import groups_of
@@ -26,14 +27,14 @@ def present_cost(report: Report, gpu_hour_cost: float) -> Json:
     waiting = [
         {
             "name": gang.ref,
-            "gpus": sum(pods.size * pods.requirements.accelerators for pods in gang.pod_sets),
+            "gpus": shown(sum(pods.size * pods.requirements.accelerators for pods in gang.pod_sets)),
             "waitedSeconds": max(round(report.now - gang.waiting_since), 0),
         }
         for gang in sorted(report.inputs.gangs, key=lambda gang: gang.queue_order)
         if gang.ref in sharing.starts and gang.ref not in (*report.plan.starts, *report.plan.nominations)
     ]
     return {
-        "fencedGpus": fenced,
+        "fencedGpus": shown(fenced),
         "fencedCostPerMonth": round(fenced * gpu_hour_cost * MONTH_HOURS),
         "waiting": waiting,
     }

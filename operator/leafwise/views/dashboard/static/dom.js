@@ -9,7 +9,7 @@ export function el(spec, ...children) {
 }
 
 export const byId = (id) => document.getElementById(id);
-export const number = (count) => count.toLocaleString("en");
+export const number = (count) => (Math.abs(count) < 0.005 ? 0 : count).toLocaleString("en", { maximumFractionDigits: 2 });
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const commas = (items) => items.flatMap((item, index) => (index ? [", ", item] : [item]));

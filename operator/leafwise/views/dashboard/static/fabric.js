@@ -64,7 +64,7 @@ function outline(group, model) {
     flags: FLAGS.filter((flag) => group.leaves.some((name) => model.leaf.get(name)?.[flag])),
     notes: [
       group.splitBy?.length > 0 && `split by ${group.splitBy.join(" and ").toLowerCase()}`,
-      ...["unavailable", "fenced", "free"].map((use) => group.gpus[use] > 0 && `${group.gpus[use]} ${use}`),
+      ...["unavailable", "fenced", "free"].map((use) => group.gpus[use] > 0 && `${number(group.gpus[use])} ${use}`),
     ].filter(Boolean),
     kept: group.latencyRails ?? [],
     leaves: group.leaves,

@@ -1,9 +1,11 @@
 // The overview, indexed for one fabric.
 
+import { number } from "./dom.js";
+
 export const USES = ["serving", "training", "light", "reserved", "held", "fenced", "closed", "unavailable", "free"];
 export const sum = (gpus) => USES.reduce((total, use) => total + (gpus[use] ?? 0), 0);
 export const usesText = (gpus) =>
-  USES.filter((use) => gpus[use]).map((use) => `${gpus[use]} ${use}`).join(", ") || "no GPUs";
+  USES.filter((use) => gpus[use]).map((use) => `${number(gpus[use])} ${use}`).join(", ") || "no GPUs";
 export const shortName = (workload) => workload.slice(workload.indexOf(" ") + 1);
 export const kindOf = (workload) => workload.split(" ")[0];
 

@@ -39,7 +39,8 @@ def asking(resource, count=1):
 NODES = {
     "no labels": ({}, {GPU: 8}, "", "", 8, 1),
     "whole GPUs": (discovered(H100), {GPU: 8}, H100, "", 8, 1),
-    "time slicing": (discovered(f"{H100}-SHARED", 4, "time-slicing"), {GPU: 32}, H100, "time-sliced", 8, "1/4"),
+    "time slicing": (
+        discovered(f"{H100}-SHARED", 4, "time-slicing"), {GPU: 32}, H100, "time-sliced", 8, "1/4"),
     "MPS": (discovered(f"{H100}-SHARED", 2, "mps"), {GPU: 16}, H100, "MPS-shared", 8, "1/2"),
     "only replicas": ({f"{GPU}.replicas": "4"}, {GPU: 32}, "", "time-sliced", 8, "1/4"),
     "only the suffix": ({f"{GPU}.product": "T4-SHARED"}, {GPU: 4}, "T4", "time-sliced", 4, 1),
@@ -63,7 +64,8 @@ NODES = {
     "GKE time-sharing": (
         on_gke(gpu_sharing_strategy="time-sharing", max_shared_clients_per_gpu="3"), {GPU: 6},
         "nvidia-tesla-a100", "time-sliced", 2, "1/3"),
-    "GKE MIG": (on_gke(gpu_partition_size="1g.5gb"), {GPU: 7}, "nvidia-tesla-a100-MIG-1g.5gb", "MIG", 1, "1/7"),
+    "GKE MIG": (
+        on_gke(gpu_partition_size="1g.5gb"), {GPU: 7}, "nvidia-tesla-a100-MIG-1g.5gb", "MIG", 1, "1/7"),
     "replicas that are no number": (discovered(H100, "many"), {GPU: 8}, H100, "", 8, 1),
 }  # fmt: skip
 

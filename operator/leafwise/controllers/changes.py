@@ -114,7 +114,7 @@ class Changes:
         return 0 if completes_it or moves_it else self._cache.clock() + size * _SECONDS_PER_POD
 
     def _node_changed(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
-        if old and (new is None or (old.node.ready, old.node.taints) != (new.node.ready, new.node.taints)):
+        if old and (new is None or _of_concern(old) != _of_concern(new)):
             placements = self._cache.placements
             self.revisit(
                 ref_of_placement(each) for each in placements if old.name in each.spec.get("nodes", ())
@@ -163,3 +163,9 @@ class Changes:
         for pod in self._cache.pods:
             self._pod_changed(pod, pod)
         self.revisit()
+
+
+def _of_concern(record: NodeRecord) -> object:
+    """What the gangs on a node are looked at again for."""
+    node = record.node
+    return node.ready, node.taints, node.gpu_type, node.gpu_sharing

@@ -165,6 +165,7 @@ class Scheduler:
             starting=frozenset(starting),
             recently_borrowed={team: each.recently_borrowed for team, each in meters.items()},
             budget=self._uplink_budget(),
+            unready_fabrics=self.wiring.unready(),
             uplink_load={
                 each: max(predicted.get(each, 0), measured.get(each, 0)) for each in {*predicted, *measured}
             },

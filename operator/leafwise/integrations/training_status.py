@@ -35,7 +35,12 @@ def training_status(assessment: Assessment, findings: Findings, now: float) -> T
     elif placement and seen.state in ADMITTED:
         changes, admitted = _admitted(seen, placement)
         changes["prediction"] = findings.prediction
-        conditions = [admitted, findings.isolated, *findings.measured, *filter(None, [findings.borrowed])]
+        conditions = [
+            admitted,
+            findings.isolated,
+            *findings.measured,
+            *filter(None, [findings.borrowed, findings.gpu_type]),
+        ]
     elif pending:
         estimate = timestamp(pending.estimated_start) if pending.estimated_start else None
         changes = {

@@ -8,7 +8,7 @@ from copy import copy
 from functools import cached_property
 from typing import Any, TypeVar
 
-from leafwise.api.network import TrafficClass
+from leafwise.api.network import Role, TrafficClass
 from leafwise.api.reasons import Reason
 from leafwise.placement.demands import Demand, Gang, Running
 from leafwise.placement.fit.node_filter import NodeFilter, needs_wiring
@@ -114,8 +114,12 @@ class CycleState:
 
     def node_filter(self, demand: Demand, requirements: PodRequirements, mask: AllocationMask) -> NodeFilter:
         """The filter for a demand's pods, with the policy's closed leaves and leaf group limit applied."""
-        wired = _needs_wiring(demand)
+        wired = _needs_wiring(demand) and not self._does_without_fabric(demand)
         node_filter = NodeFilter(requirements, demand.traffic_class, demand.use, mask, wired, self.closed)
+        if self._snapshot.variety.has_shared_gpus and demand.traffic_class is TrafficClass.BULK:
+            # A gang that already runs on shared GPUs can replace its pods there.
+            running = self._snapshot.gpu_kinds(demand.joins if isinstance(demand, Gang) else ())
+            node_filter = node_filter._replace(whole_gpus=not any(each.sharing for each in running))
         limit = self.max_serving_groups(demand)
         if limit is not None and len(serving := self.snapshot.groups(TrafficClass.LATENCY, SERVING)) >= limit:
             return node_filter._replace(only_groups=serving)
@@ -134,16 +138,32 @@ class CycleState:
         return Near.of(self.snapshot.wiring, nodes, demand.use)
 
     def max_serving_groups(self, demand: Demand) -> int | None:
-        return self.policy.max_serving_groups if demand.traffic_class is TrafficClass.LATENCY else None
+        is_limited = demand.traffic_class is TrafficClass.LATENCY and not self._does_without_fabric(demand)
+        return self.policy.max_serving_groups if is_limited else None
 
     def lacks_fabric(self, demand: Demand) -> bool:
         """Whether the demand needs a Fabric or rail that the cluster lacks. It records the pending reason."""
         lack = _needs_wiring(demand) and self._snapshot.wiring.lacks(demand.use)
-        if lack:
-            self.result.pending[demand.ref] = PendingReason(
-                Reason.FABRIC_MISSING, f"Cannot be placed, because {lack}."
-            )
-        return bool(lack)
+        if not lack or self._does_without_fabric(demand):
+            return False
+        wiring = self._snapshot.wiring
+        missing = set(demand.use.roles).difference(wiring.roles)
+        unready = [
+            each.text for each in self.inputs.unready_fabrics if each.role in missing or not wiring.graphs
+        ]
+        text = f"Cannot be placed, because {unready[0] if unready else f'{lack}.'}"
+        self.result.pending[demand.ref] = PendingReason(Reason.FABRIC_MISSING, text)
+        return True
+
+    def _does_without_fabric(self, demand: Demand) -> bool:
+        """Under Preferred isolation, a workload waits for a Fabric only if it names a part of one."""
+        use, wiring = demand.use, self._snapshot.wiring
+        if not (self.policy.may_share and wiring.lacks(use)):
+            return False
+        names_a_part = (use.rails and not use.narrowed) or set(use.roles).difference(
+            wiring.roles, [Role.COMPUTE]
+        )
+        return not (names_a_part or (isinstance(demand, Gang) and demand.required))
 
     def allocate(self, allocations: Callable[[], Iterable[Allocation]]) -> None:
         """Adds allocations to the snapshot lazily, when it is next read.

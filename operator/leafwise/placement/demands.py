@@ -1,6 +1,7 @@
 """Workloads as the planner sees them: gangs, services and their pod sets."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -94,6 +95,8 @@ class Gang(Demand):
     """What its pods would take of each ResourceQuota."""
     overtook: str = ""
     """The gang of another team that held nodes when this one was given its own."""
+    joins: tuple[str, ...] = ()
+    """If these pods replace or add to those of a running gang, the nodes of its workers."""
 
     @cached_property
     def size(self) -> int:
@@ -105,6 +108,14 @@ class Gang(Demand):
         return max(
             self.pod_sets, key=lambda pods: (not pods.auxiliary, pods.size * pods.requirements.accelerators)
         )
+
+    @cached_property
+    def sorts(self) -> dict[PodRequirements, int]:
+        """How many of its pods ask each thing of a node. What they ask of other pods is left out."""
+        sorts = Counter[PodRequirements]()
+        for pods in self.pod_sets:
+            sorts[pods.requirements._replace(constraints=None)] += pods.size
+        return sorts
 
     @cached_property
     def is_constrained(self) -> bool:

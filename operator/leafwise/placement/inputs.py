@@ -71,6 +71,14 @@ class Rollout(NamedTuple):
     """How many of those that wait must start now, for the rollout to go on or the service to be available."""
 
 
+class UnreadyFabric(NamedTuple):
+    """A Fabric that gives the cabling of no node."""
+
+    role: str
+    text: str
+    """A sentence that names it, and says what it lacks."""
+
+
 @dataclass(frozen=True)
 class Budget:
     """The input of Budgeted isolation. Loads are by `Reach.group`, as shares of its uplinks' capacity."""
@@ -102,6 +110,7 @@ class SchedulingInput:
     uplink_load: Mapping[str, float] = field(default_factory=dict)
     """By `Reach.group`, the share of its uplinks' capacity that is in use. Idle groups may be left out."""
     budget: Budget | None = None
+    unready_fabrics: Sequence[UnreadyFabric] = ()
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
     movable: Sequence[Movable] = ()
     leaving: Sequence[Leaving] = ()

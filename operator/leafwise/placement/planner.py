@@ -8,6 +8,7 @@ from leafwise.placement.cycle import CycleState
 from leafwise.placement.demands import Gang, Service
 from leafwise.placement.fit.repulsion import with_repulsion
 from leafwise.placement.inputs import Policy, SchedulingInput
+from leafwise.placement.pending.hints import name_unready_fabrics
 from leafwise.placement.preemption.futility import unless_futile
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.queue import Queue
@@ -75,6 +76,7 @@ def _schedule(
         admission.cycle.result.pending = admission.cycle.over_limit | admission.cycle.result.pending
         queue.explain()
         explain_budget(admission.cycle)
+        name_unready_fabrics(admission.cycle)
     return admission.cycle
 
 

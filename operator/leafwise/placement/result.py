@@ -33,6 +33,8 @@ class Cause(NamedTuple):
     named: tuple[str, ...] = ()
     """The first few of the workloads, or closed leaves, that are in the way."""
     unnamed: int = 0
+    is_uncabled: bool = False
+    """Whether it is that no Fabric gives their cabling."""
 
 
 class Tally(NamedTuple):

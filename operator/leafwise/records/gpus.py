@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 from leafwise.api.names import GKE_CLIENTS_LABEL, GKE_PARTITION_LABEL, GKE_SHARING_LABEL, GPU_TYPE_LABELS
 from leafwise.placement.fit.gpus import (
+    MIG_INFIX,
     MIG_PREFIX,
     NVIDIA_GPU,
     RENAMED_SUFFIX,
+    SHARED_SUFFIX,
+    SHARING_STRATEGIES,
     Amount,
     counts_as,
     mig_share,
 )
-
-_SHARED = "-SHARED"
-_MIG = "-MIG-"
-_STRATEGIES = {"time-slicing": "time-sliced", "time-sharing": "time-sliced", "mps": "MPS-shared"}
 
 
 class NodeGpus(NamedTuple):
@@ -31,12 +30,12 @@ class NodeGpus(NamedTuple):
 def read_gpus(
     labels: Mapping[str, str], allocatable: Mapping[str, int], accelerators: Collection[str]
 ) -> NodeGpus:
-    product = next(filter(None, map(labels.get, GPU_TYPE_LABELS)), "").removesuffix(_SHARED)
-    if labels.get(GKE_PARTITION_LABEL) and _MIG not in product:
-        product += _MIG + labels[GKE_PARTITION_LABEL]
+    product = next(filter(None, map(labels.get, GPU_TYPE_LABELS)), "").removesuffix(SHARED_SUFFIX)
+    if labels.get(GKE_PARTITION_LABEL) and MIG_INFIX not in product:
+        product += MIG_INFIX + labels[GKE_PARTITION_LABEL]
     if NVIDIA_GPU not in accelerators:
         return NodeGpus(intern(product))
-    model, is_mig, profile = product.partition(_MIG)
+    model, is_mig, profile = product.partition(MIG_INFIX)
     # Under the single strategy, each MIG instance is offered as one nvidia.com/gpu.
     instance = mig_share(profile, model) if is_mig else 1
     miscounted, sharing = [], ""
@@ -65,7 +64,9 @@ def _replicas(labels: Mapping[str, str], resource: str) -> int:
 def _strategy(labels: Mapping[str, str]) -> str:
     """How the node's nvidia.com/gpu is shared, or "". Older releases give only the replicas or the suffix."""
     for key in (f"{NVIDIA_GPU}.sharing-strategy", GKE_SHARING_LABEL):
-        if labels.get(key) in _STRATEGIES:
-            return _STRATEGIES[labels[key]]
-    is_shared = _replicas(labels, NVIDIA_GPU) > 1 or labels.get(f"{NVIDIA_GPU}.product", "").endswith(_SHARED)
+        if labels.get(key) in SHARING_STRATEGIES:
+            return SHARING_STRATEGIES[labels[key]]
+    is_shared = _replicas(labels, NVIDIA_GPU) > 1 or labels.get(f"{NVIDIA_GPU}.product", "").endswith(
+        SHARED_SUFFIX
+    )
     return "time-sliced" if is_shared else ""

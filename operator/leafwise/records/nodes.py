@@ -28,6 +28,9 @@ class NodeRecord(Record):
         allocatable = amounts(status.get("allocatable"))
         labels = interned(raw["metadata"].get("labels"))
         gpus = read_gpus(labels, allocatable, accelerators)
+        taints = [
+            Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints") or ()
+        ]
         node = Node(
             name=intern(raw["metadata"]["name"]),
             allocatable=allocatable,
@@ -36,11 +39,8 @@ class NodeRecord(Record):
             gpu_sharing=gpus.sharing,
             miscounted=gpus.miscounted,
             labels=labels,
-            taints=tuple(
-                Taint(each["key"], each.get("value", ""), each["effect"])
-                for each in spec.get("taints") or ()
-                if each["effect"] != "PreferNoSchedule"
-            ),
+            taints=tuple(each for each in taints if each.effect != "PreferNoSchedule"),
+            soft_taints=tuple(each for each in taints if each.effect == "PreferNoSchedule"),
             cordoned=spec.get("unschedulable", False),
             ready=all(c["status"] == "True" for c in status.get("conditions") or () if c["type"] == "Ready"),
         )

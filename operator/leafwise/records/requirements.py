@@ -17,6 +17,7 @@ from leafwise.placement.fit.requirements import (
     AffinityTerm,
     HostPort,
     PodRequirements,
+    PreferredTerm,
     Requirement,
     Toleration,
 )
@@ -27,6 +28,8 @@ from leafwise.records.constraints import read_constraints
 _DEVICES = HostPort(0, "DRA")
 
 _SIZING = ("name", "resources", "ports", "restartPolicy")
+_MOST_PREFERRED_TERMS = 32
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -118,6 +121,7 @@ def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequiremen
         affinity=None if terms is None else tuple(map(read_term, terms)),
         tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
         constraints=read_constraints(pod),
+        preferred=_preferred(spec),
     )
     return _shared(with_node_affinity(requirements, requirements.affinity))
 
@@ -136,6 +140,14 @@ def required_terms(spec: Json) -> list[Json] | None:
     """The terms of the pod's required node affinity, or None if it has none."""
     required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
     return None if required is None else required.get("nodeSelectorTerms") or []
+
+
+def _preferred(spec: Json) -> tuple[PreferredTerm, ...]:
+    """The heaviest terms of the pod's preferred node affinity."""
+    stated = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_PREFERRED) or ()
+    terms = (PreferredTerm(min(int(each["weight"]), 100), read_term(each["preference"])) for each in stated)
+    counted = (each for each in terms if each.weight > 0 and any(each.term))
+    return tuple(sorted(counted, key=lambda each: -each.weight)[:_MOST_PREFERRED_TERMS])
 
 
 def volume_claims(spec: Json) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from leafwise.views.spread import spread, workers
 from leafwise.views.text import duration
 from leafwise.views.trials import must_end_first
 from leafwise.views.what_if import WhatIf
+from leafwise.workload.gpu_types import gpu_type_condition
 
 _BEING_CLEARED = (Reason.PODS_TERMINATING, Reason.CONSOLIDATING)
 _MOST_ADVISED = 5
@@ -58,6 +59,13 @@ def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
         found["placement"] = spread(report, ranks, use)
         found["placement"] |= partition_use(report, workload, use, accelerators, len(ranks))
         found["nodes"] = list(nodes)
+        gpu_type = isinstance(demand, Gang) and gpu_type_condition(report.snapshot, demand.allocations(nodes))
+        if gpu_type:
+            found["sameGpuType"] = {
+                "status": gpu_type.status,
+                "reason": gpu_type.reason,
+                "message": gpu_type.message,
+            }
         outcome = "Starts" if not workload.pending else "StartsOnceCleared" if is_gang else "StartsInPart"
     else:
         outcome = "Waits" if workload.pending else workload.state

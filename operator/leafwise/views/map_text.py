@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from leafwise.api.base import Json
 from leafwise.fabric.hostlist import compress
-from leafwise.placement.fit.gpus import shown
+from leafwise.placement.fit.gpus import GpuKind, shown
 from leafwise.placement.pending.reasons import counted, listed, rails_in_words
 from leafwise.views.narrowing import groups_of
 from leafwise.views.text import shortened, wrapped
@@ -33,7 +33,7 @@ def map_lines(found: Json) -> Iterator[str]:
     if focus := found.get("narrowedTo"):
         yield from _narrowed(found, focus)
         return
-    if not found["fabrics"]:
+    if not (found["fabrics"] or found["problems"]):
         yield "The cluster has no Fabric. To make one:"
         yield "  leafwise discover FILE | kubectl apply -f -"
     for index, fabric in enumerate(found["fabrics"]):
@@ -46,6 +46,9 @@ def map_lines(found: Json) -> Iterator[str]:
     if unwired := [node["name"] for node in found["unwiredNodes"]]:
         yield from wrapped(f"On no Fabric: {counted(len(unwired), 'GPU node')} ({listed(unwired)}).")
     yield from wrapped(f"GPUs: {_uses(found['gpus']) or 'none'}.")
+    if found["gpuTypes"]:
+        types = (f"{each['gpus']} {_kind(each['type'], each['sharing'])}" for each in found["gpuTypes"])
+        yield from wrapped(f"By type: {listed(types, 8)}.", rest="  ")
     if gang := found["largestGang"]:
         or_more = f", {gang['ifPreemptible']} if preemptible" * (gang["ifPreemptible"] > gang["workers"])
         if gang["withEveryRail"] < gang["workers"]:
@@ -59,6 +62,10 @@ def map_lines(found: Json) -> Iterator[str]:
         waiting.sort(key=lambda workload: workload["wait"]["position"] or float("inf"))
         names = listed(workload["name"].partition(" ")[2] for workload in waiting)
         yield from wrapped(f"Waiting: {names}. See `leafwise explain`.", rest="  ")
+
+
+def _kind(gpu_type: str | None, sharing: str | None) -> str:
+    return str(GpuKind(gpu_type or "", sharing or ""))
 
 
 def _uses(gpus: Json) -> str:
@@ -194,6 +201,8 @@ def _nodes(nodes: list[Json], usual: list[str]) -> Iterator[str]:
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node in nodes:
         notes = [", ".join(node["workloads"]), node["trouble"]]
+        if node["gpuType"] or node["gpuSharing"]:
+            notes.append(_kind(node["gpuType"], node["gpuSharing"]))
         notes += [f"reserved for {', '.join(node['reservedFor'])}"] * bool(node["reservedFor"])
         notes += (
             f"rail {rail} on {leaf or 'no leaf'}"

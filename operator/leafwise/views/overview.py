@@ -9,7 +9,7 @@ from leafwise.api.training import Level
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.demands import Gang, PodSet
-from leafwise.placement.fit.gpus import Amount, node_gpus, pod_gpus, shown
+from leafwise.placement.fit.gpus import Amount, GpuKind, node_gpus, pod_gpus, shown
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import (
@@ -52,6 +52,7 @@ def overview(report: Report) -> Json:
     graphs = sorted(report.wiring.graphs, key=lambda graph: (graph.role != "Compute", graph.name))
     return {
         "gpus": total(nodes.values()),
+        "gpuTypes": _gpu_types(states),
         "largestGang": _largest_gang(report, [state.node for state in states], tolerations),
         "fabrics": [_fabric(report, graph, nodes, footprints) for graph in graphs],
         "problems": _problems(report),
@@ -70,6 +71,23 @@ def total(parts: Iterable[Json]) -> Gpus:
         for use, amount in part["gpus"].exact.items():
             counts[use] += amount
     return Gpus(counts)
+
+
+def _gpu_types(states: list[NodeState]) -> list[Json]:
+    """The nodes and GPUs of each kind. It is empty if no node tells its kind."""
+    kinds: dict[GpuKind, list[Amount]] = defaultdict(list)
+    for node in (state.node for state in states if node_gpus(state.node)):
+        kinds[GpuKind(node.gpu_type, node.gpu_sharing)].append(node_gpus(node))
+    return [
+        {
+            "type": kind.type or None,
+            "sharing": kind.sharing or None,
+            "nodes": len(gpus),
+            "gpus": shown(sum(gpus)),
+        }
+        for kind, gpus in sorted(kinds.items())
+        if any(map(any, kinds))
+    ]
 
 
 def summary(workload: WorkloadReport) -> Json:
@@ -127,6 +145,8 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     return {
         "name": node.name,
         "gpus": Gpus({use: amount for use, amount in gpus.items() if amount > 0}),
+        "gpuType": node.gpu_type or None,
+        "gpuSharing": node.gpu_sharing or None,
         "trouble": trouble,
         "workloads": sorted(present & report.workloads.keys()),
         "reservedFor": sorted(
@@ -245,8 +265,9 @@ def _policy_problems(report: Report) -> list[Json]:
 def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Toleration, ...]) -> Json | None:
     """The largest Bulk gang that could start now and stay isolated, giving up rails if it must.
 
-    Each of its workers takes all accelerators of the commonest kind of node.
+    Each of its workers takes all accelerators of the commonest kind of node, with whole GPUs if any has.
     """
+    nodes = [node for node in nodes if node.accelerators and not node.gpu_sharing] or nodes
     kinds = Counter(
         (resource, node.allocatable[resource])
         for node in nodes

@@ -36,6 +36,8 @@ def plan_lines(found: Json) -> Iterator[str]:
             yield from placement_lines(workload["placement"], "  ")
             for text in partition_sentences(workload["placement"], workload["class"]):
                 yield from wrapped(text, "  ")
+        if "sameGpuType" in workload:
+            yield from wrapped(workload["sameGpuType"]["message"], "  ")
         if workload["reservedReplicas"]:
             yield f"  Room is reserved for {counted(workload['reservedReplicas'], 'more replica')}."
         if wait:

@@ -23,6 +23,7 @@ from leafwise.integrations.disaggregated_set import DISAGGREGATED_SETS, leader_w
 from leafwise.integrations.named_group import RESOURCES, NamedGroup
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS, integration_of, leaves_gang, ref_of
+from leafwise.placement.fit.gpus import counts_as
 from leafwise.records.constraints import spread_keys
 from leafwise.records.groups import group_of
 from leafwise.records.kueue import QUEUE_LABEL
@@ -91,8 +92,9 @@ class WhatIf:
             full_requirements({"metadata": {}, **each}, accelerators) for each in self._templates
         ]
         asked = {resource for requirements in pod_requirements for resource, _ in requirements.requests}
-        offered = {resource: gpus if resource in accelerators else _PLENTY for resource in asked}
-        if not asked.intersection(accelerators):
+        shares = {resource: counts_as(resource, accelerators) for resource in asked}
+        offered = {resource: gpus * (1 // share) if share else _PLENTY for resource, share in shares.items()}
+        if not any(shares.values()):
             offered[next(iter(accelerators))] = gpus
         wanted = {
             each.key: each.values[0] for requirements in pod_requirements for each in requirements.selector

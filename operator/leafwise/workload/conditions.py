@@ -19,6 +19,7 @@ SLO_MET = "SLOMet"
 LINKS_HEALTHY = "LinksHealthy"
 PREDICTED = "Predicted"
 BORROWED = "Borrowed"
+SAME_GPU_TYPE = "SameGPUType"
 
 
 class Condition(NamedTuple):
@@ -44,6 +45,7 @@ class Findings:
     prediction: Prediction | None = None
     colocated: Condition | None = None
     borrowed: Condition | None = None
+    gpu_type: Condition | None = None
     cap: Cap | None = None
     of_service: tuple[Condition, ...] = ()
     """Reserved and Spread, of the service that a gang is a replica of."""

@@ -115,6 +115,7 @@ class GangSpec:
             overtook=(seen.placement.spec.overtook or "") if seen.placement else "",
             colocate=colocate,
             near=near,
+            joins=near if joining else (),
             identities=tuple(map(self._identity, ranks)),
         )
 

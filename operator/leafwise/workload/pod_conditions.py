@@ -17,6 +17,7 @@ from leafwise.workload.conditions import (
     ISOLATED,
     LINKS_HEALTHY,
     PREDICTED,
+    SAME_GPU_TYPE,
     SLO_MET,
     Condition,
     Findings,
@@ -86,9 +87,11 @@ def _wanted(
     # Pods that an administrator has classified are promised no edit.
     labelled = [pod for pod in placed if names.CLASS_LABEL in pod.labels]
     predicted = [_predicted(findings.prediction)] if findings.prediction else []
-    for condition in (findings.isolated, *findings.measured, *predicted, *capacity):
+    for condition in filter(
+        None, (findings.isolated, findings.gpu_type, *findings.measured, *predicted, *capacity)
+    ):
         having = [pod for pod in placed if pod.condition(names.CONDITION_PREFIX + condition.type)]
-        if condition.type not in (ISOLATED, LINKS_HEALTHY):
+        if condition.type not in (ISOLATED, LINKS_HEALTHY, SAME_GPU_TYPE):
             yield condition, having or labelled[:1], condition.type == SLO_MET and condition.holds is False
         elif condition.holds is False:
             yield condition, labelled, True

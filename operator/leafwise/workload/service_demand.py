@@ -244,4 +244,7 @@ def unpinned(requirements: PodRequirements) -> PodRequirements:
         term._replace(labels=tuple(each for each in term.labels if "leafwise.dev/" not in each.key), names=())
         for term in requirements.affinity or ()
     )
+    requirements = requirements._replace(
+        preferred=tuple(each for each in requirements.preferred if each.term.labels)
+    )
     return with_node_affinity(requirements, tuple(term for term in terms if term.labels) or None)

@@ -25,7 +25,7 @@ _NO_FABRIC = Condition(
     PARTITIONED,
     False,
     "FabricMissing",
-    "There is no Compute fabric: apply the output of `leafwise discover`.",
+    "There is no Compute fabric that is Ready: fix it, or apply the output of `leafwise discover`.",
 )
 
 

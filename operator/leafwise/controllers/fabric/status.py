@@ -24,6 +24,8 @@ from leafwise.records.link_reports import LinkReport
 from leafwise.records.store import Store
 from leafwise.workload.conditions import Condition
 
+NO_NODE_MATCHES = "NoNodeMatches"
+
 
 def audited(graph: FabricGraph, weak_links: Sequence[Finding]) -> tuple[FabricStatus, Condition]:
     """The part of the status that only the wiring changes."""
@@ -73,7 +75,7 @@ def readiness(learned: Learned, match: Match, wiring: Wiring) -> Condition:
         return Condition("Ready", False, "NodeOnTwoFabrics", text)
     if not match.nodes:
         text = f"No Node is named like one of its hosts ({listed(match.hosts_without_node)})."
-        return Condition("Ready", False, "NoNodeMatches", text)
+        return Condition("Ready", False, NO_NODE_MATCHES, text)
     groups = len({each.group for each in match.nodes.values()})
     text = f"{counted(len(match.nodes), 'node')} in {counted(groups, 'leaf group')}."
     return Condition("Ready", True, "Wired", text + "".join(f" Discovery {note}." for note in learned.notes))

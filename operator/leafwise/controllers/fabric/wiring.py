@@ -4,11 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from leafwise.api.network import Role
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.fabric.sources import Learned, learn
+from leafwise.controllers.fabric.status import NO_NODE_MATCHES
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.fabric.labels import is_fabric_label
 from leafwise.fabric.names import without_domain
+from leafwise.placement.inputs import UnreadyFabric
 from leafwise.placement.snapshot.wiring import Wiring
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.nodes import NodeRecord
@@ -37,6 +40,19 @@ class FabricWiring:
 
     def on_rewired(self, listener: Callable[[], object]) -> None:
         self._rewired_listeners.append(listener)
+
+    def unready(self) -> list[UnreadyFabric]:
+        """The Fabrics that give the cabling of no node, each with the message of its Ready condition."""
+        found = []
+        for fabric in sorted(self._cache.fabrics, key=lambda fabric: fabric.name):
+            learned, ready = self.learned.get(fabric.name), fabric.condition("Ready")
+            cause = ready.get("message", "") if ready.get("reason") == NO_NODE_MATCHES else ""
+            if learned and learned.failure and not learned.graph:
+                cause = learned.failure.message
+            if cause:
+                text = f"Fabric {fabric.name} is not Ready: {cause}"
+                found.append(UnreadyFabric(fabric.spec.get("role", Role.COMPUTE), text))
+        return found
 
     def catch_up(self) -> None:
         """Reads the Fabrics that have changed, or whose source has."""

@@ -20,6 +20,7 @@ from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
+from leafwise.workload.gpu_types import gpu_type_condition
 from leafwise.workload.pod_conditions import report_on_pods
 from leafwise.workload.service_conditions import forecast_status
 from leafwise.workload.spelling import NOT_INDEPENDENT, ignored_keys
@@ -131,7 +132,8 @@ class WorkloadStatuses:
     def _findings(self, tracked: Tracked) -> Findings:
         seen, ref = tracked.assessment.seen, tracked.ref
         earlier = filter(None, map(self._cache.allocation_of, seen.lingering))
-        allocations = [*tracked.assessment.demand.reserved.values(), *seen.allocations, *earlier]
+        current = [*tracked.assessment.demand.reserved.values(), *seen.allocations]
+        allocations = [*current, *earlier]
         measured = self._measured.get(ref, ())
         breach = next((each for each in measured if each.type == ISOLATED), None)
         return Findings(
@@ -140,6 +142,9 @@ class WorkloadStatuses:
             measured=tuple(each for each in measured if each is not breach),
             prediction=self._scheduler.predictions.status(ref),
             borrowed=self._borrowed.get(ref),
+            gpu_type=None
+            if seen.placement is None
+            else gpu_type_condition(self._cache.state.snapshot(), current),
             cap=self._caps.get(ref),
             spare_replicas=self._spare.get(ref, 0),
             colocated=self._partners.conditions.get(ref),

@@ -18,6 +18,7 @@ from leafwise.placement.snapshot.allocations import (
     AllocationMask,
 )
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang
+from leafwise.placement.topology.gpu_kinds import adds_a_kind
 from leafwise.placement.topology.preferences import preferences
 
 # Reservations are left out, since they are laid out afresh around whatever moves.
@@ -55,7 +56,8 @@ def find_destinations(
         trial.snapshot = trial.snapshot.changed(removed=own)
         nodes = _nominate(trial, demand, trial.node_filter(demand, demand.main.requirements, _FREE))
         trial.snapshot = trial.snapshot.changed(own)
-        if nodes:
+        # No job is moved onto mixed GPUs for the sake of another.
+        if nodes and not adds_a_kind(trial.snapshot, demand, nodes):
             found[alike[0]] = nodes
     return found
 

@@ -19,6 +19,10 @@ NVIDIA_GPU = "nvidia.com/gpu"
 MIG_PREFIX = "nvidia.com/mig-"
 RENAMED_SUFFIX = ".shared"
 """What NVIDIA's device plugin appends to a shared resource under `renameByDefault`."""
+SHARED_SUFFIX = "-SHARED"
+MIG_INFIX = "-MIG-"
+"""These two mark the product label of a node whose nvidia.com/gpu is shared, or is a MIG instance."""
+SHARING_STRATEGIES = {"time-slicing": "time-sliced", "time-sharing": "time-sliced", "mps": "MPS-shared"}
 
 # 1g.10gb, 1g.10gb+me, or 1c.3g.40gb for one of the compute instances in a 3g.40gb.
 _PROFILE = re.compile(r"(?:([1-8])c\.)?(([1-8])g\.\d+gb)")

@@ -9,9 +9,10 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
 from leafwise.placement.fit.domains import Domains
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.fit.shared_gpus import means_whole_gpus
 from leafwise.placement.fit.slices import with_room_for_slice
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
-from leafwise.placement.snapshot.cells import Offer, probe
+from leafwise.placement.snapshot.cells import Offer, probe, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse
 
@@ -32,6 +33,16 @@ class NodeFilter(NamedTuple):
     shareable: Footprint = 0
     """Leaves that it may use even though the opposite traffic class is on them."""
     only_groups: frozenset[str] | None = None
+    whole_gpus: bool = False
+    """Whether pods keep off shared GPUs unless they select them."""
+    confined: tuple[tuple[PodRequirements, frozenset[str]], ...] = ()
+    """The only nodes for some of a gang's sorts of pod. See `Gang.sorts`."""
+
+    def avoids_shared_gpus(self, snapshot: Snapshot) -> bool:
+        question = (means_whole_gpus, self.requirements)
+        return self.whole_gpus and snapshot.remember(
+            question, lambda: means_whole_gpus(snapshot, self.requirements)
+        )
 
     def fence(self, snapshot: Snapshot) -> Footprint:
         """The leaves that it may not use because the opposite traffic class is on them."""
@@ -67,6 +78,10 @@ class NodeFilter(NamedTuple):
                 and (groups is None or reach.group in groups)
                 and (offer := cell.answers.get(question) or cell.offer(question)).total
             ]
+            if self.whole_gpus and self.avoids_shared_gpus(snapshot):
+                offers = [offer for offer in offers if not offer.key.gpu_sharing]
+            if self.confined and self.requirements in dict(self.confined):
+                offers = _only_on(offers, dict(self.confined)[self.requirements])
             return offers, sum([offer.total for offer in offers])
 
         def constrained() -> tuple[list[Offer], int]:
@@ -89,6 +104,15 @@ class NodeFilter(NamedTuple):
         if not requirements.accelerators:
             other = other._replace(traffic_class=TrafficClass.LIGHT, wired=False, only_groups=None)
         return other.offers(snapshot)
+
+
+def _only_on(offers: Sequence[Offer], nodes: frozenset[str]) -> list[Offer]:
+    kept = []
+    for offer in offers:
+        slots = [slot for slot in offer.slots if slot[1] in nodes]
+        if slots:
+            kept.append(offer if len(slots) == len(offer.slots) else with_slots(offer, slots))
+    return kept
 
 
 @lru_cache(maxsize=1024)

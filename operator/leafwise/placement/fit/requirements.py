@@ -16,8 +16,6 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 class Taint(NamedTuple):
-    """A node taint that keeps pods off: only NoSchedule and NoExecute taints are recorded."""
-
     key: str
     value: str = ""
     effect: str = "NoSchedule"
@@ -68,6 +66,13 @@ class AffinityTerm(NamedTuple):
     names: tuple[Requirement, ...] = ()
 
 
+class PreferredTerm(NamedTuple):
+    """One term of a preferred node affinity."""
+
+    weight: int
+    term: AffinityTerm
+
+
 class HostPort(NamedTuple):
     port: int
     protocol: str = "TCP"
@@ -94,6 +99,9 @@ class Node:
     """By how much `accelerators` overstates one unit of each resource here. See `node_gpus`."""
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    """Those that keep pods off: NoSchedule and NoExecute."""
+    soft_taints: tuple[Taint, ...] = ()
+    """Those with the effect PreferNoSchedule."""
     cordoned: bool = False
     ready: bool = True
     avoided: str = ""
@@ -111,6 +119,7 @@ class PodRequirements(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     constraints: "PodConstraints | None" = None
     """What it asks of the pods around it."""
+    preferred: tuple[PreferredTerm, ...] = ()
 
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")
@@ -136,6 +145,13 @@ def refusal(node: Node, requirements: PodRequirements) -> str | None:
         if not tolerates(requirements, taint):
             return f"tainted {taint.key}"
     return node.avoided or None
+
+
+def is_selected(node: Node, requirements: PodRequirements) -> bool:
+    """Whether the pod's node selector and required node affinity allow the node."""
+    return all(each.accepts(node.labels.get(each.key)) for each in requirements.selector) and (
+        requirements.affinity is None or any(matches_term(term, node) for term in requirements.affinity)
+    )
 
 
 def tolerates(requirements: PodRequirements, taint: Taint) -> bool:

@@ -27,9 +27,26 @@ def with_hints(
     bar on preemption blocks the gang.
     """
     footprint = own_obstacle(cycle.snapshot, gang, node_filter) or _obstacle_of_service(cycle, gang, pending)
-    for hint in filter(None, (footprint, _surge(cycle, pending))):
+    for hint in filter(
+        None, (footprint, _surge(cycle, pending), _shared_gpus(cycle.snapshot, gang, node_filter))
+    ):
         pending = hinted(pending, hint)
     return with_priority_hint(cycle, gang, node_filter, pending)
+
+
+def name_unready_fabrics(cycle: CycleState) -> None:
+    """Says what a Fabric lacks, in each reason that counts nodes of unknown cabling."""
+    hint = " ".join(each.text for each in cycle.inputs.unready_fabrics)
+    for ref, pending in cycle.result.pending.items() if hint else ():
+        causes = pending.shortage.tally.causes if pending.shortage else ()
+        if any(cause.is_uncabled for cause in causes):
+            cycle.result.pending[ref] = hinted(pending, hint)
+
+
+def _shared_gpus(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> str:
+    if node_filter.whole_gpus and fits(snapshot, gang, node_filter._replace(whole_gpus=False)):
+        return "Bulk work takes shared GPUs only if its node selector or affinity asks for them."
+    return ""
 
 
 def own_obstacle(snapshot: Snapshot, demand: Demand, node_filter: NodeFilter) -> str:

@@ -15,6 +15,7 @@ from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements, refusal
 from leafwise.placement.pending.constraints import named_constraints, within_constraints
 from leafwise.placement.pending.exclusive import domain_shortage, rivals_near
+from leafwise.placement.pending.missing_kind import what_to_add
 from leafwise.placement.pending.shortfall import (
     LEVELS,
     in_words,
@@ -94,6 +95,8 @@ def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> P
         remedy = f" No node has the label {NVLINK_LABEL}, which names its NVLink domain."
     short = [pods for pods in gang.pod_sets if filter_for(pods, node_filter).capacity(snapshot) < pods.size]
     pods = short[0] if short else gang.main
+    if reason is Reason.NEVER_FITS and not filter_for(pods, node_filter).capacity(snapshot):
+        remedy += f" {what_to_add(snapshot, pods.requirements, pods.size)}".rstrip()
     capacity = filter_for(pods, node_filter).capacity(snapshot)
     which = f" of its {gang.size}" if pods.size != gang.size else ""
     when = "even on an empty cluster" if reason is Reason.NEVER_FITS else "now"
@@ -127,6 +130,7 @@ def why_replicas_wait(
     if reason is Reason.NEVER_FITS:
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
         remedy = _too_large(snapshot, [node_filter.requirements]) or remedy
+        remedy += f" {what_to_add(snapshot, node_filter.requirements, count)}".rstrip()
     text = f"No room for {counted(count, 'replica')} of {_replicas_in_all(service)}."
     tally = _tally(snapshot, node_filter)
     shortage = Shortage(text, 0, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes)
@@ -362,9 +366,12 @@ def _count_nodes(snapshot: Snapshot, node_filter: NodeFilter) -> Tally:
     if not nodes:
         return Tally(total, (), f"The cluster has {counted(total, 'node')}.")
     causes, parts = [], []
+    gaps = {reach.gap for _, reach in snapshot.reaches(node_filter.use)}
     for cause, count in _most_first(nodes)[:_MOST_CAUSES]:
         names = [name for name, _ in _most_first(in_the_way[cause])]
-        causes.append(Cause(count, cause, tuple(names[:_MOST_NAMED]), len(names[_MOST_NAMED:])))
+        causes.append(
+            Cause(count, cause, tuple(names[:_MOST_NAMED]), len(names[_MOST_NAMED:]), cause in gaps)
+        )
         parts.append(f"{count} {cause} ({listed(names, _MOST_NAMED)})" if names else f"{count} {cause}")
     text = f"Of {counted(total, 'node')}: {'; '.join(parts)}."
     return Tally(total, tuple(causes), text, frozenset().union(*in_the_way.values()))
@@ -379,6 +386,8 @@ def _barred(snapshot: Snapshot, cell: Cell, node_filter: NodeFilter) -> tuple[st
     reach = cell.reach(node_filter.use)
     if node_filter.wired and reach.gap:
         return reach.gap, set()
+    if cell.key.gpu_sharing and node_filter.avoids_shared_gpus(snapshot):
+        return f"with {cell.key.gpu_sharing} GPUs", set()
     if closed := reach.footprint & node_filter.closed:
         return "on closed leaves", {leaf.name for leaf in snapshot.wiring.leaves(closed)}
     if fenced := reach.footprint & node_filter.fence(snapshot):

@@ -13,6 +13,7 @@ from leafwise.placement.queue.quota import quota_shortfall
 from leafwise.placement.snapshot.allocations import NOMINATED, STAYING, TERMINATING, Allocation, Kinds
 from leafwise.placement.topology.budget import place_within_budget
 from leafwise.placement.topology.gangs import Nodes, fits, place_gang
+from leafwise.placement.topology.gpu_kinds import adds_a_kind
 from leafwise.placement.topology.group_limit import groups_to_serve_on
 from leafwise.placement.topology.preferences import preferences
 from leafwise.placement.topology.rails import rails_on, with_every_rail
@@ -146,7 +147,12 @@ class Admission:
 
     def _place_or_share(self, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
         whole = with_every_rail(self.cycle, gang, node_filter)
-        nodes = (whole and self._place(gang.granted(whole.use), whole)) or self._place(gang, node_filter)
+        nodes = self._place(gang.granted(whole.use), whole) if whole else None
+        if not nodes or adds_a_kind(self.cycle.snapshot, gang, nodes):
+            # One kind of GPU is worth more than the rails that it may have to give up for that.
+            narrowed = self._place(gang, node_filter)
+            if narrowed and not (nodes and adds_a_kind(self.cycle.snapshot, gang, narrowed)):
+                nodes = narrowed
         if nodes or gang.traffic_class is TrafficClass.LIGHT:
             return nodes
         if not self.cycle.policy.may_share:

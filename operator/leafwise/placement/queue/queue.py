@@ -198,4 +198,6 @@ def _equivalence_class(gang: Gang) -> object:
         gang.preemptible,
         gang.longest_run,
         gang.has_topology_rule,
+        gang.required,
+        gang.joins,
     )

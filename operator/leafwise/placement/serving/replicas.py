@@ -1,28 +1,32 @@
 """Packs replicas so that inference fences off few leaves, and orders scale-down so that it frees them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, repeat, zip_longest
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
 from leafwise.placement.fit.domains import Candidates, Domains
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.fit.soft_rules import has_soft_rules, penalties
 from leafwise.placement.snapshot.allocations import SERVICE, SERVING
-from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.cells import Offer, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
-from leafwise.placement.snapshot.wiring import NetworkUse, Reach
+from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
 
 @dataclass(slots=True)
 class _Pool:
-    """The free capacity on one set of leaves."""
+    """The free capacity on one set of leaves, of nodes that the replicas like equally well."""
 
     reach: Reach
     offers: list[Offer]
     capacity: int
+    penalty: int = 0
+    """How far its nodes are from what the replicas prefer."""
     nodes: Iterator[str] | None = None
     candidates: Candidates | None = None
     """Set for replicas with spread constraints or inter-pod affinity."""
@@ -47,17 +51,17 @@ class _Packer:
     def __init__(
         self,
         snapshot: Snapshot,
-        use: NetworkUse,
+        node_filter: NodeFilter,
         offers: Sequence[Offer],
         beside: Sequence[str],
         idle: Mapping[str, float],
     ) -> None:
         self.idle = idle
-        pools: dict[Reach, _Pool] = {}
+        pools: dict[tuple[Reach, int], _Pool] = {}
         self.capacity_in: dict[str, int] = defaultdict(int)
         self.capacity_under: dict[str, int] = defaultdict(int)
-        for offer in offers:
-            pool = pools.setdefault(offer.reach, _Pool(offer.reach, [], 0))
+        for penalty, offer in _by_penalty(snapshot, node_filter.requirements, offers):
+            pool = pools.setdefault((offer.reach, penalty), _Pool(offer.reach, [], 0, penalty))
             pool.offers.append(offer)
             pool.capacity += offer.total
             self.capacity_in[offer.reach.group] += offer.total
@@ -65,7 +69,12 @@ class _Packer:
         self.pools = list(pools.values())
         self.serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
         self.serving_groups = set(snapshot.groups(TrafficClass.LATENCY, SERVING))
-        self.own = snapshot.wiring.count_by_group(beside, use)
+        self.own = snapshot.wiring.count_by_group(beside, node_filter.use)
+        self.has_preference = len({pool.penalty for pool in self.pools}) > 1
+        self.is_light = node_filter.traffic_class is TrafficClass.LIGHT
+        self._pools_in: dict[str, list[_Pool]] = defaultdict(list)
+        for pool in sorted(self.pools, key=lambda pool: pool.penalty) if self.has_preference else ():
+            self._pools_in[pool.reach.group].append(pool)
 
     def constrain(self, domains: Domains) -> None:
         """Keeps to the replicas' constraints, and sizes each group by what a spread over nodes leaves of
@@ -89,12 +98,22 @@ class _Packer:
         return (
             bool(reach.gap),
             fences_more,
+            pool.penalty if self.is_light else 0,
             -self.own.get(reach.group, 0),
+            self._preference(pool, expected) if self.has_preference else (),
             self.idle.get(reach.group, 0) / max(capacity, 1),
             size,
             self.capacity_under[reach.spine],
             -pool.capacity,
         )
+
+    def _preference(self, pool: _Pool, expected: int) -> tuple[int, ...]:
+        """A preference chooses only among groups that hold as many of the replicas, and fence as little."""
+        total, left = 0, expected
+        for each in self._pools_in[pool.reach.group]:
+            total += each.penalty * min(each.capacity, left)
+            left -= min(each.capacity, left)
+        return max(expected - self.capacity_in[pool.reach.group], 0), pool.reach.spill, total, pool.penalty
 
     def to_spread(self, pools: list[_Pool], groups: int) -> list[_Pool]:
         """The pools that would even the service out over this many groups, or all if none can."""
@@ -113,6 +132,21 @@ class _Packer:
         self.serving |= pool.reach.footprint
         self.serving_groups.add(pool.reach.group)
         return taken
+
+
+def _by_penalty(
+    snapshot: Snapshot, requirements: PodRequirements, offers: Sequence[Offer]
+) -> Iterable[tuple[int, Offer]]:
+    """The offers, cut up by how far their nodes are from what the pods prefer."""
+    if not has_soft_rules(snapshot, requirements):
+        return zip(repeat(0), offers)
+    parts = []
+    for offer in offers:
+        penalty, slots = penalties(snapshot.cells[offer.key], requirements), defaultdict(list)
+        for slot in offer.slots:
+            slots[penalty[slot[1]]].append(slot)
+        parts += [(level, with_slots(offer, its)) for level, its in slots.items()]
+    return parts
 
 
 def place_replicas(
@@ -140,7 +174,7 @@ def place_replicas(
         return []
     packer = _Packer(
         snapshot,
-        node_filter.use,
+        node_filter,
         node_filter.offers(snapshot) if offers is None else offers,
         beside,
         idle or {},

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import Role, TrafficClass
+from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.fit.requirements import Node, PodRequirements, refusal
 from leafwise.placement.snapshot.allocations import OWN, STAYING, Allocation, AllocationMask, Kinds, without
 from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Site
@@ -182,11 +183,17 @@ def by_label(cells: Mapping["CellKey", "Cell"], offers: Sequence[Offer], key: st
 
 
 class CellKey(NamedTuple):
-    """What the nodes of a cell share: cabling, NVLink domain, and whether they have accelerators."""
+    """What the nodes of a cell share: cabling, NVLink domain, and their kind of accelerator, if any."""
 
     site: Site
     nvlink: str
     accelerated: bool
+    gpu_type: str = ""
+    gpu_sharing: str = ""
+
+    @property
+    def gpu_kind(self) -> GpuKind | None:
+        return GpuKind(self.gpu_type, self.gpu_sharing) if self.accelerated else None
 
 
 class Cell:

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable, Mapping
 
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
+from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.snapshot.allocations import PRESENT, Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
-from leafwise.placement.snapshot.snapshot import Fences, Snapshot, count_fence
+from leafwise.placement.snapshot.snapshot import Fences, Snapshot, Variety, count_fence
 from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
 
 
@@ -33,6 +34,8 @@ class ClusterState:
         self._idle: dict[str, NodeState] = {}
         """The state of each node when empty. A node that empties reuses it, with its cached results."""
         self._may_have_moved = set(self._nodes)
+        self._gpu_kinds: tuple[GpuKind, ...] = ()
+        self._softly_tainted = {name for name, node in self._nodes.items() if node.soft_taints}
         self._namespaces: dict[str, Labels] = {}
         self._shared_namespaces: Namespaces | None = None
         self._anti_affinity = Counter[PodTerm]()
@@ -134,6 +137,9 @@ class ClusterState:
                 self._reaches,
                 self._shared_namespaces,
                 self._term_index,
+                Variety(
+                    self._gpu_kinds, any(each.sharing for each in self._gpu_kinds), bool(self._softly_tainted)
+                ),
             )
         return self._snapshot
 
@@ -148,6 +154,9 @@ class ClusterState:
     def _replaced(self, name: str) -> None:
         self._may_have_moved.add(name)
         self._idle.pop(name, None)
+        self._softly_tainted.discard(name)
+        if name in self._nodes and self._nodes[name].soft_taints:
+            self._softly_tainted.add(name)
         self._snapshot = None
         if self._nvlink_domains is not None and self._nvlink_domains.get(name, "") != self._domain(name):
             self._nvlink_domains = None
@@ -166,7 +175,10 @@ class ClusterState:
         node = self._nodes.get(name)
         if node is None:
             return None
-        return CellKey(self.wiring.site(name), node.labels.get(NVLINK_LABEL, ""), node.accelerators > 0)
+        site, nvlink = self.wiring.site(name), node.labels.get(NVLINK_LABEL, "")
+        if node.accelerators > 0:
+            return CellKey(site, nvlink, True, node.gpu_type, node.gpu_sharing)
+        return CellKey(site, nvlink, False)
 
     def _refresh_cells(self) -> None:
         members = {key: self._cells[key].nodes | states for key, states in self._edits.items()}
@@ -195,5 +207,6 @@ class ClusterState:
         self._reaches = {}
         # Sorted, so that no answer depends on the order in which nodes arrived.
         cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
-        order = sorted(cells, key=lambda key: (key.site.order, key.nvlink, key.accelerated))
+        order = sorted(cells, key=lambda key: (key.site.order, key[1:]))
         self._cells = {key: cells[key] for key in order if cells[key].nodes}
+        self._gpu_kinds = tuple(sorted(set(filter(None, (key.gpu_kind for key in self._cells)))))

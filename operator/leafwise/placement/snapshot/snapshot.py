@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from itertools import groupby
 from operator import or_
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Namespaces
+from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.snapshot.allocations import STAYING, Allocation, Kinds
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
@@ -50,6 +51,14 @@ def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allo
         del counts[key]
 
 
+class Variety(NamedTuple):
+    """How the nodes differ. Where they do not, the planner skips the work of choosing between them."""
+
+    gpu_kinds: tuple[GpuKind, ...] = ()
+    has_shared_gpus: bool = False
+    has_soft_taints: bool = False
+
+
 class Snapshot:
     """An immutable copy of the nodes, by cell, and of the leaves that each traffic class occupies."""
 
@@ -61,6 +70,7 @@ class Snapshot:
         "anti_affinity",
         "cells",
         "namespaces",
+        "variety",
         "wiring",
     )
 
@@ -73,11 +83,13 @@ class Snapshot:
         reaches: dict[NetworkUse, list[Reach]],
         namespaces: Namespaces,
         anti_affinity: TermIndex,
+        variety: Variety,
     ) -> None:
         """`reaches` is a cache that all snapshots with the same cell keys share.
 
         `anti_affinity` has the terms of the cluster's pods. A trial change leaves it as it is.
         """
+        self.variety = variety
         self.namespaces = namespaces
         self.anti_affinity = anti_affinity
         self._reaches = reaches
@@ -101,6 +113,11 @@ class Snapshot:
     def state(self, node: str) -> NodeState | None:
         cell = self.cell(node)
         return cell.nodes[node] if cell else None
+
+    def gpu_kinds(self, nodes: Iterable[str]) -> set[GpuKind]:
+        """Of those of these nodes that exist and have GPUs."""
+        keys = filter(None, map(self._cell_of.get, nodes))
+        return set(filter(None, (key.gpu_kind for key in keys)))
 
     def holding(self, allocations: Iterable[Allocation]) -> list[Allocation]:
         """Those of these allocations that it has on its nodes."""
@@ -159,7 +176,14 @@ class Snapshot:
             for allocation in fencing:
                 count_fence(fences, self._fences, self.wiring, allocation, -1)
         return Snapshot(
-            self.wiring, cells, self._cell_of, fences, self._reaches, self.namespaces, self.anti_affinity
+            self.wiring,
+            cells,
+            self._cell_of,
+            fences,
+            self._reaches,
+            self.namespaces,
+            self.anti_affinity,
+            self.variety,
         )
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
@@ -179,5 +203,12 @@ class Snapshot:
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
         return Snapshot(
-            self.wiring, cells, self._cell_of, fences, self._reaches, self.namespaces, self.anti_affinity
+            self.wiring,
+            cells,
+            self._cell_of,
+            fences,
+            self._reaches,
+            self.namespaces,
+            self.anti_affinity,
+            self.variety,
         )

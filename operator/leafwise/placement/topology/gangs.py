@@ -1,6 +1,7 @@
 """All-or-nothing placement: a node for every pod of a gang."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain, zip_longest
 from math import gcd
 
@@ -8,6 +9,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.domains import broken_constraint
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.soft_rules import has_soft_rules
 from leafwise.placement.snapshot.allocations import OWN, Allocation
 from leafwise.placement.snapshot.cells import Offer
 from leafwise.placement.snapshot.snapshot import Snapshot
@@ -25,6 +27,7 @@ from leafwise.placement.topology.compact import (
 from leafwise.placement.topology.constrained import place_constrained
 from leafwise.placement.topology.even_split import split_evenly
 from leafwise.placement.topology.exclusive import ExclusiveSearch
+from leafwise.placement.topology.refinement import Refinement
 
 Nodes = tuple[str, ...]
 Filter = Callable[[Offer], bool]
@@ -49,8 +52,26 @@ def place_gang(
 ) -> Nodes | None:
     """The node of each rank, or None if the gang does not fit.
 
-    `node_filter` is that of the gang's main pods. `prefer` settles ties between equally compact choices.
+    `node_filter` is that of the gang's main pods. `prefer` settles ties between equally compact choices,
+    and the pods' own preferences settle those that are left.
     """
+    nodes = _most_compact(snapshot, gang, node_filter, prefer, load)
+    is_plain = len(snapshot.variety.gpu_kinds) < 2 and not any(
+        has_soft_rules(snapshot, pods.requirements) for pods in gang.pod_sets
+    )
+    if nodes is None or is_plain:
+        return nodes
+    place = partial(_most_compact, snapshot, gang, prefer=prefer, load=load)
+    return Refinement(snapshot, gang, prefer, place, filter_for).of(nodes, node_filter)
+
+
+def _most_compact(
+    snapshot: Snapshot,
+    gang: Gang,
+    node_filter: NodeFilter,
+    prefer: Sequence[Filter] = (),
+    load: Load = NO_LOAD,
+) -> Nodes | None:
     if gang.is_exclusive:
         search = exclusive_search(snapshot, gang, node_filter, prefer, load)
         found = search.place()
@@ -88,7 +109,7 @@ def fits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> bool:
         if node_filter.wired and not layout.short_segment:
             return False
     question = (gang.pod_sets, layout, node_filter)
-    return snapshot.remember(question, lambda: place_gang(snapshot, gang, node_filter) is not None)
+    return snapshot.remember(question, lambda: _most_compact(snapshot, gang, node_filter) is not None)
 
 
 def most_that_fit(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> int:

@@ -5,21 +5,28 @@ from collections import Counter
 from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.domains import broken_constraint
 from leafwise.placement.fit.node_filter import NodeFilter
+from leafwise.placement.fit.soft_rules import penalty_on
 from leafwise.placement.snapshot.allocations import OWN
 from leafwise.placement.snapshot.cells import Offer
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.compact import Layout
 from leafwise.placement.topology.gangs import Nodes, filter_for, layout_of
+from leafwise.placement.topology.gpu_kinds import on_one_kind, worker_kinds
 
 
 def place_as_before(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Nodes | None:
     """The gang's nominated nodes, with a substitute for each that is lost. None if that cannot be done.
 
     Every rank keeps its node or moves within its leaf group, so the ring stays as compact and as ordered as
-    it was.
+    it was. A gang that had one kind of GPU keeps to it.
     """
     if len(gang.nominated) != gang.size:
         return None
+    if len(snapshot.variety.gpu_kinds) > 1:
+        kinds = worker_kinds(snapshot, gang, gang.nominated) | snapshot.gpu_kinds(gang.joins)
+        node_filter = (
+            on_one_kind(snapshot, gang, node_filter, kinds.pop()) if len(kinds) == 1 else node_filter
+        )
     # Its pod sets may be hundreds. Unless a node is lost, one check of their constraints at the end will do.
     is_unchanged = gang.is_exclusive and _is_as_it_was(snapshot, gang, node_filter)
     return gang.nominated if is_unchanged else _with_substitutes(snapshot, gang, node_filter)
@@ -59,7 +66,14 @@ def _with_substitutes(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -
                     return None
                 peers = _nvlink_domains(offers, after, rank, layout)
                 near = _in_own_domains(snapshot, gang, pods, after, near) if pods.exclusive else near
-                substitutes[lost] = min(near, key=lambda n: (offers[n].key.nvlink not in peers, n in after))
+                substitutes[lost] = min(
+                    near,
+                    key=lambda n: (
+                        offers[n].key.nvlink not in peers,
+                        n in after,
+                        penalty_on(snapshot, n, pods.requirements),
+                    ),
+                )
             after[rank] = substitutes[lost]
             capacity[after[rank]] -= 1
         if pods.segment > 1 and not _keeps_layout(

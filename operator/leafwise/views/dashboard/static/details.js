@@ -116,6 +116,7 @@ const VIEWS = {
   node: (model, node) => [
     el("h2", node.name),
     el("p.soft", "Node in ", link("a", { group: node.group }, node.group)),
+    (node.gpuType || node.gpuSharing) && el("p", `GPUs: ${[node.gpuType, node.gpuSharing].filter(Boolean).join(", ")}.`),
     node.trouble && el("p.flag", `Out of use: ${node.trouble}.`),
     closedLeaves(model, node.leaves),
     usesBar(node.gpus),

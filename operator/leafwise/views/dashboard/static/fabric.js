@@ -203,7 +203,9 @@ export function fitToScreen({ spines, fabric, node }) {
   byId("map").style.setProperty("--row", clamp(leastRow, Math.min(tallest, 2 * widest + 1), 20));
 }
 
-function nothingToDraw({ fabric }) {
+function nothingToDraw({ fabric, overview }) {
+  const [problem] = fabric ? [] : overview.problems;
+  if (problem) return empty(`Fabric ${problem.fabric} is not ready`, problem.message);
   return fabric
     ? empty(`No Node is on Fabric ${fabric.name}`, "Its hosts must be named like the cluster's Nodes: ", command(`kubectl describe fabric ${fabric.name}`))
     : empty("This cluster has no Fabric yet", "Describe its cabling, and it appears here: ", command("leafwise discover FILE | kubectl apply -f -"));

@@ -8,7 +8,7 @@ import { withheld, withheldText } from "./withheld.js";
 
 const MOST_ROWS = 200;
 const STATES = ["Running", "Starting", "Waiting", "Failed", "Suspended", "Idle", "Succeeded"];
-const DIAGNOSES = ["Diagnosed", "SLOMet", "LinksHealthy", "Isolated"];
+const DIAGNOSES = ["Diagnosed", "SLOMet", "LinksHealthy", "Isolated", "SameGPUType"];
 
 export const pill = (text, alarm) => el(alarm ? "span.pill.alarm" : "span.pill", text);
 export const statePill = ({ state }) => pill(state, state === "Failed");

@@ -26,6 +26,12 @@ def _what_to_add(snapshot: Snapshot, requirements: PodRequirements, pods: int) -
     ]
     if able:
         return _toleration(able, requirements)
+    most = (
+        (max((node.allocatable.get(name, 0) for node in nodes), default=0), n)
+        for name, n in requirements.requests
+    )
+    if any(0 < largest < amount for largest, amount in most):
+        return ""  # A pod that is larger than any node is more likely a mistake, which `oversize` names.
     # One alternative of a required affinity is enough to name.
     labels = (*requirements.selector, *next((term.labels for term in requirements.affinity or ()), ()))
     if not selected and nodes and not labels:

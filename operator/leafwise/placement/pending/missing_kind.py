@@ -42,6 +42,8 @@ def _what_to_add(snapshot: Snapshot, requirements: PodRequirements, pods: int) -
     wanted = [f"room for {pods} pod{'s' * (pods > 1)}" + f" of {' and '.join(devices)}" * bool(devices)]
     if labels:
         wanted.append(f"the label{'s' * (len(labels) > 1)} {', '.join(map(_in_words, labels))}")
+    if nodes and not (labels or devices):
+        return ""
     return f"{_unmet(nodes, labels)}Add nodes with {', and '.join(wanted)}."
 
 

@@ -76,7 +76,8 @@ def test_preferences_and_what_the_cluster_lacks(cluster, operator):
     cluster.create(training_job("first", 2))
     lacks = says(cluster, "Fabric", "compute", "Ready", "NoNodeHasLabels")["message"]
     waits(cluster, "first", "FabricMissing", "Fabric compute is not Ready", lacks)
-    assert lacks in admin.text("explain", "first")
+    explained = admin.text("explain", "first")
+    assert lacks in explained and "Preferred, so that it runs without a Fabric" in explained
     assert "has no Fabric" not in admin.text("map")
 
     cluster.apply(policy(isolation="Preferred"))

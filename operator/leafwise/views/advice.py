@@ -180,6 +180,10 @@ def _smaller_reservation(trial: Trial) -> Iterator[Advice]:
 
 def _policies(trial: Trial) -> Iterator[Advice]:
     policy, limit = trial.policy, trial.policy.max_serving_groups
+    is_unwired = trial.snapshot.wiring.lacks(trial.demand.use)
+    effect = (
+        "it runs without a Fabric, and is not isolated" if is_unwired else "training and serving share leaves"
+    )
     options: list[tuple[str, str, Json]] = [
         (
             "OpenLeaves",
@@ -190,7 +194,7 @@ def _policies(trial: Trial) -> Iterator[Advice]:
         ("Preemption", "sets preemption to LowerPriority", {"preempts": True}),
         (
             "ShareLeaves",
-            "sets isolation to Preferred, so that training and serving share leaves",
+            f"sets isolation to Preferred, so that {effect}",
             {"may_share": True},
         ),
     ]

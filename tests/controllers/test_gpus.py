@@ -1,5 +1,8 @@
 """GPUs that differ, and preferences, on the real control plane."""
 
+import pytest
+
+from leafwise.views.narrowing import groups_of
 from tests.integrations import builders as labelled
 from tests.support.jobs import (
     condition,
@@ -62,6 +65,8 @@ def test_types_slices_and_mig(cluster, operator):
     found = admin.json("map")
     used = {use: repr(gpus) for use, gpus in found["gpus"].items() if gpus}
     assert used == {"serving": "1.43", "training": "52", "reserved": "0.43", "free": "4.14"}
+    nodes = [node for group in groups_of(found["fabrics"][0]) for node in group["nodes"]]
+    assert sum(node["gpus"].get("free", 0) for node in nodes) == pytest.approx(29 / 7)
     assert found["largestGang"]["workers"] == 0
     assert "By type: 16 A100, 34 H100, 8 H100 (time-sliced)." in admin.text("map")
     assert admin.json("explain", "small")["gpus"] == 1.43

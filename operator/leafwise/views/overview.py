@@ -30,14 +30,16 @@ from leafwise.views.teams import fencing_rows, team_rows
 from leafwise.workload.conditions import LINKS_HEALTHY
 
 USES = ("serving", "training", "light", "reserved", "held", "free", "unavailable")
+# The page and scripts add up the nodes, and must come to the totals that are shown.
+_NODE_DECIMALS = 8
 _USE_OF = {TrafficClass.LATENCY: "serving", TrafficClass.BULK: "training", TrafficClass.LIGHT: "light"}
 
 
 class Gpus(dict[str, float]):
     """GPU counts by use, as they are shown. It keeps the exact amounts, so that no sum adds up roundings."""
 
-    def __init__(self, exact: dict[str, Amount]) -> None:
-        super().__init__({use: shown(amount) for use, amount in exact.items()})
+    def __init__(self, exact: dict[str, Amount], decimals: int = 2) -> None:
+        super().__init__({use: shown(amount, decimals) for use, amount in exact.items()})
         self.exact = exact
 
 
@@ -144,7 +146,7 @@ def _node(report: Report, state: NodeState, tolerations: tuple[Toleration, ...])
     planned = tuple(each for each in planned if each.kind != RESERVED or each.requirements.requests)
     return {
         "name": node.name,
-        "gpus": Gpus({use: amount for use, amount in gpus.items() if amount > 0}),
+        "gpus": Gpus({use: amount for use, amount in gpus.items() if amount > 0}, _NODE_DECIMALS),
         "gpuType": node.gpu_type or None,
         "gpuSharing": node.gpu_sharing or None,
         "trouble": trouble,

@@ -88,7 +88,7 @@ def exact(amount: Amount) -> Amount:
     return amount.numerator if amount.denominator == 1 else amount
 
 
-def shown(amount: Amount | float) -> int | float:
-    """An amount for JSON or text: an int if it is whole, and otherwise to two decimals, but never 0."""
-    rounded = round(float(amount), 2) or (0.01 if amount > 0 else 0)
+def shown(amount: Amount | float, decimals: int = 2) -> int | float:
+    """An amount for JSON or text: an int if it is whole, and otherwise rounded, but never 0."""
+    rounded = round(float(amount), decimals) or (10**-decimals if amount > 0 else 0)
     return int(rounded) if rounded == int(rounded) else rounded

@@ -36,8 +36,8 @@ export function prepared(overview) {
   for (const group of groups) group.gpus = total(group.nodes);
   for (const spine of spines) spine.gpus = total(spine.groups);
   overview.nodes = [...byName(nodes).values()];
-  const { closed, fenced } = total(overview.nodes);
-  Object.assign(overview.gpus, { closed, fenced, free: overview.gpus.free - closed - fenced });
+  const { closed, fenced, free } = total(overview.nodes);
+  Object.assign(overview.gpus, { closed, fenced, free });
   const named = new Map();
   for (const { name } of overview.workloads) named.set(shortName(name), (named.get(shortName(name)) ?? 0) + 1);
   for (const workload of overview.workloads) workload.hasNamesake = named.get(shortName(workload.name)) > 1;

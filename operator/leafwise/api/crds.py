@@ -9,6 +9,12 @@ from leafwise.api.link_report import LinkReportSpec
 from leafwise.api.placement import PlacementSpec
 from leafwise.api.schema import structural_schema
 
+# Deleting a CRD deletes every object of its kind, and with a job go its pods.
+_NEVER_PRUNED = {
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Json:
     return {"name": name, "type": kind, "jsonPath": path, **({"priority": 1} if wide else {})}
@@ -67,7 +73,7 @@ class Kind:
         return {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{self.plural}.{GROUP}"},
+            "metadata": {"name": f"{self.plural}.{GROUP}", "annotations": dict(_NEVER_PRUNED)},
             "spec": {
                 "group": GROUP,
                 "scope": "Namespaced" if self.namespaced else "Cluster",

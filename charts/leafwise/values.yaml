@@ -79,8 +79,10 @@ webhook:
   port: 9443
   # Pods of these namespaces are never seen, nor those of kube-system or (unless it is `default`) the release's own.
   excludedNamespaces: []
-  # Helm makes a ten-year certificate and keeps it across upgrades. Tools that only render the chart, such as Argo CD,
-  # would get a new one each time: let cert-manager issue it there.
+  # Whether the operator issues and renews the certificate. If false, Helm makes one for ten years, and a new one each
+  # time the chart is only rendered. Null: the same as `rbac.create`. See docs/install.md.
+  renewCertificate: null
+  # Lets cert-manager issue the certificate instead.
   certManager: false
 
 # The DaemonSet behind a Fabric's `discovery.agent`. It is privileged and on the host's network; see docs/fabrics.md.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from leafwise.sandbox.errors import SandboxError
 from tests.support.cluster import Cluster
 from tests.support.paths import CHART, CRDS, ROOT
 
@@ -35,9 +36,11 @@ def allowed(cluster: Cluster, user: str, resource: str) -> set[str]:
 
 
 @pytest.mark.usefixtures("release")
-def test_the_pod_is_admitted_at_the_restricted_level(cluster: Cluster) -> None:
+def test_the_pod_is_admitted_at_the_restricted_level_and_a_second_release_is_not(cluster: Cluster) -> None:
     pod, *_ = cluster.wait_for(lambda: cluster.list("Pod"))
     assert pod["spec"]["serviceAccountName"] == "second-leafwise"
+    with pytest.raises(SandboxError, match=f"as the release second in the namespace {cluster.namespace}"):
+        cluster.helm("install", "third", CHART)
 
 
 @pytest.mark.usefixtures("release")

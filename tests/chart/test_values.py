@@ -49,6 +49,24 @@ def test_there_are_no_hooks() -> None:
     assert [obj for obj in render() if "helm.sh/hook" in obj["metadata"].get("annotations", {})] == []
 
 
+def test_it_renders_the_same_every_time() -> None:
+    assert render("agent.enabled=true") == render("agent.enabled=true")
+
+
+@pytest.mark.parametrize(
+    ("setting", "flag"),
+    [
+        ("rbac.create=false", "--webhook-certs=/etc/leafwise/webhook"),
+        ("rbac.create=false,webhook.renewCertificate=true", "--webhook-configuration=leafwise"),
+        ("webhook.certManager=true", "--webhook-certs=/etc/leafwise/webhook"),
+    ],
+)
+def test_the_operator_issues_no_certificate_unasked_where_it_may_lack_the_right(
+    setting: str, flag: str
+) -> None:
+    assert container(setting)["args"][-1] == flag
+
+
 def test_the_default_accelerators_are_the_operators_own() -> None:
     flags = [f"--accelerator={name}" for name in DEFAULT_ACCELERATORS]
     assert container("webhook.enabled=false")["args"] == [
@@ -116,6 +134,8 @@ def test_an_administrator_can_bring_their_own_account_and_roles() -> None:
         ("image.digest=latest", "digest"),
         ("image.repository=example.com/leafwise:0.1.0", "image.repository must not end in a tag"),
         ("webhook.port=8080", "must differ"),
+        ("prometheus.username=me", "prometheus.username needs prometheus.url"),
+        ("webhook.certManager=true,webhook.renewCertificate=true", "not both"),
         ("replicaCount=2", "replicaCount"),
         ("serviceAccount.create=false", "serviceAccount.name is required"),
     ],

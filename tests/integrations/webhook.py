@@ -17,7 +17,8 @@ class WebhookRelease:
     def __init__(self, cluster: Cluster, certificates: Path) -> None:
         self._cluster, self._certificates = cluster, certificates
         self.namespace = cluster.new_namespace()
-        (self._port,) = free_ports(1)
+        (self.port,) = free_ports(1)
+        self.values = f"--set=webhook.port={self.port},nodeSelector.runs=nowhere,rbac.aggregate=false"
         self.installed = False
 
     @property
@@ -25,21 +26,28 @@ class WebhookRelease:
         """For the operator."""
         return [
             "--listen-address=127.0.0.1",
-            f"--webhook-port={self._port}",
+            f"--webhook-port={self.port}",
             f"--webhook-certs={self._certificates}",
         ]
 
     def install(self) -> None:
         self.upgrade()
-        # Only the Service differs from a real install, as no pod runs here.
+        self.route_here()
+        self.mount_secret()
+
+    def route_here(self) -> None:
+        """Only the Service differs from a real install, as no pod runs here."""
         local = {"type": "ExternalName", "externalName": "localhost"}
         gone = dict.fromkeys(("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"))
         self._cluster.patch("Service", f"{NAME}-webhook", {"spec": local | gone}, namespace=self.namespace)
+
+    def mount_secret(self) -> None:
         for name, text in self.secret().items():
             (self._certificates / name).write_bytes(b64decode(text))
 
     def upgrade(self, *options: str) -> None:
-        values = f"--set=webhook.port={self._port},nodeSelector.runs=nowhere,rbac.aggregate=false"
+        # With Helm's certificate the tests' operator needs no rights in this release, and serves at once.
+        values = f"{self.values},webhook.renewCertificate=false"
         self.installed = True
         self._helm("upgrade", "--install", "hooked", CHART, "--skip-crds", values, *options)
 

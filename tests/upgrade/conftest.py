@@ -1,8 +1,5 @@
 """A cluster as the last release left it: its CRDs, and its operator, taken from this repository's history."""
 
-import shutil
-import subprocess
-
 import pytest
 import yaml
 
@@ -11,7 +8,7 @@ from leafwise.sandbox.operator_process import OperatorProcess
 from tests.outages.proxy import AimedProxy
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster
-from tests.support.paths import ROOT
+from tests.support.history import checked_out
 
 RELEASED = "7b431d3"
 
@@ -19,14 +16,7 @@ RELEASED = "7b431d3"
 @pytest.fixture
 def released(tmp_path):
     """A folder with that commit's `operator` and `crds`."""
-    if not shutil.which("git"):
-        pytest.skip("it needs git, to read the released operator")
-    command = ["git", "-C", ROOT, "archive", RELEASED, "operator", "crds"]
-    archive = subprocess.run(command, capture_output=True)
-    if archive.returncode != 0:
-        pytest.skip(f"the released commit {RELEASED} is not in this clone: run `git fetch --unshallow`")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    return tmp_path
+    return checked_out(RELEASED, tmp_path, "operator", "crds")
 
 
 @pytest.fixture

@@ -19,11 +19,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [leafwise.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [linkreports]
+        scope: "*"
   matchConditions:
     - name: is-the-agent
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"

@@ -4,6 +4,8 @@
 {{- if ne (len $ports) (len (uniq $ports)) }}
 {{- fail "healthPort, webhook.port and metrics.port must differ" }}
 {{- end }}
+{{- $issuer := include "leafwise.issuer" . }}
+{{- $mountsCertificate := has $issuer (list "cert-manager" "helm") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,6 +16,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    type: RollingUpdate
     # The webhook must answer throughout an upgrade.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -73,7 +76,11 @@ spec:
             {{- end }}
             {{- if include "leafwise.hasWebhook" . }}
             - --webhook-port={{ .Values.webhook.port }}
+            {{- end }}
+            {{- if $mountsCertificate }}
             - --webhook-certs=/etc/leafwise/webhook
+            {{- else if $issuer }}
+            - --webhook-configuration={{ include "leafwise.fullname" . }}
             {{- end }}
             {{- range include "leafwise.telemetryArgs" . | fromJsonArray }}
             - {{ . | quote }}
@@ -114,7 +121,7 @@ spec:
             {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
-            {{- if include "leafwise.hasWebhook" . }}
+            {{- if $mountsCertificate }}
             - {name: webhook, mountPath: /etc/leafwise/webhook, readOnly: true}
             {{- end }}
             {{- if include "leafwise.prometheusFiles" . }}
@@ -127,9 +134,10 @@ spec:
             sources:
               {{- trim . | nindent 14 }}
         {{- end }}
-        {{- if include "leafwise.hasWebhook" . }}
+        {{- if $mountsCertificate }}
         - name: webhook
           secret: {secretName: {{ include "leafwise.fullname" . }}-webhook}
         {{- end }}
+        # In memory, as the webhook's key is written here.
         - name: tmp
-          emptyDir: {sizeLimit: 16Mi}
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}

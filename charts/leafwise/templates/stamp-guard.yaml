@@ -9,9 +9,13 @@ metadata:
     {{- include "leafwise.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
+  # Its defaults are written out, or a tool that compares it with the cluster's copy would always find a difference.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: "*"}
   variables:
     - name: after
       expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"

@@ -34,6 +34,15 @@ spec:
   dnsNames: [{{ $host }}]
   duration: 87600h
   issuerRef: {name: {{ $name }}}
+{{- else if ne (include "leafwise.certificateSecret" .) $name }}
+# The operator fills this in, and each webhook's caBundle. The manifest has neither, so applying it again leaves both.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "leafwise.certificateSecret" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "leafwise.labels" . | nindent 4 }}
 {{- else }}
 {{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data }}
 {{- if not (and $data (hasKey $data "ca.crt")) }}
@@ -65,9 +74,13 @@ metadata:
   name: {{ include "leafwise.fullname" . }}
   labels:
     {{- include "leafwise.labels" . | nindent 4 }}
-  {{- if .Values.webhook.certManager }}
   annotations:
+    # Or else AKS edits each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: "true"
+  {{- if .Values.webhook.certManager }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+  {{- else if eq (include "leafwise.issuer" .) "operator" }}
+    leafwise.dev/certificate-secret: {{ include "leafwise.certificateSecret" . }}
   {{- end }}
 webhooks:
   # With the operator down, a serving pod starts anyway, and so does one that has only its namespace's default class.
@@ -129,8 +142,10 @@ metadata:
 spec:
   failurePolicy: Ignore
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE], scope: "*"}
     objectSelector:
       matchExpressions:
         - {key: leafwise.dev/default-class, operator: Exists}

@@ -63,6 +63,11 @@ from leafwise.telemetry.source import Source
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder with the webhook's tls.crt and tls.key.",
 )
+@click.option(
+    "--webhook-configuration",
+    metavar="NAME",
+    help="In place of --webhook-certs: issue and renew the certificate of this MutatingWebhookConfiguration.",
+)
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics on this port.")
 @prometheus_options
 @click.option(
@@ -84,6 +89,7 @@ def command(
     unhealthy_after: float,
     webhook_port: int | None,
     webhook_certs: Path | None,
+    webhook_configuration: str | None,
     metrics_port: int | None,
     source: Source | None,
     allow_slo_queries: bool,
@@ -96,10 +102,14 @@ def command(
         raise click.UsageError("--lease takes NAMESPACE/NAME.")
     if webhook_port and observe_only:
         raise click.UsageError("The webhook changes pods, so it does not go with --observe-only.")
-    if webhook_port and not all(
-        webhook_certs and (webhook_certs / name).is_file() for name in ("tls.crt", "tls.key")
-    ):
-        raise click.UsageError("--webhook-port needs --webhook-certs, a folder with tls.crt and tls.key.")
+    if webhook_configuration and (webhook_certs or not webhook_port):
+        raise click.UsageError("--webhook-configuration needs --webhook-port, and replaces --webhook-certs.")
+    has_files = webhook_certs and all((webhook_certs / name).is_file() for name in ("tls.crt", "tls.key"))
+    if webhook_port and not (has_files or webhook_configuration):
+        raise click.UsageError(
+            "--webhook-port needs --webhook-certs, a folder with tls.crt and tls.key, "
+            "or --webhook-configuration."
+        )
 
     import kopf
 
@@ -122,7 +132,11 @@ def command(
         webhook=bool(webhook_port),
     )
     ports = Ports(
-        address=listen_address, health=health_port, webhook=webhook_port, certificates=webhook_certs
+        address=listen_address,
+        health=health_port,
+        webhook=webhook_port,
+        certificates=webhook_certs,
+        configuration=webhook_configuration,
     )
     metrics_address = (listen_address, metrics_port) if metrics_port else None
     observability = Observability(

@@ -13,7 +13,7 @@ from leafwise.cluster.read_only import ReadOnlyClient
 from leafwise.cluster.uninstall import Outcome, Uninstall
 from leafwise.cluster.watch import Post, Watch, list_records
 from leafwise.records.objects import Key
-from leafwise.records.patches import APPLY
+from leafwise.records.patches import APPLY, STRATEGIC
 from leafwise.records.resources import Resource
 from leafwise.records.store import R, Store
 from leafwise.workload.actions import Request
@@ -78,6 +78,12 @@ class ApiServer:
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         return self._client.get(resource, namespace, name)
+
+    def amend(self, resource: Resource, read: Json, changes: Json) -> None:
+        """Patches an object of a built-in kind, unless it has changed since it was read."""
+        meta = read["metadata"]
+        patch = {**changes, "metadata": {"resourceVersion": meta["resourceVersion"]}}
+        self._client.patch(resource, meta.get("namespace", ""), meta["name"], patch, STRATEGIC)
 
     def look_up(self, query: Query[T], settings: Settings) -> T:
         return cast(T, reads.look_up(self._client, query, settings))

@@ -11,6 +11,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ import aiohttp
 import kopf
 
 from leafwise.cluster.server import ApiServer, Credentials
+from leafwise.controllers.certificate_renewal import CertificateRenewal
 from leafwise.controllers.health import Watchdog
 from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.telemetry.attach import Observability
-from leafwise.controllers.webhook import serve_webhook
+from leafwise.controllers.webhook import register_webhook
 from leafwise.records.objects import Key
 from leafwise.workload.settings import Settings
 
@@ -47,6 +49,8 @@ class Ports:
     health: int | None = None
     webhook: int | None = None
     certificates: Path | None = None
+    configuration: str | None = None
+    """In place of `certificates`, the webhook configuration whose certificate the operator issues."""
 
 
 def run(
@@ -68,6 +72,7 @@ def run(
     lease = lease_key and impatient.lease(lease_key, loop.wake, fit=lambda: not watchdog.fault)
     if lease:
         loop.leads = Leadership(server, loop, lease).leads
+    renewal = CertificateRenewal(impatient, ports.configuration) if ports.configuration else None
     watches = [server.watch(store, loop.post) for store in cache.stores]
     thread = threading.Thread(target=loop.run, name="loop", daemon=True)
     registry = kopf.OperatorRegistry()
@@ -79,6 +84,8 @@ def run(
             yield "the loop is hung"
         if lease and not lease.alive:
             yield "the election is dead"
+        if renewal and not renewal.alive:
+            yield "the renewal of the certificate is dead"
         for watch in watches:
             if watch.failing:
                 yield f"the watch of {watch.store.resource.plural} is dead"
@@ -94,6 +101,8 @@ def run(
         for watch in watches:
             watch.start()
         thread.start()
+        if renewal:
+            renewal.start()
         watchdog.start()
         if lease:
             lease.start()
@@ -101,6 +110,8 @@ def run(
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
         watchdog.stop()
+        if renewal:
+            renewal.stop()
         for watch in watches:
             watch.stop()
         loop.stop()
@@ -115,8 +126,18 @@ def run(
         return cache.synced and (not lease or lease.term is not None)
 
     kopf_settings = _kopf_settings()
-    if ports.webhook and ports.certificates:
-        serve_webhook(registry, kopf_settings, ports.address, ports.webhook, ports.certificates, loop)
+    if ports.webhook:
+        register_webhook(registry, loop)
+        if renewal:
+            kopf_settings.admission.server = partial(renewal.serve, ports.address, ports.webhook)
+        elif ports.certificates:
+            # kopf reloads the certificate when its files change.
+            kopf_settings.admission.server = kopf.WebhookServer(
+                addr=ports.address,
+                port=ports.webhook,
+                certfile=ports.certificates / "tls.crt",
+                pkeyfile=ports.certificates / "tls.key",
+            )
     host = f"[{ports.address}]" if ":" in ports.address else ports.address
     endpoint = f"http://{host}:{ports.health}/healthz" if ports.health else None
     kopf.run(

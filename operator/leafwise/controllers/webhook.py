@@ -7,7 +7,6 @@ The chart owns its configuration: if kopf did, an exiting replica would remove i
 import asyncio
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import kopf
@@ -25,19 +24,7 @@ from leafwise.workload.templates import marks_of
 _PATIENCE_SECONDS = 2
 
 
-def serve_webhook(
-    registry: kopf.OperatorRegistry,
-    settings: kopf.OperatorSettings,
-    address: str,
-    port: int,
-    certificates: Path,
-    loop: Loop,
-) -> None:
-    """kopf reloads the certificate when its files change."""
-    settings.admission.server = kopf.WebhookServer(
-        addr=address, port=port, certfile=certificates / "tls.crt", pkeyfile=certificates / "tls.key"
-    )
-
+def register_webhook(registry: kopf.OperatorRegistry, loop: Loop) -> None:
     @kopf.on.mutate("v1", "pods", id="gate", operations=["CREATE"], registry=registry)
     async def gate(
         spec: kopf.Spec,

@@ -16,6 +16,8 @@ ARG WHEELS=""
 RUN [ -n "$WHEELS" ] || { apt-get update --quiet \
       && apt-get install --quiet --yes --no-install-recommends infiniband-diags lldpd \
       && rm -r /var/lib/apt/lists/*; }
+# Debian's lldpcli is setuid to its own lldpd's user, who cannot open the socket of a host's lldpd. The agent is root.
+RUN [ ! -e /usr/sbin/lldpcli ] || chmod u-s /usr/sbin/lldpcli
 COPY --from=build /opt/leafwise /opt/leafwise
 # USER and HOME stand in for a passwd entry, so that the image runs under any user ID.
 ENV PATH=/opt/leafwise/bin:$PATH PYTHONUNBUFFERED=1 USER=leafwise HOME=/tmp

@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 PYTHON=${PYTHON:-$REPO/.venv/bin/python}
 HOST_PACKAGES=(podman netavark aardvark-dns runc catatonit iptables iproute2 mmdebstrap)
 TOOLS=(kubernetes-{server,node,client}" ==$KUBERNETES_VERSION" kubernetes-helm kubernetes-kind "etcd 3.4.*" coredns)
-BASE_PACKAGES=python3,python3-venv,ca-certificates,iptables
+BASE_PACKAGES=python3,python3-venv,ca-certificates,iptables,infiniband-diags,lldpd
 NODE_PACKAGES=systemd,dbus,containerd,runc,containernetworking-plugins,iptables,iproute2,procps,kmod
 NODE_PACKAGES+=,busybox-static,catatonit
 

@@ -27,6 +27,8 @@ jobs:
       - run: bash .ci/run
       - name: Check the scripts
         run: git ls-files -z 'hack/*.sh' | xargs -0 shellcheck --external-sources
+      - name: Check the workflows
+        run: '"$(.venv/bin/python -m leafwise.sandbox actionlint)/actionlint"'
 
   install:
     runs-on: ubuntu-24.04
@@ -46,6 +48,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # One test upgrades from the chart of an earlier commit.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

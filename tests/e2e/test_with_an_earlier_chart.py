@@ -57,8 +57,8 @@ def test_no_pod_is_refused(kind: Kind, tmp_path: Path) -> None:
     """The earlier chart runs today's image, which serves a mounted certificate as that release did."""
     earlier = checked_out(HELM_MADE_CERTIFICATE, tmp_path, "charts") / "charts/leafwise"
     replace_replicas(kind, "uninstall", "leafwise", "--ignore-not-found")
-    kind.helm("install", "leafwise", str(earlier), "--wait")
-    wait_for(lambda: is_gated(kind))
+    kind.helm("install", "leafwise", str(earlier), "--skip-crds", "--wait")
+    wait_for(lambda: "schedulingGates" in kind.run("kubectl", *PROBE, check=False), "the webhook to answer")
     with always_gated(kind):
         replace_replicas(kind, "upgrade", "leafwise", "charts/leafwise")
         kind.kubectl("patch", "secret/leafwise-webhook", "-n", NAMESPACE, "-p", '{"data": {"tls.key": ""}}')

@@ -1,10 +1,11 @@
 """The agent's real container, which hears a switch that a pod plays on the far end of its veth pair."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
-from leafwise.sandbox import wait_for
+from leafwise.sandbox import Json, WaitTimeout, wait_for
 from tests.e2e.kind import NAMESPACE, Kind
 
 pytestmark = pytest.mark.timeout(1500)  # Run alone, it also builds the image and the cluster.
@@ -50,13 +51,15 @@ def run_agent(kind: Kind, socket: str) -> None:
 
 
 def hears(kind: Kind, switch: str) -> None:
-    def check() -> bool:
-        (report,) = (each["spec"] for each in kind.get("linkreports")["items"] or [{"spec": {}}])
-        assert switch in {port["leaf"] for port in report.get("ports", [])}, report
-        assert not report.get("problem"), report
-        return True
+    def report() -> Json:
+        return kind.get("linkreports")["items"][0]["spec"]
 
-    wait_for(check, f"the agent to hear {switch}", timeout=120)
+    def is_heard() -> bool:
+        return switch in {port["leaf"] for port in report()["ports"]}
+
+    with suppress(WaitTimeout):
+        wait_for(is_heard, timeout=120)
+    assert is_heard() and "problem" not in report(), report()
 
 
 def test_the_agent_reads_its_own_lldpd_and_then_the_hosts(kind: Kind) -> None:

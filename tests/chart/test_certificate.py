@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from leafwise.sandbox import ApiError
+from leafwise.sandbox import ApiError, wait_for
 from leafwise.sandbox.operator_process import OperatorProcess
 from tests.integrations.builders import GATE
 from tests.integrations.webhook import NAME, WebhookRelease
@@ -90,7 +90,7 @@ def test_rendered_and_applied_two_replicas_share_one_certificate_and_renew_it_wi
             return first not in served and served
 
         cluster.patch("Secret", f"{NAME}-webhook-tls", {"data": {"tls.key": ""}}, namespace=install.namespace)
-        (second,) = cluster.wait_for(renewed)
+        (second,) = wait_for(renewed)  # Unlike the cluster's, it does not retry a failed assertion.
         assert install.bundles() == {second + first}
         assert "".join(each.log() for each in replicas).count("Issued a certificate") == 2
 

@@ -97,6 +97,15 @@ spec:
                 minItems: 1
                 type: array
                 description: The usual device on each rail, in order, such as `mlx5_0`.
+              railGpus:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+                description: The GPU beside each rail's NIC, in order, by its PCI bus ID or its name in the ResourceSlice.
+                  It is for `align-devices` on nodes where the two do not have the same PCIe root.
               wiring:
                 description: Which nodes are cabled to which leaves. A node appears in one entry only.
                 items:

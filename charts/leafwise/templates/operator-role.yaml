@@ -30,6 +30,14 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # DRA devices and what claims them.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  # Only for a gated pod with align-devices, whose claim is made once its devices are chosen.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, create, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

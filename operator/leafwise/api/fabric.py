@@ -156,6 +156,9 @@ class FabricSpec(Model):
     """The rate of one node port, in Gb/s."""
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """The usual device on each rail, in order, such as `mlx5_0`."""
+    rail_gpus: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
+    """The GPU beside each rail's NIC, in order, by its PCI bus ID or its name in the ResourceSlice. It is for
+    `align-devices` on nodes where the two do not have the same PCIe root."""
     wiring: tuple[WiringEntry, ...] = Field(default=(), min_length=1, max_length=MAX_WIRING_ENTRIES)
     """Which nodes are cabled to which leaves. A node appears in one entry only."""
     discovery: Discovery | None = None

@@ -8,6 +8,7 @@ from leafwise.cluster.client import Client
 from leafwise.cluster.errors import ApiError
 from leafwise.placement.fit.requirements import AffinityTerm
 from leafwise.placement.result import PendingReason
+from leafwise.records.devices.claims import read_pod_claims
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, read_term, volume_claims
 from leafwise.records.resources import JOBS, PODS, VOLUME_CLAIMS, VOLUMES
@@ -94,4 +95,4 @@ def _dry_run(client: Client, query: DryRun, accelerators: Collection[str]) -> Ex
         if client.get(VOLUME_CLAIMS, query.namespace, claim) is None:
             text = f"Its namespace has no PersistentVolumeClaim named {claim}."
             return PendingReason(Reason.VOLUME_MISSING, text)
-    return ExpectedPod(pod["spec"], full_requirements(pod, accelerators))
+    return ExpectedPod(pod["spec"], full_requirements(pod, accelerators), read_pod_claims(pod))

@@ -14,10 +14,13 @@ from leafwise.cluster.errors import NO_ANSWER, ApiError
 from leafwise.cluster.writes import perform
 from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.registry import INTEGRATIONS
+from leafwise.records.devices.aligning import claim_body
+from leafwise.records.devices.claims import ClaimRef, read_pod_claims
 from leafwise.records.kueue import KUEUE_WORKLOADS, KueueWorkload
 from leafwise.records.objects import Object
 from leafwise.records.patches import STRATEGIC
 from leafwise.records.resources import (
+    CLAIM_TEMPLATES,
     DEPLOYMENTS,
     JOBS,
     PODS,
@@ -26,6 +29,7 @@ from leafwise.records.resources import (
     TRAINING_JOBS,
     Resource,
 )
+from leafwise.workload.actions import CreateClaim
 from leafwise.workload.kueue import set_active
 
 _GATE = {"name": names.GATE}
@@ -133,8 +137,18 @@ class Uninstall:
             self._outcome.resumed.append(name)
 
     def _ungate(self, resource: Resource, raw: Json, name: str) -> None:
+        for ref in read_pod_claims(raw).deferred:
+            self._make_claim(Object.read(raw), ref)
         self._patch(resource, raw, _LIFT)
         self._outcome.released.append(name)
+
+    def _make_claim(self, pod: Object, ref: ClaimRef) -> None:
+        """A pod with `align-devices` waits for a claim of ours. It gets its template's as it is."""
+        template = self._client.get(CLAIM_TEMPLATES, pod.namespace, ref.template)
+        if template is None:
+            raise ApiError(NO_ANSWER, f"its ResourceClaimTemplate {ref.template} is gone")
+        if not self._dry_run:
+            perform(self._client, CreateClaim(claim_body(pod, ref.claim, template["spec"], {})))
 
     def _patch(self, resource: Resource, raw: Json, patch: Json) -> None:
         if not self._dry_run:

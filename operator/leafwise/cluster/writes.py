@@ -4,13 +4,14 @@ from http import HTTPStatus
 from typing import NamedTuple, assert_never
 
 from leafwise.api.base import Json
+from leafwise.api.names import DIGEST_ANNOTATION
 from leafwise.api.reasons import Reason
 from leafwise.cluster.client import Client
 from leafwise.cluster.errors import ApiError, CannotMake, refusal
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object, Record, controller_of, reference
 from leafwise.records.patches import APPLY
-from leafwise.records.resources import JOBS, PODS, Resource
+from leafwise.records.resources import CLAIMS, JOBS, PODS, Resource
 from leafwise.workload import actions
 
 
@@ -37,6 +38,8 @@ def perform(client: Client, action: actions.Request) -> list[Result]:
             return [Written(resource, client.create(resource, body), is_new=True)]
         case actions.CreateOwned(resource, body):
             return [Written(resource, _create_owned(client, resource, body), is_new=True)]
+        case actions.CreateClaim(body):
+            return [Written(CLAIMS, _create_claim(client, body), is_new=True)]
         case actions.CreateStandIn(timer, body):
             return [Written(PODS, _create_stand_in(client, timer, body), is_new=True)]
         case actions.ApplyOwned(resource, body, is_new):
@@ -67,6 +70,17 @@ def _create_owned(client: Client, resource: Resource, body: Json) -> Json:
         if existing is None:
             raise
         return existing
+
+
+def _create_claim(client: Client, body: Json) -> Json:
+    claim = _create_owned(client, CLAIMS, body)
+    made = Object.read(claim)
+    if made.annotations.get(DIGEST_ANNOTATION) == body["metadata"]["annotations"][DIGEST_ANNOTATION]:
+        return claim
+    if made.status.get("allocation"):
+        raise ApiError(HTTPStatus.CONFLICT, f"ResourceClaim {made.name} has been given other devices")
+    client.delete(CLAIMS, *made.key, made.uid)
+    return client.create(CLAIMS, body)
 
 
 def _create_stand_in(client: Client, timer: Json, body: Json) -> Json:

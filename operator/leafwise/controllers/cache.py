@@ -13,6 +13,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Partition
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.cluster.writes import Deleted, Result
+from leafwise.controllers.device_cache import DeviceCache
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.registry import integration_of, leaves_gang, ref_of, workloads_relying_on
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, SERVICE, TERMINATING, Allocation, Removal
@@ -70,6 +71,8 @@ class Cache(Stores):
         self.wholes: dict[WorkloadRef, WorkloadRef] = {}
         """For a workload that has proved to be part of another, that one."""
         self._narrowed_gangs = Counter[str]()
+        self.devices = DeviceCache(self, self.state, clock)
+        self.claim_resolver = self.devices.resolver
         self.placements.listen(self._placement_changed)
         self.pods.listen(self._pod_changed)
         self.nodes.listen(self._node_changed)
@@ -143,7 +146,8 @@ class Cache(Stores):
         self._rules_listeners.append(listener)
 
     def catch_up(self) -> None:
-        """Applies what has changed by time alone."""
+        """Applies what has changed by time alone, or through DRA's objects."""
+        self.devices.catch_up(lambda record: self._node_changed(record, record))
         for key in self._pods_due.take(self.clock()):
             pod = self.pods.get(key)
             if pod:
@@ -285,7 +289,9 @@ class Cache(Stores):
             self._pods_due.add(pod.key, pod.stuck_at)
         if allocation:
             standing = standing_of(pod, self._removal(pod, allocation), preempts=self.rules.policy.preempts)
-            allocation = allocation._replace(pod=pod.identity, is_deleted=pod.terminating, standing=standing)
+            allocation = allocation._replace(
+                pod=pod.identity, is_deleted=pod.terminating, standing=standing, held=pod.held
+            )
         self.state.set_allocations(pod.uid, [allocation] if allocation else ())
 
     def _removal(self, pod: Pod, allocation: Allocation) -> Removal:
@@ -324,7 +330,7 @@ class Cache(Stores):
             self._rejections.pop(old.name, None)
             self.state.remove_node(old.name)
             return
-        node = new.node
+        node = self.devices.inventory.with_devices(new.node)
         recent = [at for at in self._rejections.pop(new.name, ()) if at > self.clock() - AVOID_SECONDS]
         if recent:
             self._rejections[new.name] = recent

@@ -43,6 +43,7 @@ class Changes:
         cache.kueue_workloads.on_change(self._queued_changed)
         cache.admission_checks.on_change(self._kueue_changed)
         cache.flavors.on_change(self._kueue_changed)
+        cache.devices.on_outdated = self._revisit_namespace
         cache.on_new_rules(self._rules_changed)
         for kind in OWN_KINDS:
             for store in cache.stores:

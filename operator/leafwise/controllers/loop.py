@@ -121,6 +121,7 @@ class Loop:
     def _follow_wiring(self) -> None:
         """A standby does this too, because its webhook must know what the Fabrics call their ports."""
         self.scheduler.wiring.catch_up()
+        self.cache.catch_up()
         self.informed.set()
 
     def _make_pass(self) -> None:

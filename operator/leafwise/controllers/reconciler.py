@@ -167,9 +167,17 @@ class Reconciler:
     def _act(self, tracked: Tracked, action: actions.Action) -> bool:
         """Whether it was submitted, and not already under way."""
         if isinstance(action, actions.Ungate):
+            claims: list[Json] = []
+            if action.pod.claims.deferred and not self._cache.is_assumed(action.pod):
+                is_replica = bool(tracked.assessment.seen.workload.replicas)
+                aligned = self._cache.devices.aligned(action.pod, action.allocation, is_replica=is_replica)
+                if aligned is None:
+                    self._wake(tracked.ref, self._cache.clock() + 1)
+                    return False
+                action, claims = replace(action, allocation=aligned[0]), aligned[1]
             is_assumed = self._cache.assume(action.pod, action.allocation)
             if is_assumed:
-                self._ungate(tracked, action)
+                self._ungate(tracked, action, claims)
             self._wake(tracked.ref)
             return is_assumed
 
@@ -201,24 +209,32 @@ class Reconciler:
         self._events.about_workload(tracked, Event("MoveCancelled", text, warning=True))
         self._wake(tracked.ref)
 
-    def _ungate(self, tracked: Tracked, action: actions.Ungate) -> None:
+    def _ungate(self, tracked: Tracked, action: actions.Ungate, claims: Sequence[Json]) -> None:
         """A patch that fails may still have landed, so it is sent again until the pod is seen to change."""
         pod, allocation = action.pod, action.allocation
-        if self._cache.pods.get(pod.key) is not pod:
+        current = self._cache.pods.get(pod.key)
+        if current is None or (current.uid, current.version) != (pod.uid, pod.version):
             return
+
+        def failed(error: ApiError) -> None:
+            if isinstance(error, CannotMake):
+                self._events.about_workload(tracked, Event(error.pending.reason, error.pending.message, True))
+
         rules, state = self._cache.rules, self._cache.state
         displaces = rules.policy.preempts and not pod.pinnable and state.is_overbooked(allocation)
         in_gang = not tracked.assessment.seen.workload.replicas
         patch = ungate_patch(
             pod, allocation, state, rules.spec.partition, displaces=displaces, in_gang=in_gang
         )
+        ungate = actions.Patch(PODS, pod.key, patch)
         task = Task(
             key=(actions.Ungate, pod.uid, pod.version),
             pool=Pool.GANGS if in_gang else Pool.REPLICAS,
             namespace=pod.namespace,
-            request=actions.Patch(PODS, pod.key, patch),
+            request=actions.InOrder((*map(actions.CreateClaim, claims), ungate)) if claims else ungate,
             about=tracked.ref,
-            retry=partial(self._ungate, tracked, action),
+            failed=failed,
+            retry=partial(self._ungate, tracked, action, claims),
         )
         self._executor.submit(task)
 
@@ -257,7 +273,7 @@ def _key_and_pool(request: actions.Request) -> tuple[Hashable, Pool]:
     match request:
         case actions.InOrder(each):
             return _key_and_pool(each[-1])
-        case actions.CreateStandIn(_, body):
+        case actions.CreateStandIn(_, body) | actions.CreateClaim(body):
             return (PODS, (body["metadata"]["namespace"], body["metadata"]["name"])), Pool.CHORES
         case actions.Evict(pod):
             return (actions.Evict, pod.uid), Pool.GANGS

@@ -87,7 +87,9 @@ class Scheduler:
         moves = [move for move in result.moves if move.ref == ref]
         if demand.services:
             called_off = [name for service, name in result.called_off if service == ref]
-            return Decision(replicas=result.starts, moves=moves, called_off=called_off)
+            return Decision(
+                replicas=result.starts, footprints=result.footprints, moves=moves, called_off=called_off
+            )
         eviction = result.evictions.get(ref)
         if demand.gang is None or demand.unconfirmed or self._awaits_reservation:
             return Decision(eviction=eviction, moves=moves)

@@ -1,10 +1,11 @@
 """The admission webhook, which gates labelled pods and gives them their network variables. It first labels
-those that have their namespace's default class.
+those that have their namespace's default class, and defers the claims of those that ask for aligned devices.
 
 The chart owns its configuration: if kopf did, an exiting replica would remove it for all.
 """
 
 import asyncio
+import secrets
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ import kopf
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.controllers.loop import Loop
+from leafwise.records.devices.aligning import asks_to_align, deferred_claims
 from leafwise.records.variables import with_variables
 from leafwise.workload.default_class import with_default_class
 from leafwise.workload.expected import BAD_INPUT
@@ -47,6 +49,10 @@ def register_webhook(registry: kopf.OperatorRegistry, loop: Loop) -> None:
         if {"name": names.GATE} not in gates:
             patch.spec["schedulingGates"] = [*gates, {"name": names.GATE}]
         await _until(loop.informed.is_set)
+        if asks_to_align(meta.annotations) and spec.get("resourceClaims") and _can_make_claims(loop):
+            patch.spec["resourceClaims"] = deferred_claims(
+                spec["resourceClaims"], lambda: secrets.token_hex(6)
+            )
         pod = {"metadata": {"annotations": dict(meta.annotations)}, "spec": dict(spec)}
         furnished = with_variables(
             pod, loop.cache.variables_in(namespace or "") if loop.informed.is_set() else ()
@@ -55,6 +61,11 @@ def register_webhook(registry: kopf.OperatorRegistry, loop: Loop) -> None:
             patch.metadata.annotations.update(furnished["metadata"]["annotations"])
             for group in {"initContainers", "containers"} & spec.keys():
                 patch.spec[group] = furnished["spec"][group]
+
+
+def _can_make_claims(loop: Loop) -> bool:
+    is_able = loop.informed.is_set() and loop.cache.devices.inventory.is_readable
+    return is_able and not loop.cache.settings.observe_only
 
 
 async def _inherited_class(loop: Loop, namespace: str, pod: Json, warnings: list[str]) -> str | None:

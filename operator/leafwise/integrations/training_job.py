@@ -18,6 +18,7 @@ from leafwise.integrations.own_kinds import TOO_DEEP, colocate_of, leftovers, wi
 from leafwise.integrations.training_cleanup import Cleanup, expire, stop_sidecars
 from leafwise.integrations.training_status import training_status
 from leafwise.placement.result import PendingReason
+from leafwise.records.devices.claims import read_pod_claims
 from leafwise.records.objects import Key, Object, digest, owned_metadata, seconds
 from leafwise.records.placements import ADMITTED, Placement
 from leafwise.records.pods import Pod
@@ -269,7 +270,9 @@ class _Reading:
 
     def _manifest(self, attempt: int) -> Json:
         accelerators = self._cluster.settings.accelerators
-        return manifests.indexed_job(self._job, self._spec, self._parsed.template, attempt, accelerators)
+        template, stated = self._parsed.template, read_pod_claims(self._parsed.template)
+        claimed = self._cluster.claim_resolver.resolve(self._job.namespace, stated) if stated.refs else None
+        return manifests.indexed_job(self._job, self._spec, template, attempt, accelerators, claimed)
 
     def _stop(self) -> list[Request]:
         """Deletes the Job. After a final failure that stops its own pods, and stays for their logs."""

@@ -6,6 +6,7 @@ from copy import deepcopy
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.training import TrainingJobSpec
+from leafwise.records.devices.resolver import Resolved
 from leafwise.records.objects import Object, owned_metadata
 from leafwise.records.resources import TRAINING_JOBS
 from leafwise.workload.templates import gated_template
@@ -42,11 +43,17 @@ def worker_template(job: Object, spec: TrainingJobSpec) -> Json:
 
 
 def indexed_job(
-    job: Object, spec: TrainingJobSpec, template: Json, attempt: int, accelerators: Collection[str]
+    job: Object,
+    spec: TrainingJobSpec,
+    template: Json,
+    attempt: int,
+    accelerators: Collection[str],
+    claimed: Resolved | None = None,
 ) -> Json:
     name, template = job_name(job, attempt), deepcopy(template)
     for container in template["spec"]["containers"]:
-        container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, accelerators)
+        processes = _processes(container, accelerators, claimed)
+        container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, processes)
     for container in (*template["spec"]["containers"], *(template["spec"].get("initContainers") or ())):
         # The kubelet then puts the end of a failed container's log in the pod's status, so no log is read.
         container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
@@ -79,19 +86,28 @@ def _job_labels(job: Object) -> dict[str, str]:
     return own | {names.TRAINING_JOB_LABEL: job.name}
 
 
-def _environment(container: Json, master: str, workers: int, accelerators: Collection[str]) -> list[Json]:
-    """Ours come first, so that the user's values can refer to them. The PET_ pair comes last for the same
-    reason: it follows a MASTER_ADDR or MASTER_PORT that the user has set."""
+def _processes(container: Json, accelerators: Collection[str], claimed: Resolved | None) -> str:
+    """One for each of the container's accelerators. Where its node decides how many, torchrun counts them."""
     resources = container.get("resources") or {}
     asked = (resources.get("requests") or {}) | (resources.get("limits") or {})
     processes = sum(int(asked[name]) for name in accelerators if str(asked.get(name, "")).isdecimal())
+    used = {(each["name"], each.get("request") or "") for each in resources.get("claims") or ()}
+    gpus = [each for each in (claimed.gpus if claimed else ()) if used & {each[:2], (each.claim, "")}]
+    if gpus and claimed and not claimed.is_fixed:
+        return "gpu"
+    return str(processes + sum(each.number for each in gpus) or 1)
+
+
+def _environment(container: Json, master: str, workers: int, processes: str) -> list[Json]:
+    """Ours come first, so that the user's values can refer to them. The PET_ pair comes last for the same
+    reason: it follows a MASTER_ADDR or MASTER_PORT that the user has set."""
     rank = {"fieldRef": {"fieldPath": f"metadata.annotations['{names.RANK_LABEL}']"}}
     first: list[Json] = [
         {"name": "MASTER_ADDR", "value": master},
         {"name": "MASTER_PORT", "value": RENDEZVOUS_PORT},
         {"name": "PET_NNODES", "value": str(workers)},
         {"name": "PET_NODE_RANK", "valueFrom": rank},
-        {"name": "PET_NPROC_PER_NODE", "value": str(processes or 1)},
+        {"name": "PET_NPROC_PER_NODE", "value": processes},
     ]
     own: list[Json] = container.get("env") or []
     taken = {variable.get("name") for variable in own}

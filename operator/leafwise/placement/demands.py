@@ -50,6 +50,8 @@ class Demand:
     use: NetworkUse = EVERY_FABRIC
     obstacle: str = ""
     """Why its pods have a wider footprint than the partition offers, as a clause with the fix."""
+    rail_choices: tuple[int, ...] = ()
+    """If Leafwise chooses its NICs, the rails that the planner narrows `use` among, best first."""
     priority: int = 0
     may_preempt: bool = True
     """False under a preemptionPolicy of Never."""
@@ -286,7 +288,7 @@ def classify(
 ) -> TrafficClass:
     """The traffic class, Bulk or Light, of a gang that does not serve inference.
 
-    `uses_claims` means that its pods have DRA ResourceClaims, which hide the accelerator count.
+    `uses_claims` means that its pods have DRA claims that are not counted, which hide the accelerators.
     """
     accelerators = sum(pods.size * pods.requirements.accelerators for pods in pod_sets)
     several = sum(pods.size for pods in pod_sets) >= 2

@@ -21,6 +21,7 @@ from leafwise.placement.serving.rollouts import steer_rollout
 from leafwise.placement.snapshot.allocations import NOMINATED
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.teams.queue import TeamQueue
+from leafwise.placement.topology.aligned import with_rails
 from leafwise.placement.topology.budget import explain_budget
 from leafwise.placement.topology.group_limit import within_group_limit
 
@@ -41,10 +42,14 @@ def run_cycle(
 ) -> CycleState:
     """Like `plan`, but returns the whole cycle state, whose snapshot includes reservations and holds."""
     inputs = with_repulsion(snapshot, inputs)
+    inputs, footprints = with_rails(snapshot, inputs, policy)
     schedule = partial(unless_futile, _schedule) if policy.preempts else _schedule
     if policy.moves_replicas or inputs.leaving:
-        return consolidate(schedule, snapshot, inputs, policy, now, explain)
-    return schedule(snapshot, inputs, policy, now, explain)
+        cycle = consolidate(schedule, snapshot, inputs, policy, now, explain)
+    else:
+        cycle = schedule(snapshot, inputs, policy, now, explain)
+    cycle.result.footprints = footprints | cycle.result.footprints
+    return cycle
 
 
 def _schedule(

@@ -10,8 +10,10 @@ from typing import NamedTuple, Self
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.placement.fit.constraints import PodIdentity
+from leafwise.placement.fit.devices import Held
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.records.constraints import spread_keys
+from leafwise.records.devices.claims import PodClaims, read_pod_claims
 from leafwise.records.exits import NO_EXITS, Exits, Failure, read_exits, read_failure
 from leafwise.records.groups import Group, group_of
 from leafwise.records.kueue import WORKLOAD_ANNOTATION
@@ -20,7 +22,7 @@ from leafwise.records.nvlink import turns_nvlink_off
 from leafwise.records.objects import OwnerReference, Record, controller_of, identity, seconds
 from leafwise.records.requirements import (
     full_requirements,
-    has_unmodelled_constraints,
+    has_volumes,
     occupied_requirements,
     volume_claims,
 )
@@ -56,13 +58,15 @@ class Pod(Record):
     group: Group | None
     created: float
     requirements: PodRequirements
+    stated: PodRequirements
+    """Those in its own spec. The cache adds what its claims ask for to `requirements`."""
+    claims: PodClaims
+    held: Held | None = None
     environments: Environments
     turns_nvlink_off: bool
-    pinnable: bool
-    """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
+    has_volumes: bool
     spread_keys: tuple[str, ...]
     """The topology keys of its hard spread constraints."""
-    claims_devices: bool
     priority: int
     may_preempt: bool
     grace_seconds: int
@@ -109,6 +113,7 @@ class Pod(Record):
         refused = scheduled.get("reason") == "Unschedulable"
         grace_ends = seconds(metadata["deletionTimestamp"]) if "deletionTimestamp" in metadata else None
         node, scheduler = spec.get("nodeName", ""), spec.get("schedulerName", "")
+        stated = (occupied_requirements if node else full_requirements)(raw, accelerators)
         return cls(
             **identity(raw),
             labels=labels,
@@ -116,14 +121,13 @@ class Pod(Record):
             owner=controller_of(metadata),
             group=group_of(raw),
             created=seconds(metadata["creationTimestamp"]),
-            requirements=occupied_requirements(raw, accelerators)
-            if node
-            else full_requirements(raw, accelerators),
+            requirements=stated,
+            stated=stated,
+            claims=read_pod_claims(raw),
             environments=read_environments(spec),
             turns_nvlink_off=turns_nvlink_off(spec),
-            pinnable=bool(node) or not has_unmodelled_constraints(spec),
+            has_volumes=has_volumes(spec),
             spread_keys=spread_keys(spec),
-            claims_devices=bool(spec.get("resourceClaims")),
             priority=spec.get("priority") or 0,
             may_preempt=spec.get("preemptionPolicy") != "Never",
             grace_seconds=spec.get("terminationGracePeriodSeconds") or 0,
@@ -154,6 +158,18 @@ class Pod(Record):
 
     def condition(self, kind: str) -> PodCondition | None:
         return next((each for each in self.conditions if each.type == kind), None)
+
+    @property
+    def hides_accelerators(self) -> bool:
+        """Whether it has DRA claims that are not counted, and so may get any number."""
+        claims = self.requirements.claims
+        return bool(self.claims.refs) and (claims is None or claims.specs is None)
+
+    @property
+    def pinnable(self) -> bool:
+        """Whether it can be pinned to one node: its requirements hold all that kube-scheduler will check."""
+        is_aligned = bool(self.claims.deferred) and not self.hides_accelerators
+        return bool(self.node) or is_aligned or not (self.has_volumes or self.hides_accelerators)
 
     @property
     def identity(self) -> PodIdentity:
@@ -199,8 +215,9 @@ def is_routine(old: Pod | None, new: Pod | None) -> bool:
         return False
     if old is None:
         return new.gated is not None
-    same_allocation = (old.requirements, old.labels, old.annotations) == (
+    same_allocation = (old.requirements, old.held, old.labels, old.annotations) == (
         new.requirements,
+        new.held,
         new.labels,
         new.annotations,
     )

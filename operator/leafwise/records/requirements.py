@@ -10,7 +10,6 @@ import orjson
 from kubernetes.utils.quantity import parse_quantity
 
 from leafwise.api.base import Json
-from leafwise.api.names import CLASS_LABEL
 from leafwise.placement.fit.gpus import count_accelerators
 from leafwise.placement.fit.requirements import (
     ANY_ADDRESS,
@@ -23,9 +22,6 @@ from leafwise.placement.fit.requirements import (
 )
 from leafwise.records.bounds import MAX_QUANTITY
 from leafwise.records.constraints import read_constraints
-
-# DRA claims hide how many devices a worker takes, so each is given its node's devices to itself.
-_DEVICES = HostPort(0, "DRA")
 
 _SIZING = ("name", "resources", "ports", "restartPolicy")
 _MOST_PREFERRED_TERMS = 32
@@ -80,12 +76,13 @@ def pod_total(
 def occupied_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
     """The pod's resources, host ports and anti-affinity. Only these matter once it is bound."""
     requirements, constraints = _resources(pod, accelerators), read_constraints(pod, is_bound=True)
-    return _shared(requirements._replace(constraints=constraints)) if constraints else requirements
+    return (
+        interned_requirements(requirements._replace(constraints=constraints)) if constraints else requirements
+    )
 
 
 def _resources(pod: Json, accelerators: Collection[str]) -> PodRequirements:
     spec, status = pod["spec"], pod.get("status") or {}
-    trains = ((pod.get("metadata") or {}).get("labels") or {}).get(CLASS_LABEL) in ("auto", "bulk")
     essentials = {key: spec[key] for key in ("resources", "overhead", "hostNetwork") if key in spec}
     for group in ("containers", "initContainers"):
         essentials[group] = [{key: each.get(key) for key in _SIZING} for each in spec.get(group) or ()]
@@ -94,20 +91,17 @@ def _resources(pod: Json, accelerators: Collection[str]) -> PodRequirements:
         for each in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
         if "allocatedResources" in each or "resources" in each
     }
-    claims_devices = trains and bool(spec.get("resourceClaims"))
-    return _occupying(orjson.dumps([essentials, granted]), claims_devices, tuple(accelerators))
+    return _occupying(orjson.dumps([essentials, granted]), tuple(accelerators))
 
 
 @lru_cache(maxsize=4096)
-def _occupying(essentials: bytes, claims_devices: bool, accelerators: tuple[str, ...]) -> PodRequirements:
+def _occupying(essentials: bytes, accelerators: tuple[str, ...]) -> PodRequirements:
     """The cached part of `_resources`, as thousands of pods are alike and are read repeatedly."""
     spec, granted = orjson.loads(essentials)
     requests = pod_total(spec, granted=granted) + Counter(pods=1)
     count = count_accelerators(requests, accelerators)
     ports = sorted(_host_ports(spec))
-    if claims_devices and not count:
-        ports.append(_DEVICES)
-    return _shared(PodRequirements(tuple(sorted(requests.items())), count, tuple(ports)))
+    return interned_requirements(PodRequirements(tuple(sorted(requests.items())), count, tuple(ports)))
 
 
 def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequirements:
@@ -119,11 +113,11 @@ def full_requirements(pod: Json, accelerators: Collection[str]) -> PodRequiremen
             Requirement(k, "In", (v,)) for k, v in sorted((spec.get("nodeSelector") or {}).items())
         ),
         affinity=None if terms is None else tuple(map(read_term, terms)),
-        tolerations=tuple(_toleration(each) for each in spec.get("tolerations") or ()),
+        tolerations=tuple(read_toleration(each) for each in spec.get("tolerations") or ()),
         constraints=read_constraints(pod),
         preferred=_preferred(spec),
     )
-    return _shared(with_node_affinity(requirements, requirements.affinity))
+    return interned_requirements(with_node_affinity(requirements, requirements.affinity))
 
 
 def with_node_affinity(
@@ -155,16 +149,13 @@ def volume_claims(spec: Json) -> tuple[str, ...]:
     return tuple(claim["claimName"] for claim in claims if claim)
 
 
-def has_unmodelled_constraints(spec: Json) -> bool:
-    """Whether kube-scheduler could refuse a node for a reason that PodRequirements do not hold."""
-    return bool(
-        spec.get("resourceClaims")
-        or any("persistentVolumeClaim" in each or "ephemeral" in each for each in spec.get("volumes") or ())
-    )
+def has_volumes(spec: Json) -> bool:
+    """Whether kube-scheduler could refuse a node over a volume, for a reason that Leafwise does not model."""
+    return any("persistentVolumeClaim" in each or "ephemeral" in each for each in spec.get("volumes") or ())
 
 
 @lru_cache(maxsize=8192)
-def _shared(requirements: PodRequirements) -> PodRequirements:
+def interned_requirements(requirements: PodRequirements) -> PodRequirements:
     """Interns equal requirements as one object, as thousands of pods have the same."""
     return requirements
 
@@ -185,5 +176,5 @@ def read_term(term: Json) -> AffinityTerm:
     return AffinityTerm(requirements("matchExpressions"), requirements("matchFields"))
 
 
-def _toleration(raw: Json) -> Toleration:
+def read_toleration(raw: Json) -> Toleration:
     return Toleration(**{field: str(raw[field]) for field in Toleration._fields if raw.get(field)})

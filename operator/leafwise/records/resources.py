@@ -36,6 +36,17 @@ WEBHOOK_CONFIGURATIONS = Resource(
 )
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 
+_DRA = "resource.k8s.io"
+SLICES = Resource(f"{_DRA}/v1", "ResourceSlice", "resourceslices")
+DEVICE_CLASSES = Resource(f"{_DRA}/v1", "DeviceClass", "deviceclasses")
+CLAIMS = Resource(f"{_DRA}/v1", "ResourceClaim", "resourceclaims")
+CLAIM_TEMPLATES = Resource(f"{_DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+# It is alpha in Kubernetes 1.34, beta in 1.36 and stable in 1.37.
+TAINT_RULES = tuple(
+    Resource(f"{_DRA}/{version}", "DeviceTaintRule", "devicetaintrules")
+    for version in ("v1", "v1beta2", "v1alpha3")
+)
+
 FABRICS = Resource(API_VERSION, "Fabric", "fabrics")
 LINK_REPORTS = Resource(API_VERSION, "LinkReport", "linkreports")
 POLICIES = Resource(API_VERSION, "PlacementPolicy", "placementpolicies")

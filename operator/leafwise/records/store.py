@@ -30,6 +30,10 @@ class Store(Generic[R]):
         self.optional = optional
         """Whether Leafwise can run without this resource if it is not allowed to list it."""
         self.synced = False
+        self.is_served = False
+        """Whether the last list was answered, if only with no objects."""
+        self.prepare: Callable[[R], R] = lambda record: record
+        """Adds to a record what depends on other objects. See `revise`."""
         self._newer_than_list: set[str] | None = None
         self._records: dict[Key, R] = {}
         self._deleted: dict[str, float] = {}
@@ -64,8 +68,14 @@ class Store(Generic[R]):
         if record.version <= self._deleted.get(record.uid, -1) or (old and old.version >= record.version):
             return
         self._note(record)
-        self._records[record.key] = record
-        self._tell(old, record)
+        self._keep(old, record)
+
+    def revise(self, key: Key) -> None:
+        """Prepares a record again, because something that it depends on has changed."""
+        old = self._records[key]
+        new = self._records[key] = self.prepare(old)
+        if new is not old:
+            self._tell(old, new)
 
     def refresh(self, record: R) -> None:
         """Like `put`, but only for an object still cached, so that a late response cannot bring one back."""
@@ -91,7 +101,10 @@ class Store(Generic[R]):
         self._newer_than_list = set()
 
     def replace(self, records: Collection[R], version: int) -> None:
-        """Replaces the contents with the result of a list. Records that are newer than the list stay."""
+        """Replaces the contents with the result of a list. Records that are newer than the list stay.
+
+        Version 0 stands for a resource that cannot be listed.
+        """
         newer, self._newer_than_list = self._newer_than_list, None
 
         def is_overruled(uid: str) -> bool:
@@ -107,9 +120,12 @@ class Store(Generic[R]):
                 self.put(record)
             elif known is None or (known.uid, known.version) != (record.uid, record.version):
                 self._deleted.pop(record.uid, None)
-                self._records[record.key] = record
-                self._tell(known, record)
-        self.synced = True
+                self._keep(known, record)
+        self.synced, self.is_served = True, version > 0
+
+    def _keep(self, old: R | None, record: R) -> None:
+        new = self._records[record.key] = self.prepare(record)
+        self._tell(old, new)
 
     def _note(self, record: Record) -> None:
         if self._newer_than_list is not None:

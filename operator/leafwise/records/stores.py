@@ -6,6 +6,8 @@ from typing import Any
 
 from leafwise.api import names
 from leafwise.records import resources
+from leafwise.records.devices.claims import Claim, ClaimTemplate, DeviceClass, TaintRule
+from leafwise.records.devices.slices import Slice
 from leafwise.records.kueue import ADMISSION_CHECKS, FLAVORS, KUEUE_WORKLOADS, KueueWorkload
 from leafwise.records.link_reports import LinkReport
 from leafwise.records.nodes import NodeRecord
@@ -42,7 +44,13 @@ class Stores:
         self.kueue_workloads = Store(KUEUE_WORKLOADS, KueueWorkload.read, optional=True)
         self.admission_checks = Store(ADMISSION_CHECKS, Object.read, optional=True)
         self.flavors = Store(FLAVORS, Object.read, optional=True)
+        self.slices = Store(resources.SLICES, Slice.read, optional=True)
+        self.device_classes = Store(resources.DEVICE_CLASSES, DeviceClass.read, optional=True)
+        self.claims = Store(resources.CLAIMS, Claim.read, optional=True)
+        self.claim_templates = Store(resources.CLAIM_TEMPLATES, ClaimTemplate.read, optional=True)
+        self.taint_rules = [Store(each, TaintRule.read, optional=True) for each in resources.TAINT_RULES]
         self.stores: list[Store[Any]] = [each for each in vars(self).values() if isinstance(each, Store)]
+        self.stores += self.taint_rules
         self._by_resource = {store.resource: store for store in self.stores}
 
     def store_of(self, resource: Resource) -> Store[Any] | None:

@@ -9,6 +9,7 @@ from leafwise.api.training import Level
 from leafwise.fabric.graph import FabricGraph
 from leafwise.fabric.names import natural_key
 from leafwise.placement.demands import Gang, PodSet
+from leafwise.placement.fit.devices import Claims
 from leafwise.placement.fit.gpus import Amount, GpuKind, node_gpus, pod_gpus, shown
 from leafwise.placement.fit.requirements import Node, PodRequirements, Toleration, refusal
 from leafwise.placement.result import PendingReason
@@ -23,6 +24,7 @@ from leafwise.placement.snapshot.cells import NodeState
 from leafwise.placement.snapshot.wiring import COMPUTE_ONLY, Footprint, Leaf, NetworkUse
 from leafwise.placement.topology.gangs import most_that_fit
 from leafwise.placement.topology.sharing import shared_leaves
+from leafwise.records.devices.wants import AllAccelerators
 from leafwise.records.objects import timestamp
 from leafwise.views.report import Report, WorkloadReport, brief, workload_of
 from leafwise.views.splits import least_bulk_use, leaves_shared_by_lane, split_groups
@@ -271,15 +273,18 @@ def _largest_gang(report: Report, nodes: list[Node], tolerations: tuple[Tolerati
     """
     nodes = [node for node in nodes if node.accelerators and not node.gpu_sharing] or nodes
     kinds = Counter(
-        (resource, node.allocatable[resource])
+        (resource, number, not node.allocatable.get(resource))
         for node in nodes
-        for resource in report.cache.settings.accelerators
-        if node.allocatable.get(resource)
+        for resource, number in node.offered.items()
+        if number and resource in report.cache.settings.accelerators
     )
     if not kinds or report.wiring.lacks(COMPUTE_ONLY):
         return None
-    (resource, count), _ = kinds.most_common(1)[0]
-    pods = PodSet(1, PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations))
+    (resource, count, is_claimed), _ = kinds.most_common(1)[0]
+    asked = PodRequirements(((resource, count), ("pods", 1)), count, tolerations=tolerations)
+    if is_claimed:
+        asked = asked._replace(requests=(("pods", 1),), claims=Claims(specs=AllAccelerators(resource, count)))
+    pods = PodSet(1, asked)
 
     least = least_bulk_use(report)
 

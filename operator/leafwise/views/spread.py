@@ -89,9 +89,13 @@ def _as_asked(report: Report, workload: WorkloadReport, gang: Gang) -> Gang:
     spec = TrainingJobSpec.model_validate(workload.job.spec)
     metadata = {**(spec.template.get("metadata") or {}), "namespace": workload.job.namespace}
     asked = full_requirements(spec.template | {"metadata": metadata}, report.cache.settings.accelerators)
+    has = gang.main.requirements
+    asked = asked._replace(
+        requests=has.requests, accelerators=has.accelerators, claims=has.claims, claimed=has.claimed
+    )
     return replace(
         gang,
-        pod_sets=(PodSet(spec.workers, asked._replace(requests=gang.main.requirements.requests)),),
+        pod_sets=(PodSet(spec.workers, asked),),
         required=spec.topology.required,
         segment_size=spec.topology.segment_size or 1,
         segment_level=Level(spec.topology.segment_level or Level.LEAF),

@@ -35,6 +35,13 @@ class CreateStandIn:
 
 
 @dataclass(frozen=True)
+class CreateClaim:
+    """Creates a gated pod's ResourceClaim, in the place of one that was made for an earlier decision."""
+
+    body: Json
+
+
+@dataclass(frozen=True)
 class ApplyOwned:
     """Applies an object for its owner, on the server's side."""
 
@@ -99,7 +106,16 @@ class Ungate:
 
 
 Request = (
-    Create | CreateOwned | CreateStandIn | ApplyOwned | Patch | Delete | DeleteLeftover | Evict | InOrder
+    Create
+    | CreateClaim
+    | CreateOwned
+    | CreateStandIn
+    | ApplyOwned
+    | Patch
+    | Delete
+    | DeleteLeftover
+    | Evict
+    | InOrder
 )
 """An action that the API server can be sent as it is."""
 

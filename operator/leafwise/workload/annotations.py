@@ -63,6 +63,7 @@ def read_options(members: Iterable[Marks]) -> Options:
     if segment_level and not segment_size:
         message = f"{names.SEGMENT_LEVEL_ANNOTATION} needs {names.SEGMENT_ANNOTATION}."
         raise Unplaceable(Reason.INVALID_ANNOTATION, message)
+    choice(names.ALIGN_ANNOTATION, ("true", "false"))  # It is the webhook that acts on it.
     latency = duration(names.SLO_LATENCY_ANNOTATION)
     reserved, ahead = count(names.RESERVED_ANNOTATION, MAX_REPLICAS, 0), duration(names.AHEAD_ANNOTATION)
     if ahead and not reserved:

@@ -48,7 +48,7 @@ def _finished(seen: Observation) -> list[Pod]:
 
 
 def _has_devices(pod: Pod) -> bool:
-    return bool(pod.requirements.accelerators or pod.claims_devices)
+    return bool(pod.requirements.accelerators or pod.hides_accelerators)
 
 
 def _is_stopped(seen: Observation) -> bool:

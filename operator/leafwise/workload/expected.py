@@ -1,14 +1,22 @@
 """What a pod will ask of its node, where the pod alone cannot tell: its template, and its volumes."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef
-from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements, Requirement, Toleration
+from leafwise.placement.fit.requirements import (
+    AffinityTerm,
+    PodRequirements,
+    Requirement,
+    Toleration,
+    within_terms,
+)
 from leafwise.placement.result import PendingReason
+from leafwise.records.devices.claims import read_pod_claims
 from leafwise.records.objects import digest
 from leafwise.records.requirements import full_requirements, volume_claims
 from leafwise.records.resources import TRAINING_JOBS
@@ -47,7 +55,7 @@ def expect_pod(
     if not answer.current:
         unconfirmed = Unconfirmed(answer.failure or _NO_DRY_RUN, answer.pending_since)
     if isinstance(answer.value, ExpectedPod):
-        return Expectation(answer.value, None, unconfirmed)
+        return Expectation(_with_claims(around, ref.namespace, answer.value), None, unconfirmed)
     return Expectation(as_stated(around, ref.namespace, template, query.digest), answer.value, unconfirmed)
 
 
@@ -56,7 +64,16 @@ def as_stated(
 ) -> ExpectedPod | None:
     """The pod of a template with no dry run, or None if that cannot be read."""
     key = (ExpectedPod, known_digest or digest(template), around.cluster.admission_version(namespace))
-    return around.memo.get(key, lambda: _from_template(around, namespace, template))
+    pod = around.memo.get(key, lambda: _from_template(around, namespace, template))
+    return pod and _with_claims(around, namespace, pod)
+
+
+def _with_claims(around: Surroundings, namespace: str, pod: ExpectedPod) -> ExpectedPod:
+    if not pod.claims.refs:
+        return pod
+    requirements = around.cluster.claim_resolver.of_template(namespace, pod.claims, pod.requirements)
+    # The pod is kept with the result, so that no other object can take its id.
+    return around.memo.get((id(pod), requirements), lambda: (pod, replace(pod, requirements=requirements)))[1]
 
 
 def _query(ref: WorkloadRef, template: Json, attempt: Hashable) -> DryRun:
@@ -86,9 +103,10 @@ def _from_template(around: Surroundings, namespace: str, template: Json) -> Expe
         ]
         requirements = requirements._replace(tolerations=(*requirements.tolerations, *tolerations))
         # Whatever is read from the pod later must fail here, if at all.
-        hash((requirements, volume_claims(template["spec"])))
+        claims = read_pod_claims(template)
+        hash((requirements, claims, volume_claims(template["spec"])))
         priority = around.cluster.priority_of(template["spec"].get("priorityClassName"))
-        return ExpectedPod(template["spec"] | {"priority": priority}, requirements)
+        return ExpectedPod(template["spec"] | {"priority": priority}, requirements, claims)
     except BAD_INPUT:
         return None
 
@@ -117,7 +135,7 @@ def within_reach(
     unconfirmed = None
     for claim in volume_claims:
         answer = around.lookups.ask(ReadVolume(ref.namespace, claim), max_age=_VOLUME_SECONDS)
-        requirements = _narrowed(requirements, answer.value)
+        requirements = within_terms(requirements, answer.value)
         if not answer.known:
             waiting = PendingReason(
                 Reason.CHECKING, f"The volume of its claim {claim} has not been read yet."
@@ -126,19 +144,5 @@ def within_reach(
     avoided = around.cluster.avoided_by(ref)
     if avoided:
         elsewhere = Requirement("metadata.name", "NotIn", tuple(sorted(avoided)))
-        requirements = _narrowed(requirements, (AffinityTerm(names=(elsewhere,)),))
+        requirements = within_terms(requirements, (AffinityTerm(names=(elsewhere,)),))
     return requirements, unconfirmed
-
-
-_MOST_TERMS = 256
-
-
-def _narrowed(requirements: PodRequirements, terms: tuple[AffinityTerm, ...] | None) -> PodRequirements:
-    """Alternatives multiply with each volume, so only the first few hundred are kept."""
-    if terms is None:
-        return requirements
-    if requirements.affinity is None:
-        return requirements._replace(affinity=terms)
-    own = [term for term in requirements.affinity if any(term)]
-    both = [AffinityTerm(a.labels + b.labels, a.names + b.names) for a in own for b in terms]
-    return requirements._replace(affinity=tuple(both[: max(_MOST_TERMS, len(own))]))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
 from leafwise.placement.demands import Gang, PodSet, Running
+from leafwise.placement.fit.devices import Claims
 from leafwise.placement.fit.gpus import counts_as
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.allocations import NON_PREEMPTIBLE, PREEMPTIBLE, Allocation
@@ -141,4 +142,6 @@ def _whole_node(seen: Observation, name: str) -> PodRequirements:
     allocatable = node.allocatable if node else {}
     accelerators = seen.cluster.settings.accelerators
     requests = sorted(each for each in allocatable.items() if counts_as(each[0], accelerators))
-    return PodRequirements(tuple(requests), node.accelerators if node else 0)
+    # Claims that are not counted keep every counted one off the node.
+    claims = Claims(is_exclusive=True) if node and node.devices else None
+    return PodRequirements(tuple(requests), node.accelerators if node else 0, claims=claims)

@@ -18,12 +18,14 @@ from leafwise.placement.fit.constraints import PodIdentity
 from leafwise.placement.fit.requirements import PodRequirements, Requirement
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.placement.topology.aligned import within
 from leafwise.records.constraints import identity_from
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import volume_claims
 from leafwise.records.variables import Environments
 from leafwise.traffic.narrowing import narrowing_cost
+from leafwise.workload.alignment import aligned_grant, are_confined, on_recorded_rails
 from leafwise.workload.demand import SLOW_SECONDS, training_step
 from leafwise.workload.exclusive import Subgroups
 from leafwise.workload.expected import as_stated, expect_pod, expected_environments, within_reach
@@ -49,14 +51,17 @@ class _Needs(NamedTuple):
     """What one rank's pod asks for, whether or not it exists."""
 
     requirements: PodRequirements
-    claims_devices: bool
     volume_claims: tuple[str, ...]
     environments: Environments
 
     @classmethod
     def of(cls, pod: Pod, *, own: bool) -> "_Needs":
         claims = pod.gated.volume_claims if own and pod.gated else ()
-        return cls(pod.requirements, pod.claims_devices, claims, pod.environments)
+        return cls(pod.requirements, claims, pod.environments)
+
+    @property
+    def has_devices(self) -> bool:
+        return bool(self.requirements.accelerators) or self.requirements.hides_accelerators
 
 
 class GangSpec:
@@ -83,6 +88,9 @@ class GangSpec:
         is_segmented = is_replica or not joining
         pod_sets = self._pod_sets(ranks, joining)
         traffic_class, granted = self._traffic_class, self._grant(ranks)
+        pod_sets = tuple(
+            each._replace(requirements=within(each.requirements, granted.use)) for each in pod_sets
+        )
         recorded = tuple(rank.recorded for rank in ranks)
         specs = [pod.spec for pod in self._expected.values()]
         colocate = options.colocate and f"{seen.ref.namespace}/{options.colocate}"
@@ -99,6 +107,7 @@ class GangSpec:
             every_rail=granted.every_rail,
             narrowing_cost=self._narrowing_cost(granted, pod_sets),
             obstacle=granted.obstacle,
+            rail_choices=granted.rail_choices,
             priority=max(priorities, default=0),
             created=self._workload.created,
             pod_sets=pod_sets,
@@ -129,7 +138,7 @@ class GangSpec:
         for key, pods in Counter(id(rank.pod_set.template) for rank in ranks).items():
             template = templates[key]
             if template:
-                total.update(dict(limits.charges(namespace, self._expect(template).spec, pods)))
+                total.update(dict(limits.charges(namespace, self._expect(template), pods)))
         return tuple(total.items())
 
     @cached_property
@@ -154,7 +163,7 @@ class GangSpec:
             traffic_class = classify(
                 [PodSet(pods, each.requirements) for each, pods in needs.items()],
                 says_bulk=options.stated_class == "bulk",
-                uses_claims=any(each.claims_devices for each in needs),
+                uses_claims=any(each.requirements.hides_accelerators for each in needs),
                 threshold=rules.spec.bulk_accelerators,
             )
         return traffic_class
@@ -164,11 +173,17 @@ class GangSpec:
         seen, options, traffic_class = self._seen, self._workload.options, self._traffic_class
         all_needs = [needs for needs, _ in groupby(ranks, self._needs) if self._is_worker(needs)]
         environments = tuple(dict.fromkeys(each for needs in all_needs for each in needs.environments))
+        workers = [needs.requirements for needs in all_needs]
         if self._is_settled:
-            return as_granted(seen.cluster, seen.recorded_class[1], environments)
+            recorded = seen.recorded_class[1]
+            granted = as_granted(seen.cluster, recorded, environments)
+            return Grant(recorded._replace(lane=granted.use.lane)) if are_confined(workers) else granted
         stated = NetworkUse.of(options.network, traffic_class)
         asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=True)
-        return grant(seen.cluster, asked, environments)
+        granted = aligned_grant(seen.cluster, asked, grant(seen.cluster, asked, environments), workers)
+        if granted.rail_choices and any(rank.recorded for rank in ranks):
+            return on_recorded_rails(granted, seen.recorded_class[1])
+        return granted
 
     def _narrowing_cost(self, granted: Grant, pod_sets: Sequence[PodSet]) -> float:
         if granted.every_rail is None:
@@ -297,8 +312,7 @@ class GangSpec:
             raise Unplaceable(Reason.GANG_INCOMPLETE, f"Some pods of {self._seen.ref} do not exist.")
         pod = self._expect(template)
         environments = expected_environments(self._around, template, pod, hooked=self._seen.is_hooked)
-        claims_devices = bool(pod.spec.get("resourceClaims"))
-        return _Needs(pod.requirements, claims_devices, volume_claims(pod.spec), environments)
+        return _Needs(pod.requirements, volume_claims(pod.spec), environments)
 
     @cached_property
     def _siblings(self) -> dict[int | str, Pod]:
@@ -342,7 +356,7 @@ class GangSpec:
 
     def _is_worker(self, needs: _Needs) -> bool:
         """Otherwise it is auxiliary, like a launcher: it has no devices, in a gang that has some."""
-        return bool(needs.requirements.accelerators or needs.claims_devices) or not self._has_devices
+        return needs.has_devices or not self._has_devices
 
     @cached_property
     def _has_devices(self) -> bool:
@@ -350,7 +364,7 @@ class GangSpec:
             self._needs_of_missing(each, self._siblings.get(id(each))) for each in self._elastic_templates
         )
         all_needs = chain(map(self._needs, self._seen.needed), to_come)
-        return any(needs.requirements.accelerators or needs.claims_devices for needs in all_needs)
+        return any(needs.has_devices for needs in all_needs)
 
     @cached_property
     def _elastic_templates(self) -> list[Json]:

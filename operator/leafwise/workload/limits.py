@@ -7,6 +7,7 @@ from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.selector import Expression, LabelSelector
 from leafwise.placement.demands import QuotaItem, Service
+from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.inputs import BudgetSelectors
 from leafwise.placement.preemption.single_pods import budgets_over
 from leafwise.records.objects import Object
@@ -14,6 +15,7 @@ from leafwise.records.pods import Pod
 from leafwise.records.requirements import amounts, pod_total
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
+from leafwise.workload.lookups import ExpectedPod
 
 
 class Limits:
@@ -28,9 +30,9 @@ class Limits:
     def has_quota(self, namespace: str) -> bool:
         return bool(self._quotas[namespace])
 
-    def charges(self, namespace: str, pod_spec: Json, pods: int) -> tuple[tuple[QuotaItem, int], ...]:
-        quotas = [quota for quota in self._quotas[namespace] if _in_scope(quota, pod_spec)]
-        each = _usage(pod_spec) if quotas else {}
+    def charges(self, namespace: str, pod: ExpectedPod, pods: int) -> tuple[tuple[QuotaItem, int], ...]:
+        quotas = [quota for quota in self._quotas[namespace] if _in_scope(quota, pod.spec)]
+        each = _usage(pod.spec) | _claimed(pod.requirements) if quotas else {}
         return tuple(
             (QuotaItem(_name(quota), resource), each[resource] * pods)
             for quota in quotas
@@ -43,7 +45,7 @@ class Limits:
         quotas = self._quotas[WorkloadRef.of(service.ref).namespace]
         each = Counter[str]()
         for pods in service.pod_sets:
-            requested = _requested(dict(pods.requirements.requests))
+            requested = _requested(dict(pods.requirements.requests)) | _claimed(pods.requirements)
             each.update({resource: amount * pods.size for resource, amount in requested.items()})
         each |= Counter(_usage(pod_spec) if pod_spec else {})
         return tuple(
@@ -115,6 +117,11 @@ def _requested(requests: Mapping[str, int]) -> dict[str, int]:
         if "/" not in resource:
             usage[resource] = value
     return usage
+
+
+def _claimed(requirements: PodRequirements) -> dict[str, int]:
+    classes = requirements.claims.classes if requirements.claims else ()
+    return {f"{name}.deviceclass.resource.k8s.io/devices": number for name, number in classes}
 
 
 def _usage(pod_spec: Json) -> dict[str, int]:

@@ -13,6 +13,7 @@ from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
 from leafwise.placement.fit.requirements import AffinityTerm, PodRequirements
 from leafwise.placement.result import PendingReason
+from leafwise.records.devices.claims import NO_CLAIMS, PodClaims
 from leafwise.records.objects import Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
@@ -78,6 +79,7 @@ class ExpectedPod:
 
     spec: Json
     requirements: PodRequirements
+    claims: PodClaims = NO_CLAIMS
 
 
 @dataclass(frozen=True)

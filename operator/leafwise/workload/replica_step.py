@@ -7,6 +7,7 @@ from leafwise.api import names
 from leafwise.placement.demands import Service
 from leafwise.placement.serving.replicas import keep_order
 from leafwise.placement.serving.spread_order import keeping_spread
+from leafwise.placement.topology.aligned import with_use
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Patch, Ungate
@@ -25,7 +26,12 @@ def replica_step(assessment: Assessment, decision: Decision, now: float) -> Step
     assert replicas is not None
     actions: list[Action] = []
     for service, pods in assessment.demand.services.items():
-        allocations = service.allocations(decision.replicas.get(service.ref, ()))
+        chosen = (
+            with_use(service, decision.footprints[service.ref])
+            if service.ref in decision.footprints
+            else service
+        )
+        allocations = chosen.allocations(decision.replicas.get(service.ref, ()))
         actions += (
             Ungate(pod, each._replace(ref=seen.ref)) for pod, each in zip(pods, allocations, strict=False)
         )

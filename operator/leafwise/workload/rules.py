@@ -113,7 +113,7 @@ class Rules:
     def class_inherited_by(self, pod: Pod) -> str | None:
         if pod.asks_for_placement:
             return None
-        return self.inherited_class(pod.namespace, pod.labels, pod.requirements.accelerators, pod.owner)
+        return self.inherited_class(pod.namespace, pod.labels, pod.stated.accelerators, pod.owner)
 
     def declared(self, pod: Pod, auto: TrafficClass = TrafficClass.LIGHT) -> tuple[TrafficClass, NetworkUse]:
         """The class and network of a pod that runs with no stamp."""

@@ -32,6 +32,7 @@ class Grant(NamedTuple):
     every_rail: NetworkUse | None = None
     """What a bulk gang gets instead, wherever giving up rails is not needed."""
     obstacle: str = ""
+    rail_choices: tuple[int, ...] = ()
 
 
 def grant(cluster: ClusterView, asked: Asked, environments: Environments) -> Grant:

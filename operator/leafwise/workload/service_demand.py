@@ -13,10 +13,12 @@ from leafwise.placement.queue.quota import quota_shortfall
 from leafwise.placement.serving.forecast import Forecaster
 from leafwise.placement.serving.peak import with_forecast
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
+from leafwise.placement.topology.aligned import with_use, within
 from leafwise.records.constraints import identity_from
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import full_requirements, volume_claims, with_node_affinity
 from leafwise.records.resources import PODS
+from leafwise.workload.alignment import aligned_grant, are_confined
 from leafwise.workload.demand import SLOW_SECONDS, Demand, other_gates, refusal_by_policy
 from leafwise.workload.expected import expect_pod, expected_environments, within_reach
 from leafwise.workload.lookups import ReadObject
@@ -55,7 +57,8 @@ def service_demand(seen: Observation, around: Surroundings, ahead: Forecaster | 
             demand.unconfirmed = demand.unconfirmed or unconfirmed
             if not unconfirmed:
                 variant = replace(main, requirements=requirements, traffic_class=traffic_class)
-                variants[replace(variant, use=granted.use, obstacle=granted.obstacle)].append(pod)
+                variant = replace(variant, obstacle=granted.obstacle, rail_choices=granted.rail_choices)
+                variants[with_use(variant, granted.use)].append(pod)
     running = tuple(each.node for each in seen.allocations if each.traffic_class is main.traffic_class)
     main = _with_constraints_of_pods(main, variants)
     waiting = variants.pop(main, [])
@@ -152,7 +155,8 @@ def _from_template(demand: Demand, seen: Observation, around: Surroundings, newe
     environments = expected_environments(around, replicas.template, pod, hooked=seen.is_hooked) if pod else ()
     stated = NetworkUse.of(options.network, traffic_class)
     asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=False)
-    service = _service(seen, traffic_class, grant(seen.cluster, asked, environments), priority, requirements)
+    granted = aligned_grant(seen.cluster, asked, grant(seen.cluster, asked, environments), [requirements])
+    service = _service(seen, traffic_class, granted, priority, requirements)
     if pod and pod.spec.get("preemptionPolicy") == "Never":
         service = replace(service, may_preempt=False)
     return _with_counts(service, replicas) if requirements.requests else service
@@ -167,7 +171,7 @@ def _from_pod(demand: Demand, seen: Observation, around: Surroundings, newest: P
     assert replicas is not None
     demand.classifier = rules.classifier(newest)
     allocation = seen.cluster.allocation_of(newest)
-    if newest.awaits_us:
+    if newest.awaits_us or (allocation and are_confined([newest.requirements])):
         traffic_class, granted = _grant_for(seen, newest)
     elif allocation:
         traffic_class, granted = allocation.traffic_class, Grant(allocation.use)
@@ -202,7 +206,8 @@ def _why_wide(seen: Observation) -> str:
 def _grant_for(seen: Observation, pod: Pod) -> tuple[TrafficClass, Grant]:
     traffic_class, stated = seen.cluster.rules.stated(pod)
     asked = Asked(pod.namespace, traffic_class, stated, separation_of(pod), is_gang=False)
-    return traffic_class, grant(seen.cluster, asked, pod.environments)
+    granted = grant(seen.cluster, asked, pod.environments)
+    return traffic_class, aligned_grant(seen.cluster, asked, granted, [pod.requirements])
 
 
 def _service(
@@ -219,9 +224,10 @@ def _service(
         traffic_class=traffic_class,
         use=granted.use,
         obstacle=granted.obstacle,
+        rail_choices=granted.rail_choices,
         priority=priority,
         created=workload.created,
-        requirements=requirements,
+        requirements=within(requirements, granted.use),
         min_groups=workload.replicas.min_groups,
         colocate=colocate and f"{seen.ref.namespace}/{colocate}",
         near=seen.cluster.colocated(seen.ref.namespace, colocate) if colocate else (),
@@ -235,7 +241,8 @@ def _as_submitted(seen: Observation, around: Surroundings, pod: Pod) -> PodRequi
     if found is None:
         return pod.requirements._replace(tolerations=(Toleration(operator="Exists"),))
     requirements = full_requirements(found.raw, seen.cluster.settings.accelerators)
-    return unpinned(requirements) if names.NODE_STAMP in pod.annotations else requirements
+    requirements = unpinned(requirements) if names.NODE_STAMP in pod.annotations else requirements
+    return seen.cluster.claim_resolver.of_template(pod.namespace, pod.claims, requirements)
 
 
 def unpinned(requirements: PodRequirements) -> PodRequirements:

@@ -44,6 +44,7 @@ ANNOTATIONS = (
     names.COLOCATE_ANNOTATION,
     names.OVERRIDE_ANNOTATION,
     names.INDEPENDENT_ANNOTATION,
+    names.ALIGN_ANNOTATION,
 )
 _SORTS = dict.fromkeys(_LABELS, "label") | dict.fromkeys(ANNOTATIONS, "annotation")
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.cluster_state import ClusterState
+from leafwise.records.devices.resolver import ClaimResolver
 from leafwise.records.objects import Key, Object
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
@@ -28,6 +29,7 @@ class ClusterView(Protocol):
     limits: Limits
     kueue: Kueue
     state: ClusterState
+    claim_resolver: ClaimResolver
 
     @property
     def may_share(self) -> bool:

@@ -48,6 +48,8 @@ class Decision(NamedTuple):
     """What goes with `start` or `nominated`, for a gang that could have had either every rail or fewer."""
     replicas: Mapping[str, tuple[str, ...]] = {}
     """For each template of a service, the nodes of the replicas that can start."""
+    footprints: Mapping[str, NetworkUse] = {}
+    """For each of those whose NICs Leafwise chooses, the rails that the planner has chosen."""
     moves: Sequence[Move] = ()
     called_off: Sequence[str] = ()
     """The leaving replicas that are to stay after all."""

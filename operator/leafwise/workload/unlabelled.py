@@ -22,7 +22,9 @@ _CONSEQUENCE = (
 
 def unlabelled_warning(workload: Workload, accelerators: Collection[str]) -> str:
     """Empty if there is nothing to warn of."""
-    pods = [pod.name for pod in workload.unlabelled if pod.requirements.accelerators or pod.claims_devices]
+    pods = [
+        pod.name for pod in workload.unlabelled if pod.requirements.accelerators or pod.hides_accelerators
+    ]
     if pods:
         return f"Pod {listed(sorted(pods))} of its group has {_CONSEQUENCE}"
     return unlabelled_templates(workload.roster.pod_sets, accelerators) if workload.roster else ""

@@ -33,5 +33,5 @@ def can_send(pod: Pod) -> bool:
     """
     if not pod.node or pod.ended:
         return False
-    holds_device = pod.claims_devices or any("/" in name for name, _ in pod.requirements.requests)
+    holds_device = bool(pod.claims.refs) or any("/" in name for name, _ in pod.requirements.requests)
     return holds_device or pod.asks_for_placement

@@ -9,6 +9,7 @@ from leafwise.api.network import TrafficClass
 from leafwise.api.partition import Lane
 from leafwise.placement.fit.domains import Domains
 from leafwise.placement.fit.requirements import PodRequirements
+from leafwise.placement.fit.shared_claims import on_one_node
 from leafwise.placement.fit.shared_gpus import means_whole_gpus
 from leafwise.placement.fit.slices import with_room_for_slice
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
@@ -82,6 +83,8 @@ class NodeFilter(NamedTuple):
                 offers = [offer for offer in offers if not offer.key.gpu_sharing]
             if self.confined and self.requirements in dict(self.confined):
                 offers = _only_on(offers, dict(self.confined)[self.requirements])
+            if self.requirements.claims and self.requirements.claims.shared:
+                offers = on_one_node(snapshot, offers, self.requirements.claims.shared, self.mask)
             return offers, sum([offer.total for offer in offers])
 
         def constrained() -> tuple[list[Offer], int]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from leafwise.placement.fit.device_filter import slots_for_devices
+from leafwise.placement.fit.devices import Claims, NodeDevices
 from leafwise.placement.fit.gpus import Amount
 
 if TYPE_CHECKING:
@@ -106,6 +108,15 @@ class Node:
     ready: bool = True
     avoided: str = ""
     """Why Leafwise itself keeps new pods off it, worded to follow a count of nodes."""
+    devices: NodeDevices | None = None
+
+    @property
+    def offered(self) -> Mapping[str, int]:
+        """Its allocatable resources, with its DRA accelerators under the names that teams share them by."""
+        if self.devices is None:
+            return self.allocatable
+        counts = self.devices.accelerators
+        return {**self.allocatable, **{name: max(n, self.allocatable.get(name, 0)) for name, n in counts}}
 
 
 class PodRequirements(NamedTuple):
@@ -120,8 +131,22 @@ class PodRequirements(NamedTuple):
     constraints: "PodConstraints | None" = None
     """What it asks of the pods around it."""
     preferred: tuple[PreferredTerm, ...] = ()
+    claims: Claims | None = None
+    claimed: Requests = ()
+    """The accelerators that it gets through them, by resource. They are part of `accelerators`."""
+
+    @property
+    def taken(self) -> Requests:
+        """Its requests and its claimed accelerators. A resource may come up twice."""
+        return self.requests + self.claimed
+
+    @property
+    def hides_accelerators(self) -> bool:
+        """Whether it has DRA claims that are not counted, and so may get any number."""
+        return self.claims is not None and self.claims.specs is None
 
 
+_MOST_TERMS = 256
 _CORDON = Taint("node.kubernetes.io/unschedulable")
 
 
@@ -137,6 +162,8 @@ def refusal(node: Node, requirements: PodRequirements) -> str | None:
     for resource, amount in requirements.requests:
         if node.allocatable.get(resource, 0) < amount:
             return f"with too little {resource} even when empty"
+    if requirements.claims and not slots_for_devices(node, requirements, ()):
+        return "with too few of the devices that it claims even when empty"
     if node.cordoned and not tolerates(requirements, _CORDON):
         return "cordoned"
     if not node.ready:
@@ -152,6 +179,20 @@ def is_selected(node: Node, requirements: PodRequirements) -> bool:
     return all(each.accepts(node.labels.get(each.key)) for each in requirements.selector) and (
         requirements.affinity is None or any(matches_term(term, node) for term in requirements.affinity)
     )
+
+
+def within_terms(requirements: PodRequirements, terms: tuple[AffinityTerm, ...] | None) -> PodRequirements:
+    """The requirements, narrowed to the nodes that match one of these terms.
+
+    Alternatives multiply each time, so only the first few hundred are kept.
+    """
+    if terms is None:
+        return requirements
+    if requirements.affinity is None:
+        return requirements._replace(affinity=terms)
+    own = [term for term in requirements.affinity if any(term)]
+    both = [AffinityTerm(a.labels + b.labels, a.names + b.names) for a in own for b in terms]
+    return requirements._replace(affinity=tuple(both[: max(_MOST_TERMS, len(own))]))
 
 
 def tolerates(requirements: PodRequirements, taint: Taint) -> bool:

@@ -68,6 +68,8 @@ def nodes_for_gang(snapshot: Snapshot, node_filter: NodeFilter, layout: Layout) 
 
 def oversize(snapshot: Snapshot, requirements: PodRequirements) -> str:
     """A sentence on the first request that no node could meet, or ""."""
+    if requirements.claims and requirements.claims.problem:
+        return requirements.claims.problem
     for resource, asked in requirements.requests if snapshot.cells else ():
         most = max(_most_allocatable(cell, resource) for cell in snapshot.cells.values())
         if asked > most:

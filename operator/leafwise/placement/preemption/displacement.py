@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from leafwise.api.network import TrafficClass
 from leafwise.api.ref import WorkloadRef
 from leafwise.placement.demands import Running
+from leafwise.placement.fit.device_filter import slots_for_devices
 from leafwise.placement.inputs import BudgetSelectors
 from leafwise.placement.preemption.single_pods import as_running, budgets_over
 from leafwise.placement.preemption.victims import within_budgets
@@ -73,6 +74,8 @@ class Displacement:
         rivals = [each for pod in pods for each in state.rivals(pod.requirements, kinds)]
         if not (short or rivals):
             return []
+        if slots_for_devices(state.node, pods[0].requirements, state.of_kinds(kinds)) < len(pods):
+            return []  # It does not preempt for DRA devices.
         lower = [
             as_running(each, self._selectors)
             for each in state.allocations

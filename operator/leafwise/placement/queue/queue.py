@@ -19,6 +19,7 @@ from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.bounds import within_team_limits
 from leafwise.placement.serving.reservations import plan_light_service
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING, Allocation
+from leafwise.placement.topology.aligned import gang_on_rails
 from leafwise.placement.topology.gangs import fits, layout_of
 
 _MOST_ESTIMATES = 10
@@ -57,6 +58,9 @@ class Queue:
     def _consider_gang(self, gang: Gang) -> None:
         """Starts the gang, preempts for it, or leaves it pending."""
         cycle, admission = self._cycle, self._admission
+        if gang.rail_choices:  # Those ahead of it may have taken the rails that it was first given.
+            gang = gang_on_rails(cycle.snapshot, gang, cycle.closed, admission.hold.mask_for(gang))
+            cycle.result.footprints[gang.ref] = gang.use
         if self._is_hopeless(gang) or admission.is_blocked(gang):
             return
         node_filter = admission.node_filter(gang)

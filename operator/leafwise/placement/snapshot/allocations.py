@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import PodIdentity
+from leafwise.placement.fit.devices import Held
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.snapshot.wiring import EVERY_FABRIC, NetworkUse
 
@@ -89,6 +90,8 @@ class Allocation(NamedTuple):
     is_deleted: bool = False
     """Whether its pod has a deletionTimestamp. One that is stuck like that is not of the kind TERMINATING."""
     standing: Standing | None = None
+    held: Held | None = None
+    """Its DRA devices, once it has them. Until then it may get any that suit it."""
 
 
 OPPOSITE = {TrafficClass.BULK: TrafficClass.LATENCY, TrafficClass.LATENCY: TrafficClass.BULK}

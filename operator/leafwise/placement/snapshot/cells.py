@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import Role, TrafficClass
+from leafwise.placement.fit.device_filter import device_rivals, slots_for_devices
 from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.fit.requirements import Node, PodRequirements, refusal
 from leafwise.placement.snapshot.allocations import OWN, STAYING, Allocation, AllocationMask, Kinds, without
@@ -95,7 +96,12 @@ class NodeState:
                     slots = fit
             if exclusive and self.rivals(requirements, kinds):
                 return 0
+            if requirements.claims or self.node.devices:
+                slots = min(slots, slots_for_devices(self.node, requirements, self.of_kinds(here)))
         return slots
+
+    def of_kinds(self, kinds: Kinds) -> list[Allocation]:
+        return [each for each in self.allocations if each.kind & (kinds | OWN)]
 
     def rivals(self, requirements: PodRequirements, kinds: Kinds) -> list[Allocation]:
         """The allocations that exclude such a pod whatever is free, by their host ports."""
@@ -112,7 +118,9 @@ class NodeState:
         short = [name for name, amount in requirements.requests if amount and free.get(name, 0) < amount]
         if not short:
             rivals = self.rivals(requirements, kinds)
-            return ("with the host port taken", rivals) if rivals else None
+            if rivals or slots_for_devices(self.node, requirements, self.of_kinds(kinds)):
+                return ("with the host port taken", rivals) if rivals else None
+            return "short of DRA devices", device_rivals(self.node, requirements, self.of_kinds(kinds))
         # Accelerators are named before CPU and memory.
         resource = max(short, key=lambda name: "/" in name)
         holders = [
@@ -226,7 +234,9 @@ class Cell:
         return offer
 
     def _count(self, probe: Probe) -> Offer:
-        needed, unseen = probe.requirements.accelerators, ~probe.mask[0]
+        # A claim may do with fewer than it is counted as, or with tainted ones.
+        needed = 0 if probe.requirements.claims else probe.requirements.accelerators
+        unseen = ~probe.mask[0]
         # Most nodes that are in use have too few accelerators left, which is quick to see.
         slots = [
             slot

@@ -60,9 +60,8 @@ class Teams:
 def _asked(pod_sets: "tuple[PodSet, ...]", resources: frozenset[str]) -> Requests:
     total = Counter[str]()
     for pods in pod_sets:
-        total.update(
-            {name: pods.size * each for name, each in pods.requirements.requests if name in resources}
-        )
+        for name, each in pods.requirements.taken:
+            total[name] += pods.size * each if name in resources else 0
     return tuple(sorted((+total).items()))
 
 

@@ -86,7 +86,7 @@ def use_by_workload(snapshot: Snapshot, teams: Teams) -> Iterator[tuple[str, str
 def _by_workload(cell: Cell, teams: Teams) -> _Tally:
     def count() -> _Tally:
         allocations = (each for state in cell.nodes.values() for each in state.allocations)
-        alike = Counter((each.ref, each.requirements.requests, each.kind) for each in allocations)
+        alike = Counter((each.ref, each.requirements.taken, each.kind) for each in allocations)
         held = _Tally()
         for (ref, requests, kind), pods in alike.items():
             for resource, amount in teams.accelerators_in(requests) if kind & IN_USE else ():
@@ -100,8 +100,9 @@ def _of_cell(cell: Cell, teams: Teams) -> tuple[Counter[str], _Tally]:
     def count() -> tuple[Counter[str], _Tally]:
         capacity, held = Counter[str](), _Tally()
         for state in cell.nodes.values():
-            for resource in teams.resources.intersection(state.node.allocatable):
-                capacity[resource] += state.node.allocatable[resource]
+            offered = state.node.offered
+            for resource in teams.resources.intersection(offered):
+                capacity[resource] += offered[resource]
         for (ref, resource, kind), amount in _by_workload(cell, teams).items():
             held[teams.name_of(ref), resource, kind] += amount
         return capacity, held

@@ -13,6 +13,7 @@ from leafwise.controllers.cache import Cache
 from leafwise.controllers.resolver import Resolver
 from leafwise.controllers.scheduler import Scheduler
 from leafwise.integrations import inference_manifests, training_manifests
+from leafwise.records.devices.claims import read_pod_claims
 from leafwise.records.objects import timestamp
 from leafwise.records.requirements import full_requirements
 from leafwise.records.stamps import stamps
@@ -246,7 +247,7 @@ class Stage:
                 return pods_refused(self.dry_run_refusal)
             metadata = {**query.template.get("metadata", {}), "namespace": query.namespace}
             requirements = full_requirements(query.template | {"metadata": metadata}, ["nvidia.com/gpu"])
-            return ExpectedPod(query.template["spec"], requirements)
+            return ExpectedPod(query.template["spec"], requirements, read_pod_claims(query.template))
         return None
 
 

@@ -149,6 +149,7 @@ class ClaimResolver:
         claims = Claims(
             specs=survey.specs,
             note=note,
+            problem=survey.problem,
             classes=_classes(wanted),
             shared=tuple(each.shared_as for each in wanted if each.shared_as),
             nics=best.nics,

@@ -9,7 +9,7 @@ from leafwise.placement.fit.devices import Chooser, Wants
 from leafwise.records.devices.node_devices import Devices, in_all, select_in
 from leafwise.records.devices.selectors import NotCounted
 from leafwise.records.devices.slices import Slice
-from leafwise.records.devices.wants import Picked, Specs, choices, to_align
+from leafwise.records.devices.wants import Picked, Specs, choices, to_align, unmet_requests
 
 _TANGLED = "its requests compete for the same devices under different constraints"
 
@@ -34,6 +34,8 @@ class Outcome(NamedTuple):
     """How many Leafwise would choose."""
     is_tangled: bool = False
     not_counted: str = ""
+    unmet: tuple[tuple[int, str], ...] = ()
+    """Each request that the node has too few devices for, by its position, with any fault of a selector."""
 
 
 class Survey:
@@ -61,6 +63,24 @@ class Survey:
         return next(filter(None, causes), "")
 
     @property
+    def problem(self) -> str:
+        """Why no node can serve them, as a sentence, or ""."""
+        if self.best.fits or not self.specs.claims:
+            return ""
+        requests = [(claim, each[0]) for claim in self.specs.claims for each in claim.spec.requests]
+        unmet = [dict(each.unmet) for each in self._outcomes]
+        for position, (claim, request) in enumerate(requests):
+            if all(position in each for each in unmet):
+                name, fault = (
+                    request.name.partition("/")[0],
+                    max((each[position] for each in unmet), default=""),
+                )
+                asked = f"{request.number or 'all'} of class {request.device_class}"
+                cause = f" Its selector reads an attribute that {fault} lacks." if fault else ""
+                return f"No node has devices for request {name} of claim {claim.name}: {asked}.{cause}"
+        return "No node has devices that meet all of its claims' requests and constraints together."
+
+    @property
     def best(self) -> Outcome:
         """That of the node which serves the first alternatives with the most GPUs."""
         return max(
@@ -78,6 +98,8 @@ class Survey:
     def _outcome(self, devices: Devices) -> Outcome:
         try:
             wants = self.specs.wants_or_raise(devices)
+            if not (wants.options and all(options for _, options in wants.shared)):
+                return Outcome(unmet=unmet_requests(self.specs.claims, devices))
             key = (wants, *devices.gpus.items())
             if key not in self._known:
                 self._known[key] = self._of_wants(wants, devices)

@@ -113,18 +113,28 @@ def choices(claims: Sequence[Wanted], devices: Devices) -> Iterator[list[Picked]
             yield list(choice)
 
 
+def unmet_requests(claims: Sequence[Wanted], devices: Devices) -> tuple[tuple[int, str], ...]:
+    """The position of each request that has too few devices, with one on which a selector fails, or ""."""
+    unmet = []
+    for position, alternatives in enumerate(each for claim in claims for each in claim.spec.requests):
+        if not any(_ask(each, devices, backtracks=False) for each in alternatives):
+            failing = devices.each_of(devices.select(alternatives[0].selectors).failed)
+            unmet.append((position, next((f"device {piece.names[n]}" for _, piece, n in failing), "")))
+    return tuple(unmet)
+
+
 def _ask(request: Request, devices: Devices, *, backtracks: bool) -> Ask | None:
     found = devices.select(request.selectors)
     if found.failed and (backtracks or (found.mask and (request.number == ALL or not found.is_sure))):
         _, piece, index = next(devices.each_of(found.failed))
         raise NotCounted(
-            f"a selector of request {request.name} reads an attribute that device {piece.names[index]} of "
-            f"{piece.node} lacks, which kube-scheduler takes as an error: test for it with has()"
+            f"a selector of request {request.name} reads an attribute that device {piece.names[index]} "
+            "lacks, which kube-scheduler takes as an error: test for it with has()"
         )
     for at, piece in devices.offsets():
         for index, why in piece.not_counted:
             if found.mask >> at + index & 1:
-                raise NotCounted(f"device {piece.names[index]} of {piece.node} {why}")
+                raise NotCounted(f"device {piece.names[index]} of driver {piece.driver} {why}")
     usable = found.mask & devices.untainted(request.tolerations)
     number = request.number or found.mask.bit_count()
     is_known = request.number != ALL or devices.is_complete

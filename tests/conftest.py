@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
-import yaml
 
 from leafwise.sandbox import ControlPlane
 from leafwise.sandbox.operator_process import OperatorProcess
@@ -16,16 +15,13 @@ from tests.support.chart import install_chart
 from tests.support.cleanup import clean, clean_own
 from tests.support.cluster import Cluster
 from tests.support.existing import KUBECONFIG, SETTING, ExistingCluster
-from tests.support.paths import CRDS
+from tests.support.paths import crds
 from tests.telemetry.world import World, measured_world
 
 
 @pytest.fixture(scope="session")
 def control_plane() -> Iterator[ControlPlane]:
-    crds = [
-        crd for path in sorted(CRDS.glob("*.yaml")) for crd in yaml.safe_load_all(path.read_text()) if crd
-    ]
-    with ExistingCluster(Path(KUBECONFIG), crds) if KUBECONFIG else ControlPlane(crds=crds) as plane:
+    with ExistingCluster(Path(KUBECONFIG), crds()) if KUBECONFIG else ControlPlane(crds=crds()) as plane:
         yield plane
 
 

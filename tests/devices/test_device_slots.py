@@ -68,6 +68,7 @@ def picks(part, free):
                 yield sum(flat)
 
 
+@cache
 def allocations(option, free):
     if not option:
         return {0}
@@ -90,9 +91,12 @@ masks = st.sampled_from([GPUS, NICS, 0x01, 0x03, 0x06, 0x3C, 0xFF])
 asks = st.lists(
     st.builds(Ask, masks, st.integers(1, 2)), min_size=1, max_size=2, unique_by=lambda ask: ask.mask
 )
-parts = st.builds(Part, asks.map(tuple), st.sampled_from([(), (), ROOTS, (0x33, 0xCC)]))
+parts = st.builds(
+    lambda *fields: Part(*fields), asks.map(tuple), st.sampled_from([(), (), ROOTS, (0x33, 0xCC)])
+)
 pods = st.builds(
-    Wants, st.lists(st.lists(parts, min_size=1, max_size=2).map(tuple), min_size=1, max_size=2).map(tuple)
+    lambda options: Wants(options),
+    st.lists(st.lists(parts, min_size=1, max_size=2).map(tuple), min_size=1, max_size=2).map(tuple),
 )
 
 

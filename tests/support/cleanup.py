@@ -11,8 +11,8 @@ from tests.support.cluster import Cluster
 from tests.support.existing import is_simulated
 
 # Owners come before what they own, so that nothing is made again.
-WORKLOADS = ("CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
-CLUSTER_WIDE = ("Node", "RuntimeClass", "PersistentVolume")
+WORKLOADS = ("CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod", "ResourceClaim")
+CLUSTER_WIDE = ("Node", "RuntimeClass", "PersistentVolume", "ResourceSlice", "DeviceClass")
 
 
 def clean(cluster: Cluster) -> None:

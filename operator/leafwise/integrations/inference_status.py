@@ -38,6 +38,7 @@ def inference_status(seen: Observation, findings: Findings, now: float) -> Infer
         _available(spec, deployment),
         *capacity_conditions(seen, findings),
         *findings.measured,
+        findings.claims,
     ]
     is_applied = deployment is not None and not (seen.workload.upkeep or seen.workload.unconfirmed)
     caught_up = is_applied and deployment and counts.get("observedGeneration") == deployment.generation

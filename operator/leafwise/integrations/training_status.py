@@ -53,6 +53,8 @@ def training_status(assessment: Assessment, findings: Findings, now: float) -> T
         conditions = [Condition("Admitted", False, pending.reason, message), findings.isolated]
     else:
         return None
+    if findings.claims and seen.state is not GangState.ENDED:
+        conditions.append(findings.claims)
     if suspend or job.condition("Suspended"):
         conditions.append(Condition("Suspended", suspend, "Suspended" if suspend else "Resumed"))
     status = TrainingJobStatus(

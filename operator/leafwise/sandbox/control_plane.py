@@ -30,13 +30,21 @@ class ControlPlane:
     """A running control plane: ``with ControlPlane(crds=...) as plane``.
 
     CRDs are given up front because the garbage collector looks for new kinds only every 30 seconds.
-    ``set_harsh`` says what ``harsh`` does.
+    ``set_harsh`` says what ``harsh`` does. ``feature_gates`` and ``apis`` name those to turn on.
     """
 
     def __init__(
-        self, *, crds: Iterable[Json] = (), harsh: bool = False, progress: Progress = to_stderr
+        self,
+        *,
+        crds: Iterable[Json] = (),
+        harsh: bool = False,
+        feature_gates: Sequence[str] = (),
+        apis: Sequence[str] = (),
+        progress: Progress = to_stderr,
     ) -> None:
         self._harsh = harsh
+        self._flags = [f"--feature-gates={gate}=true" for gate in feature_gates]
+        self._apis = [f"--runtime-config={api}=true" for api in apis]
         self.bin = install(progress=progress)
         self._components: list[LoggedProcess] = []
         self._token = secrets.token_urlsafe()
@@ -167,7 +175,10 @@ class ControlPlane:
         (self.folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         self.write_kubeconfig("admin", self._token)
         self._launch("etcd", components.etcd(self.folder / str(etcd_port), etcd_port, peer_port))
-        self._launch("kube-apiserver", components.api_server(self.folder, port, etcd_port))
+        self._launch(
+            "kube-apiserver",
+            [*components.api_server(self.folder, port, etcd_port), *self._flags, *self._apis],
+        )
         try:
             self._wait_for_path("/readyz", "kube-apiserver to be ready")
         except ProcessExited as error:
@@ -185,10 +196,15 @@ class ControlPlane:
         wait_for(lambda: kinds <= self.client.resources().keys(), "the CRDs to be served")
 
     def _start_controllers(self) -> None:
-        self._launch("kube-scheduler", components.scheduler(self.kubeconfig, stock_limits=self._harsh))
+        self._launch(
+            "kube-scheduler", [*components.scheduler(self.kubeconfig, stock_limits=self._harsh), *self._flags]
+        )
         self._launch(
             "kube-controller-manager",
-            components.controller_manager(self.folder, self.kubeconfig, stock_limits=self._harsh),
+            [
+                *components.controller_manager(self.folder, self.kubeconfig, stock_limits=self._harsh),
+                *self._flags,
+            ],
         )
         # No pod can be created before its namespace has this account.
         self._wait_for_path("/api/v1/namespaces/default/serviceaccounts/default", "kube-controller-manager")

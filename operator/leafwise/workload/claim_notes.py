@@ -6,9 +6,8 @@ from leafwise.api import names
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.records.devices.aligning import asks_to_align
 from leafwise.workload.assessment import Assessment
-from leafwise.workload.conditions import Condition
+from leafwise.workload.conditions import DEVICES_ALIGNED, DEVICES_COUNTED, Condition
 
-DEVICES_COUNTED = "DevicesCounted"
 _FALLBACK = (
     "So kube-scheduler alone finds out whether they fit, and a pod may go to another node on the same leaves."
 )
@@ -27,11 +26,13 @@ def claims_condition(assessment: Assessment) -> Condition | None:
     for claims in (each.claims for each in _requirements(assessment)):
         if claims and claims.note and claims.specs is None:
             return Condition(DEVICES_COUNTED, False, "ClaimsNotCounted", f"{claims.note} {_FALLBACK}")
-        if claims and (claims.note or (claims.nics and not claims.confines)):
-            return Condition(DEVICES_COUNTED, True, "NotAligned", claims.note or _NOT_CONFINED)
+        if claims and claims.note:
+            return Condition(DEVICES_ALIGNED, False, "NotPaired", claims.note)
+        if claims and claims.nics and not claims.confines:
+            return Condition(DEVICES_ALIGNED, True, "NotConfined", _NOT_CONFINED)
     asking = [pod for pod in assessment.seen.active if asks_to_align(pod.annotations)]
     if asking and not any(pod.claims.deferred for pod in asking):
-        return Condition(DEVICES_COUNTED, True, "NotAligned", _NOT_DEFERRED)
+        return Condition(DEVICES_ALIGNED, False, "ClaimsNotDeferred", _NOT_DEFERRED)
     return None
 
 

@@ -19,6 +19,8 @@ SLO_MET = "SLOMet"
 LINKS_HEALTHY = "LinksHealthy"
 PREDICTED = "Predicted"
 BORROWED = "Borrowed"
+DEVICES_ALIGNED = "DevicesAligned"
+DEVICES_COUNTED = "DevicesCounted"
 SAME_GPU_TYPE = "SameGPUType"
 
 
@@ -46,6 +48,7 @@ class Findings:
     colocated: Condition | None = None
     borrowed: Condition | None = None
     gpu_type: Condition | None = None
+    claims: Condition | None = None
     cap: Cap | None = None
     of_service: tuple[Condition, ...] = ()
     """Reserved and Spread, of the service that a gang is a replica of."""

@@ -78,6 +78,10 @@ def _wanted(
     gated, placed = [pod for pod in pods if pod.gated], [pod for pod in pods if not pod.gated]
     if findings.pending and gated:
         yield _pending(findings.pending), gated, True
+    if findings.claims:
+        asking = [pod for pod in pods if names.CLASS_LABEL in pod.labels]
+        told = [pod for pod in asking if pod.condition(names.CONDITION_PREFIX + findings.claims.type)]
+        yield findings.claims, told or asking[:1], findings.claims.holds is False
     for pod in placed:
         if pod.other_scheduler and not pod.node and names.NODE_STAMP in pod.annotations:
             text = f"The scheduler {pod.other_scheduler} has yet to bind it to {pod.destination}."

@@ -18,6 +18,7 @@ from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
 from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.workload.claim_notes import claims_condition
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
 from leafwise.workload.gpu_types import gpu_type_condition
@@ -145,6 +146,7 @@ class WorkloadStatuses:
             gpu_type=None
             if seen.placement is None
             else gpu_type_condition(self._cache.state.snapshot(), current),
+            claims=claims_condition(tracked.assessment),
             cap=self._caps.get(ref),
             spare_replicas=self._spare.get(ref, 0),
             colocated=self._partners.conditions.get(ref),

@@ -7,6 +7,7 @@ import pytest
 
 from leafwise.api.ref import WorkloadRef
 from leafwise.records.devices.aligning import deferred_claims
+from leafwise.workload.actions import Ungate
 from leafwise.workload.claim_notes import claims_condition
 from tests.devices.builders import (
     ALIGN,
@@ -21,6 +22,7 @@ from tests.devices.builders import (
     claiming,
     fabric,
     job,
+    service,
 )
 from tests.integrations.builders import template
 from tests.support.jobs import policy
@@ -67,7 +69,7 @@ def start(stage):
                         "spec": result.save.to_json(),
                     }
                 )
-            for each in result.actions:
+            for each in (each for each in result.actions if isinstance(each, Ungate)):
                 allocation, claims = stage.cache.devices.aligned(
                     each.pod, each.allocation, is_replica=bool(workload.replicas)
                 )
@@ -218,3 +220,12 @@ def test_a_job_that_has_no_pods_yet_records_its_rail():
     stage.add(PAIR, train)
     saved = stage.step(WorkloadRef("TrainingJob", NAMESPACE, "train")).save
     assert (saved.nodes, saved.network.rails, saved.narrowed) == (("a1", "a2"), (0,), True)
+
+
+def test_a_reservation_on_some_rails_leaves_the_others_of_its_nodes_free():
+    stage = DraStage(NODES[:2])
+    stage.dry_run_refusal = "denied"  # Its template alone must show that its pods will be aligned.
+    stage.add(PAIR, service("serve", 0, "t", notes=ALIGN, reservedReplicas=4))
+    submit(stage, "x", 2)
+    assert {rails for _, rails, _ in start(stage).values()} == {(0,)}
+    assert stage.scheduler.result.reserved_capacity == {f"InferenceJob {NAMESPACE}/serve": 4}

@@ -48,19 +48,16 @@ def test_devices_are_counted_for_jobs_services_and_the_map(cluster, operator):
     assert "matchFields" in terms["nodeSelectorTerms"][0]
 
     cluster.create(service("serve", 3, "whole", reservedReplicas=40))
-    says(cluster, "InferenceJob", "serve", "Admitted", "IsolationConflict", "No room for 1 replica of 3")
+    says(cluster, "InferenceJob", "serve", "Admitted", "InsufficientCapacity", "2 short of DRA devices")
     cluster.wait_for(
         lambda: sum(bool(pod["spec"].get("nodeName")) for pod in live_pods(cluster, "serve")) == 2
     )
     admin = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
-    print(
-        admin.text("map"),
-        admin.text("explain", "serve"),
-        {k: v for k, v in admin.json("map").items() if k not in ("fabrics", "workloads", "nodes")},
-    )
+    assert "GPUs: 16 serving, 16 training." in admin.text("map")
 
     cluster.delete("TrainingJob", "train")
     running(cluster, "serve", 3)
+    cluster.wait_for(lambda: cluster.get("InferenceJob", "serve")["status"]["spareReplicas"] == 1)
     cluster.create(claim_template("odd", ask(NIC, 1, 'isQuantity("1")')))
     cluster.create(job("odd", 1, "odd"))
     says(cluster, "TrainingJob", "odd", "DevicesCounted", "ClaimsNotCounted", "isQuantity")
@@ -73,9 +70,9 @@ def test_aligned_pods_get_one_rail_and_the_gpu_beside_its_nic(cluster, stopped_o
     release.wait_until_called()
     cluster.create(job("train", 4, "pair", notes=ALIGN, traffic={"class": "Bulk"}))
     cluster.create(job("tune", 4, "pair", notes=ALIGN, traffic={"class": "Bulk"}))
-    cluster.create(service("serve", 2, "pair", notes=ALIGN))
+    cluster.create(service("serve", 3, "pair", notes=ALIGN))
     rails = {}
-    for name, count in (("train", 4), ("tune", 4), ("serve", 2)):
+    for name, count in (("train", 4), ("tune", 4), ("serve", 3)):
         pods = running(cluster, name, count)
         (stamp,) = {pod["metadata"]["annotations"]["placed.leafwise.dev/network"] for pod in pods}
         rails[name] = stamp.rpartition(",")[2]
@@ -85,4 +82,4 @@ def test_aligned_pods_get_one_rail_and_the_gpu_beside_its_nic(cluster, stopped_o
     assert {each["spec"]["attempt"] for each in cluster.list("Placement")} == {1}
 
     cluster.delete("TrainingJob", "tune")
-    cluster.wait_for(lambda: len(cluster.list("ResourceClaim")) == 6, "its claims to go with its pods")
+    cluster.wait_for(lambda: len(cluster.list("ResourceClaim")) == 7, "its claims to go with its pods")

@@ -5,6 +5,18 @@ import re
 import pytest
 import yaml
 
+from tests.devices.builders import (
+    CHANNEL,
+    GPU,
+    NIC,
+    ask,
+    bus_id,
+    claim_template,
+    device_classes,
+    dra,
+    selectors,
+    slices_of,
+)
 from tests.integrations.builders import CLASS, assert_in_rank_order, by_name, stamped_classes
 from tests.integrations.simulated import install_kinds
 from tests.support.auditor import Auditor
@@ -32,10 +44,8 @@ WORKLOADS = {
     "pytorchjob-aws-efa-llama70b": (FSDP, "auto", 4),
     "trainjob-kubeflow-multinode": ("trainjob", "auto", 3),
     "jobset-gke-a4x-max": ("allgather", "auto", 4),
-    "mpijob-dranet-azure-gb300": ("mpi", "auto", 2),
+    "mpijob-dranet-azure-gb300": ("mpi", "bulk", 2),
 }
-DRA = "resource.k8s.io/v1"
-DEVICES = {"mrdma.google.com": 8, "channel.nvidia.com": 1, "dra.net": 1}
 
 
 def read(name, labels):
@@ -79,38 +89,24 @@ def leaves(cluster):
     cluster.add_nodes(
         gb300, gpus=4, labels={"cloud.google.com/gke-accelerator": "nvidia-gb300"}, taints=[taint]
     )
-    for driver, count in DEVICES.items():
-        selectors = [{"cel": {"expression": f"device.driver == '{driver}'"}}]
-        cluster.create(dra("DeviceClass", driver, selectors=selectors))
-        for node in h200 + gb300 if driver == "dra.net" else gb300:
-            pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
-            devices = [{"name": f"device-{number}"} for number in range(count)]
-            cluster.create(
-                dra(
-                    "ResourceSlice",
-                    f"{node}.{driver}",
-                    driver=driver,
-                    nodeName=node,
-                    pool=pool,
-                    devices=devices,
-                )
-            )
-    for name, driver in {
-        "nccl-test-compute-domain-channel": "channel.nvidia.com",
-        "1nic-unaligned": "dra.net",
-    }.items():
-        requests = [{"name": "one", "exactly": {"deviceClassName": driver}}]
-        cluster.create(dra("ResourceClaimTemplate", name, spec={"devices": {"requests": requests}}))
+    mrdma = dra(
+        "DeviceClass",
+        "mrdma.google.com",
+        selectors=selectors(f'device.attributes["{NIC}"].?rdma.orValue(false)'),
+    )
+    one_gpu = ask(GPU, 1, f'device.attributes["resource.kubernetes.io"].pciBusID == "{bus_id(0)}"')
+    far_nic = ask("any.dra.net", 1, f'device.attributes["{NIC}"]["rdmaDevice"] == "mlx5_2"')
+    templates = [
+        claim_template("nccl-test-compute-domain-channel", ask(CHANNEL)),
+        claim_template("1nic-unaligned", one_gpu, far_nic),
+    ]
+    slices = (each for node in gb300 for each in slices_of(node, gpus=4, product="NVIDIA GB300"))
+    for each in (mrdma, *device_classes(), *templates, *slices):
+        cluster.create(each)
     leaves = {node: (f"leaf-{node[0]}",) for node in h200 + gb300}
     wiring = [{"nodes": node, "leaves": list(its)} for node, its in leaves.items()]
     cluster.apply(custom("Fabric", "compute", {"rails": ["mlx5_0"], "wiring": wiring}))
-    yield leaves
-    cluster.delete_all("ResourceSlice")
-    cluster.delete_all("DeviceClass")
-
-
-def dra(kind, name, **spec):
-    return {"apiVersion": DRA, "kind": kind, "metadata": {"name": name}, "spec": spec}
+    return leaves
 
 
 @pytest.mark.slow
@@ -147,5 +143,9 @@ def test_every_manifest_is_placed_whole_isolated_and_in_rank_order(
         assert_in_rank_order(cluster, placement, ranks)
         assert sorted(groups_of(ranks).values()) == spread, placement
         assert len(set(nodes_of(ranks))) == len(ranks)
+    for pod in (*pods["allgather"], *pods["mpi"]):
+        assert (
+            "preferredDuringSchedulingIgnoredDuringExecution" not in pod["spec"]["affinity"]["nodeAffinity"]
+        )
     assert {each["spec"]["attempt"] for each in cluster.list("Placement")} == {1}
     auditor.verify()

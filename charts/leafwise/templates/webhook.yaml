@@ -88,7 +88,7 @@ webhooks:
   # A pod that comes with its gate needs only its network variables, and is never refused. That webhook is the first,
   # so that it does not see the pods that the others gate.
   # A TrainingJob's pods come with both. Selectors, which cost far less than conditions, keep them out of all but
-  # `claimed`, which is for a pod that has their label and no gate.
+  # `claimed`, which is for a pod that has their label and no gate, or whose devices are to be aligned.
   {{- range $kind := list "gated" "serving" "training" "claimed" "default" }}
   - name: {{ $kind }}.gate.leafwise.dev
     failurePolicy: {{ ternary "Fail" "Ignore" (has $kind (list "training" "claimed")) }}
@@ -122,11 +122,12 @@ webhooks:
       - {name: gated, expression: {{ quote $gated }}}
       {{- else if eq $kind "default" }}
       - {name: has-an-extended-resource, expression: {{ quote $extended }}}
+      {{- else if eq $kind "claimed" }}
+      - name: not-gated-yet-or-aligned
+        expression: {{ printf "!(%s) || (has(object.metadata.annotations) && 'leafwise.dev/align-devices' in object.metadata.annotations)" $gated | quote }}
       {{- else }}
-      {{- if ne $kind "claimed" }}
       - name: {{ $kind }}
         expression: {{ ternary $serves (printf "!(%s)" $serves) (eq $kind "serving") | quote }}
-      {{- end }}
       - name: not-gated-yet
         expression: {{ printf "!(%s)" $gated | quote }}
       {{- end }}

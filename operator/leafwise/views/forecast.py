@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from leafwise.api.base import Json
 from leafwise.api.reasons import Reason
+from leafwise.api.ref import WorkloadRef
 from leafwise.placement.demands import Gang
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.topology.sharing import who_shares
@@ -18,6 +19,7 @@ from leafwise.views.spread import spread, workers
 from leafwise.views.text import duration
 from leafwise.views.trials import must_end_first
 from leafwise.views.what_if import WhatIf
+from leafwise.workload.claim_notes import claims_condition
 from leafwise.workload.gpu_types import gpu_type_condition
 
 _BEING_CLEARED = (Reason.PODS_TERMINATING, Reason.CONSOLIDATING)
@@ -37,6 +39,10 @@ def forecast(what_if: WhatIf, before: Report) -> Json:
         workload = after.workloads.get(name) or WorkloadReport(name=name)
         advised += workload.pending is not None
         workloads.append(_outcome(after, workload, advise=advised <= _MOST_ADVISED))
+        tracked = what_if.reader.scheduler.observer.tracked.get(WorkloadRef.of(name))
+        claims = claims_condition(tracked.assessment) if tracked and what_if.is_live else None
+        if claims:
+            workloads[-1]["devices"] = {"reason": claims.reason, "message": claims.message}
         if name in what_if.independent:
             workloads[-1]["independentOf"] = what_if.independent[name]
     return {
@@ -54,7 +60,11 @@ def _outcome(report: Report, workload: WorkloadReport, *, advise: bool) -> Json:
     if demand and nodes:
         is_gang = isinstance(demand, Gang)
         ranks = workers(demand, nodes) if isinstance(demand, Gang) else nodes
-        use = report.granted(demand).use if isinstance(demand, Gang) else demand.use
+        use = (
+            report.granted(demand).use
+            if isinstance(demand, Gang)
+            else plan.footprints.get(demand.ref, demand.use)
+        )
         accelerators = (demand.main if isinstance(demand, Gang) else demand).requirements.accelerators
         found["placement"] = spread(report, ranks, use)
         found["placement"] |= partition_use(report, workload, use, accelerators, len(ranks))

@@ -36,8 +36,8 @@ def plan_lines(found: Json) -> Iterator[str]:
             yield from placement_lines(workload["placement"], "  ")
             for text in partition_sentences(workload["placement"], workload["class"]):
                 yield from wrapped(text, "  ")
-        if "sameGpuType" in workload:
-            yield from wrapped(workload["sameGpuType"]["message"], "  ")
+        for note in filter(None, map(workload.get, ("sameGpuType", "devices"))):
+            yield from wrapped(note["message"], "  ")
         if workload["reservedReplicas"]:
             yield f"  Room is reserved for {counted(workload['reservedReplicas'], 'more replica')}."
         if wait:

@@ -18,6 +18,7 @@ from leafwise.placement.fit.gpus import Amount, pod_gpus
 from leafwise.placement.result import PendingReason
 from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
+from leafwise.placement.topology.aligned import with_use
 from leafwise.records.objects import Object
 from leafwise.records.placements import ADMITTED
 from leafwise.records.pods import Pod
@@ -186,7 +187,8 @@ class Report:
 
     def granted(self, gang: Gang) -> Gang:
         """A pending gang with the footprint that the plan gives it, which may be wider than its least."""
-        return gang.granted(self.plan.footprints.get(gang.ref))
+        use = self.plan.footprints.get(gang.ref)
+        return with_use(gang, use) if use and gang.rail_choices else gang.granted(use)
 
     def service_of_group(self, workload: str) -> GangService | None:
         """The service that this gang is a replica of."""

@@ -29,7 +29,15 @@ from leafwise.records.groups import group_of
 from leafwise.records.kueue import QUEUE_LABEL
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.requirements import full_requirements, volume_claims
-from leafwise.records.resources import NAMESPACES, PRIORITY_CLASSES, VOLUME_CLAIMS, Resource
+from leafwise.records.resources import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
+    DEVICE_CLASSES,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    VOLUME_CLAIMS,
+    Resource,
+)
 from leafwise.records.store import Store
 from leafwise.views.errors import ViewError
 from leafwise.views.manifests import SPECS, Manifest
@@ -41,8 +49,8 @@ from leafwise.workload.unlabelled import unlabelled_templates
 
 _WORKLOADS = tuple(each.kind for each in INTEGRATIONS if each.kind not in ("Gang", "PodGroup"))
 _GROUPS = {(each.api_version, each.kind): each for its in RESOURCES.values() for each in its}
-_SETTINGS = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", "ResourceQuota", VOLUME_CLAIMS.kind)
-_CLUSTER_SCOPED = _SETTINGS[:4]
+_CLUSTER_SCOPED = ("Namespace", "PriorityClass", "Fabric", "PlacementPolicy", DEVICE_CLASSES.kind)
+_SETTINGS = (*_CLUSTER_SCOPED, "ResourceQuota", VOLUME_CLAIMS.kind, CLAIMS.kind, CLAIM_TEMPLATES.kind)
 _NEWER_THAN_ANY = 2**62
 _PLENTY = 2**60
 _KUEUE = "Kueue is not asked: a job that names a queue is planned as if it had its quota, on any flavor."
@@ -53,7 +61,7 @@ class WhatIf:
     """An in-memory copy of a cluster to which manifests are applied. The real cluster is never changed."""
 
     def __init__(self, server: ReadOnlyServer | None, namespace: str, accelerators: Collection[str]) -> None:
-        self._live = server is not None
+        self.is_live = server is not None
         self._server = server or ReadOnlyServer.without_cluster()
         self._namespace = namespace
         self._serial = count(1)
@@ -163,7 +171,7 @@ class WhatIf:
     def _ensure_namespace(self, manifest: Manifest) -> None:
         name = manifest.raw["metadata"]["namespace"]
         if name and not self._cache.namespaces.get(("", name)):
-            if self._live:
+            if self.is_live:
                 raise ViewError(f"{manifest.place}: there is no namespace {name}: create it, or use -n")
             labels = {"kubernetes.io/metadata.name": name}
             self._put(self._cache.namespaces, {"metadata": {"name": name, "labels": labels}})
@@ -173,7 +181,7 @@ class WhatIf:
 
         A user who may not make one gets only the models' checks.
         """
-        if self._live and manifest.kind in SPECS:
+        if self.is_live and manifest.kind in SPECS:
             try:
                 self._server.try_apply(resource, manifest.raw)
             except ApiError as error:
@@ -210,7 +218,7 @@ class WhatIf:
         unknown = misspelt([marks_of(template)])
         if unknown and unknown not in self.remarks:
             self.remarks.append(unknown)
-        for name in () if self._live else volume_claims(template["spec"]):
+        for name in () if self.is_live else volume_claims(template["spec"]):
             self._ensure_claim(namespace, name)
 
     def _ensure_claim(self, namespace: str, name: str) -> None:

@@ -16,6 +16,7 @@ from leafwise.placement.fit.requirements import (
     within_terms,
 )
 from leafwise.placement.result import PendingReason
+from leafwise.records.devices.aligning import asks_to_align, deferred_claims
 from leafwise.records.devices.claims import read_pod_claims
 from leafwise.records.objects import digest
 from leafwise.records.requirements import full_requirements, volume_claims
@@ -92,7 +93,7 @@ def _query(ref: WorkloadRef, template: Json, attempt: Hashable) -> DryRun:
 
 def _from_template(around: Surroundings, namespace: str, template: Json) -> ExpectedPod | None:
     """The template with what admission adds on most clusters: a priority, and a toleration for each extended
-    resource."""
+    resource. Its claims are deferred as our own webhook would defer them."""
     try:
         metadata = {**(template.get("metadata") or {}), "namespace": namespace}
         requirements = full_requirements(
@@ -103,7 +104,12 @@ def _from_template(around: Surroundings, namespace: str, template: Json) -> Expe
         ]
         requirements = requirements._replace(tolerations=(*requirements.tolerations, *tolerations))
         # Whatever is read from the pod later must fail here, if at all.
-        claims = read_pod_claims(template)
+        spec = template["spec"]
+        if around.cluster.settings.webhook and asks_to_align(marks_of(template)[1]):
+            spec = spec | {
+                "resourceClaims": deferred_claims(spec.get("resourceClaims") or (), lambda: "0" * 12)
+            }
+        claims = read_pod_claims(template | {"spec": spec})
         hash((requirements, claims, volume_claims(template["spec"])))
         priority = around.cluster.priority_of(template["spec"].get("priorityClassName"))
         return ExpectedPod(template["spec"] | {"priority": priority}, requirements, claims)

@@ -178,7 +178,7 @@ def aligned_part(
     assert nic is not None
     paired = pairing(devices)
     picked = [nic._replace(ask=Ask(nic.ask.mask & paired.on(rails), nic.ask.number)), *filter(None, [gpu])]
-    groups = paired.groups if gpu else paired.rails
+    groups = tuple(each for each in (paired.groups if gpu else paired.rails) if each & picked[0].ask.mask)
     copies = math.gcd(*(each.ask.number for each in picked))
     others = (each for each in choice if each not in (nic, gpu))
     if any(_share_a_match(one, other) for other in others for one in picked):

@@ -18,6 +18,7 @@ CASES: dict[str, tuple[int, Callable[[Bench, int], str]]] = {
     "large-5000": (5000, lambda bench, rounds: compare(bench, one_job(512), rounds)),
     "replica": (5000, lambda bench, rounds: compare(bench, replica_during_a_gang, rounds)),
     "footprint": (5000, lambda bench, rounds: footprint(bench)),
+    "footprint-devices": (5000, lambda bench, rounds: footprint(bench, devices=True)),
 }
 
 
@@ -31,7 +32,8 @@ def main(cases: tuple[str, ...], rounds: int, nodes: int | None, details: bool, 
     with ControlPlane(crds=all_crds()) as plane:
         bench = Bench(plane, details=details, bare=bare)
         for name, (usual, run) in CASES.items():
-            if name in cases or not cases:
+            # The two footprints each need a cluster to themselves.
+            if name in cases or (not cases and name != "footprint-devices"):
                 if len(bench.nodes) < (nodes or usual):
                     bench.grow(nodes or usual)
                 click.echo(f"{name}, {len(bench.nodes)} nodes: {run(bench, rounds)}")

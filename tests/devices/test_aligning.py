@@ -1,6 +1,7 @@
 """`align-devices` through the operator's pure path: the rails that are planned, and the claims made."""
 
 import re
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -223,9 +224,17 @@ def test_a_job_that_has_no_pods_yet_records_its_rail():
 
 
 def test_a_reservation_on_some_rails_leaves_the_others_of_its_nodes_free():
-    stage = DraStage(NODES[:2])
-    stage.dry_run_refusal = "denied"  # Its template alone must show that its pods will be aligned.
-    stage.add(PAIR, service("serve", 0, "t", notes=ALIGN, reservedReplicas=4))
+    stage, serve = DraStage(NODES[:2]), service("serve", 0, "t", notes=ALIGN, reservedReplicas=4)
+    serve["spec"]["template"] = hooked(serve["spec"]["template"])
+    stage.add(PAIR, serve)
     submit(stage, "x", 2)
     assert {rails for _, rails, _ in start(stage).values()} == {(0,)}
     assert stage.scheduler.result.reserved_capacity == {f"InferenceJob {NAMESPACE}/serve": 4}
+
+
+@pytest.mark.parametrize(("webhook", "nics"), [(True, 1), (False, 0)])
+def test_a_template_with_no_dry_run_is_taken_as_the_webhook_will_leave_it(webhook, nics):
+    stage = DraStage(NODES[:2])
+    stage.cache.settings, stage.lookups = replace(stage.cache.settings, webhook=webhook), "fail"
+    stage.add(PAIR, job("train", 2, "t", notes=ALIGN))
+    assert stage.demand("train").gang.main.requirements.claims.nics == nics

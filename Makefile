@@ -8,15 +8,16 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast test-without-data test-install lint generate chaos conformance
+.PHONY: help setup demo test test-fast test-without-data test-install lint generate soak chaos conformance
 
 help:
 	@echo "make demo          Run the whole product on a throw-away local control plane"
-	@echo "make test          Run every test"
+	@echo "make test          Run the tests"
 	@echo "make test-fast     Run the tests that need no control plane"
 	@echo "make test-without-data  Run the tests that use the public data as a fresh clone does, without it"
 	@echo "make test-install  Run a wheel and a git install, one with the oldest dependencies"
 	@echo "make lint          Check style, types, layers, generated files and the chart"
+	@echo "make soak          Run the planner's random histories with several times the seeds"
 	@echo "make chaos         Inject 1,000 faults under an independent auditor"
 	@echo "make conformance   Try every integration with the real controllers of CLUSTER=KUBECONFIG"
 	@echo "make generate      Write the CRDs and the references"
@@ -47,10 +48,10 @@ demo: $(VENV)/.sandbox
 # The programs are fetched first, where their progress shows and no test's time limit runs.
 test: $(VENV)/.dev
 	@$(BIN)/python -m leafwise.sandbox > /dev/null
-	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist worksteal -m 'not soak' $(PYTEST_ARGS)
 
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -m 'not cluster and not slow' $(PYTEST_ARGS)
+	$(BIN)/pytest -m 'not cluster and not slow and not soak' $(PYTEST_ARGS)
 
 test-without-data: $(VENV)/.dev
 	@$(BIN)/python -m leafwise.sandbox > /dev/null
@@ -69,6 +70,9 @@ lint: $(VENV)/.dev
 	$(BIN)/python hack/chart_reference.py --check
 	$(BIN)/python -m leafwise.cli.reference --check
 	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
+
+soak: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist worksteal -m soak $(PYTEST_ARGS)
 
 FAULTS ?= 1000
 SEED ?= 1

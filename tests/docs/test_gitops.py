@@ -2,8 +2,8 @@
 
 import re
 
-import celpy
 import yaml
+from cel_expr_python import cel
 from lupa.lua51 import LuaRuntime
 
 from leafwise.api.crds import all_crds
@@ -22,12 +22,17 @@ def argo_cd(obj):
     return lua.execute(ARGO_CD["data"][f"resource.customizations.health.leafwise.dev_{obj['kind']}"]).status
 
 
+def holds(result):
+    assert isinstance(result, bool), result
+    return result
+
+
 def flux(obj):
     """The first expression that holds. Flux keeps waiting while there is no status."""
     (check,) = (each for each in FLUX["spec"]["healthCheckExprs"] if each["kind"] == obj["kind"])
-    environment, fields = celpy.Environment(), {key: celpy.json_to_cel(value) for key, value in obj.items()}
+    environment = cel.NewEnv(variables=dict.fromkeys(obj, cel.Type.DYN))
     for name in ("failed", "current") if "status" in obj else ():
-        if name in check and environment.program(environment.compile(check[name])).evaluate(fields):
+        if name in check and holds(environment.compile(check[name]).eval(data=obj).value()):
             return name
     return None
 

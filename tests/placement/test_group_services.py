@@ -209,7 +209,7 @@ class GroupHistory(History):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(100), pytest.param(range(100, 600), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(100), pytest.param(range(100, 600), marks=pytest.mark.soak)], ids=str
 )
 def test_no_promise_breaks_beside_a_service_of_groups(seeds):
     play(seeds, GroupHistory)

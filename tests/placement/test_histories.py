@@ -188,7 +188,7 @@ def test_no_promise_breaks_and_every_job_that_fits_runs(seeds):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(100), pytest.param(range(100, 600), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(100), pytest.param(range(100, 600), marks=pytest.mark.soak)], ids=str
 )
 def test_no_promise_breaks_under_a_partition(seeds):
     play(seeds, PartitionedHistory)

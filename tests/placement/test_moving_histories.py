@@ -138,7 +138,7 @@ class MovingPartitionedHistory(Moving, PartitionedHistory):
 
 @pytest.mark.parametrize("history", [MovingHistory, MovingPartitionedHistory])
 @pytest.mark.parametrize(
-    "seeds", [range(150), pytest.param(range(150, 600), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(150), pytest.param(range(150, 600), marks=pytest.mark.soak)], ids=str
 )
 def test_no_move_breaks_a_promise_and_the_cluster_comes_to_rest(history, seeds):
     played = []

@@ -233,7 +233,7 @@ class PriorityHistory(History):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(100), pytest.param(range(100, 700), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(100), pytest.param(range(100, 700), marks=pytest.mark.soak)], ids=str
 )
 def test_no_promise_breaks_and_priority_gets_its_nodes(seeds):
     histories = []

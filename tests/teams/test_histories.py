@@ -118,7 +118,7 @@ class PartitionedTeamHistory(TeamHistory, PartitionedHistory):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(150), pytest.param(range(150, 900), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(150), pytest.param(range(150, 900), marks=pytest.mark.soak)], ids=str
 )
 def test_no_promise_breaks_and_a_team_gets_its_guarantee_back(seeds):
     probes.clear()

@@ -19,8 +19,10 @@ from tests.devices.builders import (
     DraStage,
     ask,
     bus_id,
+    claim_spec,
     claim_template,
     claiming,
+    dra,
     fabric,
     job,
     service,
@@ -238,3 +240,47 @@ def test_a_template_with_no_dry_run_is_taken_as_the_webhook_will_leave_it(webhoo
     stage.cache.settings, stage.lookups = replace(stage.cache.settings, webhook=webhook), "fail"
     stage.add(PAIR, job("train", 2, "t", notes=ALIGN))
     assert stage.demand("train").gang.main.requirements.claims.nics == nics
+
+
+@pytest.mark.parametrize(
+    "resource", ["count/resourceclaims.resource.k8s.io", f"{NIC}.deviceclass.resource.k8s.io/devices"]
+)
+def test_pods_that_exist_wait_together_for_the_quota_of_claims_that_are_yet_to_be_made(resource):
+    stage = DraStage(NODES)
+    stage.add(PAIR, {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {resource: "3"}}})
+    submit(stage, "x", 4)
+    assert not start(stage)
+    (pending,) = stage.scheduler.result.pending.values()
+    assert f"Needs 4 of {resource}" in pending.message
+
+    made = next(iter(stage.cache.pods)).claims.deferred[0].claim
+    stage.add(dra("ResourceClaim", made, **claim_spec(ask(GPU), ask(NIC))))
+    assert len(start(stage)) == 4
+
+
+def test_a_gang_that_waits_beside_idle_devices_is_told_of_its_rail():
+    stage = DraStage(NODES)
+    stage.add(PAIR)
+    stage.allocate("all", "a1", *(f"gpu-{n}" for n in range(8)))
+    submit(stage, "x", 4)
+    assert not start(stage)
+    (pending,) = stage.scheduler.result.pending.values()
+    assert "Needs room for 4 pods with their NICs on rail 0; there is room for 3 now." in pending.message
+
+
+def test_a_service_that_fills_the_latency_rails_is_told_of_them():
+    stage = DraStage(NODES[:2])
+    stage.add(PAIR, policy(partition={"latencyRails": [7]}))
+    submit(stage, "x", 3, "latency")
+    assert len(start(stage)) == 2
+    (pending,) = stage.scheduler.result.pending.values()
+    assert "with their NICs on rail 7." in pending.message
+
+
+def test_a_gang_that_lists_more_rails_starts_on_fewer_nodes():
+    stage = DraStage(NODES)
+    stage.add(PAIR)
+    for node in NODES[:2]:
+        stage.allocate(node, node, *(f"gpu-{n}" for n in range(8)))
+    submit(stage, "x", 4, notes={"rails": "0,1"})
+    assert sorted(node for node, _, _ in start(stage).values()) == ["b1", "b1", "b2", "b2"]

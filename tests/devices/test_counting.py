@@ -228,6 +228,10 @@ def test_torchrun_starts_a_process_for_each_claimed_gpu(asks, used, expected):
             "No node has devices for request r0 of claim t: 9 of class gpu.nvidia.com",
         ),
         (
+            [claim_template("t", ask(GPU, 1, f"{OF_GPU}.productName == 'H100'"))],
+            "1 of class gpu.nvidia.com that match its selectors.",
+        ),
+        (
             [claim_template("t", ask(GPU, 1, f"{OF_GPU}.index == 0"))],
             "reads an attribute that device gpu-0 lacks",
         ),
@@ -278,3 +282,11 @@ def test_claims_that_are_not_understood_take_a_node_each_and_say_so(objects, why
         stage.scheduler.observer.tracked[f"TrainingJob {NAMESPACE}/train"].assessment
     )
     assert (condition.holds, condition.reason) == (False, "ClaimsNotCounted") and why in condition.message
+
+
+@pytest.mark.parametrize("request_", [ask(GPU), ask(GPU, adminAccess=True)], ids=["counted", "not counted"])
+def test_a_gang_waits_whole_for_a_quota_on_claims(request_):
+    stage, hard = DraStage(), {"count/resourceclaims.resource.k8s.io": "3"}
+    stage.add(claim_template("t", request_), claim_template("u", ask(NIC)), job("train", 2, "t", "u"))
+    stage.add({"kind": "ResourceQuota", "metadata": {"name": "claims"}, "spec": {"hard": hard}})
+    assert "Needs 4 of count/resourceclaims.resource.k8s.io" in stage.pending("train").message

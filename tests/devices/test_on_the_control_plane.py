@@ -81,5 +81,15 @@ def test_aligned_pods_get_one_rail_and_the_gpu_beside_its_nic(cluster, stopped_o
     assert says(cluster, "InferenceJob", "serve", "Isolated", "ByRail")["status"] == "True"
     assert {each["spec"]["attempt"] for each in cluster.list("Placement")} == {1}
 
+    placed = says(cluster, "TrainingJob", "train", "Admitted", "Placed")["message"]
+    assert placed.endswith(f", with their NICs on rail {rails['train']}.")
+    admin = Commands(cluster.plane.kubeconfig, "-n", cluster.namespace)
+    explained = admin.text("explain", "train")
+    assert f"The NICs that it claims are on rail {rails['train']}." in explained and "longer" not in explained
+    planned = admin.json(
+        "plan", "-f", "-", given=[job("next", 4, "pair", notes=ALIGN, traffic={"class": "Bulk"})]
+    )
+    assert planned["workloads"][0]["placement"]["narrowed"]["longerPercent"] == 0
+
     cluster.delete("TrainingJob", "tune")
     cluster.wait_for(lambda: len(cluster.list("ResourceClaim")) == 7, "its claims to go with its pods")

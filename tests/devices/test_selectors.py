@@ -36,6 +36,7 @@ NICS = read(NIC, [nic(0), nic(4), nic(15, rdma=False)])
         (GPUS, f"{OF_NIC}.rdma", 0, 0b11),
         (GPUS, f'{OF_GPU}["product" + "Name"].contains("H100")', 0b01, 0),
         (GPUS, f'{OF_GPU}.exists(key, key.startsWith("uu"))', 0b11, 0),
+        (GPUS, f'{OF_GPU}.productName.split(" ").exists(word, word == "H100")', 0b01, 0),
         (NICS, f'{OF_NIC}["rdmaDevice"] in ["mlx5_4", "mlx5_5"]', 0b010, 0b100),
         (NICS, f'{OF_NIC}.?rdmaDevice.orValue("") == ""', 0b100, 0),
         (NICS, f"cel.bind(net, {OF_NIC}, net.rdma && net.numaNode == 1)", 0b010, 0),
@@ -70,3 +71,21 @@ def test_nodes_that_differ_only_in_what_it_does_not_read_cost_nothing_more():
     with pytest.raises(NotCounted, match="differs between too many devices"):
         for each in slices:
             by_serial.verdict(each)
+
+
+DOUBLED = "".join(f"cel.bind(v{n + 1}, v{n} + v{n} + v{n} + v{n}, " for n in range(7))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f"[{'1,' * 3000}1].all(x, x > 0)",
+        f"'{'a' * 3000}'.split('').all(x, x != 'b')",
+        f"cel.bind(v0, [1], {DOUBLED}v7.size() > 0{')' * 8}",
+        "'aaaaaaaa'" + ".replace('a', 'aaaaaaaa')" * 5 + " != ''",
+    ],
+    ids=["a long list", "a split string", "a list that grows", "a string that grows"],
+)
+def test_a_selector_that_does_far_more_than_its_length_is_not_run(expression):
+    with pytest.raises(NotCounted, match="could take too long"):
+        Selector(expression).verdict(GPUS)

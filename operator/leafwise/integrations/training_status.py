@@ -9,6 +9,7 @@ from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import Object, timestamp
 from leafwise.records.placements import ADMITTED, Placement
 from leafwise.workload.assessment import Assessment
+from leafwise.workload.claim_notes import keeps_to_claimed_nics
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
 from leafwise.workload.observation import Observation
 
@@ -33,7 +34,7 @@ def training_status(assessment: Assessment, findings: Findings, now: float) -> T
         admitted = Condition("Admitted", False, "Suspended", "Set spec.suspend to false to run it.")
         conditions = [admitted, findings.isolated]
     elif placement and seen.state in ADMITTED:
-        changes, admitted = _admitted(seen, placement)
+        changes, admitted = _admitted(seen, placement, is_aligned=keeps_to_claimed_nics(assessment))
         changes["prediction"] = findings.prediction
         conditions = [
             admitted,
@@ -90,7 +91,9 @@ def _ended(job: Object, placement: Placement) -> tuple[dict[str, object], list[C
     return changes, [Condition("Admitted", True, reason, message), Condition(outcome, True, reason, message)]
 
 
-def _admitted(seen: Observation, placement: Placement) -> tuple[dict[str, object], Condition]:
+def _admitted(
+    seen: Observation, placement: Placement, *, is_aligned: bool
+) -> tuple[dict[str, object], Condition]:
     traffic_class, use = seen.recorded_class
     wiring = seen.cluster.state.wiring
     reaches = [wiring.site(node).reach(use) for node in dict.fromkeys(placement.spec.nodes) if node]
@@ -102,7 +105,9 @@ def _admitted(seen: Observation, placement: Placement) -> tuple[dict[str, object
         message += f" in {counted(len(groups), 'leaf group')} ({listed(groups, 6)})"
         message += f" under {counted(spines, 'spine')}"
     stated = NetworkUse.of(seen.workload.options.network, traffic_class)
-    if use.narrowed:
+    if use.narrowed and is_aligned:
+        message += f", with their NICs on {rails_in_words(use.rails)}"
+    elif use.narrowed:
         message += f", leaving {rails_in_words(use.given_up(wiring.devices.rails))} to inference"
     elif use._replace(lane=None) != stated and seen.cluster.rules.may_narrow(seen.ref.namespace):
         message += ". Its pods cannot be kept to spec.network, so more rails count"

@@ -22,8 +22,10 @@ def partition_use(
     rail_count = report.wiring.devices.rails
     if use.narrowed and use.given_up(rail_count):
         found["narrowed"] = {"rails": list(use.rails), "givenUp": list(use.given_up(rail_count))}
+        is_aligned = _is_aligned(workload)
+        found["narrowed"] |= {"aligned": True} if is_aligned else {}
         if workload.traffic_class is TrafficClass.BULK:
-            cost = cost_of_narrowing(report, workload.name, use, accelerators, workers)
+            cost = 0 if is_aligned else cost_of_narrowing(report, workload.name, use, accelerators, workers)
             is_stated = _traffic(report, workload.name).bytes_per_step is not None
             found["narrowed"] |= {
                 "longerPercent": round(100 * cost, 1),
@@ -46,7 +48,9 @@ def cost_of_narrowing(
 def partition_sentences(where: Json, traffic_class: TrafficClass | None) -> Iterator[str]:
     """What `partition_use` found, in words."""
     narrowed = where["narrowed"]
-    if narrowed and traffic_class is TrafficClass.BULK:
+    if narrowed and narrowed.get("aligned"):
+        yield f"The NICs that it claims are on {rails_in_words(narrowed['rails'])}."
+    elif narrowed and traffic_class is TrafficClass.BULK:
         yield f"It {rail_price(narrowed)}"
     elif narrowed:
         yield f"It keeps to {rails_in_words(narrowed['rails'])}, and leaves the others to bulk training."
@@ -58,11 +62,20 @@ def partition_sentences(where: Json, traffic_class: TrafficClass | None) -> Iter
 
 def rail_price(narrowed: Json) -> str:
     """What a bulk gang gives up and what that costs, to follow "It"."""
+    if narrowed.get("aligned"):
+        return f"has its NICs on {rails_in_words(narrowed['rails'])}."
     percent = narrowed["longerPercent"]
     longer = f"about {percent:.0f}% longer" if percent >= 1 else "less than 1% longer"
     assumed = f", if collectives are {COLLECTIVE_SHARE:.0%} of a step" * (not narrowed["trafficStated"])
     rails = rails_in_words(narrowed["givenUp"])
     return f"leaves {rails} to inference, and so by the traffic model runs {longer}{assumed}."
+
+
+def _is_aligned(workload: WorkloadReport) -> bool:
+    """Such a pod has all the NICs that it claims, so keeping to their rails costs it nothing."""
+    needs = [each.requirements for each in workload.allocations]
+    needs += [each.requirements for each in workload.demand.pod_sets] if workload.demand else []
+    return any(each.claims and each.claims.confines for each in needs)
 
 
 def _traffic(report: Report, workload: str) -> Traffic:

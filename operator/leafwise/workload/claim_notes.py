@@ -36,6 +36,11 @@ def claims_condition(assessment: Assessment) -> Condition | None:
     return None
 
 
+def keeps_to_claimed_nics(assessment: Assessment) -> bool:
+    """Whether its rails are those of the NICs that Leafwise chose, rather than what a partition left it."""
+    return any(each.claims and each.claims.confines for each in _requirements(assessment))
+
+
 def _requirements(assessment: Assessment) -> Iterator[PodRequirements]:
     demand = assessment.demand
     yield from (pods.requirements for pods in (demand.gang.pod_sets if demand.gang else ()))

@@ -206,7 +206,7 @@ def _enqueue(
     if seen.workload.awaits_check and seen.workload.lacks_quota:
         # It keeps its place, and is nominated once it fits. Kueue may then refuse it, so it does not preempt.
         gang, ready = replace(gang, may_preempt=False), False
-    charges = spec.charges([rank for rank in ranks if not rank.pod])
+    charges = spec.charges([rank for rank in ranks if not rank.pod], ranks)
     demand.held_back = refusal_by_policy(seen, gang.traffic_class)
     if demand.held_back:
         return

@@ -71,7 +71,7 @@ def reserve_ranks(demand: Demand, seen: Observation, spec: GangSpec, memory: Mem
     if seen.state is GangState.RESERVED:
         demand.unbilled = spec.charges(seen.needed)
     else:
-        demand.unbilled = spec.charges([rank for rank in ranks if rank.later and not rank.pod])
+        demand.unbilled = spec.charges([rank for rank in ranks if rank.later and not rank.pod], ranks)
 
 
 def reserve_blindly(demand: Demand, seen: Observation) -> None:

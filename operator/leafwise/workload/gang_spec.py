@@ -128,8 +128,9 @@ class GangSpec:
             identities=tuple(map(self._identity, ranks)),
         )
 
-    def charges(self, ranks: Sequence[Rank]) -> tuple[tuple[QuotaItem, int], ...]:
-        """What the pods of these ranks add to the namespace's ResourceQuotas."""
+    def charges(self, ranks: Sequence[Rank], gated: Sequence[Rank] = ()) -> tuple[tuple[QuotaItem, int], ...]:
+        """What the pods of `ranks` add to the namespace's ResourceQuotas, with any claims that are yet to be
+        made for the pods that `gated` already have."""
         limits, namespace = self._seen.cluster.limits, self._seen.ref.namespace
         if not limits.has_quota(namespace):
             return ()
@@ -139,6 +140,8 @@ class GangSpec:
             template = templates[key]
             if template:
                 total.update(dict(limits.charges(namespace, self._expect(template), pods)))
+        for pod in filter(None, (rank.pod for rank in gated)):
+            total.update(limits.deferred_charges(pod))
         return tuple(total.items())
 
     @cached_property

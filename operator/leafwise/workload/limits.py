@@ -40,6 +40,20 @@ class Limits:
             if each.get(resource)
         )
 
+    def deferred_charges(self, pod: Pod) -> dict[QuotaItem, int]:
+        """What the claims take that `align-devices` has yet to make. A quota with scopes counts no claims."""
+        deferred = pod.claims.deferred
+        if not deferred or any(self._stores.claims.get((pod.namespace, ref.claim)) for ref in deferred):
+            return {}
+        each = _claimed(pod.requirements)
+        return {
+            QuotaItem(_name(quota), resource): each[resource]
+            for quota in self._quotas[pod.namespace]
+            if not any(_scope_tests(quota))
+            for resource in sorted(quota.spec.get("hard") or {})
+            if each.get(resource)
+        }
+
     def replica_charges(self, service: Service, pod_spec: Json | None) -> tuple[tuple[QuotaItem, int], ...]:
         """What one replica takes. Without a pod's spec, limits and quotas with scopes are left out."""
         quotas = self._quotas[WorkloadRef.of(service.ref).namespace]
@@ -120,8 +134,11 @@ def _requested(requests: Mapping[str, int]) -> dict[str, int]:
 
 
 def _claimed(requirements: PodRequirements) -> dict[str, int]:
-    classes = requirements.claims.classes if requirements.claims else ()
-    return {f"{name}.deviceclass.resource.k8s.io/devices": number for name, number in classes}
+    claims = requirements.claims
+    if claims is None:
+        return {}
+    devices = {f"{name}.deviceclass.resource.k8s.io/devices": number for name, number in claims.classes}
+    return devices | {"count/resourceclaims.resource.k8s.io": claims.made}
 
 
 def _usage(pod_spec: Json) -> dict[str, int]:

@@ -88,6 +88,8 @@ class Claims:
     """Why no node can serve them, as a sentence."""
     classes: tuple[tuple[str, int], ...] = ()
     """How many devices of each DeviceClass a ResourceQuota is charged for."""
+    made: int = 0
+    """How many claims are made for the pod from templates, which a ResourceQuota can count too."""
     shared: tuple[str, ...] = ()
     """The names of those in `Wants.shared`."""
     nics: int = 0

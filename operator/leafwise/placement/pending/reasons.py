@@ -101,6 +101,7 @@ def why_gang_waits(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> P
     which = f" of its {gang.size}" if pods.size != gang.size else ""
     when = "even on an empty cluster" if reason is Reason.NEVER_FITS else "now"
     need, usable = f"Needs room for {pods.size}{which} pod{'s' * (gang.size > 1)}", capacity
+    need += _on_rails(pods.requirements)
     if rule := _topology_rule(gang):
         usable = min(most_that_fit(snapshot, gang, node_filter), capacity)
         need += f" {rule}"
@@ -131,10 +132,17 @@ def why_replicas_wait(
         node_filter = node_filter._replace(mask=EMPTY_CLUSTER, closed=0, only_groups=None)
         remedy = _too_large(snapshot, [node_filter.requirements]) or remedy
         remedy += f" {what_to_add(snapshot, node_filter.requirements, count)}".rstrip()
-    text = f"No room for {counted(count, 'replica')} of {_replicas_in_all(service)}."
+    text = f"No room for {counted(count, 'replica')} of {_replicas_in_all(service)}"
+    text += f"{_on_rails(node_filter.requirements)}."
     tally = _tally(snapshot, node_filter)
     shortage = Shortage(text, 0, text + remedy, tally, None if reason in _NOT_FOR_WANT_OF_NODES else nodes)
     return PendingReason(reason, clipped(f"{text} {tally.text}", remedy), shortage=shortage)
+
+
+def _on_rails(requirements: PodRequirements) -> str:
+    """Under `align-devices`, free devices on other rails are of no use to a pod."""
+    claims = requirements.claims
+    return f" with their NICs on {rails_in_words(claims.rails)}" if claims and claims.rails else ""
 
 
 def _replicas_in_all(service: Service) -> int:

@@ -31,6 +31,8 @@ class Request(NamedTuple):
     selectors: tuple[str, ...]
     number: int
     tolerations: tuple[Toleration, ...] = ()
+    has_selectors: bool = False
+    """Whether it has any besides those of its class."""
 
 
 class Match(NamedTuple):
@@ -68,7 +70,9 @@ def read_claim_spec(spec: Json) -> ClaimSpec:
 def _request(name: str, raw: Json) -> Request:
     number = ALL if raw.get("allocationMode") == "All" else raw.get("count") or 1
     tolerations = tuple(map(read_toleration, raw.get("tolerations") or ()))
-    return Request(name, raw["deviceClassName"], _expressions(raw), number, tolerations)
+    return Request(
+        name, raw["deviceClassName"], _expressions(raw), number, tolerations, bool(raw.get("selectors"))
+    )
 
 
 def _expressions(holder: Json) -> tuple[str, ...]:

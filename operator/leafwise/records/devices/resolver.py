@@ -194,7 +194,7 @@ class ClaimResolver:
             if not ref.template:
                 base, claimed = within_terms(base, claim.nodes), claimed + gpus
         counted = tuple(sorted((actual if holder and actual else claimed).items()))
-        claims = resolved.claims
+        claims = replace(resolved.claims, made=sum(bool(ref.template) for ref in stated.refs))
         if claims.is_exclusive and base.accelerators:
             claims = replace(claims, is_exclusive=False)
         accelerators = exact(base.accelerators + in_all(counted))

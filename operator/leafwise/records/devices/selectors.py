@@ -1,5 +1,6 @@
 """Evaluates the CEL selectors of DeviceClasses and claims, with the functions that Kubernetes adds to CEL."""
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -20,6 +21,8 @@ _ASKS_FOR_DOMAIN = re.compile(r"\bin\s+device\s*\.\s*\w+\b(?!\s*\[)")
 _SEMVER = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-([-.\w]+))?(?:\+[-.\w]+)?")
 # A selector may be evaluated on this many characters' worth of devices that differ in what it reads.
 _MOST_WORK = 2_000_000
+_FREE_ROUNDS = 4
+_GROWS = re.compile(r"\.\s*(replace|split|join|format)\s*\(")
 
 
 class NotCounted(Exception):
@@ -44,6 +47,7 @@ class Selector:
         self._words = frozenset(re.findall(r"\w+", expression)) if is_direct else None
         self._verdicts: dict[object, Verdict] = {}
         self._work = 0
+        self._rounds = max(_most_rounds(expression, macros) // _FREE_ROUNDS, 1) if macros < 2 else 1
         try:
             self._program = _environment().compile(expression) if macros < 2 else None
         except RuntimeError:
@@ -56,7 +60,9 @@ class Selector:
         domains = _domains(tuple(piece.columns)) if _asks_for_domain(self._expression) else ()
         key = (piece.driver, len(piece.names), read, domains)
         if key not in self._verdicts:
-            self._work += len(piece.names) * len(self._expression)
+            self._work += len(piece.names) * len(self._expression) * self._rounds
+            if self._work > _MOST_WORK and self._rounds > 1:
+                raise self._not_counted("could take too long to evaluate on every device")
             if self._work > _MOST_WORK:
                 raise self._not_counted("reads what differs between too many devices")
             self._verdicts[key] = self._evaluate(piece, dict(read))
@@ -111,6 +117,18 @@ class Selector:
 
 
 selector = lru_cache(maxsize=512)(Selector)
+
+
+def _most_rounds(expression: str, macros: int) -> int:
+    """A rough bound on how often its text is run through for one device. An evaluation cannot be stopped.
+
+    A macro loops over a list. Bound names and the string functions can multiply the size of a value.
+    """
+    rounds = expression.count(",") if macros else 1
+    if re.search(r"\bbind\b", expression):
+        rounds <<= expression.count("+")
+    steps = len(_GROWS.findall(expression)) + macros
+    return rounds * math.prod([len(expression)] * min(steps - 1, 4))
 
 
 @lru_cache(maxsize=512)

@@ -76,6 +76,7 @@ class Survey:
                     max((each[position] for each in unmet), default=""),
                 )
                 asked = f"{request.number or 'all'} of class {request.device_class}"
+                asked += " that match its selectors" * request.has_selectors
                 cause = f" Its selector reads an attribute that {fault} lacks." if fault else ""
                 return f"No node has devices for request {name} of claim {claim.name}: {asked}.{cause}"
         return "No node has devices that meet all of its claims' requests and constraints together."

@@ -245,16 +245,21 @@ def test_a_template_with_no_dry_run_is_taken_as_the_webhook_will_leave_it(webhoo
 @pytest.mark.parametrize(
     "resource", ["count/resourceclaims.resource.k8s.io", f"{NIC}.deviceclass.resource.k8s.io/devices"]
 )
-def test_pods_that_exist_wait_together_for_the_quota_of_claims_that_are_yet_to_be_made(resource):
+@pytest.mark.parametrize("is_hooked", [True, False], ids=["made by Leafwise", "made by Kubernetes"])
+def test_pods_that_exist_wait_together_for_the_quota_of_their_claims(resource, is_hooked):
     stage = DraStage(NODES)
     stage.add(PAIR, {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {resource: "3"}}})
-    submit(stage, "x", 4)
+    submit(stage, "x", 4, is_hooked=is_hooked)
     assert not start(stage)
     (pending,) = stage.scheduler.result.pending.values()
     assert f"Needs 4 of {resource}" in pending.message
 
-    made = next(iter(stage.cache.pods)).claims.deferred[0].claim
-    stage.add(dra("ResourceClaim", made, **claim_spec(ask(GPU), ask(NIC))))
+    pod = next(iter(stage.cache.pods))
+    stage.put(
+        dra("ResourceClaim", pod.claims.refs[0].claim or "made", **claim_spec(ask(GPU), ask(NIC))),
+        ownerReferences=[{"kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}],
+        annotations={"resource.kubernetes.io/pod-claim-name": "t"},
+    )
     assert len(start(stage)) == 4
 
 

@@ -141,7 +141,9 @@ class GangSpec:
             if template:
                 total.update(dict(limits.charges(namespace, self._expect(template), pods)))
         for pod in filter(None, (rank.pod for rank in gated)):
-            total.update(limits.deferred_charges(pod))
+            claims = self._seen.cluster.claim_resolver.claims_of(pod)
+            if any(ref.template for ref in pod.claims.refs) and all(each.pod != pod.uid for each in claims):
+                total.update(limits.claim_charges(pod))
         return tuple(total.items())
 
     @cached_property

@@ -40,11 +40,8 @@ class Limits:
             if each.get(resource)
         )
 
-    def deferred_charges(self, pod: Pod) -> dict[QuotaItem, int]:
-        """What the claims take that `align-devices` has yet to make. A quota with scopes counts no claims."""
-        deferred = pod.claims.deferred
-        if not deferred or any(self._stores.claims.get((pod.namespace, ref.claim)) for ref in deferred):
-            return {}
+    def claim_charges(self, pod: Pod) -> dict[QuotaItem, int]:
+        """What the pod's claims take once they are made. A quota with scopes counts no claims."""
         each = _claimed(pod.requirements)
         return {
             QuotaItem(_name(quota), resource): each[resource]

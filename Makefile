@@ -8,7 +8,7 @@ TEST_WORKERS ?= 2
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast test-without-data test-install lint generate soak chaos conformance
+.PHONY: help setup demo test test-fast test-without-data test-install lint docs generate soak chaos conformance
 
 help:
 	@echo "make demo          Run the whole product on a throw-away local control plane"
@@ -16,7 +16,8 @@ help:
 	@echo "make test-fast     Run the tests that need no control plane"
 	@echo "make test-without-data  Run the tests that use the public data as a fresh clone does, without it"
 	@echo "make test-install  Run a wheel and a git install, one with the oldest dependencies"
-	@echo "make lint          Check style, types, layers, generated files and the chart"
+	@echo "make lint          Check style, types, layers, generated files, the site and the chart"
+	@echo "make docs          Build the manual as a site, in build/site"
 	@echo "make soak          Run the planner's random histories with several times the seeds"
 	@echo "make chaos         Inject 1,000 faults under an independent auditor"
 	@echo "make conformance   Try every integration with the real controllers of CLUSTER=KUBECONFIG"
@@ -35,9 +36,13 @@ $(VENV)/.sandbox: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[sandbox]'
 	@touch $@
 
+$(VENV)/.docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[docs]'
+	@touch $@
+
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	@touch $@ $(VENV)/.sandbox
+	@touch $@ $(VENV)/.sandbox $(VENV)/.docs
 
 setup: $(VENV)/.dev
 
@@ -69,7 +74,11 @@ lint: $(VENV)/.dev
 	$(BIN)/python -m leafwise.api.generate --check
 	$(BIN)/python hack/chart_reference.py --check
 	$(BIN)/python -m leafwise.cli.reference --check
+	$(BIN)/mkdocs build --strict
 	programs="$$($(BIN)/python -m leafwise.sandbox)" && "$$programs/helm" lint --strict charts/leafwise
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 soak: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist worksteal -m soak $(PYTEST_ARGS)

@@ -35,9 +35,12 @@ def _stable(text: str) -> str:
     return _UNSTABLE.sub("*", " ".join(text.split()))
 
 
-def steps(page: Path) -> Iterator[Step]:
+def steps(page: Path, section: str = "") -> Iterator[Step]:
+    """The steps of the whole page, or of the section that has this second-level heading."""
     text = page.read_text()
-    for block in _BLOCK.finditer(text):
+    start = text.index(f"\n## {section}\n") if section else 0
+    end = f"{text}\n## ".index("\n## ", start + 1) if section else len(text)
+    for block in _BLOCK.finditer(text, start, end):
         indent, language, body = block.groups()
         place = f"{page.name}:{text.count(chr(10), 0, block.start()) + 1}"
         body = re.sub(rf"^{indent}", "", body, flags=re.MULTILINE)

@@ -24,9 +24,11 @@ class Reader:
         for name in ("charts", "crds", "examples"):
             (folder / name).symlink_to(ROOT / name)
 
-    def follow(self, page: Path, before: Mapping[str, Callable[[], object]] | None = None) -> None:
+    def follow(
+        self, page: Path, before: Mapping[str, Callable[[], object]] | None = None, section: str = ""
+    ) -> None:
         """`before` plays what the world does meanwhile, by the beginning of the command that awaits it."""
-        for step in steps(page):
+        for step in steps(page, section):
             if step.command.startswith(tuple(NOT_RUN)):
                 continue
             for beginning, event in (before or {}).items():

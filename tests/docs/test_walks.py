@@ -17,6 +17,7 @@ from leafwise.fabric.synthetic import rail_optimised
 from leafwise.sandbox import ControlPlane, add_nodes, wait_for
 from leafwise.sandbox.operator_process import LEAFWISE, OperatorProcess
 from tests.docs.manual import PAGES, Step, steps
+from tests.docs.not_run import NOT_RUN
 from tests.docs.reader import Reader
 from tests.integrations.builders import by_name, stamped_classes
 from tests.integrations.kueue import workload_of
@@ -29,6 +30,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 README, TUTORIAL, SEEING = (ROOT / name for name in ("README.md", "docs/tutorial.md", "docs/seeing.md"))
 VLLM, KUEUE = ROOT / "docs/vllm.md", ROOT / "docs/kueue.md"
+INSTALL, THREE_TEAMS, ON_SELENE = "Install", "Share 64 nodes between three teams", "Try it on a real fabric"
 
 
 def test_the_tutorial_on_nodes_like_kinds(cluster, operator, tmp_path):
@@ -111,7 +113,23 @@ def test_the_readme_and_the_views_in_the_demo_on_selene(tmp_path):
                 reader.take(Step("busy.yaml", command, stdin=json.dumps(job)))
         reader.follow(SEEING)
         reader.take(Step("between the pages", "kubectl delete trainingjob finetune"))
-        reader.follow(README)
+        reader.follow(README, section=ON_SELENE)
+        reader.follow(README, section=INSTALL)
+
+
+def test_the_readme_on_64_nodes_with_three_teams(cluster, operator, tmp_path):
+    walked = {step for section in (INSTALL, THREE_TEAMS, ON_SELENE) for step in steps(README, section)}
+    assert all(step in walked or step.command.startswith(tuple(NOT_RUN)) for step in steps(README))
+
+    wiring = [{"nodes": f"{each}[01-32]", "leaves": [f"leaf-{each}{n}" for n in range(8)]} for each in "ab"]
+    spec = FabricSpec.model_validate({"rails": [f"mlx5_{n}" for n in range(8)], "wiring": wiring})
+    cluster.add_nodes(list(build_graph("compute", spec).attachments))
+    cluster.create(custom("Fabric", "compute", spec.to_json()))
+    reader = Reader(tmp_path, cluster.plane.environment())
+    try:
+        reader.follow(README, section=THREE_TEAMS)
+    finally:
+        reader.take(Step("afterwards", "kubectl delete namespace vision speech chat --ignore-not-found"))
 
 
 def write_what_the_reader_brings(folder, spec):

@@ -5,7 +5,7 @@ site_dir: build/site
 site_url: !ENV [SITE_URL, ""]
 repo_url: !ENV [REPO_URL, ""]
 strict: true
-hooks: [hack/site_links.py]
+hooks: [hack/site_hooks.py]
 
 validation:
   omitted_files: warn

@@ -125,11 +125,8 @@ def test_the_readme_on_64_nodes_with_three_teams(cluster, operator, tmp_path):
     spec = FabricSpec.model_validate({"rails": [f"mlx5_{n}" for n in range(8)], "wiring": wiring})
     cluster.add_nodes(list(build_graph("compute", spec).attachments))
     cluster.create(custom("Fabric", "compute", spec.to_json()))
-    reader = Reader(tmp_path, cluster.plane.environment())
-    try:
-        reader.follow(README, section=THREE_TEAMS)
-    finally:
-        reader.take(Step("afterwards", "kubectl delete namespace vision speech chat --ignore-not-found"))
+    cluster.namespaces += ["vision", "speech", "chat"]  # So that they are deleted afterwards.
+    Reader(tmp_path, cluster.plane.environment()).follow(README, section=THREE_TEAMS)
 
 
 def write_what_the_reader_brings(folder, spec):

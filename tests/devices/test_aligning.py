@@ -289,3 +289,12 @@ def test_a_gang_that_lists_more_rails_starts_on_fewer_nodes():
         stage.allocate(node, node, *(f"gpu-{n}" for n in range(8)))
     submit(stage, "x", 4, notes={"rails": "0,1"})
     assert sorted(node for node, _, _ in start(stage).values()) == ["b1", "b1", "b2", "b2"]
+
+
+def test_no_device_is_chosen_beside_a_pod_whose_claim_has_not_been_seen_yet():
+    stage = DraStage(NODES[:1])
+    stage.add(PAIR)
+    submit(stage, "early", 1, "latency", nodeName="a1", schedulingGates=[])
+    submit(stage, "serve", 1, "latency")
+    (ungate,) = stage.step(f"ReplicaSet {NAMESPACE}/serve").actions
+    assert stage.cache.devices.aligned(ungate.pod, ungate.allocation, is_replica=True) is None

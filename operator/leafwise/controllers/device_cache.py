@@ -43,6 +43,8 @@ class DeviceCache:
         """By uid, all pods."""
         self._naming: dict[Key, set[str]] = defaultdict(set)
         """By claim, the uids of the pods that name it."""
+        self._ahead_of_claims: dict[str, str] = {}
+        """The node of each aligned pod that has been ungated, and whose claims no watch has shown yet."""
         self._stale_pods: set[str] = set()
         self._stale_claims: set[Key] = set()
         self._stale_namespaces: set[str] = set()
@@ -97,7 +99,8 @@ class DeviceCache:
             templates[ref.name] = template.whole
         claims, state = allocation.requirements.claims, self._state.snapshot().state(allocation.node)
         is_aligned = bool(templates and claims and claims.nics)
-        choice = choose_devices(state, allocation) if is_aligned and state else None
+        is_known = allocation.node not in self._ahead_of_claims.values()
+        choice = choose_devices(state, allocation) if is_aligned and state and is_known else None
         if is_aligned and choice is None:
             return None
         selectors = choice.selectors if choice else {}
@@ -165,8 +168,12 @@ class DeviceCache:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             del self._pods[old.uid]
+            self._ahead_of_claims.pop(old.uid, None)
         if new:
             self._pods[new.uid] = new.key
+            claims = new.requirements.claims
+            if claims and claims.nics and new.active and not (new.gated or new.held):
+                self._ahead_of_claims[new.uid] = new.destination
         for pod in filter(None, (old, new)):
             if pod.claims.refs or pod.held:
                 self._stale_claims.update(each.key for each in self.resolver.claims_of(pod))

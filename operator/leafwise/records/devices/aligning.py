@@ -81,7 +81,7 @@ def _free(state: NodeState, devices: Devices) -> int:
         if each.held:
             free &= ~devices.mask_of(each.held.devices)
     for each in state.allocations:
-        if each.pod and not each.held and each.requirements.claims and not each.requirements.claims.nics:
+        if not each.held and each.requirements.claims:
             parts = (part for option in wants_of(state.node, each.requirements).options for part in option)
             for mask, number in (ask for part in parts if part.is_chosen for ask in part.asks):
                 free &= ~_lowest(mask & free, number)

@@ -105,7 +105,7 @@ spec:
                 minItems: 1
                 type: array
                 description: The GPU beside each rail's NIC, in order, by its PCI bus ID or its name in the ResourceSlice.
-                  It is for `align-devices` on nodes where the two do not have the same PCIe root.
+                  `align-devices` needs it on nodes where the GPU and the NIC have different PCIe roots.
               wiring:
                 description: Which nodes are cabled to which leaves. A node appears in one entry only.
                 items:
@@ -141,7 +141,7 @@ spec:
                       maxItems: 64
                       minItems: 1
                       type: array
-                      description: These nodes' rate on each rail, where it differs from `linkGbps`. 0 is not known,
+                      description: These nodes' rate on each rail, where it differs from `linkGbps`. 0 means unknown
                         or not cabled.
                   required:
                   - nodes
@@ -158,8 +158,8 @@ spec:
                 minItems: 1
                 type: array
               discovery:
-                description: 'In place of `wiring`: the operator keeps the wiring current by itself, and never writes
-                  to `spec`.'
+                description: A source from which the operator learns the wiring, in place of `wiring`. The operator
+                  never writes to `spec`.
                 properties:
                   nodeLabels:
                     description: Topology labels that the nodes have already.
@@ -174,7 +174,7 @@ spec:
                         - coreweave
                         - nebius
                         type: string
-                        description: Whose labels they are.
+                        description: The cloud or tool that sets the labels.
                       leaf:
                         maxLength: 317
                         pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
@@ -235,13 +235,13 @@ spec:
                     rule: '!has(self.parent) || self.parent != self.name'
                 maxItems: 20000
                 type: array
-                description: The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
-                  oversubscribed. With `discovery`, an item here replaces what was discovered of that switch.
+                description: The tiers above the leaves. A leaf that is not listed is under one common spine, and
+                  is not oversubscribed. With `discovery`, an item here replaces what was discovered of that switch.
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
               performance:
-                description: How fast collectives run on it, for the traffic model.
+                description: How fast collectives run on this fabric, for the traffic model.
                 properties:
                   nodeGbps:
                     maximum: 100000000
@@ -338,7 +338,7 @@ spec:
                     host:
                       maxLength: 253
                       type: string
-                      description: The host, unless it is about a switch.
+                      description: The host, unless the finding is about a switch.
                     port:
                       maxLength: 253
                       type: string
@@ -350,9 +350,9 @@ spec:
                     expectedLeaf:
                       maxLength: 253
                       type: string
-                      description: Where its neighbours say that the port belongs.
+                      description: The leaf on which the host's neighbours have this port.
                     message:
-                      description: The same, for a person.
+                      description: A human-readable description of the finding.
                       maxLength: 1024
                       type: string
                   required:
@@ -361,7 +361,7 @@ spec:
                   type: object
                 maxItems: 50
                 type: array
-                description: Up to 50 of them, with some of every type.
+                description: Up to 50 findings, with some of every type.
               oversubscription:
                 items:
                   description: The leaves that are oversubscribed alike.
@@ -410,7 +410,8 @@ spec:
                       description: Down, Flapping, Errors or BelowRate.
                       type: string
                     avoided:
-                      description: Whether new pods keep away. False once a quarter of the nodes are avoided.
+                      description: Whether new pods avoid the link's nodes. It is false for further links once a
+                        quarter of the nodes are avoided.
                       type: boolean
                   required:
                   - port
@@ -422,7 +423,7 @@ spec:
                 description: The first 20 of them.
               conditions:
                 description: '`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`,
-                  with `discovery`: no node is on its last known wiring. `IsolationAffordable`, on a Compute fabric:
+                  with `discovery`: the source still reports every node. `IsolationAffordable`, on a Compute fabric:
                   one replica would close less than a quarter of the cluster''s GPUs to bulk training.'
                 items:
                   description: One aspect of an object's state.

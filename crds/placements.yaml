@@ -64,8 +64,8 @@ spec:
                 - Waiting
                 - Ended
                 type: string
-                description: Reserved while its pods are made, Releasing until all have their node, then Bound.
-                  Aborting gives everything back, Waiting comes before an attempt, and Ended lasts until the workload's
+                description: Reserved while the gang's pods are created, Releasing until all are bound, then Bound.
+                  Aborting removes the pods, Waiting comes before an attempt, and Ended lasts until the workload's
                   status says so.
               class:
                 enum:
@@ -107,11 +107,10 @@ spec:
                   rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
               narrowed:
                 type: boolean
-                description: True when the rails in `network` are what the policy's partition left it, and not its
-                  own choice.
+                description: True if the rails in `network` were chosen by the policy's partition, and not by the
+                  workload.
               lane:
-                description: The lane that it keeps to. Unprotected is for a latency gang that accepts no separation
-                  at all.
+                description: The gang's lane. Unprotected is for a latency gang that accepts no separation at all.
                 enum:
                 - Bulk
                 - Latency
@@ -149,7 +148,7 @@ spec:
                 type: integer
               aborts:
                 default: 0
-                description: The attempts in a row that were never bound whole.
+                description: How many attempts in a row ended before all pods were bound.
                 minimum: 0
                 type: integer
               runtimeSeconds:
@@ -163,8 +162,8 @@ spec:
                 description: The runtime limit that it was admitted with, which other gangs count on.
               overtook:
                 type: string
-                description: The job of another team whose held nodes it was let onto, and which may evict it to
-                  start.
+                description: Another team's job whose held nodes this gang backfills. That job may evict this gang
+                  in order to start.
               since:
                 description: When it entered this state.
                 format: date-time
@@ -172,12 +171,12 @@ spec:
               deadline:
                 format: date-time
                 type: string
-                description: When a gang that is not yet bound whole gives everything back.
+                description: When the attempt is aborted, unless all the gang's pods are bound.
               reason:
                 description: Why the last attempt ended, in CamelCase.
                 type: string
               message:
-                description: Why the last attempt ended, for a person.
+                description: A human-readable account of why the last attempt ended.
                 type: string
               lastFailure:
                 description: For a TrainingJob's status. It is stored with the abort, before the failed pod is deleted.
@@ -202,7 +201,7 @@ spec:
                     description: That container's exit code.
                   reason:
                     type: string
-                    description: The kubelet's word for it, such as Error or OOMKilled.
+                    description: The kubelet's reason, such as Error or OOMKilled.
                   message:
                     description: The end of the container's log, or its termination message. With neither, the cause.
                     maxLength: 4096

@@ -12,7 +12,7 @@ image:
 # Secrets for a private registry, such as [{name: registry-login}].
 imagePullSecrets: []
 
-# One decides and all serve the webhook. With more than one there is a disruption budget.
+# The leader schedules, and all serve the webhook. With more than one there is a disruption budget.
 replicas: 2
 
 # The resources that count as accelerators when deciding whether a gang is bulk.
@@ -50,7 +50,7 @@ prometheus:
   labels: {}
   # PromQL by signal, in place of the built-in queries.
   queries: {}
-  # What rates and means are taken over: four scrapes or more. Polls are a tenth of it apart.
+  # The span of rates and means: four scrapes or more. Polls are a tenth of it apart.
   windowSeconds: 300
   # Lets whoever can write an InferenceJob read Prometheus with these credentials, through slo.query.
   allowSloQueries: false

@@ -130,8 +130,8 @@ spec:
                 - spec
                 type: object
               slo:
-                description: The latency that the service promises. With one its pods are latency class, without
-                  one light.
+                description: The latency that the service promises. With an SLO its pods are in the latency class,
+                  and without one they are light.
                 properties:
                   latency:
                     description: The bound, such as 200ms.
@@ -178,8 +178,8 @@ spec:
                 type: string
               reservedReplicas:
                 default: 0
-                description: Isolated room is kept for this many, or for `replicas` and a rollout's surge if that
-                  is more.
+                description: Isolated capacity is reserved for this many replicas, or for `replicas` plus a rollout's
+                  surge if that is more.
                 maximum: 100000
                 minimum: 0
                 type: integer
@@ -191,12 +191,12 @@ spec:
                 - message: must be a time above zero, such as 200ms
                   rule: duration(self) > duration('0s')
                 description: Keep capacity only for the demand that is expected within this time, such as 2h, and
-                  at most for reservedReplicas. It looks at most 23 hours ahead. Replicas that take whole leaf groups
-                  keep their peak.
+                  at most for reservedReplicas. It looks at most 23 hours ahead. A service that is isolated by whole
+                  leaf groups keeps its full reservation.
               minLeafGroups:
                 default: 1
-                description: New replicas are spread over this many leaf groups where there is room. It never makes
-                  one wait.
+                description: New replicas are spread over this many leaf groups if capacity allows. This never makes
+                  a replica wait.
                 maximum: 1000
                 minimum: 1
                 type: integer
@@ -299,7 +299,7 @@ spec:
                 - Bulk
                 - Light
                 type: string
-                description: The class that it was given.
+                description: The workload's traffic class.
               replicas:
                 default: 0
                 description: The pods that exist, placed or not.
@@ -363,10 +363,12 @@ spec:
                 type: object
               spareReplicas:
                 default: 0
-                description: How many more replicas there is isolated room for, once any borrowers are evicted.
+                description: How many more replicas would fit on isolated nodes, after evicting the preemptible
+                  jobs that borrow them.
                 type: integer
               forecast:
-                description: What reserveAhead comes to, and how that has fared in the last week.
+                description: The reservation that reserveAhead gives now, and the forecast's accuracy in the last
+                  week.
                 properties:
                   replicas:
                     description: Capacity is kept for this many replicas now.
@@ -378,14 +380,15 @@ spec:
                     - Surprise
                     - WholeGroups
                     type: string
-                    description: 'History, or else why all of reservedReplicas is kept: Learning until there is
-                      a day to go by, Surprise for six hours after demand was well above the forecast, and WholeGroups
-                      while the replicas have neither a lane nor the latency rails.'
+                    description: 'History when the forecast is in use. The other values say why all of reservedReplicas
+                      is kept: Learning until there is a day of history, Surprise for six hours after demand was
+                      well above the forecast, and WholeGroups while the replicas have neither a lane nor the latency
+                      rails.'
                   hours:
                     description: The hours that had a forecast.
                     type: integer
                   hoursShort:
-                    description: Those in which more replicas were wanted than were expected.
+                    description: The hours in which more replicas were wanted than were expected.
                     type: integer
                   replicaHoursFreed:
                     description: How much less was kept than all of reservedReplicas.

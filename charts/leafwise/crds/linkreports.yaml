@@ -69,7 +69,8 @@ spec:
                       minLength: 1
                       type: string
                     leafId:
-                      description: The switch's GUID or chassis ID, which tells two of one name apart.
+                      description: The switch's GUID or chassis ID, which distinguishes switches that have the same
+                        name.
                       maxLength: 253
                       type: string
                     gbps:

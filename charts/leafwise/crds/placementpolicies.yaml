@@ -58,9 +58,9 @@ spec:
             properties:
               isolation:
                 default: Strict
-                description: Strict waits rather than share a leaf. Preferred shares as few as it can, and says
-                  so. Budgeted shares only leaves whose uplinks stay under uplinkCeilingPercent, and is Strict without
-                  fresh measurements.
+                description: Whether latency and bulk pods may share a leaf. Strict makes a workload wait instead.
+                  Preferred shares as few leaves as possible, and reports them. Budgeted shares only leaves whose
+                  uplinks stay under uplinkCeilingPercent, and is Strict without fresh measurements.
                 enum:
                 - Strict
                 - Preferred
@@ -68,28 +68,30 @@ spec:
                 type: string
               uplinkCeilingPercent:
                 default: 50
-                description: 'For Budgeted: the bound on the larger of measured and predicted load, with the newcomer''s
-                  added.'
+                description: For Budgeted, the highest uplink load at which a leaf is shared. The load is the higher
+                  of the measured and the predicted one, plus that of the new workload.
                 maximum: 100
                 minimum: 1
                 type: integer
               bulkAccelerators:
                 default: 16
-                description: A gang of two or more pods is bulk from this many accelerators in all.
+                description: A gang of two or more pods is bulk if it requests at least this many accelerators in
+                  total.
                 maximum: 2147483647
                 minimum: 1
                 type: integer
               preemption:
                 default: Never
-                description: Whether a waiting gang or replica may evict work of lower priority. Never inference
-                  or a DaemonSet.
+                description: Whether a waiting gang or replica may evict work of lower priority. Inference and DaemonSets
+                  are never evicted.
                 enum:
                 - Never
                 - LowerPriority
                 type: string
               holdAfterSeconds:
                 default: 600
-                description: The first gang in line, once it has waited this long, holds nodes as they come free.
+                description: Once the gang at the head of the queue has waited this long, nodes are held for it
+                  as they become free.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -106,8 +108,8 @@ spec:
               consolidation:
                 default: Never
                 description: What may be moved to start a waiting gang, empty a closed leaf or end a shared one.
-                  A replica goes once its replacement is ready. A preemptible job starts again, on nodes that are
-                  kept for it.
+                  A replica is deleted once its replacement is ready. A preemptible job is restarted, on nodes that
+                  are kept for it.
                 enum:
                 - Never
                 - Replicas
@@ -124,8 +126,8 @@ spec:
                 description: Ways to keep the classes apart inside one leaf group. They apply to new pods only.
                 properties:
                   latencyRails:
-                    description: Replicas keep to these rails of the Compute fabric, counted from 0. A bulk gang
-                      beside them gives them up.
+                    description: Latency replicas use only these rails of the Compute fabric, counted from 0. A
+                      bulk gang in the same leaf group uses only the other rails.
                     items:
                       exclusiveMaximum: true
                       minimum: 0
@@ -135,8 +137,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   lanes:
-                    description: 'The administrator has set the switches to serve `latency` ahead of `bulk`. Leafwise
-                      cannot set them, nor check that: `leafwise lanes` prints what it assumes.'
+                    description: The packet marks by which the switches forward `latency` traffic ahead of `bulk`.
+                      Leafwise cannot configure or check the switches. `leafwise lanes` prints the settings that
+                      they need.
                     properties:
                       latency:
                         description: The marks of latency pods.
@@ -188,10 +191,11 @@ spec:
                         && self.latency.trafficClass / 4 != self.bulk.trafficClass / 4)
                 type: object
               latency:
-                description: Who may fence leaves off, and how many.
+                description: Limits on latency pods, which close their leaves to bulk training.
                 properties:
                   namespaceSelector:
-                    description: Latency pods of other namespaces wait, and are told why. The default is every namespace.
+                    description: The namespaces that may run latency pods. In other namespaces such pods wait, with
+                      a reason. The default is every namespace.
                     properties:
                       matchLabels:
                         additionalProperties:
@@ -238,19 +242,18 @@ spec:
                       is no limit.
                   headroomPercent:
                     default: 5
-                    description: This share of a service's replicas, rounded down, is kept clear of borrowers in
-                      its reserved room.
+                    description: The part of a service's reservation that preemptible jobs may not borrow, as a
+                      percentage of its replicas, rounded down.
                     maximum: 100
                     minimum: 0
                     type: integer
                 type: object
               narrowing:
-                description: Whose jobs may say that they use less than the whole Compute fabric. That rests on
-                  their honesty.
+                description: Which jobs are trusted when they declare that they use only part of the Compute fabric.
                 properties:
                   namespaceSelector:
-                    description: Bulk jobs of other namespaces are placed as if they used every rail, and pods there
-                      that say they are independent as a gang. The default is every namespace.
+                    description: The trusted namespaces. In the others, bulk jobs are placed as if they used every
+                      rail, and pods that are marked independent are treated as a gang. The default is every namespace.
                     properties:
                       matchLabels:
                         additionalProperties:
@@ -291,7 +294,8 @@ spec:
                     type: object
                 type: object
               classify:
-                description: For pods that Leafwise did not place. The first rule that matches counts.
+                description: Rules that give a class to pods that Leafwise did not place. The first matching rule
+                  applies.
                 items:
                   description: Gives running pods a class without touching them.
                   properties:
@@ -348,8 +352,8 @@ spec:
                       type: object
                     reservedReplicas:
                       default: 0
-                      description: Isolated room is kept for this many of them in all, while at least one runs to
-                        show their size.
+                      description: Isolated capacity is reserved for this many matching pods in total. At least
+                        one must be running, since it gives their size.
                       maximum: 100000
                       minimum: 0
                       type: integer
@@ -364,17 +368,17 @@ spec:
                 maxItems: 100
                 type: array
               teams:
-                description: Who is guaranteed which part of the accelerators. With none, all work is in one queue.
+                description: The teams that share the accelerators. With no teams, all work is in one queue.
                 items:
                   description: Namespaces that share one part of the accelerators.
                   properties:
                     name:
-                      description: Its name in statuses, reports and metrics.
+                      description: The team's name in statuses, reports and metrics.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
                       type: string
                     namespaceSelector:
-                      description: Its namespaces. One that several teams select belongs to the first.
+                      description: The team's namespaces. A namespace that several teams select belongs to the first.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -421,7 +425,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a number of accelerators
                           rule: int(self) >= 0 && int(self) < 1000000000
-                      description: The accelerators that it can always get back, by resource, such as nvidia.com/gpu.
+                      description: The accelerators that the team can always reclaim, by resource, such as nvidia.com/gpu.
                       maxProperties: 16
                       type: object
                     limit:
@@ -432,12 +436,13 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a number of accelerators
                           rule: int(self) >= 0 && int(self) < 1000000000
-                      description: The most that it may use and reserve. A resource that is left out has no limit.
+                      description: The most that the team may use and reserve. A resource that is left out has no
+                        limit.
                       maxProperties: 16
                       type: object
                     weight:
                       default: 1
-                      description: Its part of the accelerators that nobody's guarantee uses.
+                      description: The team's relative share of the accelerators that are not in use under a guarantee.
                       maximum: 1000000
                       minimum: 1
                       type: integer
@@ -497,10 +502,11 @@ spec:
                         type: string
                       type: array
                     podsToMove:
-                      description: Its pods on shared leaves. If they moved, it would be isolated.
+                      description: How many of the workload's pods are on shared leaves. Moving them would isolate
+                        it.
                       type: integer
                     podsWithRoom:
-                      description: How many of those there is isolated room for now.
+                      description: How many of those pods would fit on isolated nodes now.
                       type: integer
                   required:
                   - work
@@ -548,7 +554,7 @@ spec:
                     waitingSince:
                       format: date-time
                       type: string
-                      description: When the job that has waited longest began to.
+                      description: When its longest-waiting job began to wait.
                     acceleratorHours:
                       default: 0
                       description: '`used`, summed over the time that an operator has run since the team was added.'
@@ -563,8 +569,8 @@ spec:
                       type: number
                     recentlyBorrowed:
                       default: 0
-                      description: The average of `borrowed`, in which the past fades by half in 6 hours. The queue
-                        counts it.
+                      description: The average of `borrowed`, with a half-life of 6 hours. It affects the queue
+                        order.
                       type: number
                   required:
                   - name

@@ -138,9 +138,9 @@ spec:
                 maxItems: 64
                 minItems: 1
                 type: array
-                description: The containers whose exit is the worker's. The others are sidecars, and are stopped
-                  when the job ends. The default is those that ask for accelerators or DRA claims, or else the default
-                  or first container.
+                description: The containers whose exit decides whether the worker has succeeded or failed. The others
+                  are sidecars, and are stopped when the job ends. The default is those that ask for accelerators
+                  or DRA claims, or else the default or first container.
                 x-kubernetes-list-type: set
               topology:
                 description: What the gang needs of the fabric. The tightest placement is always preferred.
@@ -151,19 +151,19 @@ spec:
                     - Spine
                     - NVLinkDomain
                     type: string
-                    description: The whole gang stays under one of these, or waits. Leaf means one leaf group.
+                    description: The gang waits until it fits in one domain of this level. Leaf means one leaf group.
                   segmentSize:
                     maximum: 5000
                     minimum: 1
                     type: integer
-                    description: Each run of this many ranks shares a leaf group. Where it does not divide the gang,
-                      the last run is shorter.
+                    description: The ranks are divided into consecutive segments of this size, each within one leaf
+                      group. The last segment may be smaller.
                   segmentLevel:
                     enum:
                     - Leaf
                     - NVLinkDomain
                     type: string
-                    description: NVLinkDomain keeps each run inside one NVLink domain too. The default is Leaf.
+                    description: NVLinkDomain keeps each segment inside one NVLink domain too. The default is Leaf.
                 type: object
                 x-kubernetes-validations:
                 - message: segmentLevel needs a segmentSize
@@ -224,8 +224,8 @@ spec:
                     - PerGPU
                     type: string
                     description: PerJob, the default, is one collective over all of a node's GPUs. PerGPU is one
-                      for each GPU of a node, as with tensor parallelism inside it. That slows down far more when
-                      the job gives up a rail.
+                      for each GPU of a node, as with tensor parallelism inside it. A PerGPU job slows down far
+                      more when it gives up a rail.
                   bytesPerStep:
                     maxLength: 32
                     pattern: ^[0-9]+(\.[0-9]+)?([kMGTP]|[KMGTP]i|[eE][+]?[0-9]{1,2})?$
@@ -247,8 +247,8 @@ spec:
                 type: object
               maxRestarts:
                 default: 3
-                description: How often the gang starts again after a worker fails. A lost node, a drain or a preemption
-                  is free.
+                description: How many times the gang is restarted after a worker fails. A lost node, a drain or
+                  a preemption does not count.
                 maximum: 1000
                 minimum: 0
                 type: integer
@@ -268,12 +268,12 @@ spec:
                 x-kubernetes-list-type: set
               preemptible:
                 default: false
-                description: It may borrow room that is kept for inference or held for a larger gang, and is evicted
-                  when that is needed.
+                description: The job may borrow capacity that is reserved for inference or held for a larger gang,
+                  and is evicted when that capacity is needed.
                 type: boolean
               suspend:
                 default: false
-                description: Stops the workers and gives their nodes back until it is false again.
+                description: Stops the workers and frees their nodes, until this is set to false.
                 type: boolean
               ttlSecondsAfterFinished:
                 maximum: 2147483647
@@ -299,17 +299,17 @@ spec:
                 - Succeeded
                 - Failed
                 type: string
-                description: Where the job stands.
+                description: The job's phase.
               class:
                 enum:
                 - Latency
                 - Bulk
                 - Light
                 type: string
-                description: The class that it was given.
+                description: The workload's traffic class.
               attempt:
                 default: 0
-                description: How often it has been admitted. The current Job is named NAME-ATTEMPT.
+                description: How many times the job has been admitted. The current Job is named NAME-ATTEMPT.
                 type: integer
               restarts:
                 default: 0
@@ -326,8 +326,8 @@ spec:
                 type: integer
                 description: The number of spines that the workers are under.
               prediction:
-                description: While it has two or more nodes, given spec.traffic.bytesPerStep and a Fabric that states
-                  its rate.
+                description: The traffic model's prediction. It needs spec.traffic.bytesPerStep, two or more nodes,
+                  and a Fabric that states its rate.
                 properties:
                   collectiveTime:
                     description: The time of one collective, if those of the jobs that share its links run at the
@@ -351,7 +351,7 @@ spec:
                 type: object
               queuePosition:
                 type: integer
-                description: Its place in line, from 1, while it waits for jobs to end.
+                description: The job's position in the queue, from 1, while it waits for other jobs to end.
               shortfall:
                 description: Why there is no capacity for the pods that wait. The Admitted condition says the same
                   in words.
@@ -400,18 +400,18 @@ spec:
               estimatedStartTime:
                 format: date-time
                 type: string
-                description: Its latest start, if the jobs in its way have runtime limits and nothing overtakes
-                  it.
+                description: The latest time at which the job will start, if nothing overtakes it. It is set only
+                  if the jobs that block it have runtime limits.
               startTime:
                 format: date-time
                 type: string
-                description: When the current attempt was bound whole.
+                description: When all pods of the current attempt were bound.
               completionTime:
                 format: date-time
                 type: string
                 description: When the job succeeded or failed.
               lastFailure:
-                description: The worker that failed first, in the last attempt that one ended.
+                description: The worker that failed first, in the latest attempt that ended with a worker's failure.
                 properties:
                   attempt:
                     description: The attempt that it ended.
@@ -433,7 +433,7 @@ spec:
                     description: That container's exit code.
                   reason:
                     type: string
-                    description: The kubelet's word for it, such as Error or OOMKilled.
+                    description: The kubelet's reason, such as Error or OOMKilled.
                   message:
                     description: The end of the container's log, or its termination message. With neither, the cause.
                     maxLength: 4096

@@ -64,7 +64,7 @@ class WiringEntry(Model):
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """These nodes' device on each rail, where it differs from the Fabric's `rails`."""
     port_gbps: tuple[Gbps, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
-    """These nodes' rate on each rail, where it differs from `linkGbps`. 0 is not known, or not cabled."""
+    """These nodes' rate on each rail, where it differs from `linkGbps`. 0 means unknown or not cabled."""
 
 
 class SwitchSpec(Model):
@@ -105,7 +105,7 @@ class NodeLabels(Model):
     )
 
     preset: Preset | None = None
-    """Whose labels they are."""
+    """The cloud or tool that sets the labels."""
     leaf: LabelKey | None = None
     """The key of the label that names a node's leaf."""
     spine: LabelKey | None = None
@@ -157,21 +157,22 @@ class FabricSpec(Model):
     rails: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
     """The usual device on each rail, in order, such as `mlx5_0`."""
     rail_gpus: tuple[Name, ...] | None = Field(default=None, min_length=1, max_length=MAX_RAILS)
-    """The GPU beside each rail's NIC, in order, by its PCI bus ID or its name in the ResourceSlice. It is for
-    `align-devices` on nodes where the two do not have the same PCIe root."""
+    """The GPU beside each rail's NIC, in order, by its PCI bus ID or its name in the ResourceSlice.
+    `align-devices` needs it on nodes where the GPU and the NIC have different PCIe roots."""
     wiring: tuple[WiringEntry, ...] = Field(default=(), min_length=1, max_length=MAX_WIRING_ENTRIES)
     """Which nodes are cabled to which leaves. A node appears in one entry only."""
     discovery: Discovery | None = None
-    """In place of `wiring`: the operator keeps the wiring current by itself, and never writes to `spec`."""
+    """A source from which the operator learns the wiring, in place of `wiring`. The operator never writes to
+    `spec`."""
     switches: tuple[SwitchSpec, ...] | None = Field(
         default=None,
         max_length=MAX_SWITCHES,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
-    """The tiers above the leaves. A leaf that is not listed hangs off one common spine, not
+    """The tiers above the leaves. A leaf that is not listed is under one common spine, and is not
     oversubscribed. With `discovery`, an item here replaces what was discovered of that switch."""
     performance: Performance | None = None
-    """How fast collectives run on it, for the traffic model."""
+    """How fast collectives run on this fabric, for the traffic model."""
 
 
 class Finding(Model):
@@ -181,15 +182,15 @@ class Finding(Model):
     """SwappedRails, WrongGroup, WrongLeaf, MissingPort, SlowLink, NarrowLink, ShortOfUplinks or
     AmbiguousHost."""
     host: Name | None = None
-    """The host, unless it is about a switch."""
+    """The host, unless the finding is about a switch."""
     port: Name | None = None
     """The host's device, or `rail N` where the wiring names none."""
     leaf: Name | None = None
     """The switch that the port is on, or that the finding is about."""
     expected_leaf: Name | None = None
-    """Where its neighbours say that the port belongs."""
+    """The leaf on which the host's neighbours have this port."""
     message: str = Field(max_length=MAX_MESSAGE_LENGTH)
-    """The same, for a person."""
+    """A human-readable description of the finding."""
 
 
 class Oversubscription(Model):
@@ -215,7 +216,8 @@ class DegradedLink(Model):
     reason: str
     """Down, Flapping, Errors or BelowRate."""
     avoided: bool
-    """Whether new pods keep away. False once a quarter of the nodes are avoided."""
+    """Whether new pods avoid the link's nodes. It is false for further links once a quarter of the nodes are
+    avoided."""
 
 
 class FabricStatus(Model):
@@ -242,7 +244,7 @@ class FabricStatus(Model):
     finding_count: int | None = None
     """How many findings the audit has."""
     findings: tuple[Finding, ...] | None = Field(default=None, max_length=MAX_FINDINGS_LISTED)
-    """Up to 50 of them, with some of every type."""
+    """Up to 50 findings, with some of every type."""
     oversubscription: tuple[Oversubscription, ...] | None = Field(default=None, max_length=MAX_RATIOS_LISTED)
     """The 10 worst ratios above 1:1."""
     degraded_link_count: int | None = None
@@ -251,5 +253,5 @@ class FabricStatus(Model):
     """The first 20 of them."""
     conditions: tuple[Condition, ...] = conditions_field()
     """`Ready`: the wiring is valid and in use. `WellCabled`: the audit has no finding. `Current`, with
-    `discovery`: no node is on its last known wiring. `IsolationAffordable`, on a Compute fabric: one replica
+    `discovery`: the source still reports every node. `IsolationAffordable`, on a Compute fabric: one replica
     would close less than a quarter of the cluster's GPUs to bulk training."""

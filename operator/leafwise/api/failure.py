@@ -9,7 +9,7 @@ MAX_LOG_LENGTH = 4096
 
 
 class WorkerFailure(Model):
-    """The worker that failed first, in the last attempt that one ended."""
+    """The worker that failed first, in the latest attempt that ended with a worker's failure."""
 
     attempt: int
     """The attempt that it ended."""
@@ -24,6 +24,6 @@ class WorkerFailure(Model):
     exit_code: int | None = None
     """That container's exit code."""
     reason: str | None = None
-    """The kubelet's word for it, such as Error or OOMKilled."""
+    """The kubelet's reason, such as Error or OOMKilled."""
     message: str = Field(default="", max_length=MAX_LOG_LENGTH)
     """The end of the container's log, or its termination message. With neither, the cause."""

@@ -32,7 +32,8 @@ CountOrPercent = Annotated[
 
 
 class Slo(Model):
-    """The latency that the service promises. With one its pods are latency class, without one light."""
+    """The latency that the service promises. With an SLO its pods are in the latency class, and without one
+    they are light."""
 
     latency: Duration
     """The bound, such as 200ms."""
@@ -114,13 +115,15 @@ class InferenceJobSpec(Model):
     that the PlacementPolicy sets up: Lane, else Rail, else LeafGroup. None closes no leaf. A change is rolled
     out."""
     reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
-    """Isolated room is kept for this many, or for `replicas` and a rollout's surge if that is more."""
+    """Isolated capacity is reserved for this many replicas, or for `replicas` plus a rollout's surge if that
+    is more."""
     reserve_ahead: Duration | None = None
     """Keep capacity only for the demand that is expected within this time, such as 2h, and at most for
-    reservedReplicas. It looks at most 23 hours ahead. Replicas that take whole leaf groups keep their
-    peak."""
+    reservedReplicas. It looks at most 23 hours ahead. A service that is isolated by whole leaf groups keeps
+    its full reservation."""
     min_leaf_groups: int = Field(default=1, ge=1, le=MAX_LEAF_GROUPS)
-    """New replicas are spread over this many leaf groups where there is room. It never makes one wait."""
+    """New replicas are spread over this many leaf groups if capacity allows. This never makes a replica
+    wait."""
     network: Network = Field(default_factory=Network)
     strategy: Strategy = Field(default_factory=Strategy)
     min_ready_seconds: int = Field(default=0, ge=0, le=MAX_INT32)
@@ -135,18 +138,18 @@ class Basis(StrEnum):
 
 
 class ForecastStatus(Model):
-    """What reserveAhead comes to, and how that has fared in the last week."""
+    """The reservation that reserveAhead gives now, and the forecast's accuracy in the last week."""
 
     replicas: int
     """Capacity is kept for this many replicas now."""
     basis: Basis
-    """History, or else why all of reservedReplicas is kept: Learning until there is a day to go by,
-    Surprise for six hours after demand was well above the forecast, and WholeGroups while the replicas have
-    neither a lane nor the latency rails."""
+    """History when the forecast is in use. The other values say why all of reservedReplicas is kept: Learning
+    until there is a day of history, Surprise for six hours after demand was well above the forecast, and
+    WholeGroups while the replicas have neither a lane nor the latency rails."""
     hours: int
     """The hours that had a forecast."""
     hours_short: int
-    """Those in which more replicas were wanted than were expected."""
+    """The hours in which more replicas were wanted than were expected."""
     replica_hours_freed: int
     """How much less was kept than all of reservedReplicas."""
     last_surprise: Timestamp | None = None
@@ -162,7 +165,7 @@ class InferenceJobStatus(Model):
     observed_generation: int | None = None
     """The generation of the spec that the counts are about."""
     traffic_class: TrafficClass | None = Field(default=None, alias="class")
-    """The class that it was given."""
+    """The workload's traffic class."""
     replicas: int = 0
     """The pods that exist, placed or not."""
     ready_replicas: int = 0
@@ -173,7 +176,8 @@ class InferenceJobStatus(Model):
     """The pods that have no node yet."""
     shortfall: Shortfall | None = None
     spare_replicas: int = 0
-    """How many more replicas there is isolated room for, once any borrowers are evicted."""
+    """How many more replicas would fit on isolated nodes, after evicting the preemptible jobs that borrow
+    them."""
     forecast: ForecastStatus | None = None
     leaf_groups: int = 0
     """The number of leaf groups that the pods are on."""

@@ -20,7 +20,7 @@ class Port(Model):
     leaf: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     """The switch's name, or its ID where it has none."""
     leaf_id: Name = ""
-    """The switch's GUID or chassis ID, which tells two of one name apart."""
+    """The switch's GUID or chassis ID, which distinguishes switches that have the same name."""
     gbps: Gbps | None = None
     """The link's rate."""
     lanes: int | None = Field(default=None, ge=1, le=64)

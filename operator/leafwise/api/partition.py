@@ -48,8 +48,8 @@ class LaneMarks(Model):
 
 
 class Lanes(Model):
-    """The administrator has set the switches to serve `latency` ahead of `bulk`. Leafwise cannot set them,
-    nor check that: `leafwise lanes` prints what it assumes."""
+    """The packet marks by which the switches forward `latency` traffic ahead of `bulk`. Leafwise cannot
+    configure or check the switches. `leafwise lanes` prints the settings that they need."""
 
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -92,8 +92,8 @@ class Partition(Model):
     latency_rails: tuple[Annotated[int, Field(ge=0, lt=MAX_RAILS)], ...] = Field(
         default=(), max_length=MAX_RAILS, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
-    """Replicas keep to these rails of the Compute fabric, counted from 0. A bulk gang beside them gives them
-    up."""
+    """Latency replicas use only these rails of the Compute fabric, counted from 0. A bulk gang in the same
+    leaf group uses only the other rails."""
     lanes: Lanes | None = None
 
     @property

@@ -27,15 +27,15 @@ class PlacementSpec(Model):
     """Where a gang goes and how far it has come. Only the operator writes it."""
 
     state: GangState
-    """Reserved while its pods are made, Releasing until all have their node, then Bound. Aborting gives
-    everything back, Waiting comes before an attempt, and Ended lasts until the workload's status says so."""
+    """Reserved while the gang's pods are created, Releasing until all are bound, then Bound. Aborting removes
+    the pods, Waiting comes before an attempt, and Ended lasts until the workload's status says so."""
     traffic_class: TrafficClass = Field(alias="class")
     """The gang's class."""
     network: Network = Field(default_factory=Network)
     narrowed: bool | None = None
-    """True when the rails in `network` are what the policy's partition left it, and not its own choice."""
+    """True if the rails in `network` were chosen by the policy's partition, and not by the workload."""
     lane: Lane | None = None
-    """The lane that it keeps to. Unprotected is for a latency gang that accepts no separation at all."""
+    """The gang's lane. Unprotected is for a latency gang that accepts no separation at all."""
     nodes: tuple[str, ...] = Field(default=(), max_length=MAX_GANG_SIZE)
     """The node of each rank. While Aborting or Waiting, the nodes that are kept for the next attempt."""
     size: int = Field(default=0, ge=0)
@@ -49,20 +49,21 @@ class PlacementSpec(Model):
     restarts: int = Field(default=0, ge=0)
     """The restarts that have counted so far."""
     aborts: int = Field(default=0, ge=0)
-    """The attempts in a row that were never bound whole."""
+    """How many attempts in a row ended before all pods were bound."""
     runtime_seconds: int = Field(default=0, ge=0)
     """The running time of the attempts that have ended."""
     max_runtime_seconds: int | None = Field(default=None, ge=1)
     """The runtime limit that it was admitted with, which other gangs count on."""
     overtook: str | None = None
-    """The job of another team whose held nodes it was let onto, and which may evict it to start."""
+    """Another team's job whose held nodes this gang backfills. That job may evict this gang in order to
+    start."""
     since: Timestamp
     """When it entered this state."""
     deadline: Timestamp | None = None
-    """When a gang that is not yet bound whole gives everything back."""
+    """When the attempt is aborted, unless all the gang's pods are bound."""
     reason: str = ""
     """Why the last attempt ended, in CamelCase."""
     message: str = ""
-    """Why the last attempt ended, for a person."""
+    """A human-readable account of why the last attempt ended."""
     last_failure: WorkerFailure | None = None
     """For a TrainingJob's status. It is stored with the abort, before the failed pod is deleted."""

@@ -16,22 +16,24 @@ MAX_WORK_LISTED = 20
 
 
 class LatencyPolicy(Model):
-    """Who may fence leaves off, and how many."""
+    """Limits on latency pods, which close their leaves to bulk training."""
 
     namespace_selector: LabelSelector | None = None
-    """Latency pods of other namespaces wait, and are told why. The default is every namespace."""
+    """The namespaces that may run latency pods. In other namespaces such pods wait, with a reason. The
+    default is every namespace."""
     max_leaf_groups: int | None = Field(default=None, ge=0, le=MAX_INT32)
     """The most leaf groups that serve or are reserved, in the whole cluster. The default is no limit."""
     headroom_percent: int = Field(default=5, ge=0, le=100)
-    """This share of a service's replicas, rounded down, is kept clear of borrowers in its reserved room."""
+    """The part of a service's reservation that preemptible jobs may not borrow, as a percentage of its
+    replicas, rounded down."""
 
 
 class NarrowingPolicy(Model):
-    """Whose jobs may say that they use less than the whole Compute fabric. That rests on their honesty."""
+    """Which jobs are trusted when they declare that they use only part of the Compute fabric."""
 
     namespace_selector: LabelSelector | None = None
-    """Bulk jobs of other namespaces are placed as if they used every rail, and pods there that say they
-    are independent as a gang. The default is every namespace."""
+    """The trusted namespaces. In the others, bulk jobs are placed as if they used every rail, and pods that
+    are marked independent are treated as a gang. The default is every namespace."""
 
 
 class Classifier(Model):
@@ -50,38 +52,43 @@ class Classifier(Model):
     pod_selector: LabelSelector
     """Their labels."""
     reserved_replicas: int = Field(default=0, ge=0, le=MAX_REPLICAS)
-    """Isolated room is kept for this many of them in all, while at least one runs to show their size."""
+    """Isolated capacity is reserved for this many matching pods in total. At least one must be running, since
+    it gives their size."""
 
 
 class PlacementPolicySpec(Model):
     """How Leafwise trades isolation, waiting and eviction."""
 
     isolation: Literal["Strict", "Preferred", "Budgeted"] = "Strict"
-    """Strict waits rather than share a leaf. Preferred shares as few as it can, and says so. Budgeted shares
-    only leaves whose uplinks stay under uplinkCeilingPercent, and is Strict without fresh measurements."""
+    """Whether latency and bulk pods may share a leaf. Strict makes a workload wait instead. Preferred shares
+    as few leaves as possible, and reports them. Budgeted shares only leaves whose uplinks stay under
+    uplinkCeilingPercent, and is Strict without fresh measurements."""
     uplink_ceiling_percent: int = Field(default=50, ge=1, le=100)
-    """For Budgeted: the bound on the larger of measured and predicted load, with the newcomer's added."""
+    """For Budgeted, the highest uplink load at which a leaf is shared. The load is the higher of the measured
+    and the predicted one, plus that of the new workload."""
     bulk_accelerators: int = Field(default=16, ge=1, le=MAX_INT32)
-    """A gang of two or more pods is bulk from this many accelerators in all."""
+    """A gang of two or more pods is bulk if it requests at least this many accelerators in total."""
     preemption: Literal["Never", "LowerPriority"] = "Never"
-    """Whether a waiting gang or replica may evict work of lower priority. Never inference or a DaemonSet."""
+    """Whether a waiting gang or replica may evict work of lower priority. Inference and DaemonSets are never
+    evicted."""
     hold_after_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
-    """The first gang in line, once it has waited this long, holds nodes as they come free."""
+    """Once the gang at the head of the queue has waited this long, nodes are held for it as they become
+    free."""
     closed_leaves: tuple[Annotated[str, Field(min_length=1, max_length=253)], ...] = Field(
         default=(), max_length=1000, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
     """Leaves that take no new pods. Running work stays, unless consolidation moves it, and the status names
     it."""
     consolidation: Literal["Never", "Replicas", "ReplicasAndPreemptible"] = "Never"
-    """What may be moved to start a waiting gang, empty a closed leaf or end a shared one. A replica goes once
-    its replacement is ready. A preemptible job starts again, on nodes that are kept for it."""
+    """What may be moved to start a waiting gang, empty a closed leaf or end a shared one. A replica is
+    deleted once its replacement is ready. A preemptible job is restarted, on nodes that are kept for it."""
     move_cooldown_seconds: int = Field(default=600, ge=0, le=MAX_INT32)
     """A replica is not moved for this long after its last move, nor a job after its last start."""
     partition: Partition = Field(default_factory=Partition)
     latency: LatencyPolicy = Field(default_factory=LatencyPolicy)
     narrowing: NarrowingPolicy = Field(default_factory=NarrowingPolicy)
     classify: tuple[Classifier, ...] = Field(default=(), max_length=100)
-    """For pods that Leafwise did not place. The first rule that matches counts."""
+    """Rules that give a class to pods that Leafwise did not place. The first matching rule applies."""
     teams: tuple[Team, ...] = Field(
         default=(),
         max_length=MAX_TEAMS,
@@ -89,7 +96,7 @@ class PlacementPolicySpec(Model):
             ("self.all(a, self.exists_one(b, a.name == b.name))", "two teams have one name")
         ),
     )
-    """Who is guaranteed which part of the accelerators. With none, all work is in one queue."""
+    """The teams that share the accelerators. With no teams, all work is in one queue."""
 
 
 class ClosedLeaf(Model):
@@ -111,9 +118,9 @@ class Sharer(Model):
     shares_with: tuple[str, ...] = ()
     """The first 20 bulk workloads on its leaves."""
     pods_to_move: int
-    """Its pods on shared leaves. If they moved, it would be isolated."""
+    """How many of the workload's pods are on shared leaves. Moving them would isolate it."""
     pods_with_room: int
-    """How many of those there is isolated room for now."""
+    """How many of those pods would fit on isolated nodes now."""
 
 
 class PlacementPolicyStatus(Model):

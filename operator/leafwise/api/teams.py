@@ -42,15 +42,15 @@ class Team(Model):
     )
 
     name: str = Field(max_length=63, pattern=r"^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$")
-    """Its name in statuses, reports and metrics."""
+    """The team's name in statuses, reports and metrics."""
     namespace_selector: LabelSelector
-    """Its namespaces. One that several teams select belongs to the first."""
+    """The team's namespaces. A namespace that several teams select belongs to the first."""
     guaranteed: dict[str, _Count] = Field(default_factory=dict, max_length=MAX_RESOURCES)
-    """The accelerators that it can always get back, by resource, such as nvidia.com/gpu."""
+    """The accelerators that the team can always reclaim, by resource, such as nvidia.com/gpu."""
     limit: dict[str, _Count] = Field(default_factory=dict, max_length=MAX_RESOURCES)
-    """The most that it may use and reserve. A resource that is left out has no limit."""
+    """The most that the team may use and reserve. A resource that is left out has no limit."""
     weight: int = Field(default=1, ge=1, le=1_000_000)
-    """Its part of the accelerators that nobody's guarantee uses."""
+    """The team's relative share of the accelerators that are not in use under a guarantee."""
 
 
 class TeamStatus(Model):
@@ -71,7 +71,7 @@ class TeamStatus(Model):
     waiting_workloads: int = 0
     """How many of its workloads wait for accelerators."""
     waiting_since: Timestamp | None = None
-    """When the job that has waited longest began to."""
+    """When its longest-waiting job began to wait."""
     accelerator_hours: float = 0
     """`used`, summed over the time that an operator has run since the team was added."""
     borrowed_hours: float = 0
@@ -79,4 +79,4 @@ class TeamStatus(Model):
     waiting_hours: float = 0
     """`waitingWorkloads`, summed likewise."""
     recently_borrowed: float = 0
-    """The average of `borrowed`, in which the past fades by half in 6 hours. The queue counts it."""
+    """The average of `borrowed`, with a half-life of 6 hours. It affects the queue order."""

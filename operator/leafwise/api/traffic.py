@@ -76,7 +76,7 @@ class Traffic(Model):
     """What the workers do with their data in each step. The default is AllReduce."""
     communicators: Communicators | None = None
     """PerJob, the default, is one collective over all of a node's GPUs. PerGPU is one for each GPU of a node,
-    as with tensor parallelism inside it. That slows down far more when the job gives up a rail."""
+    as with tensor parallelism inside it. A PerGPU job slows down far more when it gives up a rail."""
     bytes_per_step: ByteCount | None = None
     """One rank's whole buffer, as nccl-tests counts its size: for data parallelism, the gradients. With it,
     the status shows a prediction."""

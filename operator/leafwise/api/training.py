@@ -40,12 +40,12 @@ class Topology(Model):
     )
 
     required: Level | None = None
-    """The whole gang stays under one of these, or waits. Leaf means one leaf group."""
+    """The gang waits until it fits in one domain of this level. Leaf means one leaf group."""
     segment_size: int | None = Field(default=None, ge=1, le=MAX_GANG_SIZE)
-    """Each run of this many ranks shares a leaf group. Where it does not divide the gang, the last run is
-    shorter."""
+    """The ranks are divided into consecutive segments of this size, each within one leaf group. The last
+    segment may be smaller."""
     segment_level: Literal["Leaf", "NVLinkDomain"] | None = None
-    """NVLinkDomain keeps each run inside one NVLink domain too. The default is Leaf."""
+    """NVLinkDomain keeps each segment inside one NVLink domain too. The default is Leaf."""
 
 
 class TrainingJobSpec(Model):
@@ -67,13 +67,15 @@ class TrainingJobSpec(Model):
     worker_containers: tuple[Annotated[str, Field(max_length=63)], ...] | None = Field(
         default=None, min_length=1, max_length=64, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
-    """The containers whose exit is the worker's. The others are sidecars, and are stopped when the job ends.
-    The default is those that ask for accelerators or DRA claims, or else the default or first container."""
+    """The containers whose exit decides whether the worker has succeeded or failed. The others are sidecars,
+    and are stopped when the job ends. The default is those that ask for accelerators or DRA claims, or else
+    the default or first container."""
     topology: Topology = Field(default_factory=Topology)
     network: Network = Field(default_factory=Network)
     traffic: Traffic = Field(default_factory=Traffic)
     max_restarts: int = Field(default=3, ge=0, le=1000)
-    """How often the gang starts again after a worker fails. A lost node, a drain or a preemption is free."""
+    """How many times the gang is restarted after a worker fails. A lost node, a drain or a preemption does
+    not count."""
     max_runtime_seconds: int | None = Field(default=None, ge=1, le=MAX_INT32)
     """The job fails after this much running time, summed over attempts."""
     no_retry_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
@@ -81,10 +83,10 @@ class TrainingJobSpec(Model):
     )
     """A worker that exits with one of these fails the job at once."""
     preemptible: bool = False
-    """It may borrow room that is kept for inference or held for a larger gang, and is evicted when that is
-    needed."""
+    """The job may borrow capacity that is reserved for inference or held for a larger gang, and is evicted
+    when that capacity is needed."""
     suspend: bool = False
-    """Stops the workers and gives their nodes back until it is false again."""
+    """Stops the workers and frees their nodes, until this is set to false."""
     ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=MAX_INT32)
     """The job is deleted, with its pods and their logs, this long after it has succeeded or failed."""
 
@@ -93,11 +95,11 @@ class TrainingJobStatus(Model):
     """What has become of the job."""
 
     phase: Phase | None = None
-    """Where the job stands."""
+    """The job's phase."""
     traffic_class: TrafficClass | None = Field(default=None, alias="class")
-    """The class that it was given."""
+    """The workload's traffic class."""
     attempt: int = 0
-    """How often it has been admitted. The current Job is named NAME-ATTEMPT."""
+    """How many times the job has been admitted. The current Job is named NAME-ATTEMPT."""
     restarts: int = 0
     """The restarts that count against maxRestarts."""
     runtime_seconds: int = 0
@@ -107,14 +109,16 @@ class TrainingJobStatus(Model):
     spines: int | None = None
     """The number of spines that the workers are under."""
     prediction: Prediction | None = None
-    """While it has two or more nodes, given spec.traffic.bytesPerStep and a Fabric that states its rate."""
+    """The traffic model's prediction. It needs spec.traffic.bytesPerStep, two or more nodes, and a Fabric
+    that states its rate."""
     queue_position: int | None = None
-    """Its place in line, from 1, while it waits for jobs to end."""
+    """The job's position in the queue, from 1, while it waits for other jobs to end."""
     shortfall: Shortfall | None = None
     estimated_start_time: Timestamp | None = None
-    """Its latest start, if the jobs in its way have runtime limits and nothing overtakes it."""
+    """The latest time at which the job will start, if nothing overtakes it. It is set only if the jobs that
+    block it have runtime limits."""
     start_time: Timestamp | None = None
-    """When the current attempt was bound whole."""
+    """When all pods of the current attempt were bound."""
     completion_time: Timestamp | None = None
     """When the job succeeded or failed."""
     last_failure: WorkerFailure | None = None

@@ -25,7 +25,7 @@ from leafwise.cli.viewing import (
 @click.option(
     "--separation",
     type=click.Choice(["Rail", "Lane"]),
-    help="Print the policy for this means, whichever would be advised.",
+    help="Print the policy for this separation, whatever the advice is.",
 )
 @click.option(
     "--load",

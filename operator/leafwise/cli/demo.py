@@ -32,7 +32,7 @@ _NOTICE = "This is a demo. Its nodes and pods are simulated, and so is every mea
 @click.option(
     "--fabric",
     type=click.Path(path_type=Path),
-    help="Skip the story, and stay up with empty 8-GPU nodes cabled as in this Fabric manifest or dump.",
+    help="Skip the tour, and stay up with empty 8-GPU nodes cabled as in this Fabric manifest or dump.",
 )
 @click.option(
     "--prometheus/--no-prometheus",

@@ -19,7 +19,7 @@ _REMEDY = (
 @context_option
 @output_option
 def command(everything: bool, namespace: str, dry_run: bool, context: str | None, output: str) -> None:
-    """The way out: lift Leafwise's gates, and detach workloads so that they outlive the CRDs.
+    """Finish an uninstall: ungate all pods, and detach workloads so that they outlive the CRDs.
 
     Run it with the operator stopped or uninstalled. No pod is restarted, and pods that were waiting go to the
     plain scheduler, with no isolation.

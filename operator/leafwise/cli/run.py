@@ -29,7 +29,7 @@ from leafwise.telemetry.source import Source
     metavar="SECONDS",
     default=60,
     show_default=True,
-    help="How long a gang may take to be bound whole. Every 400 pods add as much again.",
+    help="How long a gang may take to bind all pods. Every 400 pods add as much again.",
 )
 @click.option(
     "--stuck-after",

@@ -78,7 +78,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
     "--days", type=Number(0.01, MOST_DAYS), help="Of the reference workload, after warm-up. Default: 30."
 )
 @_option("--preemptible", type=Number(0, 1), default=Mix.preemptible,
-         help="The share of jobs that are, unless the trace says.")  # fmt: skip
+         help="The preemptible share, unless the trace says.")  # fmt: skip
 @_option("--serving", type=Number(0, 1), nargs=2, default=Mix.serving, metavar="NIGHT PEAK",
          help="The share of the GPUs that serving wants.")  # fmt: skip
 @_option("--demand", type=Path, metavar="FILE",

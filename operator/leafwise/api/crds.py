@@ -117,7 +117,7 @@ KINDS = (
     Kind(
         name="PlacementPolicy",
         plural="placementpolicies",
-        summary="What the administrator wants. It is optional, and named `default`.",
+        summary="The cluster's placement settings. It is optional, and must be named `default`.",
         spec=policy.PlacementPolicySpec,
         status=policy.PlacementPolicyStatus,
         namespaced=False,

@@ -18,7 +18,8 @@ DEFINITIONS = {
         "Workloads that wait. Unused reasons have no series.", ("kind", "reason")
     ),
     "decision_seconds": Definition(
-        "The time of one planning cycle.", buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+        "The time of one planning cycle.",
+        buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
     ),
     "bind_seconds": Definition(
         "The time from a gang's admission until every pod has its node.",

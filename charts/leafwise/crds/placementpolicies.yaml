@@ -42,7 +42,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: What the administrator wants. It is optional, and named `default`.
+        description: The cluster's placement settings. It is optional, and must be named `default`.
         type: object
         required:
         - spec

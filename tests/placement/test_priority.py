@@ -155,6 +155,8 @@ KEPT = {"head": SOON, "small": "RoomReserved"}
         pending=KEPT, policy=PREEMPTS, inputs=ends("a1 a2")),
     Row("a gang waits for closer nodes", "aa bb", [runs("old", "a2 b2"), gang("head", 2, priority=1), SMALL],
         pending={"head": SOON, "small": SOON}, inputs=ends("a1 a2 b1 b2")),
+    Row("so does one that has no pods yet", "aa bb", [runs("old", "a2 b2"), gang("head", 2, ready=False)],
+        pending={"head": SOON}, inputs=ends("a1 a2 b1 b2")),
     Row("and takes the scattered ones when the time is up", "aa bb", [runs("old", "a2 b2"), gang("head", 2)],
         {"head": "a1 b1"}, inputs=ends("a1 a2 b1 b2", NOW)),
     Row("one that starts elsewhere does not wait", "a b cc", [runs("old", "c1 c2"), gang("head", 2)],

@@ -197,3 +197,23 @@ def test_a_waiting_gang_does_not_scatter_over_the_first_nodes():
     assert not plan(stage).starts
     succeed(stage, 3)
     assert plan(stage).starts == {RIVAL: ("b1", "b2")}
+
+
+@pytest.mark.parametrize("kind", ["TrainingJob", "Job"])
+@pytest.mark.parametrize("moments", [("trtr", "-r-r", "-t-t"), ("-r-r", "-r-t", "-t-t")], ids=" ".join)
+def test_nor_over_those_of_a_deleted_job_whose_pods_take_a_while_to_exit(kind, moments):
+    stage = ending(kind, nodes=("a1", "a2", "b1", "b2"), head=2, small=False)
+    del stage._unwatched[kind, NAMESPACE, "train"]
+    if kind == "TrainingJob":
+        stage.cache.training_jobs.remove(stage.cache.training_jobs.get((NAMESPACE, "train")))
+    for states in moments:
+        for rank, state in enumerate(states):
+            name = stage.kind.pod(rank)[0]
+            raw, pod = stage._unwatched["Pod", NAMESPACE, name], stage.cache.pods.get((NAMESPACE, name))
+            if state == "t":
+                stage.put(raw, uid=pod.uid, deletionTimestamp=timestamp(START + 30))
+            elif state == "-" and pod:
+                stage.cache.pods.remove(pod)
+        assert not plan(stage).starts and plan(stage).nominations.get(RIVAL) != ("a1", "b1"), states
+    stage.cache.pods.remove(pod)
+    assert plan(stage).starts == {RIVAL: ("b1", "b2")}

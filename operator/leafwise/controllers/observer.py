@@ -19,6 +19,7 @@ from leafwise.placement.inputs import Ending
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
+from leafwise.records.pods import Pod
 from leafwise.workload.assessment import Assessment, assess
 from leafwise.workload.ending import QUIET_SECONDS, ending_of
 from leafwise.workload.gang_demand import classes_of_unplaced
@@ -72,7 +73,7 @@ class Observer:
                 # It was deleted, and the garbage collector takes its pods one by one.
                 nodes = frozenset(each.node for each in last.assessment.demand.running.allocations)
                 self._ending[ref] = Ending(ref, nodes, now + QUIET_SECONDS)
-            elif not any(pod.active for pod in source.pods):
+            elif not (any(pod.active for pod in source.pods) or _is_exiting(source.pods)):
                 self._ending.pop(ref, None)
             self._drop(ref)
             return
@@ -85,7 +86,7 @@ class Observer:
         ending = ending_of(assessment.seen, assessment.memory.finishing_since)
         if ending:
             self._ending[ref] = ending
-        else:
+        elif not _is_exiting(source.pods):
             self._ending.pop(ref, None)
         tracked.assessment, tracked.memory = assessment, assessment.memory
         self.tracked[ref] = tracked
@@ -187,3 +188,8 @@ def _is_settled(unsaved: Unsaved, stored: Object | None) -> bool:
 
 def _is_same_move(one: Placement, other: Placement) -> bool:
     return all(getattr(one.spec, key) == getattr(other.spec, key) for key in ("state", "attempt", "reason"))
+
+
+def _is_exiting(pods: Sequence[Pod]) -> bool:
+    """Whether all of a gang's pods have ended or are terminating, and some are still on their nodes."""
+    return not any(pod.active for pod in pods) and any(pod.node and not pod.ended for pod in pods)

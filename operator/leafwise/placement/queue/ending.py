@@ -28,22 +28,24 @@ class EndingWait(NamedTuple):
 
 
 def await_closer_nodes(cycle: CycleState, gang: Gang, node_filter: NodeFilter) -> EndingWait | None:
-    """For a gang that would scatter over the first nodes of an ending gang, and be closer if it waited."""
-    snapshot = cycle.snapshot
-    is_bulk = gang.traffic_class is TrafficClass.BULK
-    if not (gang.ready and is_bulk and gang.size > 1 and fits(snapshot, gang, node_filter)):
+    """For a gang that would scatter over the first nodes of an ending gang, and be closer if it waited.
+
+    It would also scatter if it were only nominated to them, since a gang keeps its nomination.
+    """
+    snapshot, soon = cycle.snapshot, node_filter.once_gone(TERMINATING)
+    if gang.traffic_class is not TrafficClass.BULK or gang.size <= 1:
         return None
-    now = _place(cycle, snapshot, gang, node_filter)
+    now = _place(cycle, snapshot, gang, node_filter) or _place(cycle, snapshot, gang, soon)
     vacated = {node for each in cycle.ending.values() for node in each.nodes}
     if not now or vacated.isdisjoint(now):
         return None
-    later = _place(cycle, _once_ended(cycle, snapshot), gang, node_filter)
+    later = _place(cycle, _once_ended(cycle, snapshot), gang, soon)
     if not later or _groups(snapshot, gang, later) >= _groups(snapshot, gang, now):
         return None
     # It keeps the scattered nodes as well, to start there if the wait comes to nothing.
     kept = Counter(gang.allocations(_free_first(snapshot, gang, node_filter, later), NOMINATED))
     kept |= Counter(gang.allocations(now, NOMINATED))
-    spread = f" It could start now in {_groups(snapshot, gang, now)} leaf groups, and then needs fewer."
+    spread = f" It could start sooner in {_groups(snapshot, gang, now)} leaf groups, and then needs fewer."
     return EndingWait(_why(cycle, gang, later, spread), list(kept.elements()))
 
 

@@ -1,5 +1,7 @@
 """What a gang of each kind goes through over several steps, on a virtual clock."""
 
+from copy import deepcopy
+
 import pytest
 
 from leafwise.records.objects import timestamp
@@ -68,6 +70,34 @@ def test_a_slow_controller_never_has_its_pods_deleted(kind, why):
     assert "has not removed its pods" in warned.events[0].message and not warned.actions
     stage.placement("Aborting", **why, message=warned.save.message)
     assert described(stage.step()) == ""
+
+
+@pytest.mark.parametrize(
+    ("is_suspended", "launcher", "stated", "seconds", "then"),
+    [
+        (True, "t", "bulk", 10, "delete Pod"),
+        (True, "t", "bulk", 9, ""),
+        (False, "t", "bulk", 10, "suspend MPIJob"),
+        (True, "r", "bulk", 10, ""),
+        (True, "-", None, 10, ""),
+    ],
+    ids=["stalled", "not yet", "not suspended", "the launcher runs", "the launcher cannot be seen"],
+)
+def test_but_a_suspended_mpi_job_has_its_workers_deleted_once_its_launcher_has_stopped(
+    is_suspended, launcher, stated, seconds, then
+):
+    stage = staged(GANGS["MPIJob"], Row("", "Aborting", "rr", "", after=seconds, spec=PREEMPTED))
+    stage.submit(suspended_by_us=is_suspended)
+    owner = stage._unwatched["MPIJob", NAMESPACE, "train"]
+    owner["spec"]["mpiReplicaSpecs"]["Launcher"] = {"replicas": 1, "template": template("train", stated, 0)}
+    stage.put(owner)
+    if launcher != "-":
+        pod = deepcopy(stage._unwatched["Pod", NAMESPACE, "train-worker-0"])
+        pod["metadata"]["labels"]["training.kubeflow.org/replica-type"] = "launcher"
+        deleted = {"deletionTimestamp": timestamp(stage.now + 30)} if launcher == "t" else {}
+        stage.put(pod, name="train-launcher", uid="launcher", **deleted)
+    stage.restart()
+    assert described(stage.step()) == then
 
 
 @pytest.mark.parametrize("name", ["PyTorchJob", "MPIJob"])

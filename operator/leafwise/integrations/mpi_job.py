@@ -6,7 +6,7 @@ from dataclasses import replace
 from leafwise.api.base import Json
 from leafwise.api.ref import WorkloadRef, workload_ref
 from leafwise.integrations.base import Source
-from leafwise.integrations.owned import OwnedGang
+from leafwise.integrations.owned import OwnedGang, Suspendable
 from leafwise.integrations.pytorch_job import KUBEFLOW, replica_pod_sets, replica_type
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
@@ -35,6 +35,8 @@ class MpiJob(OwnedGang):
         gang = super().read_gang(source, gang)
         pod_sets = {each.name: each for each in gang.roster.pod_sets} if gang.roster else {}
         launcher, workers = pod_sets.get("launcher"), pod_sets.get("worker")
+        if launcher and asks_for_placement(launcher.template or {}):
+            gang = replace(gang, has_stopped_counting=self._has_stopped(gang))
         if not (
             launcher and workers and launcher.at_once == 0 and asks_for_placement(workers.template or {})
         ):
@@ -44,6 +46,20 @@ class MpiJob(OwnedGang):
             return gang
         pods = [pod for pod in gang.pods if not (replica_type(pod) == "launcher" and pod.awaits_us)]
         return replace(gang, pods=pods)
+
+    def _has_stopped(self, gang: Workload) -> bool:
+        """Whether it is suspended and its launcher has stopped, so that nothing would miss a worker.
+
+        After a conflict in a burst of events, mpi-operator 0.8 can leave the workers for 1,000 seconds.
+        """
+        subject = gang.subject
+        return (
+            subject is not None
+            and subject.resource == self.resources[0]
+            and gang.is_current
+            and Suspendable(subject.resource, subject.object, self.suspend_path).is_suspended
+            and not any(replica_type(pod) == "launcher" and pod.active and not pod.gated for pod in gang.pods)
+        )
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec = owner["spec"]

@@ -14,6 +14,8 @@ from leafwise.workload.transitions import ABORTING, ENDED, WAITING, Event, Step,
 _EVICTION_SECONDS = 10
 # How long a controller has to remove the pods of a gang that it was told to stop. It may have a backlog.
 _STOP_SECONDS = 120
+# The same, once it is safe to remove them in its place.
+_SUSPENDED_SECONDS = 10
 _NOT_STOPPED = "Its controller has not removed its pods. Is it running, and may Leafwise patch the job?"
 
 
@@ -110,11 +112,12 @@ def _remove_pods(seen: Observation, now: float) -> Step:
     evict_until = placement.since + _EVICTION_SECONDS
     if is_eviction and seen.placed and now < evict_until and not workload.counts_evictions:
         return Step(actions=[Evict(pod) for pod in seen.placed], wake_at=evict_until)
-    overdue_at = placement.since + max(_STOP_SECONDS, seen.cluster.settings.deadline_for(len(seen.placed)))
+    patience = max(_STOP_SECONDS, seen.cluster.settings.deadline_for(len(seen.placed)))
+    overdue_at = placement.since + (_SUSPENDED_SECONDS if workload.has_stopped_counting else patience)
     actions: list[Action] = list(workload.stop or ())
     if workload.stop is not None and now < overdue_at:
         return Step(actions=actions, wake_at=overdue_at)
-    if not workload.counts_evictions:
+    if workload.has_stopped_counting or not workload.counts_evictions:
         return Step(actions=[*actions, *(Delete(PODS, pod) for pod in seen.placed)])
     # Its controller would count a pod that we deleted as a failure, so only that controller removes them.
     if not seen.placed or placement.spec.message.startswith(_NOT_STOPPED):

@@ -240,6 +240,8 @@ class Workload:
     """What is left to do to take its pods away at no cost in retries. None if they can only be deleted."""
     counts_evictions: bool = False
     """Whether its controller would count an evicted pod as a failure."""
+    has_stopped_counting: bool = False
+    """Whether it is suspended so far that deleting the rest of its pods cannot fail it."""
     counts_stuck_pods: bool = False
     """Whether its controller would count a pod that is still terminating as a failure, once it is resumed."""
     is_evictable: bool = True

@@ -88,6 +88,20 @@ def test_kueues_preemption_starts_the_preemptor_and_is_not_repeated_for_one_that
         running(cluster, "vast", 2)
 
 
+@needs_the_real_one
+def test_a_job_that_never_fitted_preempts_once_it_is_made_smaller(cluster, controllers, operator):
+    controllers("Workload")
+    wire(cluster, 2)
+    cluster.apply(priority_class("high", 1000))
+    with queues(cluster, gpus=24):
+        cluster.create(queued(job("vast", 3, template("vast", priorityClassName="high")), CHECKED))
+        cluster.wait_for(lambda: not workload_of(cluster, "vast")["spec"]["active"])
+        cluster.create(queued(training_job("low", 2), CHECKED))
+        running(cluster, "low", 2)
+        cluster.patch("Job", "vast", {"spec": {"parallelism": 2, "completions": 2}})
+        running(cluster, "vast", 2)
+
+
 def _check_saying(cluster, name, words):
     (check,) = workload_of(cluster, name)["status"]["admissionChecks"]
     return words in check["message"] and check

@@ -266,6 +266,27 @@ def test_a_gang_that_has_given_its_quota_back_keeps_its_place_its_reason_and_its
     assert (stage.does(), stage.step().save.nodes) == ("Waiting", ("b1", "b2"))
 
 
+@every_kind
+def test_an_edit_is_seen_while_it_has_given_its_quota_back(name):
+    stage = KueueStage(name)
+    stage.submit(nodeSelector={"pool": "none"})
+    gave_back(stage)
+    assert stage.pending().reason == "NeverFits"
+    stage.submit()
+    stage.put(stage._unwatched["Workload", NAMESPACE, "w"])  # Kueue copies the edit to it.
+    assert stage.does() == "Waiting"
+
+
+def test_one_that_its_owner_keeps_inactive_has_reached_no_runtime_limit():
+    stage = KueueStage("Job")
+    gave_back(stage)
+    stored = stage._unwatched["Workload", NAMESPACE, "w"]
+    del stored["metadata"]["annotations"][STAMP + "gave-back"]
+    stage.put(stored)
+    pending = stage.pending()
+    assert pending.reason == "Queued" and pending.message.startswith("Its Kueue Workload w is deactivated.")
+
+
 def test_it_evicts_nobody_without_quota_and_leaves_the_plan_once_kueue_refuses_it():
     stage = KueueStage("Job")
     stage.put(policy(preemption="LowerPriority"), namespace="")
@@ -389,9 +410,20 @@ def test_the_quota_goes_back_unless_a_start_is_in_sight(estimate, is_kept, waite
     assert (answer.state, answer.wake_at) == expected
 
 
+NEVER = PendingReason(Reason.NEVER_FITS, "Too large.")
+
+
 @pytest.mark.parametrize(
-    ("pending", "is_kept", "expected"),
-    [(FULL, True, 0), (FULL, False, START + 600), (PendingReason(Reason.NEVER_FITS, ""), False, math.inf)],
+    ("then", "pending", "is_kept", "expected"),
+    [
+        (FULL, FULL, True, 0),
+        (FULL, FULL, False, START + 600),
+        (FULL, NEVER, False, math.inf),
+        (NEVER, NEVER, False, math.inf),
+        (NEVER, replace(FULL, position=1), False, 0),
+        (NEVER, PendingReason(Reason.CHECKING, ""), False, START + 600),
+    ],
 )
-def test_it_asks_for_its_quota_again_when_it_fits(pending, is_kept, expected):
-    assert return_at(pending, has_nodes_kept=is_kept, gave_back_at=START) == expected
+def test_it_asks_for_its_quota_again_when_it_fits_or_at_last_could(then, pending, is_kept, expected):
+    because = answer_check(then, has_nodes_kept=False, quota_since=0, now=START).message
+    assert return_at(pending, has_nodes_kept=is_kept, gave_back_at=START, because=because) == expected

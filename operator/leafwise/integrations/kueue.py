@@ -25,8 +25,9 @@ _LOST_PODS = (StopReason.WORKER_DELETED, StopReason.DISRUPTED)
 def why_queued(queued: KueueWorkload) -> PendingReason:
     if not queued.is_wanted:
         text = f"Its Kueue Workload {queued.name} is deactivated. Set its spec.active to true to run it."
-        if queued.inactive_because:
-            return PendingReason(StopReason.RUNTIME_EXCEEDED, f"{queued.inactive_because} {text}")
+        reason, _, message = queued.inactive_because.partition(": ")
+        if reason == StopReason.RUNTIME_EXCEEDED:
+            return PendingReason(StopReason.RUNTIME_EXCEEDED, f"{message} {text}")
     elif queued.has_quota:
         awaited = ", ".join(each["name"] for each in queued.checks if each["state"] != "Ready")
         text = f"It has its Kueue quota, and waits for the admission check {awaited}." if awaited else ""
@@ -86,7 +87,8 @@ def managed_by_kueue(source: Source, gang: Workload, queued: KueueWorkload) -> W
     stop: list[Request] = []
     if placement and is_final(placement.spec, None):
         # It stays inactive, as if by its owner, who alone may activate it.
-        stop = [set_active(queued, active=False, because=placement.spec.message)] if queued.is_wanted else []
+        because = f"{placement.spec.reason}: {placement.spec.message}"
+        stop = [set_active(queued, active=False, because=because)] if queued.is_wanted else []
     elif placement and queued.has_quota and queued.admitted and placement.spec.reason != StopReason.SUSPENDED:
         stop = [set_active(queued, active=False, marked=True)]
     # Activated too soon, Kueue would never act on the deactivation, and the job would keep its quota.

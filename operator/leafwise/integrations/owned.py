@@ -77,6 +77,8 @@ class _Moment(NamedTuple):
 
     pods: frozenset[tuple[str, bool, bool]]
     is_aborting: bool
+    queued: tuple[str, int] | None
+    """The uid and generation of its Kueue Workload, which alone tell of an edit while there are no pods."""
 
 
 class OwnedGang(LabelledGang):
@@ -115,8 +117,11 @@ class OwnedGang(LabelledGang):
     def read_gang(self, source: Source, gang: Workload) -> Workload:
         ref, gang = source.ref, replace(gang, counts_stuck_pods=self.counts_stuck_pods)
         # It is also read before it is suspended, in case its owner has just done that.
+        queued = None if gang.pods else self._queued(source)
         moment = _Moment(
-            frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods), is_aborting(source)
+            frozenset((pod.uid, pod.ended, pod.terminating) for pod in gang.pods),
+            is_aborting(source),
+            (queued.uid, queued.generation) if queued else None,
         )
         query = ReadObject(self.resources, ref.namespace, ref.name)
         # With no pod left, the answer decides whether its nodes are held or go to the next gang.

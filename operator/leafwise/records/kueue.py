@@ -34,6 +34,8 @@ class Assignment(NamedTuple):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KueueWorkload(Record):
     created: float
+    generation: int
+    """Kueue copies an edit of a job that has no quota to its Workload, which raises this."""
     owner: OwnerReference | None
     """The job that it stands for. That of a group of pods has none."""
     queue: str
@@ -77,6 +79,7 @@ class KueueWorkload(Record):
         return cls(
             **identity(raw),
             created=seconds(metadata["creationTimestamp"]),
+            generation=metadata.get("generation", 0),
             owner=controller_of(metadata),
             queue=spec.get("queueName", ""),
             template=next(filter(None, templates), None),

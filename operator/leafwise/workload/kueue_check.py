@@ -46,11 +46,14 @@ def answer_check(
     return CheckAnswer("Retry", message, RETRY_SECONDS)
 
 
-def return_at(pending: PendingReason | None, *, has_nodes_kept: bool, gave_back_at: float) -> float:
+def return_at(
+    pending: PendingReason | None, *, has_nodes_kept: bool, gave_back_at: float, because: str
+) -> float:
     """When a gang that has given its quota back asks for it again.
 
-    Each time, Kueue may preempt other jobs for it. So one that can never fit does not ask.
+    Each time, Kueue may preempt other jobs for it. So one that can never fit does not ask, until an edit or
+    new nodes give it a place in the queue. `because` is what the check said when it gave the quota back.
     """
-    if has_nodes_kept:
+    if has_nodes_kept or (because.startswith(Reason.NEVER_FITS) and pending and pending.position):
         return 0
     return math.inf if pending and pending.reason is Reason.NEVER_FITS else gave_back_at + RETRY_SECONDS

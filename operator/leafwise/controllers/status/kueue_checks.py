@@ -62,7 +62,10 @@ class KueueChecks:
         else:
             standing = self._standing(self._tracked(workload))
             due = return_at(
-                standing.pending, has_nodes_kept=standing.has_nodes_kept, gave_back_at=workload.gave_back_at
+                standing.pending,
+                has_nodes_kept=standing.has_nodes_kept,
+                gave_back_at=workload.gave_back_at,
+                because=workload.inactive_because,
             )
         if now < due:
             self.next_due = min(self.next_due, due)

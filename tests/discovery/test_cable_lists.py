@@ -177,3 +177,15 @@ def test_a_manifest_of_another_kind_is_told_so(tmp_path: Path, line: str) -> Non
         DiscoveryError, match=f"a manifest with (`{line}`|no `kind`): a Fabric has `kind: Fabric`"
     ):
         load_fabric(tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    ("port", "cause"), [("n1 ib0\0", "a control character"), ('"n1 ib0, spare"', "several ports in one cell")]
+)
+def test_an_odd_cell_makes_no_rail(tmp_path: Path, port: str, cause: str) -> None:
+    path = tmp_path / "plan.csv"
+    path.write_text(
+        f"StartDevice,StartPort,EndDevice,EndPort\nn2,n2 ib0,tor1,Port 2\nn1,{port},tor1,Port 1\n"
+    )
+    with pytest.raises(DiscoveryError, match=f"line 3 has {cause}"):
+        load_fabric(path)

@@ -109,3 +109,13 @@ GUESSES = {"members repeat both neighbours"}
 def test_a_guessed_pairing_is_called_a_guess(tmp_path: Path, name: str) -> None:
     result = discover(*save(tmp_path, {"n": [Heard(*each) for each in ONE_HOST[name][0]]}))
     assert ("is a guess" in result.stderr) == (name in GUESSES)
+
+
+@pytest.mark.parametrize(("via", "leaves"), [(" LLDP ", "a b"), ("LLDP.", "a b"), ("CDPv2", "b")])
+def test_only_a_protocol_that_is_known_to_be_another_gives_way_to_lldp(via: str, leaves: str) -> None:
+    heard = ((via, "a"), ("LLDP", "b"))
+    lines = (
+        f"lldp.bond0.via={how}\nlldp.bond0.chassis.name={name}\nlldp.bond0.port.ifname=swp1\n"
+        for how, name in heard
+    )
+    assert list(leaves_from(discover(stdin="".join(lines))).values()) == [leaves]

@@ -126,6 +126,7 @@ def _links(source: InputFile, columns: Columns, left_out: LeftOut) -> Iterator[L
     header = layout.header
     needed = 1 + max(max(side.device, side.port or 0) for side in (layout.near, layout.far))
     status, cable_type = header.column(["status", "state"]), header.column(["link type", "type"])
+    is_ndt = header.column(["startdevice"]) is not None
     for place, cells in delimited.rows(source, header):
         is_note = len(cells) == 1 and " " in cells[0]
         if is_note or delimited.is_totals(cells, layout.near.device):
@@ -139,6 +140,8 @@ def _links(source: InputFile, columns: Columns, left_out: LeftOut) -> Iterator[L
             left_out.add("for management, power or a console", place)
         elif any(_is_panel(cells, side) for side in (layout.near, layout.far)):
             left_out.add("to a patch panel, which is not traced (export the interface connections)", place)
+        elif is_ndt and any("," in _cell(cells, side.port) for side in (layout.near, layout.far)):
+            raise DiscoveryError(f"{place} has several ports in one cell: give each link a row of its own")
         else:
             yield from _pairs(place, _ends(place, cells, layout.near), _ends(place, cells, layout.far))
 

@@ -27,6 +27,7 @@ _SERVICE_PORT = re.compile(
     re.IGNORECASE,
 )
 _LOCALHOST = re.compile(r"localhost([. ]|$)", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _PORT_NUMBER = re.compile(r"(?:port ?)?([0-9]{1,4})", re.IGNORECASE)
 
 
@@ -111,6 +112,8 @@ def _distinct(listed: Iterable[Link], left_out: LeftOut) -> list[Link]:
     for link in listed:
         if max(map(len, (*link.near[:2], *link.far[:2]))) > MAX_NAME_LENGTH:
             raise DiscoveryError(f"{link.place} has a name of over {MAX_NAME_LENGTH} characters")
+        if any(map(_CONTROL.search, (*link.near[:2], *link.far[:2]))):
+            raise DiscoveryError(f"{link.place} has a control character in a name")
         if is_placeholder(link.near.device) or is_placeholder(link.far.device):
             left_out.add("with no device at one end", link.place)
             continue

@@ -28,6 +28,8 @@ _FILE_TRIMMINGS = re.compile(
 Captures = Mapping[str, Sequence[Neighbour]]
 """By the name of the machine that made each."""
 
+_OTHER_PROTOCOLS = ("CDP", "EDP", "FDP", "SONMP")
+
 
 def read(sources: Sequence[InputFile]) -> CableSurvey:
     captures, warnings = _captures(sources)
@@ -104,7 +106,7 @@ def _pair_ports(host: str, neighbours: Iterable[Neighbour]) -> tuple[dict[str, N
 
 def _likely_switches(heard: list[Neighbour]) -> list[Neighbour]:
     """Several hosts on one port are heard through a switch that is silent itself."""
-    heard = [each for each in heard if each.protocol == "LLDP"] or heard
+    heard = [each for each in heard if not each.protocol.startswith(_OTHER_PROTOCOLS)] or heard
     switches = [each for each in heard if not _looks_like_host(each)]
     if not switches:
         switches = [each for each in heard if not HOST_PORT.match(each.port_name)] or heard[: len(heard) == 1]

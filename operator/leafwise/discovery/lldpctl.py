@@ -105,7 +105,7 @@ def _neighbour(interface: str, fields: dict[str, str]) -> Neighbour:
     enabled = (key for key, value in fields.items() if key.endswith(".enabled") and value.lower() == "on")
     return Neighbour(
         interface=interface,
-        protocol=fields.get("via", "LLDP").upper(),
+        protocol=fields.get("via", "LLDP").strip().upper(),
         chassis_id=next(filter(None, (fields.get(f"chassis.{kind}") for kind in _ID_TYPES)), "").lower(),
         name=" ".join(fields.get("chassis.name", "").split()),
         description=fields.get("chassis.descr", ""),

@@ -27,11 +27,14 @@ RUNTIMES = {"torch-distributed": {"spec": {"restartPolicy": "Never", "containers
 _FAILED = {"conditions": [{"type": "Failed", "status": "True"}]}
 
 
-def install_kinds(cluster: Cluster) -> None:
-    """With no schema. They stay, as the garbage collector is slow to forget a kind."""
+def install_kinds(cluster: Cluster, *, again: bool = False) -> None:
+    """With no schema. They stay, as the garbage collector is slow to forget a kind.
+
+    `again` also replaces those that are there, for a test that has given them their real schemas.
+    """
     kinds = {kind: API_VERSIONS[kind] for kind in (*KINDS, *RAY_KINDS, "TrainingRuntime")}
     kinds |= dict.fromkeys(simulated_kueue.KINDS, kueue.API_VERSION)
-    for kind in kinds.keys() - cluster.resources().keys():
+    for kind in kinds if again else kinds.keys() - cluster.resources().keys():
         group, version = kinds[kind].split("/")
         scope = "Namespaced" if simulated_kueue.KINDS.get(kind, True) else "Cluster"
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

@@ -76,7 +76,7 @@ def published_crds(cluster, simulated):
     for path in sorted((MANIFESTS / "crds").iterdir()):
         cluster.apply(next(filter(None, yaml.load_all(path.read_text(), yaml.CSafeLoader))))
     yield
-    install_kinds(cluster)
+    install_kinds(cluster, again=True)
 
 
 @pytest.fixture

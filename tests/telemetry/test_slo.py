@@ -41,6 +41,8 @@ SERIES = {
     "both names": chain(latency_series(POD, QUICK, OLD), latency_series(POD, QUICK, NEW)),
     "unlike pods": chain(latency_series(POD, QUICK), latency_series(OTHER, {50: 10}, *TRITON)),
 }
+# A process that takes over more of this file's tests sets their fixture up a second time.
+SERIES = {case: list(series) for case, series in SERIES.items()}
 
 
 def turning(case: str, before: float, during: float) -> Iterator[Samples]:

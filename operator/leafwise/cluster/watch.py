@@ -106,7 +106,8 @@ class Watch(Generic[R]):
                 logger.log(level, "Going on without %s until they can be listed: %s", plural, error)
             self._version, self._heard, self._absent_since = None, now, min(self._absent_since, now)
             # An API server that is starting can say the same for a moment, so what is known is kept a while.
-            if not self.store.synced or now - self._absent_since >= _STEADY_SECONDS:
+            is_gone = self.store.is_served and now - self._absent_since >= _STEADY_SECONDS
+            if is_gone or not self.store.synced:
                 self._post(self.store.begin_list)
                 self._post(partial(self.store.replace, [], 0))
             return

@@ -260,6 +260,7 @@ FRONT_END_FIRST = resource_slice("a2", NIC, [nic(15, rdma=False), nic(0)])
         ([claim_template("t", ask(GPU, 2), match=[{"distinctAttribute": ROOT}])], "uses distinctAttribute"),
         ([claim_template("t", ask(GPU, 1, 'isURL("x")'))], "uses CEL that Leafwise does not evaluate"),
         ([claim_template("t", *[[ask(GPU), ask(NIC)]] * 5)], "combined in more than 16 ways"),
+        ([claim_template("t", [ask(GPU, 4, A100), ask(GPU, "All")])], "falls back to allocationMode All"),
         ([claim_template("t", ask(GPU)), NETWORKED], "ResourceSlice far are not those of one node"),
         (
             [claim_template("t", ask(GPU)), PARTITIONABLE],

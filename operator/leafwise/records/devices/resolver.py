@@ -220,6 +220,11 @@ def _check_limits(wanted: Sequence[Wanted]) -> None:
     for claim in wanted:
         if claim.spec.unknown:
             raise NotCounted(f"claim {claim.name} uses {claim.spec.unknown}")
+    # After the first device of such an alternative, the allocator of 1.34 goes on with the first alternative.
+    if any(one.number == ALL for each in requests for one in each[1:]):
+        raise NotCounted(
+            "a firstAvailable falls back to allocationMode All, which kube-scheduler can get wrong"
+        )
     if math.prod(map(len, requests)) > MOST_OPTIONS:
         raise NotCounted(f"its firstAvailable lists can be combined in more than {MOST_OPTIONS} ways")
     if len({text for each in requests for one in each for text in one.selectors}) > _MOST_SELECTORS:

@@ -175,16 +175,7 @@ class Snapshot:
                 cells[key] = emptied
             for allocation in fencing:
                 count_fence(fences, self._fences, self.wiring, allocation, -1)
-        return Snapshot(
-            self.wiring,
-            cells,
-            self._cell_of,
-            fences,
-            self._reaches,
-            self.namespaces,
-            self.anti_affinity,
-            self.variety,
-        )
+        return self._with(cells, fences)
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
         """A new snapshot with these allocations added and removed.
@@ -202,6 +193,9 @@ class Snapshot:
                 if isinstance(key, CellKey):
                     by_cell[key][side].extend(alike)
         cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
+        return self._with(cells, fences)
+
+    def _with(self, cells: dict[CellKey, Cell], fences: Fences) -> "Snapshot":
         return Snapshot(
             self.wiring,
             cells,

@@ -14,14 +14,13 @@ from leafwise.records.devices.inventory import Inventory
 from leafwise.records.devices.node_devices import in_all
 from leafwise.records.devices.selectors import NotCounted
 from leafwise.records.devices.survey import Gpus, Survey, by_resource
-from leafwise.records.devices.wants import MOST_OPTIONS, Specs, Wanted
+from leafwise.records.devices.wants import MOST_DEVICES, MOST_OPTIONS, Specs, Wanted
 from leafwise.records.pods import Pod
 from leafwise.records.requirements import interned_requirements
 from leafwise.records.store import Index
 from leafwise.records.stores import Stores
 
 _MOST_SELECTORS = 32
-_MOST_DEVICES = 32
 _UNREADABLE = (
     "Leafwise cannot list resource.k8s.io/v1, which needs Kubernetes 1.34 and the rules in the chart's role"
 )
@@ -238,6 +237,6 @@ def _classes(wanted: Sequence[Wanted]) -> tuple[tuple[str, int], ...]:
         for alternatives in () if claim.shared_as else claim.spec.requests:
             most = Counter[str]()
             for each in alternatives:
-                most |= Counter({each.device_class: each.number or _MOST_DEVICES})
+                most |= Counter({each.device_class: each.number or MOST_DEVICES})
             total += most
     return tuple(sorted(total.items()))

@@ -102,14 +102,15 @@ class Selector:
         return device
 
     def _add_domains(self, device: dict[str, Any]) -> bool:
-        named = (each for part in (ATTRIBUTES, CAPACITY) for each in self._named_domains(part))
-        lacking = [(part, domain) for part, domain in named if domain not in device[part]]
+        lacking = [
+            (part, domain)
+            for part in (ATTRIBUTES, CAPACITY)
+            for domain in re.findall(rf"\b{part}\s*{_DOMAIN.pattern}", self._expression)
+            if domain not in device[part]
+        ]
         for part, domain in lacking:
             device[part][domain] = {}
         return bool(lacking)
-
-    def _named_domains(self, part: str) -> list[tuple[str, str]]:
-        return [(part, each) for each in re.findall(rf"\b{part}\s*{_DOMAIN.pattern}", self._expression)]
 
     def _not_counted(self, clause: str) -> NotCounted:
         text = " ".join(self._expression.split())

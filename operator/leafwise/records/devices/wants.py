@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 MOST_OPTIONS = 16
 _MOST_OVERLAPPING = 6
-_MOST_DEVICES = 32
+MOST_DEVICES = 32
 """Kubernetes allocates no more to one claim."""
 _MOST_REMEMBERED = 48
 _NO_DEVICES = Wants(())
@@ -109,7 +109,7 @@ def choices(claims: Sequence[Wanted], devices: Devices) -> Iterator[list[Picked]
         numbers = Counter[int]()
         for each in choice:
             numbers[each.claim] += each.ask.number
-        if max(numbers.values(), default=0) <= _MOST_DEVICES:
+        if max(numbers.values(), default=0) <= MOST_DEVICES:
             yield list(choice)
 
 

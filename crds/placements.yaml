@@ -123,6 +123,102 @@ spec:
                   type: string
                 maxItems: 5000
                 type: array
+              pins:
+                items:
+                  description: Pods that are alike, and that the webhook may pin to their nodes as they are created.
+                  properties:
+                    digest:
+                      description: A digest of what each pod asks of its node. A pod that differs keeps its gate.
+                      type: string
+                    class:
+                      enum:
+                      - Latency
+                      - Bulk
+                      - Light
+                      type: string
+                      description: The pods' class. A launcher's is not its gang's.
+                    network:
+                      description: The fabrics and rails that a workload's traffic uses.
+                      properties:
+                        roles:
+                          items:
+                            enum:
+                            - Compute
+                            - Storage
+                            - Frontend
+                            type: string
+                          maxItems: 3
+                          minItems: 1
+                          type: array
+                          description: The fabrics, by role. Training defaults to Compute, inference to every fabric
+                            that its node is on.
+                          x-kubernetes-list-type: set
+                        rails:
+                          items:
+                            exclusiveMaximum: true
+                            minimum: 0
+                            type: integer
+                            maximum: 64
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          description: Rails of the Compute fabric, counted from 0. The default is all of them.
+                          x-kubernetes-list-type: set
+                      type: object
+                      x-kubernetes-validations:
+                      - message: rails are those of the Compute fabric, so roles must include Compute
+                        rule: '!has(self.rails) || !has(self.roles) || ''Compute'' in self.roles'
+                    narrowed:
+                      type: boolean
+                      description: True if the rails in `network` were chosen by the policy's partition.
+                    lane:
+                      description: The pods' lane.
+                      enum:
+                      - Bulk
+                      - Latency
+                      - Unprotected
+                      type: string
+                    preemptible:
+                      type: boolean
+                      description: True if the pods may be evicted for a reservation.
+                    longestRunSeconds:
+                      minimum: 1
+                      type: integer
+                      description: The time from the gang's start until its pods are sure to be gone.
+                    spans:
+                      description: Which pods these are.
+                      items:
+                        description: Pods of one pod set with consecutive indexes, and so with consecutive ranks.
+                        properties:
+                          podSet:
+                            description: The pod set, such as one Job of a JobSet.
+                            type: string
+                          index:
+                            description: The first pod's index in its pod set.
+                            minimum: 0
+                            type: integer
+                          rank:
+                            description: The first pod's rank.
+                            minimum: 0
+                            type: integer
+                          count:
+                            description: The number of pods.
+                            minimum: 1
+                            type: integer
+                        required:
+                        - index
+                        - rank
+                        - count
+                        type: object
+                      type: array
+                  required:
+                  - digest
+                  - class
+                  - spans
+                  type: object
+                type: array
+                description: The missing pods that may be created pinned. They count until the deadline, or while
+                  it is Bound.
               size:
                 default: 0
                 description: The number of pods in the gang.
@@ -171,7 +267,9 @@ spec:
               deadline:
                 format: date-time
                 type: string
-                description: When the attempt is aborted, unless all the gang's pods are bound.
+                description: When the attempt is aborted, unless all the gang's pods are bound. It is moved while
+                  pods are still being made and bound, and removed while the gang waits behind others for its pods
+                  to be made.
               reason:
                 description: Why the last attempt ended, in CamelCase.
                 type: string

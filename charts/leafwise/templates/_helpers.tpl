@@ -44,3 +44,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- define "leafwise.hasWebhook" -}}
 {{- if and .Values.webhook.enabled (not .Values.observeOnly) }}true{{ end -}}
 {{- end -}}
+
+{{/* CEL: whether the webhook has pinned the pod that is being created. */}}
+{{- define "leafwise.pinnedAtCreation" -}}
+has(object.metadata.annotations) && 'placed.leafwise.dev/node' in object.metadata.annotations && has(object.metadata.managedFields) && object.metadata.managedFields.exists(entry, has(entry.manager) && entry.manager == 'leafwise-webhook')
+{{- end }}
+
+{{/* CEL: whether the pod's creator may create pods in every namespace, and so could act as Leafwise anyway. */}}
+{{- define "leafwise.fromAController" -}}
+authorizer.group('').resource('pods').check('create').allowed()
+{{- end }}

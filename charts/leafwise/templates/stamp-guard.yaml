@@ -1,6 +1,7 @@
 # A stamp says what class a pod has and where it was sent, so a forged one could fence off leaves or get borrowers
 # evicted. Only who may write Placements may write stamps, and never through a template, as a controller that
-# makes pods may have more rights than the template's author.
+# makes pods may have more rights than the template's author. The webhook stamps the pods that it pins, and
+# says so in their managedFields, which no controller copies from a template.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -26,6 +27,8 @@ spec:
         (variables.after.all(key, !key.startsWith('placed.leafwise.dev/')
             || (key in variables.before && variables.before[key] == variables.after[key]))
           && variables.before.all(key, !key.startsWith('placed.leafwise.dev/') || key in variables.after))
+        || (oldObject == null && {{ include "leafwise.pinnedAtCreation" . }}
+          && {{ include "leafwise.fromAController" . }})
         || ((oldObject != null || !has(object.metadata.ownerReferences))
           && authorizer.group('leafwise.dev').resource('placements').namespace(request.namespace).check('create').allowed())
       message: only Leafwise writes the annotations under placed.leafwise.dev/

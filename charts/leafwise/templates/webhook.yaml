@@ -66,6 +66,7 @@ data:
 {{- $excluded := concat (list "kube-system") (without (list .Release.Namespace) "default") .Values.webhook.excludedNamespaces }}
 {{- $serves := "object.metadata.labels['leafwise.dev/class'] == 'latency' || 'leafwise.dev/inference-job' in object.metadata.labels" }}
 {{- $gated := "has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == 'leafwise.dev/placement')" }}
+{{- $placed := printf "(%s) || (%s)" $gated (include "leafwise.pinnedAtCreation" .) }}
 {{- $limited := "exists(c, has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name, name.contains('/')))" }}
 {{- $extended := printf "object.spec.containers.%s || (has(object.spec.initContainers) && object.spec.initContainers.%s)" $limited $limited }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -88,17 +89,18 @@ webhooks:
   # A pod that comes with its gate needs only its network variables, and is never refused. That webhook is the first,
   # so that it does not see the pods that the others gate.
   # A TrainingJob's pods come with both. Selectors, which cost far less than conditions, keep them out of all but
-  # `claimed`, which is for a pod that has their label and no gate, or whose devices are to be aligned.
-  {{- range $kind := list "gated" "serving" "training" "claimed" "default" }}
+  # `pinned`, and `claimed`, which is for a pod that has their label and no gate, or whose devices are to be aligned.
+  # `pinned` is for a gang's pod, and either pins or gates it. If it has no answer, the webhooks after it gate the pod.
+  {{- range $kind := list "gated" "claimed" "pinned" "serving" "training" "default" }}
   - name: {{ $kind }}.gate.leafwise.dev
     failurePolicy: {{ ternary "Fail" "Ignore" (has $kind (list "training" "claimed")) }}
     admissionReviewVersions: [v1]
     sideEffects: None
-    timeoutSeconds: 5
+    timeoutSeconds: {{ ternary 2 5 (eq $kind "pinned") }}
     # Another webhook may be the one that adds the label.
     reinvocationPolicy: {{ ternary "Never" "IfNeeded" (eq $kind "gated") }}
     clientConfig:
-      service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, port: {{ $.Values.webhook.port }}, path: /gate}
+      service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, port: {{ $.Values.webhook.port }}, path: {{ ternary "/pin" "/gate" (eq $kind "pinned") }}}
       {{- with $authority }}
       caBundle: {{ . }}
       {{- end }}
@@ -113,7 +115,7 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: leafwise.dev/class, operator: {{ ternary "DoesNotExist" "Exists" (eq $kind "default") }}}
-        {{- if ne $kind "default" }}
+        {{- if not (has $kind (list "default" "pinned")) }}
         - {key: leafwise.dev/training-job, operator: {{ ternary "Exists" "DoesNotExist" (eq $kind "claimed") }}}
         {{- end }}
         - {key: app.kubernetes.io/name, operator: NotIn, values: [leafwise]}
@@ -122,6 +124,12 @@ webhooks:
       - {name: gated, expression: {{ quote $gated }}}
       {{- else if eq $kind "default" }}
       - {name: has-an-extended-resource, expression: {{ quote $extended }}}
+      {{- else if eq $kind "pinned" }}
+      - name: of-a-gang-and-from-a-controller
+        expression: >-
+          has(object.metadata.ownerReferences)
+          && object.metadata.ownerReferences.exists(owner, owner.kind in ['Job', 'StatefulSet', 'PyTorchJob', 'TFJob', 'JAXJob', 'MPIJob'])
+          && {{ include "leafwise.fromAController" $ }}
       {{- else if eq $kind "claimed" }}
       - name: not-gated-yet-or-aligned
         expression: {{ printf "!(%s) || (has(object.metadata.annotations) && 'leafwise.dev/align-devices' in object.metadata.annotations)" $gated | quote }}
@@ -129,7 +137,7 @@ webhooks:
       - name: {{ $kind }}
         expression: {{ ternary $serves (printf "!(%s)" $serves) (eq $kind "serving") | quote }}
       - name: not-gated-yet
-        expression: {{ printf "!(%s)" $gated | quote }}
+        expression: {{ printf "!(%s)" $placed | quote }}
       {{- end }}
   {{- end }}
 ---

@@ -30,6 +30,7 @@ COLOCATE_ANNOTATION = "leafwise.dev/colocate"
 TRAINING_JOB_LABEL = "leafwise.dev/training-job"
 INFERENCE_JOB_LABEL = "leafwise.dev/inference-job"
 DIGEST_ANNOTATION = "leafwise.dev/digest"
+ATTEMPT_ANNOTATION = "leafwise.dev/attempt"
 
 # Written on a namespace, by an administrator.
 DEFAULT_CLASS_LABEL = "leafwise.dev/default-class"
@@ -46,6 +47,8 @@ GANG_STAMP = STAMP_PREFIX + "in-gang"
 PREEMPTIBLE_STAMP = STAMP_PREFIX + "preemptible"
 TERM_STAMP = STAMP_PREFIX + "term"
 ENDS_STAMP = STAMP_PREFIX + "ends"
+# The field manager of the stamps of a pod that was pinned as it was created.
+PIN_MANAGER = "leafwise-webhook"
 # On a workload that Leafwise has suspended for a moment, to take its pods back.
 SUSPENDED_STAMP = STAMP_PREFIX + "suspended"
 # On a Kueue Workload that Leafwise has deactivated: why, and if that is to give its quota back, the record.
@@ -56,9 +59,9 @@ QUEUED_STAMP = STAMP_PREFIX + "queued"
 # On a TrainingJob's Job whose sidecars are stopped when its workers succeed.
 # On one that an earlier release made, every container of the template is waited for.
 SIDECARS_STAMP = STAMP_PREFIX + "stops-sidecars"
-# On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
 LEAF_GROUP_LABEL = STAMP_PREFIX + "leaf-group"
 """On a latency pod, for a router to prefer a near partner."""
+# On a Deployment that reserves ahead, which has no status of ours to hold its past demand.
 HISTORY_STAMP = STAMP_PREFIX + "demand-history"
 
 # The record of a replica's move. All but the last are on its replacement.

@@ -23,6 +23,39 @@ class GangState(StrEnum):
     ENDED = "Ended"
 
 
+class PinSpan(Model):
+    """Pods of one pod set with consecutive indexes, and so with consecutive ranks."""
+
+    pod_set: str = ""
+    """The pod set, such as one Job of a JobSet."""
+    index: int = Field(ge=0)
+    """The first pod's index in its pod set."""
+    rank: int = Field(ge=0)
+    """The first pod's rank."""
+    count: int = Field(ge=1)
+    """The number of pods."""
+
+
+class Pins(Model):
+    """Pods that are alike, and that the webhook may pin to their nodes as they are created."""
+
+    digest: str
+    """A digest of what each pod asks of its node. A pod that differs keeps its gate."""
+    traffic_class: TrafficClass = Field(alias="class")
+    """The pods' class. A launcher's is not its gang's."""
+    network: Network = Field(default_factory=Network)
+    narrowed: bool | None = None
+    """True if the rails in `network` were chosen by the policy's partition."""
+    lane: Lane | None = None
+    """The pods' lane."""
+    preemptible: bool | None = None
+    """True if the pods may be evicted for a reservation."""
+    longest_run_seconds: int | None = Field(default=None, ge=1)
+    """The time from the gang's start until its pods are sure to be gone."""
+    spans: tuple[PinSpan, ...]
+    """Which pods these are."""
+
+
 class PlacementSpec(Model):
     """Where a gang goes and how far it has come. Only the operator writes it."""
 
@@ -38,6 +71,8 @@ class PlacementSpec(Model):
     """The gang's lane. Unprotected is for a latency gang that accepts no separation at all."""
     nodes: tuple[str, ...] = Field(default=(), max_length=MAX_GANG_SIZE)
     """The node of each rank. While Aborting or Waiting, the nodes that are kept for the next attempt."""
+    pins: tuple[Pins, ...] | None = None
+    """The missing pods that may be created pinned. They count until the deadline, or while it is Bound."""
     size: int = Field(default=0, ge=0)
     """The number of pods in the gang."""
     attempt: int = Field(default=0, ge=0)
@@ -60,7 +95,8 @@ class PlacementSpec(Model):
     since: Timestamp
     """When it entered this state."""
     deadline: Timestamp | None = None
-    """When the attempt is aborted, unless all the gang's pods are bound."""
+    """When the attempt is aborted, unless all the gang's pods are bound. It is moved while pods are still
+    being made and bound, and removed while the gang waits behind others for its pods to be made."""
     reason: str = ""
     """Why the last attempt ended, in CamelCase."""
     message: str = ""

@@ -28,6 +28,7 @@ DURATION_SECONDS = 12
 _LEADING_SECONDS = 8
 _RENEW_SECONDS = 2
 _POLL_SECONDS = 0.5
+_KNOWN_SECONDS = 1.5
 
 
 class Term(NamedTuple):
@@ -48,6 +49,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._held: tuple[Term, float] = (Term(0, False), -math.inf)
         self._seen = ("", 0.0)
+        self._number = (0, -math.inf)
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="lease", daemon=True)
 
@@ -56,6 +58,14 @@ class Lease:
         """None unless this replica leads at this very moment."""
         term, until = self._held
         return term if time.monotonic() < until else None
+
+    @property
+    def current_number(self) -> int | None:
+        """The number of the current term, whoever leads. None unless it is ours or has just been read."""
+        term, (number, read_at) = self.term, self._number
+        if term:
+            return term.number
+        return number if time.monotonic() < read_at + _KNOWN_SECONDS else None
 
     @property
     def alive(self) -> bool:
@@ -98,6 +108,7 @@ class Lease:
         if lease["metadata"]["resourceVersion"] != self._seen[0]:
             self._seen = (lease["metadata"]["resourceVersion"], time.monotonic())
         holder, number = lease["spec"].get("holderIdentity"), lease["spec"].get("leaseTransitions", 0)
+        self._number = (number, started)
         renewal = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": DURATION_SECONDS,

@@ -18,6 +18,7 @@ from leafwise.cluster.server import ApiServer
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.executor import Executor
 from leafwise.controllers.fabric.controller import Fabrics
+from leafwise.controllers.open_pins import OpenPins
 from leafwise.controllers.reconciler import Reconciler
 from leafwise.controllers.resolver import Resolver
 from leafwise.controllers.scheduler import Scheduler
@@ -60,6 +61,7 @@ class Loop:
         writer = StatusWriter(cache, self._executor, events)
         isolation = Isolation(cache.state)
         self.reconciler = Reconciler(self.scheduler, self._executor, events)
+        self.pins = OpenPins(cache, self.scheduler.observer.tracked)
         self.statuses = WorkloadStatuses(self.scheduler, isolation, writer, events)
         self.fabrics = Fabrics(cache, self.scheduler.wiring, self._executor, writer)
         policy = PolicyStatus(self.scheduler, isolation, writer)
@@ -128,6 +130,7 @@ class Loop:
         self._executor.catch_up()
         self._follow_wiring()
         observed = self.scheduler.observe()
+        self.pins.catch_up(observed)
         started = time.monotonic()
         replanned = self.scheduler.decide()
         if replanned:
@@ -151,9 +154,8 @@ class Loop:
         self._stopped.wait(max(self._rested_until - now, 0))
 
     def _next_due(self) -> float:
-        return min(
-            self.scheduler.next_due, self._executor.next_due, *(each.next_due for each in self.reporters)
-        )
+        reporting = (each.next_due for each in self.reporters)
+        return min(self.scheduler.next_due, self._executor.next_due, self.pins.next_due, *reporting)
 
     def _read_inbox(self, timeout: float) -> None:
         self.busy_since = math.inf

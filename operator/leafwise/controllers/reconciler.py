@@ -1,6 +1,7 @@
 """Steps each workload that has changed or has a decision, and hands what comes of it to the executor."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,8 +21,11 @@ from leafwise.records.pinning import ungate_patch
 from leafwise.records.placements import Placement
 from leafwise.records.resources import PLACEMENTS, PODS
 from leafwise.workload import actions
+from leafwise.workload.pacing import Pacing
 from leafwise.workload.step import step
-from leafwise.workload.transitions import Event, Step
+from leafwise.workload.transitions import Decision, Event, Step
+
+logger = logging.getLogger(__name__)
 
 # How long a change of a Placement is sent again for, before it is decided afresh.
 _UNSAVED_SECONDS = 30
@@ -41,21 +45,23 @@ class Reconciler:
         self._executor = executor
         self._events = events
         self._evictor = Evictor(scheduler, executor, events)
+        self._pacing = Pacing(self._cache.settings.gang_deadline)
         self.term = 0
         """Of the Lease, if there is one."""
         self.on_bound: Callable[[float], object] = lambda seconds: None
         scheduler.observer.on_saved = self._saved
 
-    def reconcile(self, observed: Iterable[WorkloadRef], *, replanned: bool) -> None:
+    def reconcile(self, observed: Collection[WorkloadRef], *, replanned: bool) -> None:
         """Every step is worked out before any is applied, so that all see the cluster that the plan saw."""
         result, now = self._scheduler.result, self._cache.clock()
         refs = dict.fromkeys(self._decided(result) if replanned else ()) | dict.fromkeys(observed)
+        refs |= dict.fromkeys(self._pace(observed, now))
         steps = []
         for tracked in filter(None, map(self._observer.tracked.get, refs)):
             if tracked.unsaved:
                 continue
             try:
-                steps.append((tracked, step(tracked.assessment, self._scheduler.decision_for(tracked), now)))
+                steps.append((tracked, step(tracked.assessment, self._decision_for(tracked, now), now)))
             except Exception as error:
                 self._observer.set_aside(tracked, "moved on", error)
                 self._wake(tracked.ref, now + 1)
@@ -64,6 +70,25 @@ class Reconciler:
                 self._apply(tracked, each)
         if replanned:
             self._evictor.carry_out()
+
+    def _pace(self, observed: Collection[WorkloadRef], now: float) -> list[WorkloadRef]:
+        """Returns the admitted gangs whose pods may now be made."""
+        tracked = self._observer.tracked
+        for ref in observed:
+            if ref in tracked:
+                self._pacing.note(tracked[ref].assessment.seen)
+        begun = self._pacing.let_through(tracked, now)
+        for ref in self._pacing.held_back()[:1]:
+            self._wake(ref, now + 1)  # No event says that those ahead of it have stalled.
+        return begun
+
+    def _decision_for(self, tracked: Tracked, now: float) -> Decision:
+        placement = tracked.assessment.seen.placement
+        is_late = placement is not None and now >= placement.deadline
+        return self._scheduler.decision_for(tracked)._replace(
+            is_held_back=self._pacing.is_held_back(tracked.ref),
+            is_moving=is_late and self._pacing.is_moving(tracked.ref, now),
+        )
 
     def _decided(self, result: SchedulingResult) -> list[WorkloadRef]:
         """In the plan's order, so that replicas are ungated first and evictions come last."""
@@ -129,6 +154,8 @@ class Reconciler:
 
         def done(results: Sequence[Result]) -> None:
             self._accept(tracked, results)
+            if unsaved and unsaved.placement.spec.pins and _lacks_pins(results[-1]):
+                self._do_without_pins(tracked)
             # It may have been deleted again before the answer came, and then the store never shows it.
             if unsaved and tracked.unsaved is unsaved and self._cache.placements.get(key) is None:
                 tracked.unsaved = None
@@ -137,6 +164,20 @@ class Reconciler:
         self._executor.submit(
             self._task(tracked, (PLACEMENTS, key), Pool.PLACEMENTS, request, done, failed, retry)
         )
+
+    def _do_without_pins(self, tracked: Tracked) -> None:
+        """Otherwise they would be written again and again, and no pod would ever be made."""
+        if self._cache.settings.stores_pins:
+            logger.warning(
+                "The Placement CRD is of an earlier release, so gangs start later. Apply the CRDs."
+            )
+        self._cache.settings = replace(self._cache.settings, stores_pins=False)
+        stored, unsaved = (
+            self._cache.placements.get(tracked.integration.placement_key(tracked.ref)),
+            tracked.unsaved,
+        )
+        if unsaved and stored is unsaved.placement.stored:
+            tracked.unsaved = None  # The write changed nothing, so no event will follow.
 
     def _refused(self, tracked: Tracked, unsaved: Unsaved, error: ApiError) -> None:
         now = self._cache.clock()
@@ -266,6 +307,10 @@ class Reconciler:
             failed=failed,
             retry=retry,
         )
+
+
+def _lacks_pins(result: Result) -> bool:
+    return isinstance(result, Written) and "pins" not in result.raw["spec"]
 
 
 def _key_and_pool(request: actions.Request) -> tuple[Hashable, Pool]:

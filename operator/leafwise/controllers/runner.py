@@ -23,9 +23,11 @@ from leafwise.controllers.certificate_renewal import CertificateRenewal
 from leafwise.controllers.health import Watchdog
 from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
+from leafwise.controllers.pinner import Pinner
 from leafwise.controllers.telemetry.attach import Observability
 from leafwise.controllers.webhook import register_webhook
 from leafwise.records.objects import Key
+from leafwise.records.pins import SETTLE_SECONDS
 from leafwise.workload.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -117,6 +119,8 @@ def run(
         loop.stop()
         await asyncio.to_thread(thread.join, 5)
         if lease and not thread.is_alive():
+            # The next leader would not know of the nodes that are held for withdrawn pins.
+            await asyncio.sleep(min(loop.pins.holds_until - cache.clock(), SETTLE_SECONDS))
             await asyncio.to_thread(lease.resign)
 
     @kopf.on.probe(id="deciding", errors=kopf.ErrorsMode.PERMANENT, registry=registry)
@@ -127,7 +131,7 @@ def run(
 
     kopf_settings = _kopf_settings()
     if ports.webhook:
-        register_webhook(registry, loop)
+        register_webhook(registry, loop, Pinner(loop, impatient, lease or None))
         if renewal:
             kopf_settings.admission.server = partial(renewal.serve, ports.address, ports.webhook)
         elif ports.certificates:

@@ -1,5 +1,6 @@
 """The admission webhook, which gates labelled pods and gives them their network variables. It first labels
 those that have their namespace's default class, and defers the claims of those that ask for aligned devices.
+A pod whose node is already decided is pinned instead of gated.
 
 The chart owns its configuration: if kopf did, an exiting replica would remove it for all.
 """
@@ -15,7 +16,10 @@ import kopf
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.controllers.loop import Loop
+from leafwise.controllers.pinner import Pinner
 from leafwise.records.devices.aligning import asks_to_align, deferred_claims
+from leafwise.records.patches import merge_patch, merged
+from leafwise.records.pins import as_gated, was_pinned
 from leafwise.records.variables import with_variables
 from leafwise.workload.default_class import with_default_class
 from leafwise.workload.expected import BAD_INPUT
@@ -26,41 +30,56 @@ from leafwise.workload.templates import marks_of
 _PATIENCE_SECONDS = 2
 
 
-def register_webhook(registry: kopf.OperatorRegistry, loop: Loop) -> None:
+def register_webhook(registry: kopf.OperatorRegistry, loop: Loop, pinner: Pinner) -> None:
     @kopf.on.mutate("v1", "pods", id="gate", operations=["CREATE"], registry=registry)
     async def gate(
-        spec: kopf.Spec,
-        meta: kopf.Meta,
-        namespace: str | None,
-        patch: kopf.Patch,
-        warnings: list[str],
-        **_: Any,
+        spec: kopf.Spec, meta: kopf.Meta, namespace: str, patch: kopf.Patch, warnings: list[str], **_: Any
     ) -> None:
+        pod: Json = {"metadata": {**meta, "namespace": namespace}, "spec": dict(spec)}
         # The API server refuses a gate on a pod that names its node. Such a pod is still reported.
-        if spec.get("nodeName"):
+        if spec.get("nodeName") or was_pinned(pod["metadata"]):
             return
+        labelled = pod
         if names.CLASS_LABEL not in meta.labels:
-            unlabelled = {"metadata": dict(meta), "spec": dict(spec)}
-            inherited = await _inherited_class(loop, namespace or "", unlabelled, warnings)
+            inherited = await _inherited_class(loop, namespace, pod, warnings)
             if inherited is None:
                 return
-            patch.metadata.labels[names.CLASS_LABEL] = inherited
-        gates = list(spec.get("schedulingGates") or ())
-        if {"name": names.GATE} not in gates:
-            patch.spec["schedulingGates"] = [*gates, {"name": names.GATE}]
-        await _until(loop.informed.is_set)
-        if asks_to_align(meta.annotations) and spec.get("resourceClaims") and _can_make_claims(loop):
-            patch.spec["resourceClaims"] = deferred_claims(
-                spec["resourceClaims"], lambda: secrets.token_hex(6)
-            )
-        pod = {"metadata": {"annotations": dict(meta.annotations)}, "spec": dict(spec)}
-        furnished = with_variables(
-            pod, loop.cache.variables_in(namespace or "") if loop.informed.is_set() else ()
-        )
-        if furnished is not pod:
-            patch.metadata.annotations.update(furnished["metadata"]["annotations"])
-            for group in {"initContainers", "containers"} & spec.keys():
-                patch.spec[group] = furnished["spec"][group]
+            labelled = merged(pod, {"metadata": {"labels": {names.CLASS_LABEL: inherited}}})
+        patch.update(merge_patch(pod, await _gated(loop, labelled)))
+
+    @kopf.on.mutate("v1", "pods", id="pin", operations=["CREATE"], registry=registry)
+    async def pin(
+        spec: kopf.Spec, meta: kopf.Meta, namespace: str, patch: kopf.Patch, dryrun: bool, **_: Any
+    ) -> None:
+        """It is called again if another webhook changes the pod afterwards, and then decides afresh."""
+        pod: Json = {"metadata": {**meta, "namespace": namespace}, "spec": dict(spec)}
+        if spec.get("nodeName"):
+            return
+        is_again = was_pinned(pod["metadata"])
+        gated = as_gated(pod, loop.cache.state) if is_again else pod
+        # A TrainingJob's pods come with their gate and their variables. Other gated pods get those earlier.
+        if not _has_gate(pod):
+            gated = await _gated(loop, gated)
+        pinned = None
+        if loop.informed.is_set():
+            pinned = await pinner.pinned(gated, is_first=not (is_again or dryrun))
+        patch.update(merge_patch(pod, pinned or gated))
+
+
+def _has_gate(pod: Json) -> bool:
+    return {"name": names.GATE} in (pod["spec"].get("schedulingGates") or ())
+
+
+async def _gated(loop: Loop, pod: Json) -> Json:
+    """The pod with its gate, its deferred claims and its variables."""
+    metadata, spec = pod["metadata"], dict(pod["spec"])
+    if not _has_gate(pod):
+        spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": names.GATE}]
+    await _until(loop.informed.is_set)
+    if asks_to_align(marks_of(pod)[1]) and spec.get("resourceClaims") and _can_make_claims(loop):
+        spec["resourceClaims"] = deferred_claims(spec["resourceClaims"], lambda: secrets.token_hex(6))
+    variables = loop.cache.variables_in(metadata["namespace"]) if loop.informed.is_set() else ()
+    return with_variables(pod | {"spec": spec}, variables)
 
 
 def _can_make_claims(loop: Loop) -> bool:

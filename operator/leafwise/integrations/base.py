@@ -61,6 +61,14 @@ class Integration(ABC):
         """The workload of this kind that would fail without this pod, although `ref_of` does not give it."""
         return None
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None] | None:
+        """A new pod's set and index, from the pod alone. None if that takes its owner."""
+        return None
+
+    def is_placed_by(self, pod: Pod, placement: Placement) -> bool:
+        """Whether a new pod is of the very owner that this Placement is for, and not of an earlier one."""
+        return pod.owner is not None and pod.owner.uid == placement.spec.digest
+
     @abstractmethod
     def read(self, source: Source) -> Workload | None:
         """None once there is nothing left of it."""

@@ -16,6 +16,9 @@ class Job(OwnedGang):
     resources = (JOBS,)
     suspend_path = ("suspend",)
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return completion_index(pod)
+
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         status = owner.get("status") or {}
         done = max(status.get("succeeded", 0), sum(pod.phase == "Succeeded" for pod in pods))
@@ -35,4 +38,7 @@ def job_pod_set(name: str, spec: Json, done: int) -> PodSet:
     if completions is None:  # A work queue: once one pod has succeeded, no other is made.
         return PodSet(name, parallelism, spec["template"], 0 if done else parallelism)
     count = min(parallelism, completions)
-    return PodSet(name, count, spec["template"], max(min(count, completions - done), 0))
+    is_indexed = spec.get("completionMode") == "Indexed" and count == completions
+    return PodSet(
+        name, count, spec["template"], max(min(count, completions - done), 0), is_indexed=is_indexed
+    )

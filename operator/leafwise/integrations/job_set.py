@@ -12,6 +12,7 @@ from leafwise.integrations.job import job_pod_set
 from leafwise.integrations.labelled import index_label
 from leafwise.integrations.owned import OwnedGang
 from leafwise.placement.fit.requirements import Requirement, Toleration
+from leafwise.records.placements import Placement
 from leafwise.records.pods import Pod
 from leafwise.records.resources import Resource
 from leafwise.workload.model import ALL, PodSet, Roster, Subgroup
@@ -34,6 +35,12 @@ class JobSet(OwnedGang):
     def ref_of(self, pod: Pod) -> WorkloadRef | None:
         name = pod.labels.get(_PREFIX + "jobset-name")
         return workload_ref(self.kind, pod.namespace, name) if name else None
+
+    def is_placed_by(self, pod: Pod, placement: Placement) -> bool:
+        return pod.labels.get(_PREFIX + "jobset-uid") == placement.spec.digest
+
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return _position(pod)
 
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         """A replicated job that waits for another to complete, as a trainer does for its downloads, gets no

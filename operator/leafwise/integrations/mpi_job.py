@@ -61,6 +61,9 @@ class MpiJob(OwnedGang):
             and not any(replica_type(pod) == "launcher" and pod.active and not pod.gated for pod in gang.pods)
         )
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return _position(pod)
+
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         spec = owner["spec"]
         # The older kubeflow.org/v1 controller always makes the launcher after its workers.

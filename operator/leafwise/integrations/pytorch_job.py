@@ -18,6 +18,9 @@ class PyTorchJob(OwnedGang):
     suspend_path = ("runPolicy", "suspend")
     counts_stuck_pods = True
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return replica_position(pod)
+
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         pod_sets = replica_pod_sets(owner["spec"]["pytorchReplicaSpecs"])
         elastic = owner["spec"].get("elasticPolicy")
@@ -36,6 +39,7 @@ def replica_type(pod: Pod) -> str:
 def replica_pod_sets(specs: Json) -> list[PodSet]:
     """The replica specs of any Kubeflow job, with the workers last."""
     pod_sets = (
-        PodSet(kind.lower(), spec.get("replicas", 1), spec["template"]) for kind, spec in specs.items()
+        PodSet(kind.lower(), spec.get("replicas", 1), spec["template"], is_indexed=True)
+        for kind, spec in specs.items()
     )
     return sorted(pod_sets, key=lambda each: each.name == "worker")

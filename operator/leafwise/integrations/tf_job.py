@@ -16,5 +16,8 @@ class TfJob(NewerGang):
     suspend_path = ("runPolicy", "suspend")
     counts_stuck_pods = True
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return replica_position(pod)
+
     def roster(self, owner: Json, pods: Sequence[Pod]) -> Roster:
         return Roster(replica_pod_sets(owner["spec"]["tfReplicaSpecs"]), replica_position)

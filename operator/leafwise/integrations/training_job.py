@@ -53,6 +53,13 @@ class TrainingJob(OwnKind):
     def placement_key(self, ref: WorkloadRef) -> Key:
         return ref.key
 
+    def place_of_new(self, pod: Pod) -> tuple[str, int | None]:
+        return completion_index(pod)
+
+    def is_placed_by(self, pod: Pod, placement: Placement) -> bool:
+        made_for = pod.annotations.get(names.ATTEMPT_ANNOTATION)
+        return made_for == manifests.attempt_mark(placement.owner_uid, placement.spec.attempt)
+
     def read(self, source: Source) -> Workload | None:
         job = self.find(source)
         if job is None:
@@ -177,7 +184,7 @@ class _Reading:
         subject = Subject(TRAINING_JOBS, job)
         succeeded = self._batch_job.status.get("succeeded", 0) if self._batch_job and admitted else 0
         succeeded = max(succeeded, sum(pod.phase == "Succeeded" for pod in self._pods) * admitted)
-        workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded)
+        workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded, is_indexed=True)
         earlier = [] if admitted else [pod for pod in self._source.pods if self._is_of_a_job(pod)]
         if self._ahead:
             earlier = [pod for pod in earlier if pod.owner and pod.owner.uid != self._ahead.uid]

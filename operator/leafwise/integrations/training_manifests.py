@@ -19,6 +19,11 @@ def job_name(job: Object, attempt: int) -> str:
     return f"{job.name}-{attempt}"
 
 
+def attempt_mark(uid: str, attempt: int) -> str:
+    """What tells a pod from those of another attempt, and of an earlier TrainingJob with the same name."""
+    return f"{uid}/{attempt}"
+
+
 def service(job: Object) -> Json:
     labels = {names.TRAINING_JOB_LABEL: job.name}
     return {
@@ -51,6 +56,7 @@ def indexed_job(
     claimed: Resolved | None = None,
 ) -> Json:
     name, template = job_name(job, attempt), deepcopy(template)
+    template["metadata"]["annotations"][names.ATTEMPT_ANNOTATION] = attempt_mark(job.uid, attempt)
     for container in template["spec"]["containers"]:
         processes = _processes(container, accelerators, claimed)
         container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, processes)

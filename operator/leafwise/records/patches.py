@@ -1,4 +1,4 @@
-"""The styles of patch, and the making of a merge patch."""
+"""The styles of patch, and the making and applying of a merge patch."""
 
 from leafwise.api.base import Json
 
@@ -16,3 +16,14 @@ def merge_patch(old: Json, new: Json) -> Json:
             nested = isinstance(value, dict) and isinstance(before, dict)
             patch[key] = merge_patch(old[key], value) if nested else value
     return patch
+
+
+def merged(old: Json, patch: Json) -> Json:
+    """The object with a merge patch applied. What the patch does not touch is shared."""
+    new = dict(old)
+    for key, value in patch.items():
+        if value is None:
+            new.pop(key, None)
+        else:
+            new[key] = merged(old.get(key) or {}, value) if isinstance(value, dict) else value
+    return new

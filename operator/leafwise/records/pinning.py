@@ -47,7 +47,7 @@ def ungate_patch(
     is_pinned = pod.pinnable or pod.spread_keys or (values and _named_differently(state, allocation.node))
     alike = {} if is_pinned or displaces else same_leaves(state, allocation.node)
     alike = alike and alike | _settled_domains(allocation, state)
-    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [allocation.node]}]}
+    on_node = _on_node(allocation.node)
     affinity: Json = {}
     if not alike:
         narrowing = on_node
@@ -77,6 +77,37 @@ def ungate_patch(
             "schedulingGates": [{"name": gate} for gate in pod.gated.gates if gate != names.GATE] or None,
         },
     }
+
+
+def without_pin(affinity: Json, node: str, state: ClusterState) -> Json:
+    """The merge patch that takes out of a node affinity what `ungate_patch` has added to it."""
+    preference = {"weight": 100, "preference": _on_node(node)}
+    preferred = affinity.get(_PREFERRED) or []
+    added = _on_node(node)
+    if preference in preferred:
+        added = {"matchExpressions": [_expression(*each) for each in same_leaves(state, node).items()]}
+    terms = [
+        {part: _less(rows, added.get(part, [])) for part, rows in term.items()}
+        for term in (affinity.get(_REQUIRED) or {}).get("nodeSelectorTerms") or ()
+    ]
+    was_absent = len(terms) <= 1 and not any(rows for term in terms for rows in term.values())
+    return {
+        _PREFERRED: _less(preferred, [preference]) or None,
+        _REQUIRED: None if was_absent else {"nodeSelectorTerms": terms},
+    }
+
+
+def _less(rows: list[Json], added: list[Json]) -> list[Json]:
+    """Each added row is taken out once, since the pod may have had an equal one of its own."""
+    kept = rows[::-1]
+    for row in added:
+        if row in kept:
+            kept.remove(row)
+    return kept[::-1]
+
+
+def _on_node(node: str) -> Json:
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
 
 
 def _group_label(allocation: Allocation, state: ClusterState) -> Json:

@@ -4,9 +4,11 @@ from leafwise.api.placement import GangState
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.pending.reasons import listed
 from leafwise.placement.result import Eviction
+from leafwise.records.pins import SETTLE_SECONDS
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Delete, Evict
 from leafwise.workload.observation import Observation
+from leafwise.workload.pins import awaited_ranks
 from leafwise.workload.stops import BY_ITS_OWNER, EVICTIONS, Stop, evicted, lost_node
 from leafwise.workload.transitions import ABORTING, ENDED, WAITING, Event, Step, changed
 
@@ -33,6 +35,7 @@ def abort(seen: Observation, stop: Stop, now: float) -> Step:
         last_failure=stop.failure or spec.last_failure,
         nodes=() if gives_way else spec.nodes,
         deadline=None,
+        pins=spec.pins if awaited_ranks(seen) else None,
         aborts=0 if gives_way or spec.state is GangState.BOUND else spec.aborts + 1,
         runtime_seconds=run_time(seen, now),
     )
@@ -58,6 +61,8 @@ def give_back(seen: Observation, now: float) -> Step:
         return Step(save=changed(seen, now, reason=lost.reason, message=lost.message), events=[event])
     if seen.lingering or (seen.is_final and workload.stop):
         return _remove_pods(seen, now)
+    if placement.spec.pins and now < placement.since + SETTLE_SECONDS:
+        return Step(wake_at=placement.since + SETTLE_SECONDS)  # A pod may still be created pinned.
     if seen.is_held_up:
         names = listed(sorted(pod.name for pod in seen.stuck))
         message = f"Pod {names} is stuck terminating, and its owner would count that as a failure."

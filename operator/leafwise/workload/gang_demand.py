@@ -18,6 +18,7 @@ from leafwise.workload.gang_spec import GangSpec
 from leafwise.workload.joining import joining_replicas
 from leafwise.workload.model import Unplaceable
 from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.pins import early_start_ends
 from leafwise.workload.ranks import Rank
 from leafwise.workload.surroundings import Surroundings
 
@@ -27,7 +28,7 @@ _SETTLE_SECONDS = 3
 _STEP_ASIDE_SECONDS = 5
 
 
-def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Demand:
+def gang_demand(seen: Observation, around: Surroundings, memory: Memory, *, starts_early: bool) -> Demand:
     workload = seen.workload
     demand = Demand(running=running_gang(seen), held_back=workload.problem, unconfirmed=workload.unconfirmed)
     if seen.placement and seen.is_held_up:
@@ -42,7 +43,7 @@ def gang_demand(seen: Observation, around: Surroundings, memory: Memory) -> Dema
         if can_rank and seen.state in ADMITTED:
             reserve_ranks(demand, seen, spec, memory)
         if can_rank and not workload.problem:
-            _ask(demand, seen, spec, memory)
+            _ask(demand, seen, spec, memory, starts_early)
     except Unplaceable as error:
         demand.held_back, can_rank = error.pending, False
     if has_nodes and not can_rank and (seen.state in STARTING or workload.unconfirmed):
@@ -78,7 +79,7 @@ def classes_of_unplaced(seen: Observation, around: Surroundings) -> dict[str, Tr
     return {rank.pod.uid: gang.class_of(pods) for rank, pods in ranked if rank.pod and not rank.pod.gated}
 
 
-def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> None:
+def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory, starts_early: bool) -> None:
     workload, placement, state = seen.workload, seen.placement, seen.state
     if placement and state is GangState.ENDED:
         message = placement.spec.message
@@ -110,6 +111,11 @@ def _ask(demand: Demand, seen: Observation, spec: GangSpec, memory: Memory) -> N
             _enqueue(
                 demand, seen, spec, seen.needed, ready=not (seen.lingering or workload.is_being_replaced)
             )
+    elif starts_early:
+        _enqueue(demand, seen, spec, seen.needed, ready=not (seen.lingering or workload.is_being_replaced))
+        # Its owner may never make the rest, so it evicts nobody for its priority until that is done.
+        demand.gang = demand.gang and replace(demand.gang, may_preempt=False)
+        demand.wake(early_start_ends(seen))
     else:
         if _is_coming_back(demand, seen):
             _enqueue(demand, seen, spec, seen.needed, ready=False)

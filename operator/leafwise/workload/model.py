@@ -14,7 +14,7 @@ from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.ref import WorkloadRef
 from leafwise.api.traffic import Traffic
 from leafwise.api.training import Level
-from leafwise.placement.fit.requirements import Requirement, Toleration
+from leafwise.placement.fit.requirements import PodRequirements, Requirement, Toleration
 from leafwise.placement.result import PendingReason
 from leafwise.records.objects import Object
 from leafwise.records.placements import Placement
@@ -101,6 +101,16 @@ class PodSet:
     selector: tuple[Requirement, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     """These two are what its controller adds to the template."""
+    is_indexed: bool = False
+    """Whether its integration can tell each new pod's index, with `place_of_new`."""
+
+
+class Pinnable(NamedTuple):
+    """What a dry run has shown of the pods of one template, which can be pinned as they are created."""
+
+    digest: str
+    requirements: PodRequirements
+    """Narrowed to the nodes that can reach their volumes."""
 
 
 class Roster(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
-from leafwise.api.placement import GangState
+from leafwise.api.placement import GangState, Pins
 from leafwise.api.reasons import Reason, StopReason
 from leafwise.placement.fit.recheck import obstacle, unmet_constraint
 from leafwise.placement.pending.reasons import counted, listed
@@ -24,6 +24,7 @@ from leafwise.workload.displacing import once_displaced, time_to_displace
 from leafwise.workload.gang_service import as_service
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
+from leafwise.workload.pins import RECHECK_SECONDS, are_current, make_pins
 from leafwise.workload.replica_step import replica_step
 from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.stops import Stop
@@ -57,18 +58,41 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
     elif placement and seen.state in STARTING and seen.is_bound_whole:
         result = _bind(seen, now)
     elif placement and seen.state in STARTING and now >= placement.deadline:
-        # Nothing that a tenant can write, and no look-up, comes between a gang and its deadline.
-        result = abort(seen, Stop(StopReason.DEADLINE_EXCEEDED, why_late(seen)), now)
+        result = _at_deadline(seen, decision, now)
+    elif placement and seen.state in STARTING and not (placement.spec.deadline or decision.is_held_back):
+        seconds = seen.cluster.settings.deadline_for(placement.spec.size)
+        result = Step(save=changed(seen, now, deadline=timestamp(now + seconds)))
     else:
         result = _RULES[seen.state](assessment, decision, now)
     if placement and placement.stored is None and not result.save:
         return Step(save=placement.spec)  # Someone has deleted it.
+    if not result.save and seen.state in ADMITTED and not decision.is_held_back:
+        result = _with_current_pins(assessment, result, now)
     if result.save:
         return result
     deadline = placement.deadline if placement and seen.state in STARTING else math.inf
     wake_at = min(result.wake_at, deadline, expires_at)
     history = store_history(assessment.memory, as_service(seen)) if workload.replica_of else []
     return replace(result, actions=[*result.actions, *workload.upkeep, *history], wake_at=wake_at)
+
+
+def _at_deadline(seen: Observation, decision: Decision, now: float) -> Step:
+    """Only progress moves a deadline, and there is only so much to make. No look-up comes in between."""
+    if decision.is_held_back:
+        return Step(save=changed(seen, now, deadline=None))
+    if decision.is_moving:
+        later = math.ceil(now + seen.cluster.settings.gang_deadline / 2)
+        return Step(save=changed(seen, now, deadline=timestamp(later)))
+    return abort(seen, Stop(StopReason.DEADLINE_EXCEEDED, why_late(seen)), now)
+
+
+def _with_current_pins(assessment: Assessment, result: Step, now: float) -> Step:
+    """Writes or withdraws its pins, before anything else is done for it."""
+    seen, pinnable = assessment.seen, assessment.pinnable
+    wanted = make_pins(seen, pinnable, assessment.demand.reserved) if pinnable else None
+    if not are_current(seen, wanted):
+        return Step(save=changed(seen, now, pins=wanted))
+    return replace(result, wake_at=min(result.wake_at, now + RECHECK_SECONDS)) if wanted else result
 
 
 def _retire(assessment: Assessment, now: float) -> Step:
@@ -138,6 +162,7 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
         "digest": seen.workload.digest,
         "deadline": timestamp(now + seconds),
         "max_runtime_seconds": seen.workload.options.max_runtime_seconds,
+        "pins": _first_pins(assessment, decision),
     }
     who = seen.ref if has_pods else f"Attempt {attempt}"
     where = f"{counted(len(set(decision.start)), 'node')} ({listed(dict.fromkeys(decision.start))})"
@@ -147,35 +172,41 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
     )
 
 
+def _first_pins(assessment: Assessment, decision: Decision) -> tuple[Pins, ...] | None:
+    demand = assessment.demand
+    if not (demand.gang and assessment.pinnable):
+        return None
+    allocations = demand.gang.granted(decision.footprint).allocations(decision.start)
+    by_rank = {rank.number: each for rank, each in zip(demand.ranks, allocations, strict=True)}
+    return make_pins(assessment.seen, assessment.pinnable, by_rank)
+
+
 def _reserved(assessment: Assessment, decision: Decision, now: float) -> Step:
-    """Makes the gang's pods, and waits until every one exists."""
+    """Makes the gang's pods. Gated ones wait until every pod exists, unless others were created pinned."""
     seen, refusal = assessment.seen, assessment.memory.refusal
     if refusal and refusal.reason in _REFUSALS:
         return abort(seen, Stop(_REFUSALS[Reason(refusal.reason)], refusal.message), now)
     if seen.workload.start:
-        return Step(actions=[seen.workload.start])
-    if not (seen.waiting and seen.is_complete):
-        return Step()
+        return Step() if decision.is_held_back else Step(actions=[seen.workload.start])
+    if not (seen.waiting and (seen.placed or seen.is_complete)):
+        return _abort_if_stuck(seen, now)
     return _abort_if_taken(assessment, now) or Step(save=changed(seen, now, state=RELEASING))
 
 
 def _releasing(assessment: Assessment, decision: Decision, now: float) -> Step:
     """Ungates each pod to its recorded node, and waits until kube-scheduler has bound them all."""
     seen, reserved = assessment.seen, assessment.demand.reserved
-    stuck, wake_at = find_stuck(seen, seen.placed, now)
-    if stuck:
-        pod, reason, cause, avoid = stuck[0]
-        return replace(abort(seen, Stop(reason, f"Pod {pod.name} cannot start: {cause}."), now), avoid=avoid)
+    checked = _abort_if_stuck(seen, now)
     is_ranked = seen.workload.is_ranked and not assessment.demand.held_back
-    if not (is_ranked and seen.waiting and (seen.placed or seen.is_complete)):
-        return Step(wake_at=wake_at)
+    if checked.save or not (is_ranked and seen.waiting and (seen.placed or seen.is_complete)):
+        return checked
     ends_at = now + seen.longest_run
     ungate = [
         Ungate(rank.pod, reserved[rank.number]._replace(ends_at=ends_at))
         for rank in seen.waiting
         if rank.pod and rank.number in reserved
     ]
-    return _abort_if_taken(assessment, now) or Step(actions=ungate, wake_at=wake_at)
+    return _abort_if_taken(assessment, now) or Step(actions=ungate, wake_at=checked.wake_at)
 
 
 def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
@@ -191,7 +222,7 @@ def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
     if decision.moves and seen.placed:
         return move_job(seen, decision.moves[0], now)
     if not seen.placed:
-        if seen.waiting and seen.is_complete:
+        if seen.waiting and (seen.is_complete or assessment.starts_early):
             # Its owner has replaced every pod, so all or nothing holds again. It keeps its nodes.
             return Step(save=changed(seen, now, state=WAITING, runtime_seconds=run_time(seen, now)))
         return Step(wake_at=ends_at)
@@ -255,7 +286,9 @@ def _bind(seen: Observation, now: float) -> Step:
     record = _as_it_runs(seen) if seen.ranks and seen.workload.is_ranked else {}
     spec = changed(seen, now, state=BOUND, deadline=None, aborts=0, reason="", message="", **record)
     pods = sum(map(bool, spec.nodes))
-    admitted_at = seen.placement.deadline - seen.cluster.settings.deadline_for(pods)
+    admitted_at = min(
+        seen.placement.deadline - seen.cluster.settings.deadline_for(pods), seen.placement.since
+    )
     return Step(
         save=spec,
         events=[Event("Started", f"It is bound whole, with {counted(pods, 'worker')}.")],
@@ -269,6 +302,14 @@ def _keep_nomination(assessment: Assessment, decision: Decision, now: float) -> 
     seen = assessment.seen
     spec = changed(seen, now, **_as_decided(assessment, decision, decision.nominated))
     return Step() if seen.placement and spec == seen.placement.spec else Step(save=spec)
+
+
+def _abort_if_stuck(seen: Observation, now: float) -> Step:
+    stuck, wake_at = find_stuck(seen, seen.placed, now)
+    if not stuck:
+        return Step(wake_at=wake_at)
+    pod, reason, cause, avoid = stuck[0]
+    return replace(abort(seen, Stop(reason, f"Pod {pod.name} cannot start: {cause}."), now), avoid=avoid)
 
 
 def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:

@@ -4,7 +4,8 @@
                  ^          |            |          |        ^
                  +------ Aborting <------+----------+--------+
 
-A gang whose pods exist before it is admitted has nothing to wait for in Reserved, and skips it.
+A gang whose pods exist before it is admitted has nothing to wait for in Reserved, and skips it. One whose
+pods are all created pinned has nothing to ungate, and skips Releasing.
 """
 
 import math
@@ -57,6 +58,10 @@ class Decision(NamedTuple):
     """With `start` or `nominated`, the gang of another team that it must give way to."""
     joiner: int = 0
     """Which of the demand's `joiners` all this is about, counted from 1. With 0 it is about its `gang`."""
+    is_held_back: bool = False
+    """Whether an admitted gang's pods are not to be made yet, because too many others are on their way."""
+    is_moving: bool = False
+    """Whether pods are still being made or bound for a starting gang, or for those ahead of it."""
 
 
 class Event(NamedTuple):
@@ -108,6 +113,8 @@ def changed(seen: Observation, now: float, **changes: Any) -> PlacementSpec:
     if state is not spec.state:
         assert state in TRANSITIONS[seen.state], f"{seen.state} to {state}"
         changes.setdefault("since", timestamp(now))
+        if state in (WAITING, BOUND, ENDED):
+            changes["pins"] = None
     if "message" in changes:
         changes["message"] = clipped(changes["message"])
     return spec.model_copy(update=changes)

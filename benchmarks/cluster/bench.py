@@ -20,6 +20,7 @@ from leafwise.sandbox import ControlPlane, Json, Watcher, gpu_node, wait_for
 from leafwise.sandbox.operator_process import OperatorProcess
 from tests.integrations.webhook import NAME, WebhookRelease
 from tests.support.cluster import Cluster
+from tests.support.paths import CHART
 
 NODES_PER_GROUP = 8
 GROUPS_PER_SPINE = 16
@@ -30,6 +31,7 @@ _PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manage
 # Owners come first, so that nothing is made again. The Services are all named run-N.
 _WORK_IN_ETCD = [
     *(f"/registry/leafwise.dev/{plural}/" for plural in ("trainingjobs", "inferencejobs", "placements")),
+    "/registry/kueue.x-k8s.io/workloads/",
     *(f"/registry/{plural}/default/run-" for plural in ("services/specs", "endpointslices")),
     *(f"/registry/{plural}/" for plural in ("deployments", "replicasets", "jobs", "pods")),
 ]
@@ -84,6 +86,10 @@ class Bench:
         self.plane, self.client = plane, plane.client
         self.operator = OperatorProcess(plane, None if bare else plane.folder / "operator.kubeconfig")
         self.nodes: list[str] = []
+        self.others: dict[str, int] = {}
+        """By name, the process ids of more programs whose CPU time counts."""
+        self.title = ""
+        """What the details are of."""
         self._details, self._bare = details, bare
         self._bound = Counter[str]()
         self._seen: set[str] = set()
@@ -93,15 +99,16 @@ class Bench:
     @property
     def pids(self) -> dict[str, int]:
         operator = {"leafwise": self.operator.pid} if self.operator.running else {}
-        return (
-            {name: self.plane.pid(name) for name in _PROGRAMS} | {"simulated kubelet": os.getpid()} | operator
-        )
+        programs = {name: self.plane.pid(name) for name in _PROGRAMS}
+        return programs | {"simulated kubelet": os.getpid()} | operator | self.others
 
     def stop(self) -> None:
         self._watcher.stop()
 
     def grow(self, count: int) -> None:
         """Nodes come with their fabric labels, so that both sides see the same objects."""
+        if count <= len(self.nodes):
+            return
         spec = rail_optimised(-(-count // NODES_PER_GROUP), NODES_PER_GROUP, RAILS, GROUPS_PER_SPINE)
         graph, before = build_graph("compute", spec), set(self.nodes)
         self.nodes = list(graph.attachments)[:count]
@@ -119,26 +126,19 @@ class Bench:
             if not self._changed.wait_for(lambda: self._bound[app] >= pods, PATIENCE_SECONDS):
                 raise TimeoutError(f"only {self._bound[app]} of {pods} pods of {app} were bound")
 
+    def until_quiet(self) -> None:
+        """A controller that waits for its rate limit uses little CPU time, so writes count as well."""
+        before, written = None, usage.writes(self.client)
+        while before != written:
+            usage.wait_until_quiet(self.pids)
+            before, written = written, usage.writes(self.client)
+
     def time_to_bind(self, objects: Sequence[Json], app: str, pods: int) -> float:
         with self._itemised() if self._details else nullcontext():
             started = time.monotonic()
             self.create(objects)
             self.until_bound(app, pods)
             return time.monotonic() - started
-
-    @contextmanager
-    def side(self, *, plain: bool) -> Iterator[None]:
-        """Leafwise is installed only for its own side. Afterwards the cluster is empty again."""
-        with nullcontext() if plain else self.installed() as flags:
-            if flags is not None:
-                self.operator.start(*flags)
-                wait_for(
-                    lambda: self.client.get("Fabric", "compute")["status"]["nodes"] == len(self.nodes),
-                    not_yet=(KeyError,),
-                )
-            yield
-            self.operator.kill()
-        self.empty()
 
     @contextmanager
     def installed(self) -> Iterator[list[str]]:
@@ -148,9 +148,24 @@ class Bench:
             yield []
             return
         release = WebhookRelease(Cluster(self.plane), self.plane.folder)
-        release.install()
+        self.plane.run(
+            "helm",
+            "--namespace",
+            release.namespace,
+            "install",
+            "hooked",
+            CHART,
+            "--skip-crds",
+            release.values,
+        )
+        release.route_here()
         self.plane.write_kubeconfig("operator", self.plane.service_account_token(release.namespace, NAME))
-        yield [*release.flags, f"--lease={release.namespace}/{NAME}"]
+        yield [
+            "--listen-address=127.0.0.1",
+            f"--webhook-port={release.port}",
+            f"--webhook-configuration={NAME}",
+            f"--lease={release.namespace}/{NAME}",
+        ]
         release.uninstall()
 
     def empty(self) -> None:
@@ -158,7 +173,7 @@ class Bench:
 
         def emptied() -> bool:
             deleted = sum(_delete_keys(self.plane.etcd, prefix) for prefix in _WORK_IN_ETCD)
-            usage.wait_until_quiet(self.pids)
+            self.until_quiet()
             return not deleted
 
         wait_for(emptied, "the work to go", timeout=PATIENCE_SECONDS)
@@ -169,9 +184,9 @@ class Bench:
         used = {name: usage.cpu_seconds(pid) for name, pid in self.pids.items()}
         yield
         spent = (f"{name} {usage.cpu_seconds(pid) - used[name]:.1f}" for name, pid in self.pids.items())
-        click.echo(f"  CPU seconds: {', '.join(spent)}")
+        click.echo(f"    {self.title}, CPU seconds: {', '.join(spent)}")
         made = usage.writes(self.client) - written
-        click.echo(f"  {made.total()} writes: {', '.join(f'{n} {what}' for what, n in made.most_common())}")
+        click.echo(f"    {made.total()} writes: {', '.join(f'{n} {what}' for what, n in made.most_common())}")
 
     def _on_pod(self, change: str, pod: Json) -> None:
         if pod["metadata"]["uid"] not in self._seen:

@@ -1,135 +1,87 @@
-"""The work that is timed on both sides, and the operator's own footprint."""
+"""The work that is timed on each side, and the comparison of the sides."""
 
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.cluster import usage
-from benchmarks.cluster.bench import PATIENCE_SECONDS, Bench, gang, service, template
-from benchmarks.devices import devices_of
-from leafwise.sandbox import Json, wait_for
-from tests.devices import builders as dra
+from benchmarks.cluster.bench import Bench, service
+from benchmarks.cluster.sides import Side, job, turn
 
-Trial = Callable[[Bench, str, bool], float]
+Figures = dict[str, float]
+"""What one run measured, by name. The first is compared with the baseline's."""
+Trial = Callable[[Bench, str, Side], Figures]
 
 _names = (f"run-{number}" for number in itertools.count())
-_IDLE_SECONDS = 30
-_WAITS = ": InsufficientCapacity: "
 
 
 def one_job(workers: int) -> Trial:
-    return lambda bench, app, plain: bench.time_to_bind([gang(app, app, workers, plain=plain)], app, workers)
+    return lambda bench, app, side: {"s": bench.time_to_bind(job(side, app, app, workers), app, workers)}
 
 
-def burst(bench: Bench, app: str, plain: bool) -> float:
-    return bench.time_to_bind([gang(f"{app}-{n}", app, 4, plain=plain) for n in range(250)], app, 1000)
+def burst(jobs: int, *, with_replica: bool = False) -> Trial:
+    """Jobs of four workers. With a replica, a service is scaled up once a third of their pods are bound."""
+
+    def trial(bench: Bench, app: str, side: Side) -> Figures:
+        objects = [each for n in range(jobs) for each in job(side, f"{app}-{n}", app, 4)]
+        if not with_replica:
+            return {"s": bench.time_to_bind(objects, app, 4 * jobs)}
+        scale_up = _start_service(bench, f"{app}-serving", side)
+        with ThreadPoolExecutor(1) as pool:
+            replica = pool.submit(scale_up, app, 4 * jobs // 3)
+            seconds = bench.time_to_bind(objects, app, 4 * jobs)
+        placements = (each["spec"] for each in bench.client.list("Placement"))
+        aborted = sum(
+            each["attempt"] - (each["state"] == "Bound") for each in placements if each["attempt"] > 1
+        )
+        return {"s": seconds, "s for the replica": replica.result(), "aborted attempts": aborted}
+
+    return trial
 
 
-def replica_during_a_gang(bench: Bench, app: str, plain: bool) -> float:
-    first = service(app, plain=plain)
-    bench.time_to_bind([first], app, 1)
-    bench.create([gang(f"{app}-gang", f"{app}-gang", 2000, plain=plain)])
-    bench.until_bound(f"{app}-gang", 200)
-    started = time.monotonic()
-    bench.client.patch(first["kind"], app, {"spec": {"replicas": 2}})
-    bench.until_bound(app, 2)
-    return time.monotonic() - started
+def replica_during_a_gang(bench: Bench, app: str, side: Side) -> Figures:
+    scale_up = _start_service(bench, app, side)
+    bench.create(job(side, f"{app}-gang", f"{app}-gang", 2000))
+    return {"s": scale_up(f"{app}-gang", 200)}
 
 
-def compare(bench: Bench, trial: Trial, rounds: int) -> str:
-    times: dict[bool, list[float]] = {True: [], False: []}
+def _start_service(bench: Bench, name: str, side: Side) -> Callable[[str, int], float]:
+    """Returns a function that waits for so many bound pods of an app, and then times one more replica."""
+    first = service(name, plain=not side.has_leafwise)
+    bench.create([first])
+    bench.until_bound(name, 1)
+
+    def scale_up(app: str, pods: int) -> float:
+        bench.until_bound(app, pods)
+        started = time.monotonic()
+        bench.client.patch(first["kind"], name, {"spec": {"replicas": 2}})
+        bench.until_bound(name, 2)
+        return time.monotonic() - started
+
+    return scale_up
+
+
+def compare(bench: Bench, trial: Trial, sides: Sequence[Side], rounds: int, kueue: str | None) -> str:
+    """A line for each side, with its median against the first side's and then every run."""
+    runs: dict[Side, dict[str, list[float]]] = {side: defaultdict(list) for side in sides}
     for number in range(rounds):
-        for plain in (True, False) if number % 2 == 0 else (False, True):
-            with bench.side(plain=plain):
+        for side in sides if number % 2 == 0 else reversed(sides):
+            with turn(bench, side, kueue):
                 # The first job pays for new connections, and for compiling the API server's rules.
                 name = next(_names)
-                bench.create([gang(name, name, 2, plain=plain)])
+                bench.create(job(side, name, name, 2))
                 bench.until_bound(name, 2)
-                usage.wait_until_quiet(bench.pids)
-                times[plain].append(trial(bench, next(_names), plain))
-    plain_s, ours = statistics.median(times[True]), statistics.median(times[False])
-    each = "; ".join(" ".join(f"{seconds:.2f}" for seconds in row) for row in times.values())
-    return f"plain {plain_s:.2f} s, Leafwise {ours:.2f} s, {ours / plain_s:.2f}x ({each})"
-
-
-def footprint(bench: Bench, *, devices: bool = False) -> str:
-    """Six pods on each node take most of its GPUs, so that every job waits.
-
-    With `devices`, each node also publishes 8 GPUs and 8 NICs through DRA, and pods and jobs claim those.
-    """
-    spec = template("filler", 1)["spec"] | (dra.claiming("one") if devices else {})
-    pods = [
-        {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": f"{node}-{n}"},
-            "spec": spec | {"nodeName": node},
-        }
-        for node in bench.nodes
-        for n in range(6)
-    ]
-    bench.plane.kubelet.stop()
-    bench.stop()
-    jobs = [gang(f"waits-{n}", "waits", 2 + n % 63, plain=False) for n in range(len(bench.nodes) // 5)]
-    if devices:
-        templates = {"one": [dra.ask(dra.GPU)], "all": [dra.ask(dra.GPU, 8), dra.ask(dra.NIC, 8)]}
-        bench.create([*dra.device_classes(), *(dra.claim_template(k, *v) for k, v in templates.items())])
-        bench.create([each for node in bench.nodes for each in devices_of(node)])
-        for job in jobs:
-            job["spec"]["template"]["spec"] |= dra.claiming("all")
-    bench.create(pods)
-    if devices:
-        _allocate_claims(bench, len(pods))
-    bench.create(jobs)
-    with bench.installed() as flags:
-        usage.wait_until_quiet(bench.pids)
-        return f"{len(pods)} pods, {len(jobs)} waiting jobs: {_start_and_idle(bench, flags, len(jobs))}"
-
-
-def _allocate_claims(bench: Bench, count: int) -> None:
-    """As kube-scheduler would have, for pods that named their node and so did not pass it."""
-
-    def allocate(claim: Json) -> None:
-        pod = claim["metadata"]["ownerReferences"][0]
-        node, _, index = pod["name"].rpartition("-")
-        result = {"request": "r0", "driver": dra.GPU, "pool": node, "device": f"gpu-{index}"}
-        on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        claim["status"] = {
-            "allocation": {
-                "devices": {"results": [result]},
-                "nodeSelector": {"nodeSelectorTerms": [on_node]},
-            },
-            "reservedFor": [{"resource": "pods", "name": pod["name"], "uid": pod["uid"]}],
-        }
-        path = bench.client.path("ResourceClaim", claim["metadata"]["name"], "default")
-        bench.client.request("PUT", f"{path}/status", claim)
-
-    usage.wait_until_quiet(bench.pids)
-    claims = bench.client.list("ResourceClaim")
-    assert len(claims) == count
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(allocate, claims))
-
-
-def _start_and_idle(bench: Bench, flags: list[str], jobs: int) -> str:
-    operator = bench.operator
-    started, told = time.monotonic(), operator.log().count(_WAITS)
-    operator.start(*flags, wait=False)
-    seconds = []
-    for count in (1, jobs):
-        wait_for(lambda count=count: operator.log().count(_WAITS) >= told + count, timeout=PATIENCE_SECONDS)
-        seconds.append(time.monotonic() - started)
-    usage.wait_until_quiet(bench.pids)
-
-    used, written = usage.cpu_seconds(operator.pid), usage.writes(bench.client)
-    time.sleep(_IDLE_SECONDS)
-    busy = (usage.cpu_seconds(operator.pid) - used) / _IDLE_SECONDS
-    idle_writes = (usage.writes(bench.client) - written).total()
-    peak = usage.peak_megabytes(operator.pid)
-    operator.kill()
-    return (
-        f"first reason after {seconds[0]:.1f} s, all after "
-        f"{seconds[1]:.1f} s; peak {peak:.0f} MB; idle at {busy:.1%} of a core with {idle_writes} writes"
-    )
+                bench.until_quiet()
+                bench.title = side
+                for figure, value in trial(bench, next(_names), side).items():
+                    runs[side][figure].append(value)
+    medians = {side: statistics.median(each["s"]) for side, each in runs.items()}
+    lines = []
+    for side, figures in runs.items():
+        rows = (f"{', '.join(f'{value:.3g}' for value in row)} {name}" for name, row in figures.items())
+        lines.append(
+            f"  {side}: {medians[side]:.2f} s, {medians[side] / medians[sides[0]]:.2f}x ({'; '.join(rows)})"
+        )
+    return "\n".join(lines)

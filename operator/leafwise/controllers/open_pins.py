@@ -5,9 +5,12 @@ way or by a replica with an older read. So those nodes go to nobody else until t
 """
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
+from leafwise.api import names
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.tracked import Tracked
@@ -15,6 +18,7 @@ from leafwise.placement.snapshot.allocations import TERMINATING, Allocation
 from leafwise.records.objects import Key, Object
 from leafwise.records.pins import SETTLE_SECONDS, is_open, pinned_ranks
 from leafwise.records.placements import Placement
+from leafwise.records.pods import Pod
 
 
 @dataclass(eq=False)
@@ -38,6 +42,8 @@ class OpenPins:
         """Those by which the leader's webhook may pin. It is replaced whole, as another thread reads it."""
         self.holds_until = 0.0
         """Until when some node is held for pins that were withdrawn."""
+        self._arrived: dict[WorkloadRef, Counter[str]] = defaultdict(Counter)
+        cache.pods.listen(self._pod_changed)
 
     @property
     def next_due(self) -> float:
@@ -52,6 +58,9 @@ class OpenPins:
     def catch_up(self, observed: Iterable[WorkloadRef]) -> None:
         """Call it after observing and before planning, so that no plan sees those nodes free."""
         now, changed = self._cache.clock(), set(observed)
+        for ref in self._arrived.keys() - changed:
+            self._count_once(ref, self._arrived[ref])
+        self._arrived.clear()
         for ref in changed:
             stored = self._tracked[ref].placement
             if stored and stored.stored and is_open(stored, now):
@@ -72,6 +81,21 @@ class OpenPins:
             elif tracked and offer.until == math.inf and _stays_open(tracked, offer, now):
                 placements[_stored(offer).key] = offer.placement
         self.placements = placements
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and not old and self._offers and new.active and names.GANG_STAMP in new.annotations:
+            self._arrived[self._cache.ref_of(new)][new.destination] += 1
+
+    def _count_once(self, ref: WorkloadRef, arrived: Counter[str]) -> None:
+        """A large gang is not looked at for each new pod, and a plan must not count both a pod and the place
+        that was reserved for it. Where pods of several sizes share a node, the look is left to tell which."""
+        on_node = defaultdict(list)
+        for allocation in self._cache.state.allocations(ref):
+            on_node[allocation.node].append(allocation)
+        for node, pods in arrived.items():
+            if len({each.requirements for each in on_node[node]}) == 1:
+                del on_node[node][:pods]
+        self._cache.state.set_allocations(ref, chain.from_iterable(on_node.values()))
 
     def _own(self, offer: _Offer) -> Tracked | None:
         """Its workload, unless that has gone or has another Placement."""

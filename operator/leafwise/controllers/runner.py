@@ -25,7 +25,7 @@ from leafwise.controllers.leadership import Leadership
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.pinner import Pinner
 from leafwise.controllers.telemetry.attach import Observability
-from leafwise.controllers.webhook import register_webhook
+from leafwise.controllers.webhook import register_webhook, with_pinning
 from leafwise.records.objects import Key
 from leafwise.records.pins import SETTLE_SECONDS
 from leafwise.workload.settings import Settings
@@ -131,17 +131,9 @@ def run(
 
     kopf_settings = _kopf_settings()
     if ports.webhook:
-        register_webhook(registry, loop, Pinner(loop, impatient, lease or None))
-        if renewal:
-            kopf_settings.admission.server = partial(renewal.serve, ports.address, ports.webhook)
-        elif ports.certificates:
-            # kopf reloads the certificate when its files change.
-            kopf_settings.admission.server = kopf.WebhookServer(
-                addr=ports.address,
-                port=ports.webhook,
-                certfile=ports.certificates / "tls.crt",
-                pkeyfile=ports.certificates / "tls.key",
-            )
+        register_webhook(registry, loop)
+        serve, pinner = _webhook_server(ports, renewal), Pinner(loop, impatient, lease or None)
+        kopf_settings.admission.server = lambda fn: serve(with_pinning(fn, loop, pinner))
     host = f"[{ports.address}]" if ":" in ports.address else ports.address
     endpoint = f"http://{host}:{ports.health}/healthz" if ports.health else None
     kopf.run(
@@ -150,6 +142,20 @@ def run(
         standalone=True,
         clusterwide=True,
         liveness_endpoint=endpoint,
+    )
+
+
+def _webhook_server(ports: Ports, renewal: CertificateRenewal | None) -> kopf.WebhookServerProtocol:
+    assert ports.webhook
+    if renewal:
+        return partial(renewal.serve, ports.address, ports.webhook)
+    assert ports.certificates
+    # kopf reloads the certificate when its files change.
+    return kopf.WebhookServer(
+        addr=ports.address,
+        port=ports.webhook,
+        certfile=ports.certificates / "tls.crt",
+        pkeyfile=ports.certificates / "tls.key",
     )
 
 

@@ -8,17 +8,19 @@ The chart owns its configuration: if kopf did, an exiting replica would remove i
 import asyncio
 import secrets
 import time
+from base64 import b64encode
 from collections.abc import Callable
 from typing import Any
 
 import kopf
+import orjson
 
 from leafwise.api import names
 from leafwise.api.base import Json
 from leafwise.controllers.loop import Loop
 from leafwise.controllers.pinner import Pinner
 from leafwise.records.devices.aligning import asks_to_align, deferred_claims
-from leafwise.records.patches import merge_patch, merged
+from leafwise.records.patches import json_patch, merge_patch, merged
 from leafwise.records.pins import as_gated, was_pinned
 from leafwise.records.variables import with_variables
 from leafwise.workload.default_class import with_default_class
@@ -30,10 +32,15 @@ from leafwise.workload.templates import marks_of
 _PATIENCE_SECONDS = 2
 
 
-def register_webhook(registry: kopf.OperatorRegistry, loop: Loop, pinner: Pinner) -> None:
+def register_webhook(registry: kopf.OperatorRegistry, loop: Loop) -> None:
     @kopf.on.mutate("v1", "pods", id="gate", operations=["CREATE"], registry=registry)
     async def gate(
-        spec: kopf.Spec, meta: kopf.Meta, namespace: str, patch: kopf.Patch, warnings: list[str], **_: Any
+        spec: kopf.Spec,
+        meta: kopf.Meta,
+        namespace: str | None,
+        patch: kopf.Patch,
+        warnings: list[str],
+        **_: Any,
     ) -> None:
         pod: Json = {"metadata": {**meta, "namespace": namespace}, "spec": dict(spec)}
         # The API server refuses a gate on a pod that names its node. Such a pod is still reported.
@@ -41,29 +48,45 @@ def register_webhook(registry: kopf.OperatorRegistry, loop: Loop, pinner: Pinner
             return
         labelled = pod
         if names.CLASS_LABEL not in meta.labels:
-            inherited = await _inherited_class(loop, namespace, pod, warnings)
+            inherited = await _inherited_class(loop, namespace or "", pod, warnings)
             if inherited is None:
                 return
             labelled = merged(pod, {"metadata": {"labels": {names.CLASS_LABEL: inherited}}})
         patch.update(merge_patch(pod, await _gated(loop, labelled)))
 
-    @kopf.on.mutate("v1", "pods", id="pin", operations=["CREATE"], registry=registry)
-    async def pin(
-        spec: kopf.Spec, meta: kopf.Meta, namespace: str, patch: kopf.Patch, dryrun: bool, **_: Any
-    ) -> None:
-        """It is called again if another webhook changes the pod afterwards, and then decides afresh."""
-        pod: Json = {"metadata": {**meta, "namespace": namespace}, "spec": dict(spec)}
-        if spec.get("nodeName"):
-            return
-        is_again = was_pinned(pod["metadata"])
-        gated = as_gated(pod, loop.cache.state) if is_again else pod
-        # A TrainingJob's pods come with their gate and their variables. Other gated pods get those earlier.
-        if not _has_gate(pod):
-            gated = await _gated(loop, gated)
-        pinned = None
-        if loop.informed.is_set():
-            pinned = await pinner.pinned(gated, is_first=not (is_again or dryrun))
-        patch.update(merge_patch(pod, pinned or gated))
+
+def with_pinning(review: kopf.WebhookFn, loop: Loop, pinner: Pinner) -> kopf.WebhookFn:
+    """Answers at /pin, and leaves every other path to kopf, whose way to a JSON patch costs 2 ms a pod."""
+
+    async def answer(request: Any, *, webhook: Any = None, **more: Any) -> Any:
+        if webhook != "pin":
+            return await review(request, webhook=webhook, **more)
+        asked = request["request"]
+        raw = asked["object"]
+        pod = {"metadata": raw["metadata"] | {"namespace": asked["namespace"]}, "spec": raw["spec"]}
+        response = {"uid": asked["uid"], "allowed": True}
+        patch = json_patch(
+            pod, await _pinned_or_gated(loop, pinner, pod, is_dry_run=asked.get("dryRun", False))
+        )
+        if patch:
+            response |= {"patchType": "JSONPatch", "patch": b64encode(orjson.dumps(patch)).decode()}
+        return {"apiVersion": request["apiVersion"], "kind": request["kind"], "response": response}
+
+    return answer
+
+
+async def _pinned_or_gated(loop: Loop, pinner: Pinner, pod: Json, *, is_dry_run: bool) -> Json:
+    """It is called again if another webhook changes the pod afterwards, and then decides afresh."""
+    if pod["spec"].get("nodeName"):
+        return pod
+    is_again = was_pinned(pod["metadata"])
+    gated = as_gated(pod, loop.cache.state) if is_again else pod
+    # A TrainingJob's pods come with their gate and their variables. Other gated pods get those earlier.
+    if not _has_gate(pod):
+        gated = await _gated(loop, gated)
+    if not loop.informed.is_set():
+        return gated
+    return await pinner.pinned(gated, is_first=not (is_again or is_dry_run)) or gated
 
 
 def _has_gate(pod: Json) -> bool:

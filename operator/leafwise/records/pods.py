@@ -214,7 +214,7 @@ def is_routine(old: Pod | None, new: Pod | None) -> bool:
     if new is None or not new.active or new.unschedulable or new.disruption or new.exits.others_run:
         return False
     if old is None:
-        return new.gated is not None
+        return new.gated is not None or names.NODE_STAMP in new.annotations
     same_allocation = (old.requirements, old.held, old.labels, old.annotations) == (
         new.requirements,
         new.held,

@@ -69,13 +69,13 @@ def main(
         for name, case in CASES.items():
             if name in cases or not cases:
                 bench.grow(nodes or case.nodes)
-                plane.set_harsh(case.stock_limits)
+                bench.set_limits(stock=case.stock_limits)
                 chosen = dict.fromkeys([*(sides or case.sides), *([Side.KUEUE] if kueue else [])])
                 click.echo(f"{name}, {len(bench.nodes)} nodes:")
                 click.echo(compare(bench, case.trial, list(chosen), rounds, kueue))
         for name in (each for each in FOOTPRINTS if each in cases):
             bench.grow(nodes or 5000)
-            plane.set_harsh(False)
+            bench.set_limits(stock=False)
             click.echo(f"{name}, {len(bench.nodes)} nodes: {footprint(bench, devices=name != 'footprint')}")
         bench.stop()
 

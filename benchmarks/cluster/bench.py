@@ -88,6 +88,7 @@ class Bench:
         self.nodes: list[str] = []
         self.others: dict[str, int] = {}
         """By name, the process ids of more programs whose CPU time counts."""
+        self.stock_limits = False
         self.title = ""
         """What the details are of."""
         self._details, self._bare = details, bare
@@ -104,6 +105,11 @@ class Bench:
 
     def stop(self) -> None:
         self._watcher.stop()
+
+    def set_limits(self, *, stock: bool) -> None:
+        """With Kubernetes' stock rate limits, simulated pods also take seconds to become ready."""
+        self.stock_limits = stock
+        self.plane.set_harsh(stock)
 
     def grow(self, count: int) -> None:
         """Nodes come with their fabric labels, so that both sides see the same objects."""
@@ -176,6 +182,9 @@ class Bench:
             self.until_quiet()
             return not deleted
 
+        if self.stock_limits:
+            # Its queue would take minutes to drain.
+            self.plane.crash("kube-controller-manager", meanwhile=emptied)
         wait_for(emptied, "the work to go", timeout=PATIENCE_SECONDS)
 
     @contextmanager

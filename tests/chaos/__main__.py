@@ -8,6 +8,7 @@ from leafwise.api.crds import all_crds
 from leafwise.sandbox import ControlPlane
 from tests.chaos.faults import QUICK_FAULTS, SLOW_FAULTS
 from tests.chaos.harness import SITUATIONS, Chaos
+from tests.integrations.webhook import WebhookRelease
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster
 
@@ -23,13 +24,23 @@ FAULTS = QUICK_FAULTS | SLOW_FAULTS
     type=click.Choice([*FAULTS, *SITUATIONS]),
     help="Leave out this kind of fault, or this situation. It can be repeated.",
 )
-def main(faults: int, seed: int, without: tuple[str, ...]) -> None:
+@click.option(
+    "--webhook/--no-webhook",
+    default=True,
+    show_default=True,
+    help="Without it no pod is pinned as it is created, and every pod is ungated by a patch.",
+)
+def main(faults: int, seed: int, without: tuple[str, ...], webhook: bool) -> None:
     if FAULTS.keys() <= set(without):
         raise click.UsageError("--without leaves no fault.")
     began = time.monotonic()
     with ControlPlane(crds=all_crds(), harsh=True) as plane:
         install_chart(plane)
-        with Chaos(Cluster(plane), seed, without) as chaos:
+        cluster = Cluster(plane)
+        release = WebhookRelease(cluster, plane.folder) if webhook else None
+        if release:
+            release.install()
+        with Chaos(cluster, seed, without, release) as chaos:
             try:
                 chaos.start_canaries()
                 for number in range(1, faults + 1):

@@ -162,6 +162,7 @@ class DurableDecisions(Check):
 
     def __init__(self, gangs: Collection[str], patience: float) -> None:
         super().__init__("pods ungated")
+        self.seen["pods created pinned"] = 0
         self._gangs, self._patience = gangs, patience
         self._first_stored: dict[tuple[str, str], int] = {}
         self._ungated: set[str] = set()
@@ -184,6 +185,7 @@ class DurableDecisions(Check):
             and uid not in self._ungated
         ):
             self._ungated.add(uid)
+            self.seen["pods created pinned"] += event.change == "ADDED" and "nodeName" not in obj["spec"]
             self._unjudged.append(event)
         while self._unjudged and event.now - self._unjudged[0].now > self._patience:
             self._judge(self._unjudged.pop(0))

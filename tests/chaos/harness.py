@@ -20,6 +20,7 @@ from tests.chaos.checks import Bystanders, Canaries, DurableDecisions, FreeEvict
 from tests.chaos.faults import CONTROL_PLANE_FAULTS, STRANGERS, Faults
 from tests.chaos.replica import DEADLINE, Replicas
 from tests.chaos.tenant import BYSTANDER
+from tests.integrations.webhook import WebhookRelease
 from tests.support.auditor import Auditor
 from tests.support.cluster import Cluster
 from tests.support.jobs import inference_job, live_pods, policy, reaches, running, training_job
@@ -42,10 +43,18 @@ _WATCH_LAG_SECONDS = 10
 class Chaos:
     """One run, as a context manager. `without` names the faults and `SITUATIONS` that are never to happen.
 
+    With a `webhook`, pods are pinned as they are created wherever they can be.
+
     An error that leaves the `with` block gains a note of the last faults, and of where the logs were saved.
     """
 
-    def __init__(self, cluster: Cluster, seed: int, without: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        seed: int,
+        without: Collection[str] = (),
+        webhook: WebhookRelease | None = None,
+    ) -> None:
         self.cluster, self.random, self._without = cluster, random.Random(seed), without
         self.injected = Counter[str]()
         self.leaves = zones.LEAVES
@@ -77,7 +86,9 @@ class Chaos:
             more_kinds=("Job", "TrainingJob", "Placement"),
         )
         cluster.health_checks.insert(0, self._keep_scheduler_running)
-        self.replicas = Replicas(cluster)
+        self.replicas = Replicas(cluster, webhook.flags if webhook else ())
+        if webhook:
+            webhook.refuse_serving_pods_unanswered()
         self._workloads = workloads.Workloads(cluster, seed)
         self._faults = Faults(cluster, self.replicas, self._workloads, seed, without)
         self.tenant = self._faults.tenant
@@ -128,6 +139,10 @@ class Chaos:
             self._rest()
         elif self.injected.total() % _FAULTS_PER_ROUND == 0:
             self._let_it_recover()
+
+    @property
+    def pods_created_pinned(self) -> int:
+        return self._durable.seen["pods created pinned"]
 
     def verify(self) -> None:
         """Once the faults stop, a job that needs the whole open zone starts: nothing has leaked."""

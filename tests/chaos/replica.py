@@ -1,5 +1,6 @@
 """One of the operator's replicas, behind a proxy of its own."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from leafwise.sandbox import wait_for
@@ -12,15 +13,16 @@ DEADLINE = 20
 
 
 class Replica:
-    def __init__(self, cluster: Cluster, name: str) -> None:
-        self.plane, self.name = cluster.plane, name
+    def __init__(self, cluster: Cluster, name: str, flags: Sequence[str]) -> None:
+        self.plane, self.name, self._flags = cluster.plane, name, flags
         self.proxy = Proxy(self.plane.server, str(self.plane.ca_file))
         self.token = ""
         self.process = OperatorProcess(self.plane, self.new_token())
         self.start()
 
     def start(self) -> None:
-        self.process.start(f"--lease={NAMESPACE}/{RELEASE}", f"--gang-deadline={DEADLINE}", wait=False)
+        own = [f"--lease={NAMESPACE}/{RELEASE}", f"--gang-deadline={DEADLINE}"]
+        self.process.start(*own, *self._flags, wait=False)
         self._log_start = len(self.process.log())
 
     def new_token(self) -> Path:
@@ -50,11 +52,11 @@ class Replica:
 
 
 class Replicas(list[Replica]):
-    """Two replicas that share a Lease."""
+    """Two replicas that share a Lease. They share any webhook port too, so either may get a call."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, flags: Sequence[str] = ()) -> None:
         cluster.delete_all("Lease", namespace=NAMESPACE)
-        super().__init__([Replica(cluster, "one"), Replica(cluster, "two")])
+        super().__init__([Replica(cluster, "one", flags), Replica(cluster, "two", flags)])
 
     def leading(self) -> Replica | None:
         """Also starts a replica that has exited, as its kubelet would."""

@@ -17,8 +17,8 @@ if "run" in sys.orig_argv:
 
 
 @pytest.mark.usefixtures("harsh")
-def test_the_promises_hold_under_faults(cluster):
-    with Chaos(cluster, seed=1) as chaos:
+def test_the_promises_hold_under_faults(cluster, release):
+    with Chaos(cluster, seed=1, webhook=release) as chaos:
         chaos.start_canaries()
         faults = [*QUICK_FAULTS, "kill_after_write", "troubled_takeover"]
         faults += [chaos.draw(QUICK_FAULTS) for _ in range(10)]
@@ -26,6 +26,7 @@ def test_the_promises_hold_under_faults(cluster):
         for fault in faults:
             chaos.inject(fault)
         chaos.verify()
+        assert chaos.pods_created_pinned
 
 
 def test_the_auditor_catches_a_build_without_isolation(cluster, tmp_path, monkeypatch):

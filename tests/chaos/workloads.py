@@ -17,6 +17,8 @@ SERVICES = {"chat": "InferenceJob", "search": "InferenceJob", "web": "Deployment
 CLASSES = dict.fromkeys(GANGS, "bulk") | dict.fromkeys(SERVICES, "latency")
 # Only one, because a pod with a volume is not pinned, and so the auditor learns its node later.
 WITH_VOLUME = "job-1"
+# At times these have more pods than the Job controller makes at once, so that faults land in between.
+_SLOW_TO_MAKE = ("job-2", "batch-1")
 LABELLED_GANGS = [name for name, kind in GANGS.items() if kind != "TrainingJob"]
 
 
@@ -84,6 +86,7 @@ class Workloads:
         else:
             retries = 1 if kind == "TrainingJob" else 3
             pod = within("open", volumes=mounts("scratch") if name == WITH_VOLUME else [])
+            pods, gpus = (48, 1) if name in _SLOW_TO_MAKE and pick.random() < 0.25 else (pods, 8)
             self._cluster.create(
-                bulk_gang(kind, name, pods, 8, pod, preemptible=preemptible, retries=retries)
+                bulk_gang(kind, name, pods, gpus, pod, preemptible=preemptible, retries=retries)
             )

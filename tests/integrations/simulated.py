@@ -166,6 +166,7 @@ class SimulatedControllers:
                 if exclusive and not self._is_scheduled(f"{job}-0-"):
                     wanted["parallelism"] = 1
                 labels = {"jobset-name": name, "replicatedjob-name": part["name"], "job-index": str(index)}
+                labels["jobset-uid"] = owner["metadata"]["uid"]
                 labels["restart-attempt"] = str(owner.get("status", {}).get("restarts", 0))
                 stays_suspended = not is_due and self._jobs[job]["spec"]["suspend"]
                 suspend = spec.get("suspend", False) or stays_suspended

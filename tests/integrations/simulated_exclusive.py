@@ -4,19 +4,15 @@ The first pod of each Job or group gets pod affinity and anti-affinity. The othe
 node, and then get only a selector for its domain. Every pod of a subgroup gets the affinity terms.
 """
 
-import json
-import ssl
-import threading
-from base64 import b64encode
 from collections.abc import Callable
 from copy import deepcopy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from leafwise.records.objects import digest
 from leafwise.sandbox import Json
-from tests.integrations.builders import REQUIRED, pod, template
+from tests.integrations.builders import REQUIRED
 from tests.support.cluster import Cluster
 from tests.support.jobs import RANK
+from tests.support.other_webhook import OtherWebhook
 
 JOBSET = "jobset.sigs.k8s.io/"
 LWS = "leaderworkerset.sigs.k8s.io/"
@@ -110,75 +106,19 @@ def _annotations(holder: Json) -> dict[str, str]:
     return holder.get("metadata", {}).get("annotations", {})
 
 
-class SimulatedWebhooks:
-    """Serves `admitted` to the API server, for the pods of the test's namespace."""
+class SimulatedWebhooks(OtherWebhook):
+    """Serves `admitted` to the API server."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, review = cluster, self._review
+        super().__init__(cluster, self._admitted)
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self) -> None:
-                asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                request = asked.pop("request")
-                answer = asked | {"response": {"uid": request["uid"], **review(request["object"])}}
-                self.send_response(200)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(json.dumps(answer))))
-                self.end_headers()
-                self.wfile.write(json.dumps(answer).encode())
-
-            def log_message(self, *_: object) -> None:
-                pass
-
-        # The API server's own certificate is good for any port of the loopback address.
-        certificate, context = cluster.plane.ca_file, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificate, certificate.with_suffix(".key"))
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        webhook = {
-            "name": "exclusive.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {
-                "url": f"https://127.0.0.1:{self._server.server_port}/",
-                "caBundle": b64encode(certificate.read_bytes()).decode(),
-            },
-            "rules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}
-            ],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
-        }
-        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-        cluster.create(kind | {"metadata": {"name": cluster.namespace}, "webhooks": [webhook]})
-        self._has_been_asked = False
-        cluster.wait_for(self._is_in_effect)
-
-    def stop(self) -> None:
-        self._cluster.delete("MutatingWebhookConfiguration", self._cluster.namespace)
-        self._server.shutdown()
-        self._server.server_close()
-
-    def _is_in_effect(self) -> bool:
-        cluster = self._cluster
-        cluster.request("POST", cluster.path("Pod"), pod("probe", template("probe")), query={"dryRun": "All"})
-        return self._has_been_asked
-
-    def _review(self, made: Json) -> Json:
-        self._has_been_asked = True
+    def _admitted(self, made: Json) -> Json | None:
         labels = made["metadata"].get("labels", {})
         kind, name = ("JobSet", JOBSET + "jobset-name")
         if name not in labels:
             kind, name = ("LeaderWorkerSet", LWS + "name")
         owner = name in labels and self._cluster.find(kind, labels[name])
-        stored = admitted(made, owner, self._leader_node) if owner else made
-        if stored is None:
-            return {"allowed": False, "status": {"code": 409, "message": "its first pod has no node yet"}}
-        changes = [
-            {"op": "replace", "path": f"/{part}", "value": stored[part]} for part in ("metadata", "spec")
-        ]
-        patch = b64encode(json.dumps(changes).encode()).decode()
-        return {"allowed": True, "patchType": "JSONPatch", "patch": patch}
+        return admitted(made, owner, self._leader_node) if owner else made
 
     def _leader_node(self, labels: dict[str, str]) -> dict[str, str] | None:
         pods = self._cluster.list("Pod", labels=",".join(f"{key}={value}" for key, value in labels.items()))

@@ -41,6 +41,14 @@ class WebhookRelease:
         gone = dict.fromkeys(("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"))
         self._cluster.patch("Service", f"{NAME}-webhook", {"spec": local | gone}, namespace=self.namespace)
 
+    def refuse_serving_pods_unanswered(self) -> None:
+        """Otherwise they start unplaced while no replica answers, which the auditor takes for a breach."""
+        webhooks = self._cluster.get("MutatingWebhookConfiguration", NAME)["webhooks"]
+        for each in webhooks:
+            if each["name"].startswith("serving."):
+                each["failurePolicy"] = "Fail"
+        self._cluster.patch("MutatingWebhookConfiguration", NAME, {"webhooks": webhooks})
+
     def mount_secret(self) -> None:
         for name, text in self.secret().items():
             (self._certificates / name).write_bytes(b64decode(text))

@@ -37,6 +37,7 @@ def _job_set(size, pods):
 
 def _of_job_set(rank):
     labels = {JOBSET + "jobset-name": NAME, JOBSET + "replicatedjob-name": "all", RANK: str(rank)}
+    labels[JOBSET + "jobset-uid"] = f"JobSet-{NAME}"
     return f"train-all-0-{rank}", labels, ("Job", "train-all-0")
 
 

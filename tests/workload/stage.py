@@ -45,13 +45,13 @@ class Deferred:
 
 
 class Stage:
-    def __init__(self, kind=None, nodes=("a1", "a2"), stated="bulk", reread_seconds=0):
+    def __init__(self, kind=None, nodes=("a1", "a2"), stated="bulk", reread_seconds=0, webhook=False):
         self.kind, self.stated, self.now = kind, stated, START
         self.lookups = "answer"
         """Or "fail"."""
         self.dry_run_refusal = ""
         self._versions, self._pool, self._unwatched = count(1), Deferred(), {}
-        self.cache = Cache(Settings(), lambda: self.now)
+        self.cache = Cache(Settings(webhook=webhook), lambda: self.now)
         resolver = Resolver(
             self._look_up, lambda call: call(), self.cache.clock, reread_seconds, lambda *_: self._pool
         )

@@ -13,7 +13,8 @@ from leafwise.api.base import Json
 from leafwise.cluster.errors import ApiError
 from leafwise.cluster.lease import Lease
 from leafwise.cluster.server import ApiServer
-from leafwise.controllers.loop import Loop
+from leafwise.controllers.cache import Cache
+from leafwise.controllers.open_pins import OpenPins
 from leafwise.integrations.registry import integration_of, leaves_gang, ref_of
 from leafwise.records.objects import Key, Object
 from leafwise.records.pins import (
@@ -38,9 +39,9 @@ _GIVEN_SECONDS = 10
 class Pinner:
     """Its methods run on kopf's thread, and only read the cache."""
 
-    def __init__(self, loop: Loop, server: ApiServer, lease: Lease | None) -> None:
-        self._loop, self._cache, self._server, self._lease = loop, loop.cache, server, lease
-        self._of_jobs = Index(loop.cache.pods, _index_in_job)
+    def __init__(self, cache: Cache, own: OpenPins, server: ApiServer, lease: Lease | None) -> None:
+        self._cache, self._own, self._server, self._lease = cache, own, server, lease
+        self._of_jobs = Index(cache.pods, _index_in_job)
         self._reads: dict[Key, tuple[float, asyncio.Task[Placement | None]]] = {}
         self._given: dict[Hashable, float] = {}
 
@@ -79,8 +80,8 @@ class Pinner:
     async def _current(self, key: Key) -> Placement | None:
         lease = self._lease
         if lease is None:
-            return self._loop.pins.placements.get(key)
-        placement = self._loop.pins.placements.get(key) if lease.term else await self._read(key)
+            return self._own.placements.get(key)
+        placement = self._own.placements.get(key) if lease.term else await self._read(key)
         return placement if placement and placement.spec.term == lease.current_number else None
 
     async def _read(self, key: Key) -> Placement | None:

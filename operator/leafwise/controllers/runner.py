@@ -132,7 +132,7 @@ def run(
     kopf_settings = _kopf_settings()
     if ports.webhook:
         register_webhook(registry, loop)
-        serve, pinner = _webhook_server(ports, renewal), Pinner(loop, impatient, lease or None)
+        serve, pinner = _webhook_server(ports, renewal), Pinner(cache, loop.pins, impatient, lease or None)
         kopf_settings.admission.server = lambda fn: serve(with_pinning(fn, loop, pinner))
     host = f"[{ports.address}]" if ":" in ports.address else ports.address
     endpoint = f"http://{host}:{ports.health}/healthz" if ports.health else None

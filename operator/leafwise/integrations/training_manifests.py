@@ -8,6 +8,7 @@ from leafwise.api.base import Json
 from leafwise.api.training import TrainingJobSpec
 from leafwise.records.devices.resolver import Resolved
 from leafwise.records.objects import Object, owned_metadata
+from leafwise.records.patches import merged
 from leafwise.records.resources import TRAINING_JOBS
 from leafwise.workload.templates import gated_template
 
@@ -55,8 +56,8 @@ def indexed_job(
     accelerators: Collection[str],
     claimed: Resolved | None = None,
 ) -> Json:
-    name, template = job_name(job, attempt), deepcopy(template)
-    template["metadata"]["annotations"][names.ATTEMPT_ANNOTATION] = attempt_mark(job.uid, attempt)
+    name, mark = job_name(job, attempt), {names.ATTEMPT_ANNOTATION: attempt_mark(job.uid, attempt)}
+    template = merged(deepcopy(template), {"metadata": {"annotations": mark}})
     for container in template["spec"]["containers"]:
         processes = _processes(container, accelerators, claimed)
         container["env"] = _environment(container, f"{name}-0.{job.name}", spec.workers, processes)

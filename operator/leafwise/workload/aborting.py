@@ -8,7 +8,7 @@ from leafwise.records.pins import SETTLE_SECONDS
 from leafwise.records.resources import PODS
 from leafwise.workload.actions import Action, Delete, Evict
 from leafwise.workload.observation import Observation
-from leafwise.workload.pins import awaited_ranks
+from leafwise.workload.pins import awaited_pins
 from leafwise.workload.stops import BY_ITS_OWNER, EVICTIONS, Stop, evicted, lost_node
 from leafwise.workload.transitions import ABORTING, ENDED, WAITING, Event, Step, changed
 
@@ -35,7 +35,7 @@ def abort(seen: Observation, stop: Stop, now: float) -> Step:
         last_failure=stop.failure or spec.last_failure,
         nodes=() if gives_way else spec.nodes,
         deadline=None,
-        pins=spec.pins if awaited_ranks(seen) else None,
+        pins=awaited_pins(seen),
         aborts=0 if gives_way or spec.state is GangState.BOUND else spec.aborts + 1,
         runtime_seconds=run_time(seen, now),
     )
@@ -62,7 +62,9 @@ def give_back(seen: Observation, now: float) -> Step:
     if seen.lingering or (seen.is_final and workload.stop):
         return _remove_pods(seen, now)
     if placement.spec.pins and now < placement.since + SETTLE_SECONDS:
-        return Step(wake_at=placement.since + SETTLE_SECONDS)  # A pod may still be created pinned.
+        # A pod may still be created pinned, and must not be taken for one of the next attempt.
+        stop = workload.stop if workload.makes_pods else None
+        return Step(actions=stop or (), wake_at=placement.since + SETTLE_SECONDS)
     if seen.is_held_up:
         names = listed(sorted(pod.name for pod in seen.stuck))
         message = f"Pod {names} is stuck terminating, and its owner would count that as a failure."

@@ -142,7 +142,12 @@ def _pins(seen: Observation, digest: str, allocation: Allocation, ranks: list[Ra
     )
 
 
-def awaited_ranks(seen: Observation) -> set[int]:
+def awaited_pins(seen: Observation) -> tuple[Pins, ...] | None:
+    """The Placement's pins, unless all their pods have come."""
+    return seen.placement.spec.pins if seen.placement and _awaited_ranks(seen) else None
+
+
+def _awaited_ranks(seen: Observation) -> set[int]:
     """The ranks that the Placement's pins cover, and that have no pod yet."""
     covered = pinned_ranks(seen.placement.spec.pins if seen.placement else None)
     return (
@@ -156,4 +161,4 @@ def are_current(seen: Observation, wanted: tuple[Pins, ...] | None) -> bool:
     stored, needed = pinned_ranks(seen.placement.spec.pins), pinned_ranks(wanted)
     if stored and not needed and seen.state not in STARTING:
         return False
-    return needed.items() <= stored.items() and awaited_ranks(seen) <= needed.keys()
+    return needed.items() <= stored.items() and _awaited_ranks(seen) <= needed.keys()

@@ -24,7 +24,7 @@ from leafwise.workload.displacing import once_displaced, time_to_displace
 from leafwise.workload.gang_service import as_service
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
-from leafwise.workload.pins import RECHECK_SECONDS, are_current, make_pins
+from leafwise.workload.pins import RECHECK_SECONDS, are_current, awaited_pins, make_pins
 from leafwise.workload.replica_step import replica_step
 from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.stops import Stop
@@ -284,6 +284,7 @@ def _stop(seen: Observation, stop: Stop, now: float) -> Step:
 def _bind(seen: Observation, now: float) -> Step:
     assert seen.placement is not None
     record = _as_it_runs(seen) if seen.ranks and seen.workload.is_ranked else {}
+    record["pins"] = awaited_pins(seen)
     spec = changed(seen, now, state=BOUND, deadline=None, aborts=0, reason="", message="", **record)
     pods = sum(map(bool, spec.nodes))
     admitted_at = min(

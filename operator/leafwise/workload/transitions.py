@@ -113,7 +113,7 @@ def changed(seen: Observation, now: float, **changes: Any) -> PlacementSpec:
     if state is not spec.state:
         assert state in TRANSITIONS[seen.state], f"{seen.state} to {state}"
         changes.setdefault("since", timestamp(now))
-        if state in (WAITING, BOUND, ENDED):
+        if state in (WAITING, ENDED):
             changes["pins"] = None
     if "message" in changes:
         changes["message"] = clipped(changes["message"])

@@ -47,7 +47,7 @@ def gangs():
 
 
 def test_a_burst_goes_through_in_order_and_no_faster_than_pods_are_bound(gangs):
-    refs = gangs.admit(300)
+    refs = gangs.admit(400)
     begun = gangs.let_through()
     assert begun == refs[:64]
     for done, ref in enumerate(refs, 1):  # 16 pods a second
@@ -56,7 +56,7 @@ def test_a_burst_goes_through_in_order_and_no_faster_than_pods_are_bound(gangs):
         gangs.now += 0.25
         gangs.see(ref, 4, 4)
         begun += gangs.let_through()
-        assert 4 * (len(begun) - done) <= 17 * DEADLINE / 2
+        assert 4 * (len(begun) - done) <= 17 * DEADLINE
     assert begun == refs
 
 

@@ -15,7 +15,7 @@ from leafwise.records.pinning import ungate_patch
 from leafwise.records.pins import SETTLE_SECONDS, as_gated, pinned_ranks, read_new_pod
 from leafwise.workload.step import step
 from tests.chaos.zones import mounts
-from tests.integrations.builders import GATE, REQUIRED, replicated
+from tests.integrations.builders import GATE, REQUIRED, pod, replicated, template
 from tests.support.checks import node_of
 from tests.support.jobs import policy
 from tests.workload.kinds import GANGS, NAME
@@ -33,7 +33,7 @@ class Hooked(Stage):
     def __init__(self, kind, size=2, limit=None, **pod_spec):
         kind = GANGS[kind] if isinstance(kind, str) else kind
         super().__init__(kind._replace(size=size), [f"a{n + 1}" for n in range(size)], webhook=True)
-        self.pins = OpenPins(self.cache, self.scheduler.observer.tracked)
+        self.pins = OpenPins(self.cache, self.scheduler.observer)
         self.pinner = Pinner(self.cache, self.pins, None, None)
         self.submit(limit, **pod_spec)
 
@@ -197,11 +197,16 @@ def test_without_the_webhook_there_are_no_pins():
     assert stage.advance().pins is None
 
 
-def test_pins_are_checked_every_second_and_withdrawn_when_a_stranger_takes_a_node():
+@pytest.mark.parametrize("takes", ["a node", "the leaf"])
+def test_pins_are_withdrawn_as_soon_as_a_stranger_takes(takes):
     stage = admitted()
     stage.pods("r-")
-    assert stage.step().wake_at == START + 1
-    stage.stranger("a2")
+    stage.settle()
+    if takes == "a node":
+        stage.stranger("a2")
+    else:
+        stage.put(pod("chat", template("chat", "latency", 0, schedulingGates=[], nodeName="a1")), "other")
+    assert stage.kind.ref in stage.scheduler.observe()
     placement = stage.advance()
     assert (placement.state, placement.pins) == ("Reserved", None)
     assert stage.admit(stage.new_pod(1)) is None

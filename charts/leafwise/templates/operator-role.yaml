@@ -123,7 +123,7 @@ rules:
     verbs: [update]
   - apiGroups: [leafwise.dev]
     resources: [placements]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -61,7 +61,7 @@ class Loop:
         writer = StatusWriter(cache, self._executor, events)
         isolation = Isolation(cache.state)
         self.reconciler = Reconciler(self.scheduler, self._executor, events)
-        self.pins = OpenPins(cache, self.scheduler.observer.tracked)
+        self.pins = OpenPins(cache, self.scheduler.observer)
         self.statuses = WorkloadStatuses(self.scheduler, isolation, writer, events)
         self.fabrics = Fabrics(cache, self.scheduler.wiring, self._executor, writer)
         policy = PolicyStatus(self.scheduler, isolation, writer)

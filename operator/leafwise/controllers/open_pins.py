@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from leafwise.api import names
+from leafwise.api.network import TrafficClass
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.cache import Cache
+from leafwise.controllers.observer import Observer
 from leafwise.controllers.tracked import Tracked
 from leafwise.placement.snapshot.allocations import TERMINATING, Allocation
 from leafwise.records.objects import Key, Object
@@ -34,9 +36,10 @@ class _Offer:
 
 
 class OpenPins:
-    def __init__(self, cache: Cache, tracked: Mapping[WorkloadRef, Tracked]) -> None:
+    def __init__(self, cache: Cache, observer: Observer) -> None:
         self._cache = cache
-        self._tracked = tracked
+        self._tracked = observer.tracked
+        self._revisit = observer.changes.revisit
         self._offers: dict[tuple[str, int], _Offer] = {}
         self.placements: Mapping[Key, Placement] = {}
         """Those by which the leader's webhook may pin. It is replaced whole, as another thread reads it."""
@@ -83,8 +86,23 @@ class OpenPins:
         self.placements = placements
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new and not old and self._offers and new.active and names.GANG_STAMP in new.annotations:
+        allocation = self._cache.allocation_of(new) if new and self._offers else None
+        if not (new and allocation) or (old and old.destination == new.destination):
+            return
+        if new.destination != new.annotations.get(names.NODE_STAMP):
+            self._recheck_for(new, allocation)
+        elif not old and names.GANG_STAMP in new.annotations:
             self._arrived[self._cache.ref_of(new)][new.destination] += 1
+
+    def _recheck_for(self, stranger: Pod, allocation: Allocation) -> None:
+        """A pod that Leafwise did not send there may take an offered node, or close leaves to a gang."""
+        has_class = stranger.asks_for_placement or allocation.traffic_class is not TrafficClass.LIGHT
+        concerns_all = has_class or stranger.requirements.constraints is not None
+        self._revisit(
+            each.ref
+            for each in self._offers.values()
+            if concerns_all or stranger.destination in each.placement.spec.nodes
+        )
 
     def _count_once(self, ref: WorkloadRef, arrived: Counter[str]) -> None:
         """A large gang is not looked at for each new pod, and a plan must not count both a pod and the place

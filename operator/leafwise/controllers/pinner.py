@@ -5,6 +5,7 @@ nothing bounds how far a watch can lag. In any doubt the pod keeps its gate.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Hashable
 
@@ -30,6 +31,8 @@ from leafwise.records.placements import Placement
 from leafwise.records.pods import Pod
 from leafwise.records.resources import PLACEMENTS
 from leafwise.records.store import Index
+
+logger = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.5
 # By then a pod that was pinned is in the cache, or was never created.
@@ -98,7 +101,8 @@ class Pinner:
     def _get(self, key: Key) -> Placement | None:
         try:
             raw = self._server.get(PLACEMENTS, *key)
-        except ApiError:
+        except ApiError as error:
+            logger.warning("Pods keep their gate, since Placement %s/%s cannot be read: %s", *key, error)
             return None
         return Placement.read(Object.read(raw)) if raw else None
 

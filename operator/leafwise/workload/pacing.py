@@ -48,7 +48,7 @@ class Pacing:
     """It is kept in memory alone. A new leader begins with the least window, and measures the rate again."""
 
     def __init__(self, gang_deadline: float) -> None:
-        self._horizon = gang_deadline / 2
+        self._deadline = gang_deadline
         self._starts: dict[WorkloadRef, _Start] = {}
         self._progress = deque[_Progress]()
 
@@ -72,18 +72,18 @@ class Pacing:
     def let_through(self, existing: Container[WorkloadRef], now: float) -> list[WorkloadRef]:
         """Returns the gangs whose pods may be made from now on, by priority and then in order of admission.
 
-        Each namespace may have as many pods on their way as the cluster binds in half a deadline. So no
+        Each namespace may have as many pods on their way as the cluster binds within a deadline. So no
         tenant's backlog holds back another, and a gang that has stalled holds back nobody.
         """
         self._starts = {ref: each for ref, each in self._starts.items() if ref in existing}
-        while self._progress and self._progress[0].at < now - max(self._horizon, _RECENT_SECONDS):
+        while self._progress and self._progress[0].at < now - max(self._deadline / 2, _RECENT_SECONDS):
             self._progress.popleft()
         held = sorted(self.held_back(), key=lambda ref: -self._starts[ref].priority)
         if not held:
             return []
         recently = now - _RECENT_SECONDS
         rate = sum(each.bound for each in self._progress if each.at >= recently) / _RECENT_SECONDS
-        window, oldest = max(rate * self._horizon, _LEAST_WINDOW), self._oldest_moving(recently)
+        window, oldest = max(rate * self._deadline, _LEAST_WINDOW), self._oldest_moving(recently)
         backlog = Counter[str]()
 
         def count(ref: WorkloadRef, start: _Start) -> None:
@@ -109,7 +109,7 @@ class Pacing:
 
     def is_moving(self, ref: WorkloadRef, now: float) -> bool:
         """Whether its pods were made or bound in the last half deadline, or those of a gang ahead of it."""
-        since = now - self._horizon
+        since = now - self._deadline / 2
         return ref in self._starts and _is_moving(self._starts[ref], since, self._oldest_moving(since))
 
     def _oldest_moving(self, since: float) -> float:

@@ -20,9 +20,6 @@ from leafwise.workload.observation import Observation
 from leafwise.workload.ranks import Rank
 from leafwise.workload.surroundings import Surroundings
 
-RECHECK_SECONDS = 1
-"""While pods may be pinned, their nodes are checked this often. No event tells a gang of a stranger's pod."""
-
 _MOST_SPANS = 1024
 # Fewer pods than this exist before a decision could be stored.
 _WORTH_STARTING_EARLY = 16

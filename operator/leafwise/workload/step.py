@@ -24,7 +24,7 @@ from leafwise.workload.displacing import once_displaced, time_to_displace
 from leafwise.workload.gang_service import as_service
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
-from leafwise.workload.pins import RECHECK_SECONDS, are_current, awaited_pins, make_pins
+from leafwise.workload.pins import are_current, awaited_pins, make_pins
 from leafwise.workload.replica_step import replica_step
 from leafwise.workload.reserve_ahead import store_history
 from leafwise.workload.stops import Stop
@@ -67,7 +67,7 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
     if placement and placement.stored is None and not result.save:
         return Step(save=placement.spec)  # Someone has deleted it.
     if not result.save and seen.state in ADMITTED and not decision.is_held_back:
-        result = _with_current_pins(assessment, result, now)
+        result = _revise_pins(assessment, now) or result
     if result.save:
         return result
     deadline = placement.deadline if placement and seen.state in STARTING else math.inf
@@ -86,13 +86,11 @@ def _at_deadline(seen: Observation, decision: Decision, now: float) -> Step:
     return abort(seen, Stop(StopReason.DEADLINE_EXCEEDED, why_late(seen)), now)
 
 
-def _with_current_pins(assessment: Assessment, result: Step, now: float) -> Step:
+def _revise_pins(assessment: Assessment, now: float) -> Step | None:
     """Writes or withdraws its pins, before anything else is done for it."""
     seen, pinnable = assessment.seen, assessment.pinnable
     wanted = make_pins(seen, pinnable, assessment.demand.reserved) if pinnable else None
-    if not are_current(seen, wanted):
-        return Step(save=changed(seen, now, pins=wanted))
-    return replace(result, wake_at=min(result.wake_at, now + RECHECK_SECONDS)) if wanted else result
+    return None if are_current(seen, wanted) else Step(save=changed(seen, now, pins=wanted))
 
 
 def _retire(assessment: Assessment, now: float) -> Step:

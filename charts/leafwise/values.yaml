@@ -71,9 +71,9 @@ metrics:
 # Changes no pod: it labels nodes and reports who shares a leaf. The webhook is left out.
 observeOnly: false
 
-# Adds the scheduling gate to pods with the label leafwise.dev/class.
+# Adds the scheduling gate to pods with the label leafwise.dev/class, or pins them if their node is already chosen.
 webhook:
-  # Without it, write the gate into each pod template yourself.
+  # Without it, write the gate into each pod template yourself. Large gangs then start later.
   enabled: true
   # The API server must be able to reach this port on the operator's pods.
   port: 9443

@@ -143,6 +143,7 @@ def test_a_pinned_pod_is_what_the_ungating_patch_makes_of_it_and_can_be_gated_ag
         {"metadata": {"labels": {"batch.kubernetes.io/job-completion-index": "2"}}},
         {"metadata": {"labels": {"batch.kubernetes.io/job-completion-index": None}}},
         {"metadata": {"namespace": "other"}},
+        {"metadata": {"ownerReferences": owned_by(("Job", "a-copy"))}},
     ],
     ids=str,
 )

@@ -65,7 +65,8 @@ class Pinner:
         found = find_pins(placement, place[0], place[1])
         if found is None or found[0].digest != pod_digest(raw["spec"], pod.requirements, pod.environments):
             return None
-        if self._of_jobs[_index_in_job(pod)] or (is_first and not self._give((pod.owner, place))):
+        rank = (ref, placement.owner_uid, placement.spec.digest, placement.spec.attempt, place)
+        if self._of_jobs[_index_in_job(pod)] or (is_first and not self._give(rank)):
             return None
         allocation = allocation_by(placement, *found, pod, ref, now)
         return as_pinned(raw, pod, allocation, cache.state, cache.rules.spec.partition)

@@ -57,8 +57,11 @@ class TrainingJob(OwnKind):
         return completion_index(pod)
 
     def is_placed_by(self, pod: Pod, placement: Placement) -> bool:
-        made_for = pod.annotations.get(names.ATTEMPT_ANNOTATION)
-        return made_for == manifests.attempt_mark(placement.owner_uid, placement.spec.attempt)
+        assert pod.owner is not None and placement.stored is not None
+        attempt = placement.spec.attempt
+        is_of_its_job = pod.owner.name == manifests.job_name(placement.stored, attempt)
+        mark = manifests.attempt_mark(placement.owner_uid, attempt)
+        return is_of_its_job and pod.annotations.get(names.ATTEMPT_ANNOTATION) == mark
 
     def read(self, source: Source) -> Workload | None:
         job = self.find(source)

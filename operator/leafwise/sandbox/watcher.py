@@ -44,7 +44,7 @@ class Watcher:
         while not self._stopped.is_set():
             try:
                 self._watch(self._version or self._list())
-            except (urllib3.exceptions.HTTPError, ApiError, OSError):
+            except (urllib3.exceptions.HTTPError, ApiError, OSError, orjson.JSONDecodeError):
                 self._stopped.wait(0.2)
 
     def _list(self) -> str:

@@ -14,6 +14,7 @@ from leafwise.records.patches import merged
 from leafwise.records.pinning import ungate_patch
 from leafwise.records.pins import SETTLE_SECONDS, as_gated, pinned_ranks, read_new_pod
 from leafwise.workload.step import step
+from leafwise.workload.transitions import changed
 from tests.chaos.zones import mounts
 from tests.integrations.builders import GATE, REQUIRED, pod, replicated, template
 from tests.support.checks import node_of
@@ -388,3 +389,34 @@ def test_a_gang_that_was_held_back_gets_a_deadline_before_its_pods_are_made():
     held_back = stage.scheduler.decision_for(stage.tracked)._replace(is_held_back=True)
     assert described(step(stage.tracked.assessment, held_back, stage.now)) == ""
     assert stage.advance().deadline == timestamp(START + 60)
+
+
+def staged(size):
+    """A running gang whose ranks after the first are still to come, and have pins."""
+    stage = Hooked("StatefulSet", size)
+    stage.pods("r" * size)
+    stage.placement("Bound")
+    stage.pods("r" + "-" * (size - 1))
+    stage.advance()
+    return stage
+
+
+def test_a_rank_whose_pod_came_gated_loses_its_pin_since_its_node_is_no_longer_held():
+    stage = staged(3)
+    stage.pods("rg-")
+    assert pinned_ranks(stage.advance().pins).keys() == {2}
+
+
+def test_pins_go_with_any_change_of_the_nodes():
+    seen = staged(3).tracked.assessment.seen
+    assert changed(seen, START, nodes=("a1", "a2", "a3")).pins
+    assert changed(seen, START, nodes=("a1", "a3", "a2")).pins is None
+
+
+def test_the_quota_of_pods_that_are_still_to_come_is_kept_for_a_gang_that_started_early():
+    stage = Hooked("Job", MANY)
+    hard = {"hard": {"pods": "100"}}
+    stage.put({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": hard, "status": hard})
+    stage.pods("g")
+    stage.advance()
+    assert [count for _, count in stage.tracked.assessment.demand.unbilled] == [MANY - 1]

@@ -169,13 +169,12 @@ class Reconciler:
         """Otherwise they would be written again and again, and no pod would ever be made."""
         if self._cache.settings.stores_pins:
             logger.warning(
-                "The Placement CRD is of an earlier release, so gangs start later. Apply the CRDs."
+                "The Placement CRD is of an earlier release, so no pod is pinned at creation. "
+                "Apply the CRDs, and restart the operator."
             )
         self._cache.settings = replace(self._cache.settings, stores_pins=False)
-        stored, unsaved = (
-            self._cache.placements.get(tracked.integration.placement_key(tracked.ref)),
-            tracked.unsaved,
-        )
+        unsaved = tracked.unsaved
+        stored = self._cache.placements.get(tracked.integration.placement_key(tracked.ref))
         if unsaved and stored is unsaved.placement.stored:
             tracked.unsaved = None  # The write changed nothing, so no event will follow.
 

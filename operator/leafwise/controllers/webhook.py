@@ -65,9 +65,12 @@ def with_pinning(review: kopf.WebhookFn, loop: Loop, pinner: Pinner) -> kopf.Web
         raw = asked["object"]
         pod = {"metadata": raw["metadata"] | {"namespace": asked["namespace"]}, "spec": raw["spec"]}
         response = {"uid": asked["uid"], "allowed": True}
-        patch = json_patch(
-            pod, await _pinned_or_gated(loop, pinner, pod, is_dry_run=asked.get("dryRun", False))
-        )
+        try:
+            patch = json_patch(
+                pod, await _pinned_or_gated(loop, pinner, pod, is_dry_run=bool(asked.get("dryRun")))
+            )
+        except BAD_INPUT:  # Validation comes after us, and says what is wrong with the pod.
+            patch = []
         if patch:
             response |= {"patchType": "JSONPatch", "patch": b64encode(orjson.dumps(patch)).decode()}
         return {"apiVersion": request["apiVersion"], "kind": request["kind"], "response": response}

@@ -71,7 +71,8 @@ def reserve_ranks(demand: Demand, seen: Observation, spec: GangSpec, memory: Mem
     if seen.state is GangState.RESERVED:
         demand.unbilled = spec.charges(seen.needed)
     else:
-        demand.unbilled = spec.charges([rank for rank in ranks if rank.later and not rank.pod], ranks)
+        coming = [rank for rank in ranks if not rank.pod and (rank.later or seen.state in STARTING)]
+        demand.unbilled = spec.charges(coming, ranks)
 
 
 def reserve_blindly(demand: Demand, seen: Observation) -> None:

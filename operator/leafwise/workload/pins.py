@@ -156,6 +156,8 @@ def are_current(seen: Observation, wanted: tuple[Pins, ...] | None) -> bool:
     """Whether the Placement's pins will do. They are not rewritten as the pods that they cover appear."""
     assert seen.placement is not None
     stored, needed = pinned_ranks(seen.placement.spec.pins), pinned_ranks(wanted)
-    if stored and not needed and seen.state not in STARTING:
+    # In a running gang, a rank's node is no longer held once its pod has come gated.
+    gated = (rank.number for rank in seen.ranks if rank.pod and rank.pod.gated)
+    if stored and seen.state not in STARTING and not (needed and stored.keys().isdisjoint(gated)):
         return False
     return needed.items() <= stored.items() and _awaited_ranks(seen) <= needed.keys()

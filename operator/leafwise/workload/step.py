@@ -10,25 +10,25 @@ from typing import Any
 
 from leafwise.api import names
 from leafwise.api.network import TrafficClass
-from leafwise.api.placement import GangState, Pins
-from leafwise.api.reasons import Reason, StopReason
-from leafwise.placement.fit.recheck import obstacle, unmet_constraint
+from leafwise.api.placement import GangState
+from leafwise.api.reasons import StopReason
 from leafwise.placement.pending.reasons import counted, listed
 from leafwise.placement.snapshot.wiring import NetworkUse
 from leafwise.records.objects import timestamp
 from leafwise.records.placements import ADMITTED, STARTING
-from leafwise.workload.aborting import abort, evict, give_back, run_time, why_late
+from leafwise.workload.aborting import abort, evict, give_back, run_time
 from leafwise.workload.actions import Ungate
 from leafwise.workload.assessment import Assessment
-from leafwise.workload.displacing import once_displaced, time_to_displace
+from leafwise.workload.displacing import time_to_displace
 from leafwise.workload.gang_service import as_service
 from leafwise.workload.move_step import move_job
 from leafwise.workload.observation import Observation
-from leafwise.workload.pins import are_current, awaited_pins, make_pins
+from leafwise.workload.pins import awaited_pins
 from leafwise.workload.replica_step import replica_step
 from leafwise.workload.reserve_ahead import store_history
+from leafwise.workload.starting import at_deadline, first_pins, releasing_step, reserved_step, revise_pins
 from leafwise.workload.stops import Stop
-from leafwise.workload.stuck_pods import find_stuck, replace_stuck
+from leafwise.workload.stuck_pods import replace_stuck
 from leafwise.workload.transitions import (
     ABORTING,
     BOUND,
@@ -41,8 +41,6 @@ from leafwise.workload.transitions import (
     Step,
     changed,
 )
-
-_REFUSALS = {Reason.NAME_TAKEN: StopReason.NAME_TAKEN, Reason.CREATION_REFUSED: StopReason.CREATION_REFUSED}
 
 
 def step(assessment: Assessment, decision: Decision, now: float) -> Step:
@@ -58,7 +56,7 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
     elif placement and seen.state in STARTING and seen.is_bound_whole:
         result = _bind(seen, now)
     elif placement and seen.state in STARTING and now >= placement.deadline:
-        result = _at_deadline(seen, decision, now)
+        result = at_deadline(seen, decision, now)
     elif placement and seen.state in STARTING and not (placement.spec.deadline or decision.is_held_back):
         seconds = seen.cluster.settings.deadline_for(placement.spec.size)
         result = Step(save=changed(seen, now, deadline=timestamp(now + seconds)))
@@ -67,30 +65,13 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
     if placement and placement.stored is None and not result.save:
         return Step(save=placement.spec)  # Someone has deleted it.
     if not result.save and seen.state in ADMITTED and not decision.is_held_back:
-        result = _revise_pins(assessment, now) or result
+        result = revise_pins(assessment, now) or result
     if result.save:
         return result
     deadline = placement.deadline if placement and seen.state in STARTING else math.inf
     wake_at = min(result.wake_at, deadline, expires_at)
     history = store_history(assessment.memory, as_service(seen)) if workload.replica_of else []
     return replace(result, actions=[*result.actions, *workload.upkeep, *history], wake_at=wake_at)
-
-
-def _at_deadline(seen: Observation, decision: Decision, now: float) -> Step:
-    """Only progress moves a deadline, and there is only so much to make. No look-up comes in between."""
-    if decision.is_held_back:
-        return Step(save=changed(seen, now, deadline=None))
-    if decision.is_moving:
-        later = math.ceil(now + seen.cluster.settings.gang_deadline / 2)
-        return Step(save=changed(seen, now, deadline=timestamp(later)))
-    return abort(seen, Stop(StopReason.DEADLINE_EXCEEDED, why_late(seen)), now)
-
-
-def _revise_pins(assessment: Assessment, now: float) -> Step | None:
-    """Writes or withdraws its pins, before anything else is done for it."""
-    seen, pinnable = assessment.seen, assessment.pinnable
-    wanted = make_pins(seen, pinnable, assessment.demand.reserved) if pinnable else None
-    return None if are_current(seen, wanted) else Step(save=changed(seen, now, pins=wanted))
 
 
 def _retire(assessment: Assessment, now: float) -> Step:
@@ -160,7 +141,7 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
         "digest": seen.workload.digest,
         "deadline": timestamp(now + seconds),
         "max_runtime_seconds": seen.workload.options.max_runtime_seconds,
-        "pins": _first_pins(assessment, decision),
+        "pins": first_pins(assessment, decision),
     }
     who = seen.ref if has_pods else f"Attempt {attempt}"
     where = f"{counted(len(set(decision.start)), 'node')} ({listed(dict.fromkeys(decision.start))})"
@@ -168,43 +149,6 @@ def _waiting(assessment: Assessment, decision: Decision, now: float) -> Step:
         save=changed(seen, now, **_as_decided(assessment, decision, decision.start), **admission),
         events=[Event("Admitted", f"{who} is {gang.traffic_class.lower()} work, and gets {where}.")],
     )
-
-
-def _first_pins(assessment: Assessment, decision: Decision) -> tuple[Pins, ...] | None:
-    demand = assessment.demand
-    if not (demand.gang and assessment.pinnable):
-        return None
-    allocations = demand.gang.granted(decision.footprint).allocations(decision.start)
-    by_rank = {rank.number: each for rank, each in zip(demand.ranks, allocations, strict=True)}
-    return make_pins(assessment.seen, assessment.pinnable, by_rank)
-
-
-def _reserved(assessment: Assessment, decision: Decision, now: float) -> Step:
-    """Makes the gang's pods. Gated ones wait until every pod exists, unless others were created pinned."""
-    seen, refusal = assessment.seen, assessment.memory.refusal
-    if refusal and refusal.reason in _REFUSALS:
-        return abort(seen, Stop(_REFUSALS[Reason(refusal.reason)], refusal.message), now)
-    if seen.workload.start:
-        return Step() if decision.is_held_back else Step(actions=[seen.workload.start])
-    if not (seen.waiting and (seen.placed or seen.is_complete)):
-        return _abort_if_stuck(seen, now)
-    return _abort_if_taken(assessment, now) or Step(save=changed(seen, now, state=RELEASING))
-
-
-def _releasing(assessment: Assessment, decision: Decision, now: float) -> Step:
-    """Ungates each pod to its recorded node, and waits until kube-scheduler has bound them all."""
-    seen, reserved = assessment.seen, assessment.demand.reserved
-    checked = _abort_if_stuck(seen, now)
-    is_ranked = seen.workload.is_ranked and not assessment.demand.held_back
-    if checked.save or not (is_ranked and seen.waiting and (seen.placed or seen.is_complete)):
-        return checked
-    ends_at = now + seen.longest_run
-    ungate = [
-        Ungate(rank.pod, reserved[rank.number]._replace(ends_at=ends_at))
-        for rank in seen.waiting
-        if rank.pod and rank.number in reserved
-    ]
-    return _abort_if_taken(assessment, now) or Step(actions=ungate, wake_at=checked.wake_at)
 
 
 def _bound(assessment: Assessment, decision: Decision, now: float) -> Step:
@@ -263,8 +207,8 @@ def _ended(assessment: Assessment, decision: Decision, now: float) -> Step:
 _RULES: Mapping[GangState | None, Callable[[Assessment, Decision, float], Step]] = {
     None: _without_placement,
     WAITING: _waiting,
-    RESERVED: _reserved,
-    RELEASING: _releasing,
+    RESERVED: reserved_step,
+    RELEASING: releasing_step,
     BOUND: _bound,
     ABORTING: _aborting,
     ENDED: _ended,
@@ -301,29 +245,6 @@ def _keep_nomination(assessment: Assessment, decision: Decision, now: float) -> 
     seen = assessment.seen
     spec = changed(seen, now, **_as_decided(assessment, decision, decision.nominated))
     return Step() if seen.placement and spec == seen.placement.spec else Step(save=spec)
-
-
-def _abort_if_stuck(seen: Observation, now: float) -> Step:
-    stuck, wake_at = find_stuck(seen, seen.placed, now)
-    if not stuck:
-        return Step(wake_at=wake_at)
-    pod, reason, cause, avoid = stuck[0]
-    return replace(abort(seen, Stop(reason, f"Pod {pod.name} cannot start: {cause}."), now), avoid=avoid)
-
-
-def _abort_if_taken(assessment: Assessment, now: float) -> Step | None:
-    """The last check before pods are ungated, made with the real pods and the cluster as it is now."""
-    seen, reserved = assessment.seen, assessment.demand.reserved
-    allocations = [reserved[rank.number] for rank in seen.waiting if rank.number in reserved]
-    others = seen.cluster.state.snapshot().changed(removed=reserved.values())
-    others = once_displaced(seen, others, allocations, [rank.pod for rank in seen.waiting if rank.pod])
-    cause = obstacle(others, allocations, isolated=not seen.cluster.may_share)
-    cause = cause or unmet_constraint(others, list(reserved.values()))
-    if cause is None:
-        return None
-    return abort(
-        seen, Stop(StopReason.NODE_TAKEN, f"Its pods cannot start where they were to go: {cause}."), now
-    )
 
 
 def _as_decided(assessment: Assessment, decision: Decision, nodes: Sequence[str]) -> dict[str, Any]:

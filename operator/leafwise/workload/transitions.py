@@ -115,6 +115,8 @@ def changed(seen: Observation, now: float, **changes: Any) -> PlacementSpec:
         changes.setdefault("since", timestamp(now))
         if state in (WAITING, ENDED):
             changes["pins"] = None
+    if changes.get("nodes", spec.nodes) != spec.nodes:
+        changes.setdefault("pins", None)
     if "message" in changes:
         changes["message"] = clipped(changes["message"])
     return spec.model_copy(update=changes)

@@ -7,7 +7,7 @@
 GENAI ?=
 SELENE ?=
 PHILLY ?=
-BENCH_WORKERS ?= 1
+BENCH_WORKERS ?=
 BENCH_ARGS ?=
 
 .PHONY: bench
@@ -17,4 +17,4 @@ bench: $(VENV)/.dev
 	@test -f "$(SELENE)" -a -f "$(PHILLY)" -a -f "$(GENAI)" || { \
 		echo "Run: make bench SELENE=selene.compute.txt PHILLY=philly.csv GENAI=requests.csv" >&2; sed -n 's/^# //p;6q' bench.mk >&2; exit 1; }
 	$(BIN)/python -m benchmarks.simulation --selene "$(SELENE)" --philly "$(PHILLY)" --genai "$(GENAI)" \
-		--workers $(BENCH_WORKERS) $(BENCH_ARGS)
+		$(if $(BENCH_WORKERS),--workers $(BENCH_WORKERS)) $(BENCH_ARGS)

@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--selene", type=Path, required=True)
     parser.add_argument("--philly", type=Path, required=True)
     parser.add_argument("--genai", type=Path, required=True)
-    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--workers", type=int, help="default: one for each usable core")
     parser.add_argument("--only", choices=("by-size", "ahead"), help="make this table alone")
     given = parser.parse_args()
     inputs = runs.Inputs(given.selene, given.philly, given.genai)

@@ -1,13 +1,11 @@
 """Which simulations are reported, and running those that have not been run on this code yet."""
 
-import gc
 import hashlib
 import json
+import os
 import random
-import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,9 +14,11 @@ from typing import NamedTuple
 
 import leafwise
 from leafwise.api.partition import LaneMarks, Lanes, Partition
+from leafwise.cli.progress import progress_bar
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
+from leafwise.simulation import parallel
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.demand import days_to_measure, read_demand
 from leafwise.simulation.policies import KUEUE, LEAFWISE, NAMES, STATIC_SPLIT, TIGHT_SPLIT, Setting, replay
@@ -104,17 +104,22 @@ def cluster_of(selene: Path, leaf_groups: int = 0) -> Cluster:
     return Cluster(build_graph(*load_fabric(selene)))
 
 
-def run_all(cases: Sequence[Case], inputs: Inputs, folder: Path, workers: int) -> Results:
+def run_all(cases: Sequence[Case], inputs: Inputs, folder: Path, workers: int | None) -> Results:
     folder = folder / _digest(inputs)
     folder.mkdir(parents=True, exist_ok=True)
     runs = [Run(case, policy, seed) for case in cases for policy in case.policies for seed in case.seeds]
     results: Results = {case: {policy: [] for policy in case.policies} for case in cases}
-    with ProcessPoolExecutor(workers) as pool:
-        finished = zip(runs, pool.map(partial(_recall_or_run, inputs, folder), runs), strict=True)
-        for number, (run, scores) in enumerate(finished, 1):
-            print(f"{number}/{len(runs)} {run.case.title}: {run.policy}, seed {run.seed}", file=sys.stderr)
+    simulations = [
+        parallel.Simulation(partial(_recall_or_run, inputs, folder, run), _rough_seconds(run)) for run in runs
+    ]
+    with progress_bar() as progress:
+        for run, scores in zip(runs, parallel.run_all(simulations, progress, workers), strict=True):
             results[run.case][run.policy].append(scores)
     return results
+
+
+def _rough_seconds(run: Run) -> float:
+    return 20 if run.policy in (LEAFWISE, *_PARTITIONS) else 3
 
 
 def _digest(inputs: Inputs) -> str:
@@ -128,7 +133,7 @@ def _digest(inputs: Inputs) -> str:
     ).hexdigest()[:12]
 
 
-def _recall_or_run(inputs: Inputs, folder: Path, run: Run) -> Scores:
+def _recall_or_run(inputs: Inputs, folder: Path, run: Run, progress: parallel.Progress) -> Scores:
     case = run.case
     parts = (
         case.leaf_groups,
@@ -142,7 +147,11 @@ def _recall_or_run(inputs: Inputs, folder: Path, run: Run) -> Scores:
     )
     path = folder / f"{'-'.join(map(str, parts))}.json"
     if not path.exists():
-        path.write_text(json.dumps(_run(cluster_of(inputs.selene, case.leaf_groups), inputs, run)))
+        scores = _run(cluster_of(inputs.selene, case.leaf_groups), inputs, run, progress)
+        # Renamed once whole, since an interrupt ends this process at any point.
+        unfinished = path.with_suffix(f".{os.getpid()}")
+        unfinished.write_text(json.dumps(scores))
+        unfinished.replace(path)
     return json.loads(path.read_text())
 
 
@@ -153,8 +162,7 @@ def _spikes(seed: int) -> list[float]:
     return [load for load in hours for _ in range(3600 // SCALE_SECONDS)]
 
 
-def _run(cluster: Cluster, inputs: Inputs, run: Run) -> Scores:
-    gc.set_threshold(50_000)
+def _run(cluster: Cluster, inputs: Inputs, run: Run, progress: parallel.Progress) -> Scores:
     mix = Mix(load=run.case.load, preemptible=run.case.preemptible)
     if run.case.demand:
         demand = read_demand(inputs.genai) if run.case.demand == RECORDED else _spikes(run.seed)
@@ -169,7 +177,7 @@ def _run(cluster: Cluster, inputs: Inputs, run: Run) -> Scores:
         reserve_ahead=run.case.reserve_ahead,
         oversubscription=run.case.oversubscription,
     )
-    outcome = replay(LEAFWISE if partition.is_set else run.policy, setting, workload, run.seed)
+    outcome = replay(LEAFWISE if partition.is_set else run.policy, setting, workload, run.seed, progress)
     bulk = [
         each.job for each in outcome.records if each.task.kind.bulk and each.job.submitted >= workload.start
     ]

@@ -1,7 +1,5 @@
 """``leafwise advise``: what isolation costs here, and the policy that would cost less."""
 
-import gc
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import click
 
 from leafwise.cli.connection import connected, context_option, output_option
 from leafwise.cli.parameters import Number
+from leafwise.cli.progress import progress_bar
 from leafwise.cli.viewing import (
     GPUS_PER_NODE,
     accelerator_option,
@@ -67,9 +66,11 @@ def command(
 
     if gpus_per_node and not fabric:
         raise click.UsageError("--gpus-per-node goes with --fabric: a cluster's nodes say what they have")
-    # Planning makes many short-lived objects and no cycles, so the collector's default pace is wasted.
-    gc.set_threshold(50_000)
-    with nullcontext() if fabric else connected(context) as server, one_line_errors():
+    with (
+        nullcontext() if fabric else connected(context) as server,
+        one_line_errors(),
+        progress_bar() as progress,
+    ):
         site = WhatIf(server.read_only() if server else None, "default", accelerators)
         if fabric:
             name, spec = load_fabric(fabric)
@@ -83,11 +84,6 @@ def command(
             Assumptions(load=load, gpu_hour_cost=gpu_hour_cost, days=days),
             Separation(separation) if separation else None,
             is_live=not fabric,
-            announce=_announce,
+            progress=progress,
         )
     show(found, output, advise_lines)
-
-
-def _announce(separation: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(f"Simulating separation {separation}...", err=True)

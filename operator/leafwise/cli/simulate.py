@@ -1,9 +1,7 @@
 """``leafwise simulate``: what each policy would make of a workload on a fabric."""
 
-import gc
 import json
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +18,7 @@ from leafwise.api.policy import PlacementPolicySpec
 from leafwise.api.traffic import duration_seconds
 from leafwise.cli.parameters import Number
 from leafwise.cli.policy_file import load_policy
+from leafwise.cli.progress import progress_bar
 from leafwise.discovery.cables import DiscoveryError
 from leafwise.discovery.load import load_fabric
 from leafwise.fabric.devices import compute_devices
@@ -29,10 +28,9 @@ from leafwise.placement.pending.reasons import listed
 from leafwise.simulation.cluster import GPU, Cluster
 from leafwise.simulation.demand import days_to_measure, read_demand
 from leafwise.simulation.errors import SimulationError
-from leafwise.simulation.policies import NAMES, Setting, replay
-from leafwise.simulation.report import Run, as_table, report
-from leafwise.simulation.scores import score
-from leafwise.simulation.team_scores import score_teams
+from leafwise.simulation.parallel import Simulation, run_all
+from leafwise.simulation.policies import NAMES, Setting, rough_seconds
+from leafwise.simulation.report import Run, as_table, report, scored_run
 from leafwise.simulation.traces import read_trace
 from leafwise.simulation.workload import MOST_DAYS, SERVING_TEAM, Job, Mix, Workload, from_trace, reference
 from leafwise.views.text import printable
@@ -223,23 +221,19 @@ def _jobs_that_fit(path: Path, cluster: Cluster) -> list[Job]:
 def _run(
     names: Sequence[str], setting: Setting, workloads: dict[int, Workload], gpu_hour_cost: float
 ) -> dict[str, list[Run]]:
-    # Planning makes many short-lived objects and no cycles, so the collector's default pace is wasted.
-    gc.set_threshold(50_000)
-    runs: dict[str, list[Run]] = {name: [] for name in names}
-    for name in names:
-        periods = sum(len(workload.replicas) for workload in workloads.values())
-        with click.progressbar(
-            length=periods,
-            label=f"{name:20}",
-            file=sys.stderr,
-            hidden=not sys.stderr.isatty(),
-            update_min_steps=24,
-        ) as bar:
-            for seed, workload in workloads.items():
-                outcome = replay(name, setting, workload, seed, partial(bar.update, 1))
-                teams = score_teams(outcome, setting.cluster, workload, setting.policy.teams)
-                runs[name].append(Run(score(outcome, setting.cluster, workload, gpu_hour_cost), teams))
-    return runs
+    simulations = [
+        Simulation(
+            partial(scored_run, name, setting, workload, seed, gpu_hour_cost), rough_seconds(name, workload)
+        )
+        for name in names
+        for seed, workload in workloads.items()
+    ]
+    try:
+        with progress_bar() as progress:
+            runs = iter(run_all(simulations, progress))
+    except SimulationError as error:
+        raise click.ClickException(str(error)) from None
+    return {name: [next(runs) for _ in workloads] for name in names}
 
 
 def _draw(result: Json, path: Path) -> None:

@@ -81,8 +81,8 @@ class Engine:
         self._beside_bulk = 0
         """How many replicas share a leaf with a bulk job."""
 
-    def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
-        """Runs to the workload's end. `progress` is called once for each period of the serving demand."""
+    def run(self, progress: Callable[[float], object] = lambda _: None) -> Outcome:
+        """Runs to the workload's end. `progress` is told the share done, once for each period of demand."""
         jobs, replicas, records = self._workload.jobs, self._workload.replicas, self._outcome.records
         period, wake_at = 0, math.inf
         while True:
@@ -97,7 +97,7 @@ class Engine:
             if self._now >= period * SCALE_SECONDS:
                 changed |= self._scale(replicas[period])
                 period += 1
-                progress()
+                progress(period / len(replicas))
             if changed:
                 wake_at = self._decide()
         for record in records:

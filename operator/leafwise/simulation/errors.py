@@ -1,5 +1,5 @@
-"""The one error that bad input to a simulation raises."""
+"""The one error that a simulation reports to the user."""
 
 
 class SimulationError(ValueError):
-    """Invalid input to a simulation. The message names the place and the cause, for the user."""
+    """Invalid input, or a run that was killed. The message names the place and the cause."""

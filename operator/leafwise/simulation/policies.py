@@ -50,7 +50,7 @@ def replay(
     setting: Setting,
     workload: Workload,
     seed: int,
-    progress: Callable[[], object] = lambda: None,
+    progress: Callable[[float], object] = lambda _: None,
 ) -> Outcome:
     """Simulates the workload under the policy called `name`, which is one of NAMES."""
     cluster = setting.cluster
@@ -73,6 +73,11 @@ def replay(
     else:
         scheduler = Baseline(cluster, _PEERS[name], setting.policy.hold_after, seed)
     return Engine(cluster, workload, scheduler, pace, guarantees=guaranteed).run(progress)
+
+
+def rough_seconds(name: str, workload: Workload) -> float:
+    """A guess of how long `replay` takes, good enough to start long runs first and to weigh progress."""
+    return (len(workload.jobs) + len(workload.replicas)) / (1500 if name == LEAFWISE else 10_000)
 
 
 def best_split(cluster: Cluster, workload: Workload, unserved: float) -> NodeSet:

@@ -5,8 +5,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from leafwise.api.base import Json
-from leafwise.simulation.policies import Setting
-from leafwise.simulation.scores import Scores
+from leafwise.simulation.parallel import Progress
+from leafwise.simulation.policies import Setting, replay
+from leafwise.simulation.scores import Scores, score
+from leafwise.simulation.team_scores import score_teams
 from leafwise.simulation.workload import DAY, Workload
 
 
@@ -22,6 +24,14 @@ class Run(NamedTuple):
 
     scores: Scores
     teams: Mapping[str, Scores]
+
+
+def scored_run(
+    name: str, setting: Setting, workload: Workload, seed: int, gpu_hour_cost: float, progress: Progress
+) -> Run:
+    outcome = replay(name, setting, workload, seed, progress)
+    teams = score_teams(outcome, setting.cluster, workload, setting.policy.teams)
+    return Run(score(outcome, setting.cluster, workload, gpu_hour_cost), teams)
 
 
 def report(setting: Setting, workloads: Mapping[int, Workload], runs: Mapping[str, Sequence[Run]]) -> Json:

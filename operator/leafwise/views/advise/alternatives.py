@@ -4,8 +4,9 @@ The planner's time grows with the nodes and with the days, so a small fabric get
 fewer days, and a very large one is cut down to its first leaf groups.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 from leafwise.api.base import Json
@@ -14,7 +15,8 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.placement.inputs import Policy
 from leafwise.simulation.cluster import Cluster
 from leafwise.simulation.errors import SimulationError
-from leafwise.simulation.policies import KUEUE, LEAFWISE, Setting, replay
+from leafwise.simulation.parallel import Progress, Simulation, run_all
+from leafwise.simulation.policies import KUEUE, LEAFWISE, Setting, replay, rough_seconds
 from leafwise.simulation.scores import Scores, score
 from leafwise.simulation.workload import DAY, Mix, Workload, gpus_taken, reference
 from leafwise.views.errors import ViewError
@@ -43,7 +45,7 @@ def simulate(
     partitions: Mapping[Separation, Partition],
     policy: Policy,
     assumed: Assumptions,
-    announce: Callable[[str], object],
+    progress: Progress,
 ) -> Json:
     """The figures of no isolation, and then of each of these separations."""
     whole = Cluster(graph, gpus_per_node)
@@ -51,16 +53,21 @@ def simulate(
     days = assumed.days or min(_DAYS, max(_MOST_NODE_DAYS // cluster.size, _FEWEST_DAYS))
     seeds = range(1, min(max(_NODES_OF_ALL_SEEDS // cluster.size, 1), _MOST_SEEDS) + 1)
     mix = Mix(load=assumed.load, days=days)
+    compared = {Separation.NONE: Partition(), **partitions}
     try:
         workloads = {seed: reference(cluster, mix, seed) for seed in seeds}
+        simulations = []
+        for means, partition in compared.items():
+            setting = Setting(cluster=cluster, policy=policy, partition=partition)
+            name = KUEUE if means is Separation.NONE else LEAFWISE
+            simulations += [
+                Simulation(partial(_run, name, setting, workload, seed), rough_seconds(name, workload))
+                for seed, workload in workloads.items()
+            ]
+        scores = iter(run_all(simulations, progress))
     except SimulationError as error:
         raise ViewError(str(error)) from None
-    runs = {}
-    for means, partition in {Separation.NONE: Partition(), **partitions}.items():
-        announce(means)
-        setting = Setting(cluster=cluster, policy=policy, partition=partition)
-        name = KUEUE if means is Separation.NONE else LEAFWISE
-        runs[means] = [_run(name, setting, workload, seed) for seed, workload in workloads.items()]
+    runs = {means: [next(scores) for _ in seeds] for means in compared}
     return {
         "fabric": graph.name,
         "nodes": cluster.size,
@@ -84,8 +91,8 @@ def _first_groups(cluster: Cluster) -> Cluster:
     return Cluster(replace(cluster.graph, attachments=kept), cluster.gpus_per_node)
 
 
-def _run(name: str, setting: Setting, workload: Workload, seed: int) -> Scores:
-    outcome = replay(name, setting, workload, seed)
+def _run(name: str, setting: Setting, workload: Workload, seed: int, progress: Progress) -> Scores:
+    outcome = replay(name, setting, workload, seed, progress)
     undone = sum(each.remaining * gpus_taken(each.job, setting.cluster) for each in outcome.records)
     return score(outcome, setting.cluster, workload, 0) | {"undone": undone / 3600 * 30 * DAY / workload.end}
 

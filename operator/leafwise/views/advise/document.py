@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from leafwise.api import policy
@@ -15,6 +15,7 @@ from leafwise.fabric.graph import FabricGraph
 from leafwise.placement.fit.gpus import node_gpus
 from leafwise.placement.inputs import Policy
 from leafwise.records.resources import POLICIES
+from leafwise.simulation.parallel import Progress
 from leafwise.views.advise.alternatives import Assumptions, simulate
 from leafwise.views.advise.present import present_cost
 from leafwise.views.advise.rdma import services_without_rdma
@@ -36,7 +37,7 @@ def advice(
     wanted: Separation | None,
     *,
     is_live: bool,
-    announce: Callable[[str], object] = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Json:
     """`wanted` overrules the choice of a means. A report that is not live has empty nodes and no policy."""
     spec, graphs = report.cache.rules.spec, report.wiring.graphs
@@ -55,7 +56,7 @@ def advice(
             unavailable[means] = _why_not(verdict.reason, verdict.message)
     if wanted in unavailable:
         raise ViewError(f"separation {wanted} cannot work here. {unavailable[wanted]}")
-    simulation = _simulation(report, graph, gpus, partitions, assumed, announce)
+    simulation = _simulation(report, graph, gpus, partitions, assumed, progress)
     current = working[-1] if working else Separation.LEAF_GROUP
     chosen = wanted or (current if working else _choose(simulation["results"], closed))
     condition = partitioned(graphs, spec.partition)
@@ -109,14 +110,14 @@ def _simulation(
     gpus: Mapping[str, int],
     partitions: Mapping[Separation, Partition],
     assumed: Assumptions,
-    announce: Callable[[str], object],
+    progress: Progress,
 ) -> Json:
     """On the hosts that are GPU nodes, each taken to be of the commonest size."""
     found = {node: graph.find(node) for node, count in gpus.items() if count}
     hosts = {each.host: each for each in found.values() if each}
     ((size, _),) = Counter(gpus[node] for node, each in found.items() if each).most_common(1)
     strict = Policy(hold_after=report.policy.hold_after, headroom_percent=report.policy.headroom_percent)
-    return simulate(replace(graph, attachments=hosts), size, partitions, strict, assumed, announce)
+    return simulate(replace(graph, attachments=hosts), size, partitions, strict, assumed, progress)
 
 
 def _choose(results: Json, closed: Closure) -> Separation:

@@ -1,6 +1,6 @@
 """Victim selection: whole gangs only, within their disruption budgets, and no more than are needed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from leafwise.placement.demands import Running
@@ -41,18 +41,19 @@ def _groups_of(wiring: Wiring, victim: Running) -> set[str]:
 
 
 def without_gangs(snapshot: Snapshot, gangs: Sequence[Running]) -> Snapshot:
-    return (
-        snapshot.changed(removed=[allocation for each in gangs for allocation in each.allocations])
-        if gangs
-        else snapshot
+    if not gangs:
+        return snapshot
+    return snapshot.with_runs(
+        removed=[run for each in gangs for run in snapshot.runs.of_gang(each.allocations)]
     )
 
 
 def within_budgets(victims: Sequence[Running], allowed: Mapping[str, int]) -> bool:
     """Whether the PodDisruptionBudgets allow all of these gangs to be evicted together."""
-    spent = Counter[str]()
+    spent: dict[str, int] = {}
     for victim in victims:
-        spent.update(dict(victim.budgets))
+        for budget, pods in victim.budgets:
+            spent[budget] = spent.get(budget, 0) + pods
     return all(pods <= allowed.get(budget, 0) for budget, pods in spent.items())
 
 
@@ -68,11 +69,20 @@ def choose_victims(
     everyone = ("without", *(each.gang.ref for each in candidates))
     if not enough(snapshot.remember(everyone, lambda: without_gangs(snapshot, candidates))):
         return None
+    # The search comes back to the same sets in other orders.
+    tried = {frozenset(map(id, candidates)): True}
+
+    def suffice(victims: Sequence[Running]) -> bool:
+        which = frozenset(map(id, victims))
+        if which not in tried:
+            tried[which] = enough(without_gangs(snapshot, victims))
+        return tried[which]
+
     cheap_first = sorted(candidates, key=lambda each: (cost([each]), each.gang.ref))
     large_first = sorted(cheap_first, key=lambda each: -each.accelerators)
     return cheapest_subset(
         (cheap_first, large_first, _group_by_group(snapshot, cheap_first, cost)),
-        lambda victims: enough(without_gangs(snapshot, victims)),
+        suffice,
         cost,
         lambda victims: within_budgets(victims, allowed),
     )

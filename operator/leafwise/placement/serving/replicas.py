@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, repeat, zip_longest
+from itertools import chain, islice, repeat, zip_longest
+from operator import attrgetter, itemgetter
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
@@ -17,16 +18,21 @@ from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
+_cost = attrgetter("cost")
+_pods, _node = itemgetter(0), itemgetter(1)
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class _Pool:
     """The free capacity on one set of leaves, of nodes that the replicas like equally well."""
 
     reach: Reach
     offers: list[Offer]
     capacity: int
-    penalty: int = 0
+    penalty: int
     """How far its nodes are from what the replicas prefer."""
+    number: int
+    cost: tuple[object, ...] = ()
     nodes: Iterator[str] | None = None
     candidates: Candidates | None = None
     """Set for replicas with spread constraints or inter-pod affinity."""
@@ -38,8 +44,10 @@ class _Pool:
         if self.candidates:
             self.nodes = iter(self.candidates.take, None)
         elif self.nodes is None:
-            tightest_first = sorted(slot for offer in self.offers for slot in offer.slots)
-            self.nodes = (node for capacity, node in tightest_first for _ in range(capacity))
+            tightest_first = sorted([slot for offer in self.offers for slot in offer.slots])
+            self.nodes = map(_node, tightest_first)
+            if self.capacity > len(tightest_first):
+                self.nodes = chain.from_iterable(map(repeat, self.nodes, map(_pods, tightest_first)))
         taken = list(islice(self.nodes, count))
         self.capacity -= len(taken)
         return taken
@@ -57,24 +65,37 @@ class _Packer:
         idle: Mapping[str, float],
     ) -> None:
         self.idle = idle
-        pools: dict[tuple[Reach, int], _Pool] = {}
+        self.pools: list[_Pool] = []
+        """Those with capacity left. After `rank`, the cheapest is first."""
+        self._pools_in: dict[str, list[_Pool]] = defaultdict(list)
         self.capacity_in: dict[str, int] = defaultdict(int)
         self.capacity_under: dict[str, int] = defaultdict(int)
         for penalty, offer in _by_penalty(snapshot, node_filter.requirements, offers):
-            pool = pools.setdefault((offer.reach, penalty), _Pool(offer.reach, [], 0, penalty))
-            pool.offers.append(offer)
-            pool.capacity += offer.total
-            self.capacity_in[offer.reach.group] += offer.total
-            self.capacity_under[offer.reach.spine] += offer.total
-        self.pools = list(pools.values())
+            reach, total = offer.reach, offer.total
+            in_group = self._pools_in[reach.group]
+            for pool in in_group:
+                if pool.penalty == penalty and pool.reach == reach:
+                    pool.offers.append(offer)
+                    pool.capacity += total
+                    break
+            else:
+                pool = _Pool(reach, [offer], total, penalty, len(self.pools))
+                in_group.append(pool)
+                self.pools.append(pool)
+            self.capacity_in[reach.group] += total
+            self.capacity_under[reach.spine] += total
+        self._stale = self.pools.copy()
+        """The pools whose cost may have changed since they were ranked."""
+        self._expected = 0
+        self._largest_group = max(self.capacity_in.values(), default=0)
+        self._shared_leaves = snapshot.leaves_of_several_groups(node_filter.use)
         self.serving = snapshot.fence(TrafficClass.LATENCY, SERVING)
         self.serving_groups = set(snapshot.groups(TrafficClass.LATENCY, SERVING))
         self.own = snapshot.wiring.count_by_group(beside, node_filter.use)
         self.has_preference = len({pool.penalty for pool in self.pools}) > 1
         self.is_light = node_filter.traffic_class is TrafficClass.LIGHT
-        self._pools_in: dict[str, list[_Pool]] = defaultdict(list)
-        for pool in sorted(self.pools, key=lambda pool: pool.penalty) if self.has_preference else ():
-            self._pools_in[pool.reach.group].append(pool)
+        for in_group in self._pools_in.values() if self.has_preference else ():
+            in_group.sort(key=lambda pool: pool.penalty)
 
     def constrain(self, domains: Domains) -> None:
         """Keeps to the replicas' constraints, and sizes each group by what a spread over nodes leaves of
@@ -85,6 +106,23 @@ class _Packer:
             usable = domains.narrowed(pool.offers, this_round=True)
             self.capacity_in[pool.reach.group] += sum(offer.total for offer in usable)
 
+    def rank(self, expected: int) -> None:
+        """Sorts the pools by cost, for this many more replicas, which is never more than the last time.
+
+        A step changes the cost of few pools, so only theirs are worked out again.
+        """
+        if self.has_preference:
+            self._stale = self.pools.copy()
+        elif expected < self._expected and expected <= self._largest_group:
+            now_enough = range(expected, self._expected)
+            self._stale += [pool for pool in self.pools if self.capacity_in[pool.reach.group] in now_enough]
+        self._expected = expected
+        if self._stale:
+            for pool in self._stale:
+                pool.cost = self.cost(pool, expected)
+            self._stale = []
+            self.pools.sort(key=_cost)
+
     def cost(self, pool: _Pool, expected: int) -> tuple[object, ...]:
         """A pool's sort key, lowest first.
 
@@ -93,8 +131,8 @@ class _Packer:
         """
         reach = pool.reach
         capacity = self.capacity_in[reach.group]
-        size = (0, reach.spill, capacity) if capacity >= expected else (1, reach.spill, -capacity)
-        fences_more = bool(reach.footprint & ~self.serving)
+        is_too_small = capacity < expected
+        fences_more = reach.footprint & self.serving != reach.footprint
         return (
             bool(reach.gap),
             fences_more,
@@ -102,9 +140,12 @@ class _Packer:
             -self.own.get(reach.group, 0),
             self._preference(pool, expected) if self.has_preference else (),
             self.idle.get(reach.group, 0) / max(capacity, 1),
-            size,
+            is_too_small,
+            reach.spill,
+            -capacity if is_too_small else capacity,
             self.capacity_under[reach.spine],
             -pool.capacity,
+            pool.number,
         )
 
     def _preference(self, pool: _Pool, expected: int) -> tuple[int, ...]:
@@ -127,10 +168,16 @@ class _Packer:
 
     def take(self, pool: _Pool, count: int) -> list[str]:
         taken = pool.take(count)
-        self.own[pool.reach.group] += len(taken)
-        self.capacity_in[pool.reach.group] -= len(taken)
-        self.serving |= pool.reach.footprint
-        self.serving_groups.add(pool.reach.group)
+        group, leaves = pool.reach.group, pool.reach.footprint
+        self.own[group] += len(taken)
+        self.capacity_in[group] -= len(taken)
+        if not pool.capacity:
+            self.pools.remove(pool)
+        self._stale += [each for each in self._pools_in[group] if each.capacity]
+        if leaves & self._shared_leaves and leaves & self.serving != leaves:
+            self._stale += [each for each in self.pools if each.reach.footprint & leaves]
+        self.serving |= leaves
+        self.serving_groups.add(group)
         return taken
 
 
@@ -184,7 +231,8 @@ def place_replicas(
         packer.constrain(Domains(snapshot, node_filter.requirements, node_filter.mask))
     nodes: list[str] = []
     while len(nodes) < count:
-        pools = [pool for pool in packer.pools if pool.capacity]
+        packer.rank(-(-(max(expected - len(beside), count) - len(nodes)) // min_groups))
+        pools = packer.pools
         if is_constrained:
             pools = [pool for pool in pools if pool.candidates and pool.candidates.peek()]
         if max_serving_groups is not None and len(packer.serving_groups) >= max_serving_groups:
@@ -199,9 +247,7 @@ def place_replicas(
         if near.groups:
             nearest = min(near.distance(pool.reach) for pool in pools)
             pools = [pool for pool in pools if near.distance(pool.reach) == nearest]
-        rest = -(-(max(expected - len(beside), count) - len(nodes)) // min_groups)
-        pool = min(pools, key=lambda pool: packer.cost(pool, rest))
-        nodes += packer.take(pool, 1 if min_groups > 1 else count - len(nodes))
+        nodes += packer.take(pools[0], 1 if min_groups > 1 else count - len(nodes))
     return nodes
 
 

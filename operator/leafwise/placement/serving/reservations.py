@@ -96,9 +96,19 @@ class _Growth:
             near=self.cycle.near(self.service),
         )
 
+    def how_many(self, node_filter: NodeFilter, count: int, snapshot: Snapshot) -> int:
+        """How many nodes `find` would give. Only constraints and a limit on groups leave capacity unused."""
+        if (
+            node_filter.requirements.constraints is None
+            and self.cycle.max_serving_groups(self.service) is None
+        ):
+            return min(node_filter.capacity(snapshot), count)
+        return len(self.find(node_filter, count, snapshot))
+
     def take(self, nodes: Sequence[str], kind: Kinds) -> None:
         if nodes:
-            self.cycle.allocate(partial(self.service.allocations, nodes, kind))
+            snapshot, (like,) = self.cycle.snapshot, self.service.allocations(nodes[:1], kind)
+            self.cycle.snapshot = snapshot.with_runs(snapshot.runs.of_replicas(like, nodes))
         if kind == RESERVED and self.service.rises:
             numbered = enumerate(self.service.allocations(nodes, kind), len(self.nodes) + 1)
             times = ((self.service.needs_at(number), allocation) for number, allocation in numbered)
@@ -128,12 +138,11 @@ class _Growth:
         cycle, soon = self.cycle, self.node_filter(IGNORING_HOLDS).once_gone(TERMINATING)
         nodes = self.find(soon, count)
         if len(nodes) < count and (preemptible := cycle.evictable(lambda each: each.gang.preemptible)):
-            reachable = len(self.find(soon, count, without_gangs(cycle.snapshot, preemptible)))
+            reachable = self.how_many(soon, count, without_gangs(cycle.snapshot, preemptible))
 
             def enough(snapshot: Snapshot) -> bool:
                 return (
-                    soon.capacity(snapshot) >= reachable
-                    and len(self.find(soon, count, snapshot)) >= reachable
+                    soon.capacity(snapshot) >= reachable and self.how_many(soon, count, snapshot) >= reachable
                 )
 
             victims = reachable > len(nodes) and choose_victims(

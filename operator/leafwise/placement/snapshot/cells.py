@@ -19,6 +19,9 @@ from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Site
 
 T = TypeVar("T")
 
+Change = tuple[tuple[int, tuple[Allocation, ...]], ...]
+"""Allocations to add, after a 1, or to remove, after a -1."""
+
 _MOST_REMEMBERED = 64
 _MOST_VARIANTS = 8
 
@@ -256,11 +259,10 @@ class Cell:
             return reach._replace(gap=f"not on a {Role.COMPUTE} fabric")
         return reach
 
-    def changed(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
+    def changed(self, change: Change) -> "Cell":
         """A cell like this one, with these allocations added and removed."""
-        change = (tuple(added), tuple(removed))
         known = self._variants.get(change)
-        return known or _note(self._variants, change, self._apply(added, removed), _MOST_VARIANTS)
+        return known or _note(self._variants, change, self._apply(change), _MOST_VARIANTS)
 
     def values_of(self, key: str) -> tuple[str | None, ...]:
         """The values that its nodes have for a label. Often there is only one."""
@@ -301,15 +303,17 @@ class Cell:
 
         return self.remember((rule, here), emptied)
 
-    def _apply(self, added: Sequence[Allocation], removed: Sequence[Allocation]) -> "Cell":
-        allocations: dict[str, list[Allocation]] = {}
-        for allocation in added:
-            allocations.setdefault(allocation.node, list(self.nodes[allocation.node].allocations)).append(
-                allocation
-            )
-        for allocation in removed:
-            allocations.setdefault(allocation.node, list(self.nodes[allocation.node].allocations)).remove(
-                allocation
-            )
-        states = {name: self.nodes[name].with_allocations(tuple(held)) for name, held in allocations.items()}
-        return Cell(self.key, self.nodes | states)
+    def _apply(self, change: Change) -> "Cell":
+        nodes, held = self.nodes.copy(), dict[str, tuple[Allocation, ...]]()
+        for step, allocations in change:
+            for allocation in allocations:
+                name = allocation.node
+                before = held[name] if name in held else nodes[name].allocations
+                if step > 0:
+                    held[name] = (*before, allocation)
+                else:
+                    index = before.index(allocation)
+                    held[name] = before[:index] + before[index + 1 :]
+        for name, allocations in held.items():
+            nodes[name] = nodes[name].with_allocations(allocations)
+        return Cell(self.key, nodes)

@@ -4,14 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
 from leafwise.api.names import NVLINK_LABEL
+from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
 from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.snapshot.allocations import PRESENT, Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
-from leafwise.placement.snapshot.snapshot import Fences, Snapshot, Variety, count_fence
-from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
+from leafwise.placement.snapshot.runs import Runs
+from leafwise.placement.snapshot.snapshot import Fences, Reaches, Snapshot, Variety, count_fence
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 
 
 class ClusterState:
@@ -29,7 +31,8 @@ class ClusterState:
         self._shared_fences: Fences = {}
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
-        self._reaches: dict[NetworkUse, list[Reach]] = {}
+        self._reaches: dict[NetworkUse, Reaches] = {}
+        self._runs = Runs(self.wiring, self._cell_of)
         self._edits: dict[CellKey, dict[str, NodeState]] = defaultdict(dict)
         self._idle: dict[str, NodeState] = {}
         """The state of each node when empty. A node that empties reuses it, with its cached results."""
@@ -57,9 +60,10 @@ class ClusterState:
     def set_wiring(self, wiring: Wiring) -> None:
         self.wiring = wiring
         self._fences = {}
+        self._runs = Runs(wiring, self._cell_of)
         for allocations in self._allocations.values():
             for allocation in allocations:
-                count_fence(self._fences, self._shared_fences, wiring, allocation, 1)
+                self._count_fence(allocation, 1)
         self._may_have_moved.update(self._nodes)
         self._snapshot = None
 
@@ -107,10 +111,10 @@ class ClusterState:
             if allocation.requirements.constraints:
                 self._count_terms(allocation.requirements.constraints, -1)
             self._on_node[allocation.node].remove(allocation)
-            count_fence(self._fences, self._shared_fences, self.wiring, allocation, -1)
+            self._count_fence(allocation, -1)
         for allocation in new:
             self._on_node[allocation.node].append(allocation)
-            count_fence(self._fences, self._shared_fences, self.wiring, allocation, 1)
+            self._count_fence(allocation, 1)
         for name in dict.fromkeys([allocation.node for allocation in old + new]):
             if name in self._nodes and name not in self._may_have_moved:
                 self._edits[self._cell_of[name]][name] = self._state(name)
@@ -140,8 +144,14 @@ class ClusterState:
                 Variety(
                     self._gpu_kinds, any(each.sharing for each in self._gpu_kinds), bool(self._softly_tainted)
                 ),
+                self._runs,
             )
         return self._snapshot
+
+    def _count_fence(self, allocation: Allocation, step: int) -> None:
+        if allocation.traffic_class is not TrafficClass.LIGHT:
+            reach = self.wiring.site(allocation.node).reach(allocation.use)
+            count_fence(self._fences, self._shared_fences, reach, allocation, step)
 
     def _count_terms(self, constraints: PodConstraints, step: int) -> None:
         for term in constraints.anti_affinity:
@@ -204,7 +214,7 @@ class ClusterState:
         if not moved:
             self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
             return
-        self._reaches = {}
+        self._reaches, self._runs = {}, Runs(self.wiring, self._cell_of)
         # Sorted, so that no answer depends on the order in which nodes arrived.
         cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
         order = sorted(cells, key=lambda key: (key.site.order, key[1:]))

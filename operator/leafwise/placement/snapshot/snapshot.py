@@ -6,7 +6,6 @@ A trial change makes a new Snapshot that shares every untouched cell with the ol
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
-from itertools import groupby
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,8 +13,9 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Namespaces
 from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.snapshot.allocations import STAYING, Allocation, Kinds
-from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.cells import Cell, CellKey, Change, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
+from leafwise.placement.snapshot.runs import Run, Runs
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Fence(dict[tuple[Reach, str], int]):
 Fences = dict[tuple[TrafficClass, Kinds], Fence]
 
 
-def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allocation, step: int) -> None:
+def count_fence(fences: Fences, shared: Fences, reach: Reach, allocation: Allocation, step: int) -> None:
     """Adds `step` to an allocation's count in its Fence. A Fence that is also in `shared` is copied first."""
     if allocation.traffic_class is TrafficClass.LIGHT:
         return
@@ -44,11 +44,26 @@ def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allo
     counts = fences.get(which)
     if counts is None or counts is shared.get(which):
         counts = fences[which] = Fence(counts or ())
-    key = (wiring.site(allocation.node).reach(allocation.use), allocation.ref)
+    key = (reach, allocation.ref)
     if count := counts.get(key, 0) + step:
         counts[key] = count
     else:
         del counts[key]
+
+
+class Reaches(list[Reach]):
+    """What one NetworkUse touches from each cell."""
+
+    @cached_property
+    def shared(self) -> Footprint:
+        by_group = defaultdict[str, Footprint](int)
+        for reach in self:
+            by_group[reach.group] |= reach.footprint
+        once = twice = 0
+        for leaves in by_group.values():
+            twice |= once & leaves
+            once |= leaves
+        return twice
 
 
 class Variety(NamedTuple):
@@ -70,6 +85,7 @@ class Snapshot:
         "anti_affinity",
         "cells",
         "namespaces",
+        "runs",
         "variety",
         "wiring",
     )
@@ -80,16 +96,18 @@ class Snapshot:
         cells: dict[CellKey, Cell],
         cell_of: Mapping[str, CellKey],
         fences: Fences,
-        reaches: dict[NetworkUse, list[Reach]],
+        reaches: dict[NetworkUse, Reaches],
         namespaces: Namespaces,
         anti_affinity: TermIndex,
         variety: Variety,
+        runs: Runs,
     ) -> None:
-        """`reaches` is a cache that all snapshots with the same cell keys share.
+        """`reaches` and `runs` are caches that all snapshots with the same cell keys share.
 
         `anti_affinity` has the terms of the cluster's pods. A trial change leaves it as it is.
         """
         self.variety = variety
+        self.runs = runs
         self.namespaces = namespaces
         self.anti_affinity = anti_affinity
         self._reaches = reaches
@@ -126,9 +144,17 @@ class Snapshot:
         return list((wanted & Counter(each for state in states for each in state.allocations)).elements())
 
     def reaches(self, use: NetworkUse) -> Iterable[tuple[Cell, Reach]]:
-        if use not in self._reaches:
-            self._reaches[use] = [cell.reach(use) for cell in self.cells.values()]
-        return zip(self.cells.values(), self._reaches[use], strict=True)
+        return zip(self.cells.values(), self._reach_index(use), strict=True)
+
+    def leaves_of_several_groups(self, use: NetworkUse) -> Footprint:
+        """The leaves that this use touches from more than one leaf group."""
+        return self._reach_index(use).shared
+
+    def _reach_index(self, use: NetworkUse) -> Reaches:
+        known = self._reaches.get(use)
+        if known is None:
+            known = self._reaches[use] = Reaches([cell.reach(use) for cell in self.cells.values()])
+        return known
 
     def users(self, traffic_class: TrafficClass, kinds: Kinds) -> Iterator[tuple[Reach, str]]:
         """Each (reach, workload) pair that has allocations of this class and these kinds."""
@@ -174,7 +200,7 @@ class Snapshot:
             if emptied:
                 cells[key] = emptied
             for allocation in fencing:
-                count_fence(fences, self._fences, self.wiring, allocation, -1)
+                count_fence(fences, self._fences, key.site.reach(allocation.use), allocation, -1)
         return self._with(cells, fences)
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
@@ -182,17 +208,19 @@ class Snapshot:
 
         An allocation on a deleted node still fences that node's leaves, since its pod may still be sending.
         """
-        fences, cell_of = self._fences.copy(), self._cell_of.get
-        by_cell: dict[CellKey, tuple[list[Allocation], list[Allocation]]] = defaultdict(lambda: ([], []))
-        for side, step, allocations in ((0, 1, added), (1, -1, removed)):
-            for (key, _), run in groupby(
-                allocations, lambda allocation: (cell_of(allocation.node) or allocation.node, allocation[1:6])
-            ):
-                alike = list(run)
-                count_fence(fences, self._fences, self.wiring, alike[0], step * len(alike))
-                if isinstance(key, CellKey):
-                    by_cell[key][side].extend(alike)
-        cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
+        return self.with_runs(self.runs.of(added) if added else (), self.runs.of(removed) if removed else ())
+
+    def with_runs(self, added: Iterable[Run] = (), removed: Iterable[Run] = ()) -> "Snapshot":
+        """Like `changed`, for allocations that `runs` has cut up."""
+        fences, cells = self._fences.copy(), self.cells.copy()
+        changes: dict[CellKey, Change] = {}
+        for step, runs in ((1, added), (-1, removed)):
+            for allocations, key, reach in runs:
+                count_fence(fences, self._fences, reach, allocations[0], step * len(allocations))
+                if key:
+                    changes[key] = (*changes.get(key, ()), (step, allocations))
+        for key, change in changes.items():
+            cells[key] = cells[key].changed(change)
         return self._with(cells, fences)
 
     def _with(self, cells: dict[CellKey, Cell], fences: Fences) -> "Snapshot":
@@ -205,4 +233,5 @@ class Snapshot:
             self.namespaces,
             self.anti_affinity,
             self.variety,
+            self.runs,
         )

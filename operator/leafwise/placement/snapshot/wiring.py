@@ -180,9 +180,11 @@ class Wiring:
 
     def count_by_group(self, nodes: Sequence[str], use: NetworkUse) -> Counter[str]:
         known = self._group_of[use]
-        for node in set(nodes).difference(known):
-            known[node] = self.site(node).reach(use).group
-        return Counter(map(known.__getitem__, nodes))
+        try:
+            return Counter(map(known.__getitem__, nodes))
+        except KeyError:
+            known.update({node: self.site(node).reach(use).group for node in nodes})
+            return self.count_by_group(nodes, use)
 
     def strays(self, leaf: Leaf, group: str) -> int:
         """How many cables on this leaf come from nodes outside the group."""

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 
 from leafwise.simulation.cluster import Cluster, NodeSet, Rails, node_set
@@ -78,6 +79,7 @@ class Engine:
         self._wanted = 0
         self._serving: NodeSet = 0
         self._bulk: dict[Rails, NodeSet] = defaultdict(int)
+        self._around = lru_cache(maxsize=8)(cluster.around)
         self._beside_bulk = 0
         """How many replicas share a leaf with a bulk job."""
 
@@ -174,7 +176,7 @@ class Engine:
                 self._set_pace(record, pace)
         beside = 0
         for rails, nodes in self._bulk.items():
-            beside |= self._cluster.around(nodes, rails, self._sharing.replica_rails)
+            beside |= self._around(nodes, rails, self._sharing.replica_rails)
         self._beside_bulk = (self._serving & beside).bit_count()
         return decision.wake_at
 

@@ -1,8 +1,8 @@
 """The filter that selects the cells a pod may use. It is the one place where isolation is enforced."""
 
 from collections.abc import Sequence
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
@@ -12,12 +12,14 @@ from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.fit.shared_claims import on_one_node
 from leafwise.placement.fit.shared_gpus import means_whole_gpus
 from leafwise.placement.fit.slices import with_room_for_slice
-from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, without
+from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, any_kind, without
 from leafwise.placement.snapshot.cells import Offer, probe, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse
 
 ALL_LEAVES: Footprint = -1
+
+_total = attrgetter("total")
 
 
 class NodeFilter(NamedTuple):
@@ -48,7 +50,7 @@ class NodeFilter(NamedTuple):
     def fence(self, snapshot: Snapshot) -> Footprint:
         """The leaves that it may not use because the opposite traffic class is on them."""
         other = OPPOSITE.get(self.traffic_class)
-        return snapshot.fence(other, reduce(or_, self.mask)) & ~self.shareable if other else 0
+        return snapshot.fence(other, any_kind(self.mask)) & ~self.shareable if other else 0
 
     def once_gone(self, kinds: Kinds) -> "NodeFilter":
         """The same filter, ignoring allocations of these kinds as if they had ended."""
@@ -60,46 +62,45 @@ class NodeFilter(NamedTuple):
 
     def offers(self, snapshot: Snapshot) -> Sequence[Offer]:
         """The capacity of each cell that passes the filter and has any."""
-        return self._survey(snapshot)[0]
+        return (snapshot.answers.get(self) or self._survey(snapshot))[0]
 
     def capacity(self, snapshot: Snapshot) -> int:
         """How many such pods fit in the whole cluster, ignoring topology rules and skew."""
-        return self._survey(snapshot)[1]
+        return (snapshot.answers.get(self) or self._survey(snapshot))[1]
 
-    def _survey(self, snapshot: Snapshot) -> tuple[list[Offer], int]:
-        def allowed() -> tuple[list[Offer], int]:
-            barred, wired, groups = self.closed | self.fence(snapshot), self.wired, self.only_groups
-            question = probe(self.requirements, self.use, self.mask)
-            # Leaves come first, since they rule a cell out without its nodes being counted.
-            offers = [
-                offer
-                for cell, reach in snapshot.reaches(self.use)
-                if not reach.footprint & barred
-                and not (wired and reach.gap)
-                and (groups is None or reach.group in groups)
-                and (offer := cell.answers.get(question) or cell.offer(question)).total
-            ]
-            if self.whole_gpus and self.avoids_shared_gpus(snapshot):
-                offers = [offer for offer in offers if not offer.key.gpu_sharing]
-            if self.confined and self.requirements in dict(self.confined):
-                offers = _only_on(offers, dict(self.confined)[self.requirements])
-            if self.requirements.claims and self.requirements.claims.shared:
-                offers = on_one_node(snapshot, offers, self.requirements.claims.shared, self.mask)
-            return offers, sum([offer.total for offer in offers])
+    def _survey(self, snapshot: Snapshot) -> tuple[Sequence[Offer], int]:
+        offers = self._constrained(snapshot) if self.requirements.constraints else self._allowed(snapshot)
+        found = snapshot.answers[self] = offers, sum(map(_total, offers))
+        return found
 
-        def constrained() -> tuple[list[Offer], int]:
-            offers = self.unconstrained().offers(snapshot)
-            if offers:
-                domains, constraints = (
-                    Domains(snapshot, self.requirements, self.mask),
-                    self.requirements.constraints,
-                )
-                offers = domains.narrowed(offers)
-                if constraints and constraints.slice and domains.first_affinity_keys:
-                    offers = with_room_for_slice(snapshot, offers, constraints, self.mask, self._offers_for)
-            return list(offers), sum([offer.total for offer in offers])
+    def _allowed(self, snapshot: Snapshot) -> list[Offer]:
+        question = probe(self.requirements, self.use, self.mask)
+        # Leaves come first, since they rule a cell out without its nodes being counted.
+        cells = snapshot.open_cells(
+            self.use, self.closed | self.fence(snapshot), self.wired, self.only_groups
+        )
+        offers = [
+            offer for cell in cells if (offer := cell.answers.get(question) or cell.offer(question)).total
+        ]
+        if self.whole_gpus and self.avoids_shared_gpus(snapshot):
+            offers = [offer for offer in offers if not offer.key.gpu_sharing]
+        if self.confined and self.requirements in dict(self.confined):
+            offers = _only_on(offers, dict(self.confined)[self.requirements])
+        if self.requirements.claims and self.requirements.claims.shared:
+            offers = on_one_node(snapshot, offers, self.requirements.claims.shared, self.mask)
+        return offers
 
-        return snapshot.remember(self, constrained if self.requirements.constraints else allowed)
+    def _constrained(self, snapshot: Snapshot) -> list[Offer]:
+        offers = self.unconstrained().offers(snapshot)
+        if offers:
+            domains, constraints = (
+                Domains(snapshot, self.requirements, self.mask),
+                self.requirements.constraints,
+            )
+            offers = domains.narrowed(offers)
+            if constraints and constraints.slice and domains.first_affinity_keys:
+                offers = with_room_for_slice(snapshot, offers, constraints, self.mask, self._offers_for)
+        return list(offers)
 
     def _offers_for(self, snapshot: Snapshot, requirements: PodRequirements) -> Sequence[Offer]:
         """Those for other pods of the same service. One with no accelerators is light."""

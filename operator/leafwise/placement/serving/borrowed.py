@@ -53,8 +53,10 @@ def borrowed_capacity(cycle: CycleState, reservable: NodeFilter, count: int) -> 
     ]
 
 
-def idle_capacity(cycle: CycleState, service: Service) -> dict[str, float] | None:
-    """The unused capacity of each leaf group, so that the reservation can go to the least idle one.
+def idle_capacity(
+    cycle: CycleState, service: Service, groups: frozenset[str] | None = None
+) -> dict[str, float] | None:
+    """The unused capacity of these leaf groups, or of all, so that the least idle can be reserved.
 
     Reserving capacity that preemptible jobs use costs non-preemptible jobs nothing, so that comes first,
     unless a disruption budget would stop it from being reclaimed.
@@ -64,7 +66,7 @@ def idle_capacity(cycle: CycleState, service: Service) -> dict[str, float] | Non
         return None
     idle: dict[str, float] = defaultdict(float)
     unused = cycle.node_filter(service, service.requirements, (STAYING,))
-    for offer in unused._replace(shareable=ALL_LEAVES).offers(cycle.snapshot):
+    for offer in unused._replace(shareable=ALL_LEAVES, only_groups=groups).offers(cycle.snapshot):
         idle[offer.reach.group] += offer.total
     for each in cycle.inputs.running:
         if each.budgets and each.gang.preemptible and not within_budgets([each], cycle.disruptions_allowed):

@@ -123,7 +123,8 @@ class _Growth:
             self.take(nodes, SERVICE)
 
     def start_waiting(self, goal: int) -> None:
-        self.start(self.node_filter(IGNORING_HOLDS), goal)
+        if self.unserved:
+            self.start(self.node_filter(IGNORING_HOLDS), goal)
 
     def start_beside_partners(self, goal: int) -> None:
         """Starts one replica in each of its groups, before a partner can fill any of them."""
@@ -164,8 +165,10 @@ class _Growth:
 
     def await_jobs(self, count: int, kind: Kinds) -> None:
         """Sets aside the capacity that running jobs free soonest, to keep new workloads off its leaves."""
+        if count <= 0:
+            return
         eventual = self.node_filter(FOR_RESERVATIONS).once_gone(PASSING)
-        if count > 0 and eventual.capacity(self.cycle.snapshot):
+        if eventual.capacity(self.cycle.snapshot):
             delay = delay_for_replicas(self.cycle.snapshot, eventual, self.cycle.ends())
             nodes = self.find(eventual, count, delay=delay)
             self.take(nodes, kind)
@@ -226,14 +229,11 @@ class _Growth:
         borrowed = borrowed_capacity(self.cycle, node_filter, goal - len(self.nodes))
         if borrowed:
             self.take(self.find(node_filter, goal - len(self.nodes), offers=borrowed), RESERVED)
-        self.take(
-            self.find(
-                self.node_filter(FOR_RESERVATIONS),
-                goal - len(self.nodes),
-                idle=idle_capacity(self.cycle, self.service),
-            ),
-            RESERVED,
-        )
+            node_filter = self.node_filter(FOR_RESERVATIONS)
+        if goal > len(self.nodes):
+            groups = frozenset([offer.reach.group for offer in node_filter.offers(self.cycle.snapshot)])
+            idle = idle_capacity(self.cycle, self.service, groups)
+            self.take(self.find(node_filter, goal - len(self.nodes), idle=idle), RESERVED)
         capacity = self.cycle.result.reserved_capacity
         capacity[self.service.ref] = capacity.get(self.service.ref, 0) + len(self.nodes) - before
         self.await_jobs(goal - len(self.nodes), RESERVED)
@@ -246,20 +246,8 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
     surges.
     """
     services = [service for service in services if not cycle.lacks_fabric(service)]
-    trial = cycle.fork()
-    growths = _honour_reservations(trial, [services])
-    if not all(growth.has_its_reservation for growth in growths):
-        # Small replicas may have broken up the only nodes that large ones fit on.
-        by_size = sorted(services, key=_size, reverse=True)
-        rounds = [list(alike) for _, alike in groupby(by_size, _size)]
-        if len(rounds) > 1:
-            second = cycle.fork()
-            repacked = _honour_reservations(second, rounds)
-            if all(growth.has_its_reservation for growth in repacked):
-                trial, growths = second, sorted(repacked, key=lambda growth: growth.service.queue_order)
-    cycle.adopt(trial)
+    growths = _honour_in_best_order(cycle, services)
     for growth in growths:
-        growth.cycle = cycle
         growth.start_beside_partners(growth.service.wanted)
     for growth in growths:
         growth.start_waiting(growth.service.wanted)
@@ -267,6 +255,25 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
     for growth in growths:
         growth.reserve(growth.service.most)
     keep_leaves_for_peaks(cycle, [(growth.service, growth.nodes) for growth in growths])
+
+
+def _honour_in_best_order(cycle: CycleState, services: Sequence[Service]) -> list[_Growth | GroupGrowth]:
+    """In queue order, or by size if only that gives every service its reservation."""
+    rounds = [list(alike) for _, alike in groupby(sorted(services, key=_size, reverse=True), _size)]
+    if len(rounds) < 2:
+        return _honour_reservations(cycle, [services])
+    trial = cycle.fork()
+    growths = _honour_reservations(trial, [services])
+    if not all(growth.has_its_reservation for growth in growths):
+        # Small replicas may have broken up the only nodes that large ones fit on.
+        second = cycle.fork()
+        repacked = _honour_reservations(second, rounds)
+        if all(growth.has_its_reservation for growth in repacked):
+            trial, growths = second, sorted(repacked, key=lambda growth: growth.service.queue_order)
+    cycle.adopt(trial)
+    for growth in growths:
+        growth.cycle = cycle
+    return growths
 
 
 def _honour_reservations(

@@ -7,7 +7,8 @@ fit once those pods are gone?".
 
 import math
 from enum import IntEnum
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
@@ -51,6 +52,12 @@ def without(mask: AllocationMask, kinds: Kinds) -> AllocationMask:
     """
     sets = dict.fromkeys(each & ~kinds for each in mask)
     return tuple(each for each in sets if not any(each != other and each & other == each for other in sets))
+
+
+@cache
+def any_kind(mask: AllocationMask) -> Kinds:
+    """The kinds that are in any of its sets."""
+    return reduce(or_, mask)
 
 
 class Removal(IntEnum):

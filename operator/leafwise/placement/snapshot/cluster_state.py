@@ -1,18 +1,19 @@
 """The mutable index of nodes and allocations, from which immutable snapshots are taken."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 
 from leafwise.api.names import NVLINK_LABEL
-from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
 from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.fit.requirements import Node
 from leafwise.placement.snapshot.allocations import PRESENT, Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
+from leafwise.placement.snapshot.reaches import Reaches
 from leafwise.placement.snapshot.runs import Runs
-from leafwise.placement.snapshot.snapshot import Fences, Reaches, Snapshot, Variety, count_fence
+from leafwise.placement.snapshot.snapshot import Fences, Snapshot, Variety, count_fence
 from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 
 
@@ -62,8 +63,7 @@ class ClusterState:
         self._fences = {}
         self._runs = Runs(wiring, self._cell_of)
         for allocations in self._allocations.values():
-            for allocation in allocations:
-                self._count_fence(allocation, 1)
+            self._count_fences(allocations, 1)
         self._may_have_moved.update(self._nodes)
         self._snapshot = None
 
@@ -111,10 +111,10 @@ class ClusterState:
             if allocation.requirements.constraints:
                 self._count_terms(allocation.requirements.constraints, -1)
             self._on_node[allocation.node].remove(allocation)
-            self._count_fence(allocation, -1)
         for allocation in new:
             self._on_node[allocation.node].append(allocation)
-            self._count_fence(allocation, 1)
+        self._count_fences(old, -1)
+        self._count_fences(new, 1)
         for name in dict.fromkeys([allocation.node for allocation in old + new]):
             if name in self._nodes and name not in self._may_have_moved:
                 self._edits[self._cell_of[name]][name] = self._state(name)
@@ -148,10 +148,14 @@ class ClusterState:
             )
         return self._snapshot
 
-    def _count_fence(self, allocation: Allocation, step: int) -> None:
-        if allocation.traffic_class is not TrafficClass.LIGHT:
-            reach = self.wiring.site(allocation.node).reach(allocation.use)
-            count_fence(self._fences, self._shared_fences, reach, allocation, step)
+    def _count_fences(self, allocations: Sequence[Allocation], step: int) -> None:
+        site, count = self.wiring.site, 0
+        for allocation, following in zip_longest(allocations, allocations[1:]):
+            count += step
+            here = site(allocation.node)
+            if following is None or site(following.node) is not here or following[2:6] != allocation[2:6]:
+                count_fence(self._fences, self._shared_fences, here.reach(allocation.use), allocation, count)
+                count = 0
 
     def _count_terms(self, constraints: PodConstraints, step: int) -> None:
         for term in constraints.anti_affinity:

@@ -3,9 +3,10 @@
 A trial change makes a new Snapshot that shares every untouched cell with the old one.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, reduce
+from functools import reduce
+from itertools import compress
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +16,7 @@ from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.snapshot.allocations import STAYING, Allocation, Kinds
 from leafwise.placement.snapshot.cells import Cell, CellKey, Change, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
+from leafwise.placement.snapshot.reaches import Reaches
 from leafwise.placement.snapshot.runs import Run, Runs
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
 
@@ -28,9 +30,12 @@ class Fence(dict[tuple[Reach, str], int]):
     changes.
     """
 
-    @cached_property
-    def leaves(self) -> Footprint:
-        return reduce(or_, [reach.footprint for reach, _ in self], 0)
+    leaves: Footprint | None = None
+    """None until it is asked for, and after a removal."""
+
+    def find_leaves(self) -> Footprint:
+        self.leaves = reduce(or_, [reach.footprint for reach, _ in self], 0)
+        return self.leaves
 
 
 Fences = dict[tuple[TrafficClass, Kinds], Fence]
@@ -43,27 +48,17 @@ def count_fence(fences: Fences, shared: Fences, reach: Reach, allocation: Alloca
     which = (allocation.traffic_class, allocation.kind)
     counts = fences.get(which)
     if counts is None or counts is shared.get(which):
+        leaves = counts.leaves if counts else 0
         counts = fences[which] = Fence(counts or ())
+        counts.leaves = leaves
     key = (reach, allocation.ref)
     if count := counts.get(key, 0) + step:
         counts[key] = count
+        if counts.leaves is not None:
+            counts.leaves |= reach.footprint
     else:
         del counts[key]
-
-
-class Reaches(list[Reach]):
-    """What one NetworkUse touches from each cell."""
-
-    @cached_property
-    def shared(self) -> Footprint:
-        by_group = defaultdict[str, Footprint](int)
-        for reach in self:
-            by_group[reach.group] |= reach.footprint
-        once = twice = 0
-        for leaves in by_group.values():
-            twice |= once & leaves
-            once |= leaves
-        return twice
+        counts.leaves = None
 
 
 class Variety(NamedTuple):
@@ -78,10 +73,10 @@ class Snapshot:
     """An immutable copy of the nodes, by cell, and of the leaves that each traffic class occupies."""
 
     __slots__ = (
-        "_answers",
         "_cell_of",
         "_fences",
         "_reaches",
+        "answers",
         "anti_affinity",
         "cells",
         "namespaces",
@@ -115,13 +110,13 @@ class Snapshot:
         self.cells = cells
         self._cell_of = cell_of
         self._fences = fences
-        self._answers: dict[object, Any] = {}
+        self.answers: dict[object, Any] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
         """The cached result for `question`, computed by `answer` if there is none."""
-        known: T | None = self._answers.get(question)
+        known: T | None = self.answers.get(question)
         if known is None:
-            known = self._answers[question] = answer()
+            known = self.answers[question] = answer()
         return known
 
     def cell(self, node: str) -> Cell | None:
@@ -144,7 +139,13 @@ class Snapshot:
         return list((wanted & Counter(each for state in states for each in state.allocations)).elements())
 
     def reaches(self, use: NetworkUse) -> Iterable[tuple[Cell, Reach]]:
-        return zip(self.cells.values(), self._reach_index(use), strict=True)
+        return zip(self.cells.values(), self._reach_index(use).of_cells, strict=True)
+
+    def open_cells(
+        self, use: NetworkUse, barred: Footprint, wired: bool, groups: frozenset[str] | None
+    ) -> Iterator[Cell]:
+        """See `Reaches.are_open`."""
+        return compress(self.cells.values(), self._reach_index(use).are_open(barred, wired, groups))
 
     def leaves_of_several_groups(self, use: NetworkUse) -> Footprint:
         """The leaves that this use touches from more than one leaf group."""
@@ -166,8 +167,8 @@ class Snapshot:
         """The leaves that have allocations of this class and these kinds."""
         leaves = 0
         for (each_class, kind), counts in self._fences.items():
-            if kind & kinds and each_class is traffic_class:
-                leaves |= counts.leaves
+            if kind & kinds and each_class is traffic_class and counts:
+                leaves |= counts.leaves or counts.find_leaves()
         return leaves
 
     def groups(self, traffic_class: TrafficClass, kinds: Kinds) -> frozenset[str]:

@@ -37,9 +37,12 @@ _MOST_CONSTRAINED_SETS_TRIED = 64
 
 
 def layout_of(gang: Gang) -> Layout:
-    size = sum(pods.size for pods in gang.pod_sets if not pods.auxiliary) or gang.size
-    segments = {pods.segment for pods in gang.pod_sets if not pods.auxiliary}
-    segment = max(gang.segment_size, gcd(*segments))
+    if len(gang.pod_sets) == 1 and not gang.pod_sets[0].auxiliary:
+        size, segment = gang.pod_sets[0].size, max(gang.segment_size, gang.pod_sets[0].segment)
+    else:
+        size = sum(pods.size for pods in gang.pod_sets if not pods.auxiliary) or gang.size
+        segments = {pods.segment for pods in gang.pod_sets if not pods.auxiliary}
+        segment = max(gang.segment_size, gcd(*segments))
     return Layout(size, gang.required, min(segment, size), gang.segment_level, gang.splits_evenly)
 
 

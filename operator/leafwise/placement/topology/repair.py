@@ -51,9 +51,11 @@ def _with_substitutes(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -
     offer_of: list[Offer] = []
     for pods in gang.pod_sets:
         own = filter_for(pods, node_filter)
-        offers = {node: offer for offer in own.offers(snapshot) for _, node in offer.slots}
-        capacity = Counter({node: n for offer in own.offers(snapshot) for n, node in offer.slots})
         before = gang.nominated[len(nodes) : len(nodes) + pods.size]
+        groups = snapshot.wiring.count_by_group(before, gang.use)
+        in_reach = [offer for offer in own.offers(snapshot) if pods.auxiliary or offer.reach.group in groups]
+        offers = {node: offer for offer in in_reach for _, node in offer.slots}
+        capacity = Counter({node: n for offer in in_reach for n, node in offer.slots})
         after = [node if _take(capacity, node) else "" for node in before]
         substitutes: dict[str, str] = {}
         for rank, lost in enumerate(before):

@@ -21,7 +21,7 @@ from leafwise.controllers.runner import GC_THRESHOLD
 from leafwise.fabric.graph import build_graph
 from leafwise.fabric.synthetic import rail_optimised
 from leafwise.placement.demands import Gang, PodSet, Running, Service
-from leafwise.placement.fit.requirements import Node, PodRequirements
+from leafwise.placement.fit.requirements import Node, PodRequirements, Taint
 from leafwise.placement.inputs import Policy, SchedulingInput
 from leafwise.placement.planner import plan
 from leafwise.placement.snapshot.cluster_state import ClusterState
@@ -42,16 +42,38 @@ class Timing(NamedTuple):
     recording_ms: float
 
 
+class Variety(NamedTuple):
+    """How the nodes differ."""
+
+    gpu_types: int = 1
+    nodes_in_a_row: int = NODES_PER_GROUP
+    """How many neighbouring nodes have one type before the next type has its turn."""
+    softly_tainted: float = 0
+    """The share of the nodes, picked at random, with a PreferNoSchedule taint."""
+
+    def nodes(self, hosts: list[str], seed: int) -> Iterator[Node]:
+        chance = random.Random(f"taints {seed}")
+        for index, host in enumerate(hosts):
+            yield Node(
+                name=host,
+                allocatable=ALLOCATABLE,
+                accelerators=8,
+                gpu_type=f"type-{index // self.nodes_in_a_row % self.gpu_types}",
+                soft_taints=(Taint("worn"),) if chance.random() < self.softly_tainted else (),
+            )
+
+
+ALL_ALIKE = Variety()
+
+
 class Cluster:
-    def __init__(self, nodes: int, segment_size: int, seed: int) -> None:
+    def __init__(self, nodes: int, segment_size: int, seed: int, variety: Variety = ALL_ALIKE) -> None:
         self.random = random.Random(seed)
         self.segment_size = segment_size
         spec = rail_optimised(nodes // NODES_PER_GROUP, NODES_PER_GROUP, rails=8, groups_per_spine=10)
         graph = build_graph("compute", spec)
         hosts = list(graph.attachments)
-        self.cluster_state = ClusterState(
-            Wiring([graph]), (Node(name=host, allocatable=ALLOCATABLE, accelerators=8) for host in hosts)
-        )
+        self.cluster_state = ClusterState(Wiring([graph]), variety.nodes(hosts, seed))
         self.running: dict[str, Running] = {}
         serving = hosts[: len(hosts) // 50]
         self.service = Service(
@@ -118,9 +140,13 @@ def main() -> None:
     parser.add_argument("--decisions", type=int, default=1000)
     parser.add_argument("--segment-size", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--gpu-types", type=int, default=1)
+    parser.add_argument("--nodes-in-a-row", type=int, default=NODES_PER_GROUP, help="that have one GPU type")
+    parser.add_argument("--softly-tainted", type=float, default=0, help="a share of the nodes, such as 0.1")
     arguments = parser.parse_args()
     gc.set_threshold(GC_THRESHOLD)
-    cluster = Cluster(arguments.nodes, arguments.segment_size, arguments.seed)
+    variety = Variety(arguments.gpu_types, arguments.nodes_in_a_row, arguments.softly_tainted)
+    cluster = Cluster(arguments.nodes, arguments.segment_size, arguments.seed, variety)
     gc.collect()
     first, *rest = cluster.decisions(arguments.decisions + 1)
     by_size = defaultdict(list)

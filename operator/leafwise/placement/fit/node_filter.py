@@ -13,7 +13,7 @@ from leafwise.placement.fit.shared_claims import on_one_node
 from leafwise.placement.fit.shared_gpus import means_whole_gpus
 from leafwise.placement.fit.slices import with_room_for_slice
 from leafwise.placement.snapshot.allocations import OPPOSITE, AllocationMask, Kinds, any_kind, without
-from leafwise.placement.snapshot.cells import Offer, probe, with_slots
+from leafwise.placement.snapshot.cells import Offer, node_of_slot, probe, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse
 
@@ -74,6 +74,19 @@ class NodeFilter(NamedTuple):
         return found
 
     def _allowed(self, snapshot: Snapshot) -> list[Offer]:
+        if self.confined:
+            # A gang is confined in several ways in turn.
+            unconfined = self._replace(confined=())
+            offers = snapshot.remember((unconfined,), lambda: unconfined._counted(snapshot))
+            nodes = dict(self.confined).get(self.requirements)
+            offers = offers if nodes is None else _only_on(offers, nodes)
+        else:
+            offers = self._counted(snapshot)
+        if self.requirements.claims and self.requirements.claims.shared:
+            offers = on_one_node(snapshot, offers, self.requirements.claims.shared, self.mask)
+        return offers
+
+    def _counted(self, snapshot: Snapshot) -> list[Offer]:
         question = probe(self.requirements, self.use, self.mask)
         # Leaves come first, since they rule a cell out without its nodes being counted.
         cells = snapshot.open_cells(
@@ -83,11 +96,7 @@ class NodeFilter(NamedTuple):
             offer for cell in cells if (offer := cell.answers.get(question) or cell.offer(question)).total
         ]
         if self.whole_gpus and self.avoids_shared_gpus(snapshot):
-            offers = [offer for offer in offers if not offer.key.gpu_sharing]
-        if self.confined and self.requirements in dict(self.confined):
-            offers = _only_on(offers, dict(self.confined)[self.requirements])
-        if self.requirements.claims and self.requirements.claims.shared:
-            offers = on_one_node(snapshot, offers, self.requirements.claims.shared, self.mask)
+            return [offer for offer in offers if not offer.key.gpu_sharing]
         return offers
 
     def _constrained(self, snapshot: Snapshot) -> list[Offer]:
@@ -113,9 +122,12 @@ class NodeFilter(NamedTuple):
 def _only_on(offers: Sequence[Offer], nodes: frozenset[str]) -> list[Offer]:
     kept = []
     for offer in offers:
-        slots = [slot for slot in offer.slots if slot[1] in nodes]
-        if slots:
-            kept.append(offer if len(slots) == len(offer.slots) else with_slots(offer, slots))
+        named = map(node_of_slot, offer.slots)
+        is_in = offer.slots[0][1] in nodes
+        if not (nodes.issuperset(named) if is_in else nodes.isdisjoint(named)):
+            kept.append(with_slots(offer, [slot for slot in offer.slots if slot[1] in nodes]))
+        elif is_in:
+            kept.append(offer)
     return kept
 
 

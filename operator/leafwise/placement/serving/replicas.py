@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, repeat, zip_longest
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Service
@@ -13,13 +13,12 @@ from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements
 from leafwise.placement.fit.soft_rules import has_soft_rules, penalties
 from leafwise.placement.snapshot.allocations import SERVICE, SERVING
-from leafwise.placement.snapshot.cells import Offer, with_slots
+from leafwise.placement.snapshot.cells import Offer, node_of_slot, pods_of_slot, with_slots
 from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.snapshot.wiring import Reach
 from leafwise.placement.topology.nearness import NOWHERE, Near
 
 _cost = attrgetter("cost")
-_pods, _node = itemgetter(0), itemgetter(1)
 
 
 @dataclass(slots=True, eq=False)
@@ -45,9 +44,9 @@ class _Pool:
             self.nodes = iter(self.candidates.take, None)
         elif self.nodes is None:
             tightest_first = sorted([slot for offer in self.offers for slot in offer.slots])
-            self.nodes = map(_node, tightest_first)
+            self.nodes = map(node_of_slot, tightest_first)
             if self.capacity > len(tightest_first):
-                self.nodes = chain.from_iterable(map(repeat, self.nodes, map(_pods, tightest_first)))
+                self.nodes = chain.from_iterable(map(repeat, self.nodes, map(pods_of_slot, tightest_first)))
         taken = list(islice(self.nodes, count))
         self.capacity -= len(taken)
         return taken

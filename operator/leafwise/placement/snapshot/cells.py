@@ -8,6 +8,7 @@ cycles reserve and hold the same nodes.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from leafwise.api.network import Role, TrafficClass
@@ -171,8 +172,12 @@ class Offer(NamedTuple):
     """(pods that fit, node) for each node with capacity, tightest first."""
 
 
+pods_of_slot: Callable[[tuple[int, str]], int] = itemgetter(0)
+node_of_slot: Callable[[tuple[int, str]], str] = itemgetter(1)
+
+
 def with_slots(offer: Offer, slots: Sequence[tuple[int, str]]) -> Offer:
-    return offer._replace(slots=tuple(sorted(slots)), total=sum([pods for pods, _ in slots]))
+    return Offer(offer.key, offer.cell_size, offer.reach, sum(map(pods_of_slot, slots)), tuple(sorted(slots)))
 
 
 def by_label(cells: Mapping["CellKey", "Cell"], offers: Sequence[Offer], key: str) -> dict[str, list[Offer]]:
@@ -210,9 +215,11 @@ class CellKey(NamedTuple):
 class Cell:
     """The nodes with the same CellKey, which topology and isolation treat alike."""
 
-    __slots__ = ("_variants", "answers", "key", "kinds", "nodes")
+    __slots__ = ("_variants", "answers", "key", "kinds", "lasting", "nodes")
 
-    def __init__(self, key: CellKey, nodes: dict[str, NodeState]) -> None:
+    def __init__(self, key: CellKey, nodes: dict[str, NodeState], lasting: dict[object, Any]) -> None:
+        """`lasting` is a cache that it shares with the cells that differ from it only in allocations."""
+        self.lasting = lasting
         self.key = key
         self.nodes = nodes
         self.kinds = 0
@@ -226,6 +233,13 @@ class Cell:
         if question not in self.answers:
             return _note(self.answers, question, answer(), _MOST_REMEMBERED)
         known: T = self.answers[question]
+        return known
+
+    def remember_of_nodes(self, question: object, answer: Callable[[], T]) -> T:
+        """Like `remember`, for a result that no allocation bears on."""
+        if question not in self.lasting:
+            return _note(self.lasting, question, answer(), _MOST_REMEMBERED)
+        known: T = self.lasting[question]
         return known
 
     def offer(self, probe: Probe) -> Offer:
@@ -248,7 +262,7 @@ class Cell:
             and (slot := state.answers.get(probe) or state.capacity(probe))[0]
         ]
         slots.sort()
-        total = sum([capacity for capacity, _ in slots])
+        total = sum(map(pods_of_slot, slots))
         return Offer(self.key, len(self.nodes), self.reach(probe.use), total, tuple(slots))
 
     def reach(self, use: NetworkUse) -> Reach:
@@ -267,7 +281,9 @@ class Cell:
     def values_of(self, key: str) -> tuple[str | None, ...]:
         """The values that its nodes have for a label. Often there is only one."""
         states = self.nodes.values()
-        return self.remember(("values", key), lambda: tuple({each.node.labels.get(key) for each in states}))
+        return self.remember_of_nodes(
+            ("values", key), lambda: tuple({each.node.labels.get(key) for each in states})
+        )
 
     def refs(self) -> frozenset[str]:
         """The workloads that have an allocation here, apart from pods that are evicted singly."""
@@ -299,7 +315,7 @@ class Cell:
                     fencing += (
                         each for each in others if each.traffic_class is not TrafficClass.LIGHT and goes(each)
                     )
-            return Cell(self.key, self.nodes | states) if states else None, fencing
+            return Cell(self.key, self.nodes | states, self.lasting) if states else None, fencing
 
         return self.remember((rule, here), emptied)
 
@@ -316,4 +332,4 @@ class Cell:
                     held[name] = before[:index] + before[index + 1 :]
         for name, allocations in held.items():
             nodes[name] = nodes[name].with_allocations(allocations)
-        return Cell(self.key, nodes)
+        return Cell(self.key, nodes, self.lasting)

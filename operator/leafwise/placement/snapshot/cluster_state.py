@@ -38,7 +38,7 @@ class ClusterState:
         self._idle: dict[str, NodeState] = {}
         """The state of each node when empty. A node that empties reuses it, with its cached results."""
         self._may_have_moved = set(self._nodes)
-        self._gpu_kinds: tuple[GpuKind, ...] = ()
+        self._gpu_kinds: dict[GpuKind, frozenset[str]] = {}
         self._softly_tainted = {name for name, node in self._nodes.items() if node.soft_taints}
         self._namespaces: dict[str, Labels] = {}
         self._shared_namespaces: Namespaces | None = None
@@ -210,17 +210,27 @@ class ClusterState:
             for name in moved.keys() & self._cell_of.keys():
                 del nodes_of(self._cell_of[name])[name]
             self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}
+        renewed = set(map(self._cell_of.get, self._may_have_moved))
         for name in self._may_have_moved:
             if key := self._cell_of.get(name):
                 nodes_of(key)[name] = self._state(name)
         self._edits.clear()
         self._may_have_moved.clear()
         if not moved:
-            self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
+            self._cells = self._cells | {
+                key: Cell(key, nodes, {} if key in renewed else self._cells[key].lasting)
+                for key, nodes in members.items()
+            }
             return
         self._reaches, self._runs = {}, Runs(self.wiring, self._cell_of)
         # Sorted, so that no answer depends on the order in which nodes arrived.
-        cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
+        cells = self._cells | {
+            key: Cell(key, dict(sorted(nodes.items())), {}) for key, nodes in members.items()
+        }
         order = sorted(cells, key=lambda key: (key.site.order, key[1:]))
         self._cells = {key: cells[key] for key in order if cells[key].nodes}
-        self._gpu_kinds = tuple(sorted(set(filter(None, (key.gpu_kind for key in self._cells)))))
+        of_kind = defaultdict[GpuKind, set[str]](set)
+        for cell in self._cells.values():
+            if kind := cell.key.gpu_kind:
+                of_kind[kind].update(cell.nodes)
+        self._gpu_kinds = {kind: frozenset(of_kind[kind]) for kind in sorted(of_kind)}

@@ -6,7 +6,7 @@ A trial change makes a new Snapshot that shares every untouched cell with the ol
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
-from itertools import compress
+from itertools import compress, groupby
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -64,9 +64,10 @@ def count_fence(fences: Fences, shared: Fences, reach: Reach, allocation: Alloca
 class Variety(NamedTuple):
     """How the nodes differ. Where they do not, the planner skips the work of choosing between them."""
 
-    gpu_kinds: tuple[GpuKind, ...] = ()
-    has_shared_gpus: bool = False
-    has_soft_taints: bool = False
+    gpu_kinds: Mapping[GpuKind, frozenset[str]]
+    """In order, each with its nodes."""
+    has_shared_gpus: bool
+    has_soft_taints: bool
 
 
 class Snapshot:
@@ -123,14 +124,18 @@ class Snapshot:
         key = self._cell_of.get(node)
         return self.cells[key] if key else None
 
+    def by_cell(self, nodes: Iterable[str]) -> Iterator[tuple[Cell, Iterator[str]]]:
+        """Each stretch of these nodes that is in one cell. Deleted nodes are left out."""
+        return ((self.cells[key], its) for key, its in groupby(nodes, self._cell_of.get) if key)
+
     def state(self, node: str) -> NodeState | None:
         cell = self.cell(node)
         return cell.nodes[node] if cell else None
 
     def gpu_kinds(self, nodes: Iterable[str]) -> set[GpuKind]:
         """Of those of these nodes that exist and have GPUs."""
-        keys = filter(None, map(self._cell_of.get, nodes))
-        return set(filter(None, (key.gpu_kind for key in keys)))
+        named = set(nodes)
+        return {kind for kind, its in self.variety.gpu_kinds.items() if not its.isdisjoint(named)}
 
     def holding(self, allocations: Iterable[Allocation]) -> list[Allocation]:
         """Those of these allocations that it has on its nodes."""

@@ -13,13 +13,14 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from leafwise.api.training import Level
-from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.cells import Offer, node_of_slot
 from leafwise.placement.topology.cover import fewest, fewest_parents, tightest
 
 Load = Mapping[str, float]
 NO_LOAD: Load = MappingProxyType({})
 
 _total: Callable[[Offer], int] = attrgetter("total")
+_cell_size: Callable[[Offer], int] = attrgetter("cell_size")
 _group_name: Callable[[Offer], str] = attrgetter("reach.group")
 
 
@@ -265,11 +266,15 @@ def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
 def _fill_nodes(offers: list[Offer], pods: int) -> list[str]:
     # A miscabled node is alone in its cell and touches other groups' leaves, so large cells go first.
     slots: list[tuple[int, str]] = []
-    for offer in sorted(offers, key=lambda offer: -offer.cell_size):
+    total = 0
+    for offer in sorted(offers, key=_cell_size, reverse=True):
         slots += offer.slots
-        if sum([capacity for capacity, _ in slots]) >= pods:
+        total += offer.total
+        if total >= pods:
             break
-    if sum([capacity for capacity, _ in slots]) == pods:
+    if total == pods == len(slots):
+        return sorted(map(node_of_slot, slots))
+    if total == pods:
         return sorted([node for capacity, node in slots for _ in range(capacity)])
     shares = tightest([capacity for capacity, _ in slots], pods)
     return sorted(slots[index][1] for index, share in shares.items() for _ in range(share))

@@ -1,11 +1,12 @@
 """Choosing bins, such as leaf groups or nodes, that hold a number of pods together."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, combinations
-from math import comb
+from itertools import accumulate, chain, combinations, islice
+from math import comb, inf
 
 # Above this many subsets of spines, one of the smallest is found rather than all of them.
 _MOST_SUBSETS = 200
+_UNREACHED = (inf, ())
 
 
 def fewest(sizes: Sequence[int], needed: int) -> int | None:
@@ -92,16 +93,23 @@ def _fewer_parents(
         # The most bins that so many of the parents still to come could add.
         to_come = [0, *accumulate([*(options[later][-1][0] for later in order[position:]), *[0] * than])]
         before, states = states, {}
+        (lowest, _), (highest, _) = options[index][0], options[index][-1]
         for (used, taken), (lost, subset) in before.items():
+            missing = bins - taken
             # It takes none of this parent's bins, or enough that the parents still to come can add the rest.
-            fewest_more = max(bins - taken - to_come[than - 2 - used], 1) if used + 1 < than else bins + 1
-            may_pass = bins - taken <= to_come[than - 1 - used]
-            for more, loss in options[index]:
-                if lost + loss > spare or not (fewest_more <= more <= bins - taken if more else may_pass):
-                    continue
-                key = (used + bool(more), taken + more)
-                if key not in states or lost + loss < states[key][0]:
-                    states[key] = (lost + loss, (*subset, index) if more else subset)
+            if not lowest and missing <= to_come[than - 1 - used]:
+                loss = lost + options[index][0][1]
+                if loss <= spare and loss < states.get((used, taken), _UNREACHED)[0]:
+                    states[used, taken] = (loss, subset)
+            if used + 1 == than or missing - to_come[than - 2 - used] > highest:
+                continue
+            fewest_more = max(missing - to_come[than - 2 - used], 1, lowest)
+            for more, loss in options[index][fewest_more - lowest :]:
+                if more > missing:
+                    break
+                key = (used + 1, taken + more)
+                if lost + loss <= spare and lost + loss < states.get(key, _UNREACHED)[0]:
+                    states[key] = (lost + loss, (*subset, index))
         if not states:
             return None
     return tuple(sorted(states[min(states)][1]))
@@ -110,9 +118,11 @@ def _fewer_parents(
 def _without_needless_parents(parents: Sequence[Sequence[int]], bins: int, needed: int) -> tuple[int, ...]:
     left = sorted(((size, index) for index, sizes in enumerate(parents) for size in sizes), reverse=True)
     threshold = left[bins - 1][0]
+    kept = set(range(len(parents)))
     worth = [(sum(size for size in sizes if size >= threshold), sum(sizes)) for sizes in parents]
     for index in sorted(range(len(parents)), key=worth.__getitem__):
-        rest = [each for each in left if each[1] != index]
-        if sum([size for size, _ in rest[:bins]]) >= needed:
-            left = rest
-    return tuple(sorted({index for _, index in left}))
+        kept.remove(index)
+        rest = (size for size, parent in left if parent in kept)
+        if sum(islice(rest, bins)) < needed:
+            kept.add(index)
+    return tuple(sorted(index for index in kept if parents[index]))

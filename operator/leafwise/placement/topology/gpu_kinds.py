@@ -14,6 +14,8 @@ _MOST_COMBINATIONS_TRIED = 16
 
 def worker_kinds(snapshot: Snapshot, gang: Gang, nodes: Iterable[str]) -> set[GpuKind]:
     """The kinds of GPU that the gang's ranks would have on these nodes."""
+    if len(gang.pod_sets) == 1:
+        return snapshot.gpu_kinds(islice(nodes, gang.size) if gang.main.requirements.accelerators else ())
     ranks = zip(gang.ranks(), nodes, strict=False)
     return snapshot.gpu_kinds({node for pods, node in ranks if pods.requirements.accelerators})
 
@@ -28,7 +30,7 @@ def adds_a_kind(snapshot: Snapshot, gang: Gang, nodes: Iterable[str]) -> bool:
 
 def on_one_kind(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter, kind: GpuKind) -> NodeFilter:
     """The filter with all of the gang's workers confined to one kind."""
-    nodes = _nodes_with(snapshot, kind)
+    nodes = snapshot.variety.gpu_kinds[kind]
     return node_filter._replace(confined=tuple((each, nodes) for each in _sorts_of_worker(gang)))
 
 
@@ -36,7 +38,7 @@ def on_each_kind(snapshot: Snapshot, gang: Gang, node_filter: NodeFilter) -> Ite
     """A filter for each kind that the whole gang could take, whole GPUs first and then the scarcest."""
 
     def order(kind: GpuKind) -> tuple[bool, int, GpuKind]:
-        return bool(kind.sharing), len(_nodes_with(snapshot, kind)), kind
+        return bool(kind.sharing), len(snapshot.variety.gpu_kinds[kind]), kind
 
     for kind in sorted(snapshot.gpu_kinds(gang.joins) or snapshot.variety.gpu_kinds, key=order):
         yield on_one_kind(snapshot, gang, node_filter, kind)
@@ -48,7 +50,7 @@ def on_a_kind_for_each_sort(snapshot: Snapshot, gang: Gang, node_filter: NodeFil
 
     def options(sort: PodRequirements) -> list[tuple[PodRequirements, frozenset[str]]]:
         own = node_filter._replace(requirements=sort)
-        confinements = ((sort, _nodes_with(snapshot, kind)) for kind in snapshot.variety.gpu_kinds)
+        confinements = ((sort, nodes) for nodes in snapshot.variety.gpu_kinds.values())
         return [
             each for each in confinements if own._replace(confined=(each,)).capacity(snapshot) >= sorts[sort]
         ]
@@ -59,12 +61,3 @@ def on_a_kind_for_each_sort(snapshot: Snapshot, gang: Gang, node_filter: NodeFil
 
 def _sorts_of_worker(gang: Gang) -> dict[PodRequirements, int]:
     return {sort: pods for sort, pods in gang.sorts.items() if sort.accelerators}
-
-
-def _nodes_with(snapshot: Snapshot, kind: GpuKind) -> frozenset[str]:
-    def found() -> frozenset[str]:
-        return frozenset[str]().union(
-            *(cell.nodes for key, cell in snapshot.cells.items() if key.gpu_kind == kind)
-        )
-
-    return snapshot.remember((_nodes_with, kind), found)

@@ -5,18 +5,21 @@ for every sort of gang, and can break none of its rules. One kind of GPU may cos
 may cost nothing.
 """
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from leafwise.placement.demands import Gang, PodSet
 from leafwise.placement.fit.node_filter import NodeFilter
 from leafwise.placement.fit.requirements import PodRequirements
-from leafwise.placement.fit.soft_rules import has_soft_rules, penalties, penalty_on
+from leafwise.placement.fit.soft_rules import has_soft_rules, penalties, total_penalty
 from leafwise.placement.snapshot.cells import Offer, probe
 from leafwise.placement.snapshot.snapshot import Snapshot
+from leafwise.placement.topology.cover import fewest
 from leafwise.placement.topology.gpu_kinds import adds_a_kind, on_a_kind_for_each_sort, on_each_kind
 
 _MOST_SORTS_IMPROVED = 4
@@ -74,7 +77,8 @@ class Refinement:
             gang.main.requirements.accelerators and (gang.size > 1 or gang.joins)
         ):
             return self._preferred(first).nodes
-        options = self._options(on_each_kind(snapshot, gang, node_filter))
+        kinds = list(on_each_kind(snapshot, gang, node_filter))
+        options = self._best_options(kinds) if is_mixed else self._rivals(kinds, first)
         if is_mixed:
             options = options or self._options(on_a_kind_for_each_sort(snapshot, gang, node_filter))
             as_isolated = (each for each in options if each.quality.isolation <= first.quality.isolation)
@@ -87,11 +91,38 @@ class Refinement:
         placed = ((self.place(each), each) for each in node_filters)
         return [self._rated(nodes, node_filter) for nodes, node_filter in placed if nodes]
 
+    def _rivals(self, node_filters: Iterable[NodeFilter], option: _Option) -> list[_Option]:
+        """Like `_options`, without those that are sure to need more leaf groups than this one."""
+        return self._options(
+            each for each in node_filters if self._fewest_groups(each) <= option.quality.groups
+        )
+
+    def _best_options(self, node_filters: Sequence[NodeFilter]) -> list[_Option]:
+        """Like `_options`, without those that are sure to be worse than another."""
+        found: dict[int, _Option] = {}
+        most = math.inf
+        for groups, index in sorted((self._fewest_groups(each), n) for n, each in enumerate(node_filters)):
+            for option in self._options([node_filters[index]]) if groups <= most else ():
+                found[index] = option
+                most = most if any(option.quality.isolation) else min(most, option.quality.groups)
+        return [found[index] for index in sorted(found)]
+
+    def _fewest_groups(self, node_filter: NodeFilter) -> int:
+        """A lower bound on the leaf groups of a placement, which is much quicker to find than one."""
+        if len(self.gang.pod_sets) > 1 or self.gang.is_constrained:
+            return 0
+        room = defaultdict[str, int](int)
+        for offer in node_filter.offers(self.snapshot):
+            room[offer.reach.group] += offer.total
+        return fewest(list(room.values()), self.gang.size) or 0
+
     def _rated(self, nodes: tuple[str, ...], node_filter: NodeFilter) -> _Option:
-        snapshot, ranks = self.snapshot, list(zip(self.gang.ranks(), nodes, strict=True))
-        workers = {node for pods, node in ranks if not pods.auxiliary} or set(nodes)
+        snapshot, rest = self.snapshot, iter(nodes)
+        placed = [(pods, list(islice(rest, pods.size))) for pods in self.gang.pod_sets]
+        workers = set[str]().union(*[its for pods, its in placed if not pods.auxiliary]) or set(nodes)
         question = probe(node_filter.unconstrained().requirements, node_filter.use, node_filter.mask)
-        offers = [cell.offer(question) for cell in set(map(snapshot.cell, workers)) if cell]
+        cells = {cell for cell, _ in snapshot.by_cell(filter(workers.__contains__, nodes))}
+        offers = [cell.offer(question) for cell in cells]
         leaves = 0
         for offer in offers:
             leaves |= offer.reach.footprint
@@ -106,7 +137,7 @@ class Refinement:
             len(workers),
             next(tiers, len(self.prefer)),
         )
-        penalty = sum(penalty_on(snapshot, node, pods.requirements) for pods, node in ranks)
+        penalty = sum(total_penalty(snapshot, its, pods.requirements) for pods, its in placed)
         return _Option(quality, penalty, nodes, node_filter)
 
     def _preferred(self, option: _Option) -> _Option:
@@ -127,8 +158,8 @@ class Refinement:
         found = [start]
 
         def will_do(slots: Iterable[_Slot]) -> bool:
-            confined = dict(start.node_filter.confined) | {sort: frozenset(slot.node for slot in slots)}
-            options = self._options([start.node_filter._replace(confined=tuple(confined.items()))])
+            confined = dict(start.node_filter.confined) | {sort: frozenset([slot.node for slot in slots])}
+            options = self._rivals([start.node_filter._replace(confined=tuple(confined.items()))], start)
             as_good = [each for each in options if _is_as_good(each, start)]
             found.extend(as_good)
             return bool(as_good)
@@ -167,7 +198,8 @@ def _is_as_good(option: _Option, other: _Option) -> bool:
 def _mean_penalty(slots: Iterable[_Slot], size: int) -> float:
     """Of the best places for up to this many pods."""
     total, left = 0, size
-    for slot in sorted(slots):
-        total += slot.penalty * min(slot.pods, left)
-        left -= min(slot.pods, left)
+    for penalty, pods, _ in sorted(slots):
+        if pods >= left:
+            return (total + penalty * left) / size
+        total, left = total + penalty * pods, left - pods
     return total / (size - left)

@@ -1,19 +1,19 @@
 """Runs independent simulations on several cores.
 
 The processes are spawned and not forked, since the caller may have threads. None outlives the caller, however
-that ends.
+that ends. The standard pools do not serve: one cannot end its workers, and either can miss the death of one.
 """
 
 import gc
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from multiprocessing.connection import Connection
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
 from threading import Thread
 from typing import Generic, NamedTuple, TypeVar
 
@@ -28,10 +28,7 @@ Progress = Callable[[float], object]
 # Planning makes many short-lived objects and no cycles, so the collector's default pace is wasted.
 _GC_THRESHOLD = 50_000
 _SECONDS_WORTH_PROCESSES = 2
-_SECONDS_BETWEEN_REPORTS = 0.2
-
-_shares_done: MutableSequence[float] = []
-"""In a worker, the memory through which each simulation's progress reaches the caller."""
+_LEAST_PROGRESS_SENT = 0.005
 
 
 class Simulation(NamedTuple, Generic[T]):
@@ -54,71 +51,99 @@ def run_all(
     if processes is None:
         processes = usable_cores() if total > _SECONDS_WORTH_PROCESSES else 1
 
-    def report(shares: Sequence[float]) -> None:
-        progress(sum(each.seconds * share for each, share in zip(simulations, shares, strict=True)) / total)
-
-    if processes > 1 and len(simulations) > 1:
-        return _in_processes(simulations, report, min(processes, len(simulations)))
-    shares, results = [0.0] * len(simulations), []
+    shares = [0.0] * len(simulations)
 
     def note(index: int, share: float) -> None:
         shares[index] = share
-        report(shares)
+        progress(sum(each.seconds * done for each, done in zip(simulations, shares, strict=True)) / total)
 
+    if processes > 1 and len(simulations) > 1:
+        try:
+            with _workers(min(processes, len(simulations))) as workers:
+                return _hand_out(simulations, workers, note)
+        except (EOFError, ConnectionError):
+            raise SimulationError("a simulation's process was killed, perhaps for lack of memory") from None
+    results = []
     for index, each in enumerate(simulations):
         results.append(each.run(partial(note, index)))
         note(index, 1)
     return results
 
 
-def _in_processes(
-    simulations: Sequence[Simulation[T]], report: Callable[[Sequence[float]], None], processes: int
+def _hand_out(
+    simulations: Sequence[Simulation[T]], idle: list[Connection], note: Callable[[int, float], None]
 ) -> list[T]:
-    context = multiprocessing.get_context("spawn")
-    shares = context.RawArray("d", len(simulations))
-    their_end, our_end = context.Pipe(duplex=False)
-    longest_first = sorted(enumerate(simulations), key=lambda pair: -pair[1].seconds)
-    pool = ProcessPoolExecutor(processes, context, _start_worker, (their_end, shares))
-    try:
-        with _interrupts_held():
-            futures = {index: pool.submit(_run, index, each.run) for index, each in longest_first}
-        unfinished = set(futures.values())
-        while unfinished:
-            finished, unfinished = wait(unfinished, _SECONDS_BETWEEN_REPORTS, FIRST_EXCEPTION)
-            for each in finished:
-                each.result()
-            report(shares[:])
-        return [futures[index].result() for index in range(len(simulations))]
-    except BrokenProcessPool:
-        raise SimulationError("a simulation's process was killed, perhaps for lack of memory") from None
-    finally:
-        our_end.close()
-        pool.shutdown()
-        their_end.close()
+    """The longest go first, so that no core is left with a long one at the end."""
+    waiting = sorted(range(len(simulations)), key=lambda index: -simulations[index].seconds)
+    busy: dict[Connection, int] = {}
+    results: dict[int, T] = {}
+    while waiting or busy:
+        while waiting and idle:
+            worker = idle.pop()
+            busy[worker] = waiting.pop(0)
+            worker.send(simulations[busy[worker]].run)
+        ready = wait(list(busy))
+        for worker in [each for each in busy if each in ready]:
+            message = worker.recv()
+            if isinstance(message, Exception):
+                raise message
+            share, finished = message
+            note(busy[worker], share)
+            if finished:
+                (results[busy.pop(worker)],) = finished
+                idle.append(worker)
+    return [results[index] for index in range(len(simulations))]
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Delays Ctrl-C. Processes that start meanwhile never get it, and so print no traceback."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def _workers(count: int) -> Iterator[list[Connection]]:
+    """They start with SIGINT blocked, so that Ctrl-C reaches only the caller, and prints no traceback."""
+    context, connections = multiprocessing.get_context("spawn"), []
+    # Starting it unblocks SIGINT, so it must not be left to the first worker's start.
+    resource_tracker.ensure_running()
+    with ExitStack() as stack:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                connections.append(stack.enter_context(ours))
+                with theirs:
+                    process = context.Process(target=_work, args=(theirs,))
+                    process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        yield connections
 
 
-def _start_worker(caller: Connection, shares: MutableSequence[float]) -> None:
-    def end_with_caller() -> None:
-        caller.poll(None)
-        os._exit(0)
-
-    global _shares_done
-    _shares_done = shares
+def _work(caller: Connection) -> None:
     gc.set_threshold(_GC_THRESHOLD)
-    Thread(target=end_with_caller, daemon=True).start()
+    Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _run(caller.recv(), caller)
 
 
-def _run(index: int, run: Callable[[Progress], T]) -> T:
-    result = run(partial(_shares_done.__setitem__, index))
-    _shares_done[index] = 1
-    return result
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _run(run: Callable[[Progress], object], caller: Connection) -> None:
+    """Sends the share done from time to time, and the result beside the last. An error is sent alone."""
+    sent = 0.0
+
+    def progress(share: float) -> None:
+        nonlocal sent
+        if share >= sent + _LEAST_PROGRESS_SENT:
+            sent = share
+            caller.send((share, []))
+
+    try:
+        caller.send((1, [run(progress)]))
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        caller.send(error)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 
 import click
 
@@ -14,13 +14,11 @@ _STEPS = 1000
 def progress_bar() -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share done. On a terminal, the bar appears with the first call."""
     with ExitStack() as stack:
-        bar = click.progressbar(
-            length=_STEPS, label="Simulating", file=sys.stderr, hidden=not sys.stderr.isatty()
-        )
-        opened = cache(lambda: stack.enter_context(bar))
+        bar = partial(click.progressbar, length=_STEPS, label="Simulating", file=sys.stderr)
+        opened = cache(lambda: stack.enter_context(bar(hidden=not sys.stderr.isatty())))
 
         def show(share: float) -> None:
             if steps := round(share * _STEPS) - opened().pos:
-                bar.update(steps)
+                opened().update(steps)
 
         yield show

@@ -124,6 +124,10 @@ class Snapshot:
         key = self._cell_of.get(node)
         return self.cells[key] if key else None
 
+    def cells_of(self, nodes: Iterable[str]) -> list[Cell]:
+        """The cells that have any of these nodes, in no order."""
+        return [self.cells[key] for key in set(map(self._cell_of.get, nodes)) if key]
+
     def by_cell(self, nodes: Iterable[str]) -> Iterator[tuple[Cell, Iterator[str]]]:
         """Each stretch of these nodes that is in one cell. Deleted nodes are left out."""
         return ((self.cells[key], its) for key, its in groupby(nodes, self._cell_of.get) if key)

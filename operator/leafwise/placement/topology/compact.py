@@ -21,6 +21,7 @@ NO_LOAD: Load = MappingProxyType({})
 
 _total: Callable[[Offer], int] = attrgetter("total")
 _cell_size: Callable[[Offer], int] = attrgetter("cell_size")
+_nvlink: Callable[[Offer], str] = attrgetter("key.nvlink")
 _group_name: Callable[[Offer], str] = attrgetter("reach.group")
 
 
@@ -227,14 +228,14 @@ def _nvlink_domains(group: _Group, layout: Layout) -> int:
     if len(group.bins) > 1:
         return fewest([each.segments for each in group.bins], layout.segments) or 1
     offers = group.bins[0].offers
-    if len(offers) == 1:
+    if _is_one_nvlink_domain(offers):
         return 1
     capacities = [sum(map(_total, members)) for members in split(offers, _nvlink).values()]
     return fewest(capacities, layout.size) or 1
 
 
-def _nvlink(offer: Offer) -> str:
-    return offer.key.nvlink
+def _is_one_nvlink_domain(offers: list[Offer]) -> bool:
+    return len(offers) == 1 or len(set(map(_nvlink, offers))) == 1
 
 
 def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
@@ -256,7 +257,7 @@ def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
 
 
 def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
-    if len(offers) == 1:
+    if _is_one_nvlink_domain(offers):
         return _fill_nodes(offers, pods)
     domains = [members for _, members in sorted(split(offers, _nvlink).items())]
     shares = tightest([sum(map(_total, members)) for members in domains], pods)

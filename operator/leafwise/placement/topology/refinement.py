@@ -121,8 +121,7 @@ class Refinement:
         placed = [(pods, list(islice(rest, pods.size))) for pods in self.gang.pod_sets]
         workers = set[str]().union(*[its for pods, its in placed if not pods.auxiliary]) or set(nodes)
         question = probe(node_filter.unconstrained().requirements, node_filter.use, node_filter.mask)
-        cells = {cell for cell, _ in snapshot.by_cell(filter(workers.__contains__, nodes))}
-        offers = [cell.offer(question) for cell in cells]
+        offers = [cell.offer(question) for cell in snapshot.cells_of(workers)]
         leaves = 0
         for offer in offers:
             leaves |= offer.reach.footprint

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 
 from leafwise.simulation.cluster import Cluster, NodeSet, Rails, node_set
@@ -78,11 +79,12 @@ class Engine:
         self._wanted = 0
         self._serving: NodeSet = 0
         self._bulk: dict[Rails, NodeSet] = defaultdict(int)
+        self._around = lru_cache(maxsize=8)(cluster.around)
         self._beside_bulk = 0
         """How many replicas share a leaf with a bulk job."""
 
-    def run(self, progress: Callable[[], object] = lambda: None) -> Outcome:
-        """Runs to the workload's end. `progress` is called once for each period of the serving demand."""
+    def run(self, progress: Callable[[float], object] = lambda _: None) -> Outcome:
+        """Runs to the workload's end. `progress` is told the share done, once for each period of demand."""
         jobs, replicas, records = self._workload.jobs, self._workload.replicas, self._outcome.records
         period, wake_at = 0, math.inf
         while True:
@@ -97,7 +99,7 @@ class Engine:
             if self._now >= period * SCALE_SECONDS:
                 changed |= self._scale(replicas[period])
                 period += 1
-                progress()
+                progress(period / len(replicas))
             if changed:
                 wake_at = self._decide()
         for record in records:
@@ -174,7 +176,7 @@ class Engine:
                 self._set_pace(record, pace)
         beside = 0
         for rails, nodes in self._bulk.items():
-            beside |= self._cluster.around(nodes, rails, self._sharing.replica_rails)
+            beside |= self._around(nodes, rails, self._sharing.replica_rails)
         self._beside_bulk = (self._serving & beside).bit_count()
         return decision.wake_at
 

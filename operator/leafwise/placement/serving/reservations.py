@@ -96,9 +96,19 @@ class _Growth:
             near=self.cycle.near(self.service),
         )
 
+    def how_many(self, node_filter: NodeFilter, count: int, snapshot: Snapshot) -> int:
+        """How many nodes `find` would give. Only constraints and a limit on groups leave capacity unused."""
+        if (
+            node_filter.requirements.constraints is None
+            and self.cycle.max_serving_groups(self.service) is None
+        ):
+            return min(node_filter.capacity(snapshot), count)
+        return len(self.find(node_filter, count, snapshot))
+
     def take(self, nodes: Sequence[str], kind: Kinds) -> None:
         if nodes:
-            self.cycle.allocate(partial(self.service.allocations, nodes, kind))
+            snapshot, (like,) = self.cycle.snapshot, self.service.allocations(nodes[:1], kind)
+            self.cycle.snapshot = snapshot.with_runs(snapshot.runs.of_replicas(like, nodes))
         if kind == RESERVED and self.service.rises:
             numbered = enumerate(self.service.allocations(nodes, kind), len(self.nodes) + 1)
             times = ((self.service.needs_at(number), allocation) for number, allocation in numbered)
@@ -113,7 +123,8 @@ class _Growth:
             self.take(nodes, SERVICE)
 
     def start_waiting(self, goal: int) -> None:
-        self.start(self.node_filter(IGNORING_HOLDS), goal)
+        if self.unserved:
+            self.start(self.node_filter(IGNORING_HOLDS), goal)
 
     def start_beside_partners(self, goal: int) -> None:
         """Starts one replica in each of its groups, before a partner can fill any of them."""
@@ -128,12 +139,11 @@ class _Growth:
         cycle, soon = self.cycle, self.node_filter(IGNORING_HOLDS).once_gone(TERMINATING)
         nodes = self.find(soon, count)
         if len(nodes) < count and (preemptible := cycle.evictable(lambda each: each.gang.preemptible)):
-            reachable = len(self.find(soon, count, without_gangs(cycle.snapshot, preemptible)))
+            reachable = self.how_many(soon, count, without_gangs(cycle.snapshot, preemptible))
 
             def enough(snapshot: Snapshot) -> bool:
                 return (
-                    soon.capacity(snapshot) >= reachable
-                    and len(self.find(soon, count, snapshot)) >= reachable
+                    soon.capacity(snapshot) >= reachable and self.how_many(soon, count, snapshot) >= reachable
                 )
 
             victims = reachable > len(nodes) and choose_victims(
@@ -155,8 +165,10 @@ class _Growth:
 
     def await_jobs(self, count: int, kind: Kinds) -> None:
         """Sets aside the capacity that running jobs free soonest, to keep new workloads off its leaves."""
+        if count <= 0:
+            return
         eventual = self.node_filter(FOR_RESERVATIONS).once_gone(PASSING)
-        if count > 0 and eventual.capacity(self.cycle.snapshot):
+        if eventual.capacity(self.cycle.snapshot):
             delay = delay_for_replicas(self.cycle.snapshot, eventual, self.cycle.ends())
             nodes = self.find(eventual, count, delay=delay)
             self.take(nodes, kind)
@@ -217,14 +229,11 @@ class _Growth:
         borrowed = borrowed_capacity(self.cycle, node_filter, goal - len(self.nodes))
         if borrowed:
             self.take(self.find(node_filter, goal - len(self.nodes), offers=borrowed), RESERVED)
-        self.take(
-            self.find(
-                self.node_filter(FOR_RESERVATIONS),
-                goal - len(self.nodes),
-                idle=idle_capacity(self.cycle, self.service),
-            ),
-            RESERVED,
-        )
+            node_filter = self.node_filter(FOR_RESERVATIONS)
+        if goal > len(self.nodes):
+            groups = frozenset([offer.reach.group for offer in node_filter.offers(self.cycle.snapshot)])
+            idle = idle_capacity(self.cycle, self.service, groups)
+            self.take(self.find(node_filter, goal - len(self.nodes), idle=idle), RESERVED)
         capacity = self.cycle.result.reserved_capacity
         capacity[self.service.ref] = capacity.get(self.service.ref, 0) + len(self.nodes) - before
         self.await_jobs(goal - len(self.nodes), RESERVED)
@@ -237,20 +246,8 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
     surges.
     """
     services = [service for service in services if not cycle.lacks_fabric(service)]
-    trial = cycle.fork()
-    growths = _honour_reservations(trial, [services])
-    if not all(growth.has_its_reservation for growth in growths):
-        # Small replicas may have broken up the only nodes that large ones fit on.
-        by_size = sorted(services, key=_size, reverse=True)
-        rounds = [list(alike) for _, alike in groupby(by_size, _size)]
-        if len(rounds) > 1:
-            second = cycle.fork()
-            repacked = _honour_reservations(second, rounds)
-            if all(growth.has_its_reservation for growth in repacked):
-                trial, growths = second, sorted(repacked, key=lambda growth: growth.service.queue_order)
-    cycle.adopt(trial)
+    growths = _honour_in_best_order(cycle, services)
     for growth in growths:
-        growth.cycle = cycle
         growth.start_beside_partners(growth.service.wanted)
     for growth in growths:
         growth.start_waiting(growth.service.wanted)
@@ -258,6 +255,25 @@ def plan_latency_services(cycle: CycleState, services: Sequence[Service]) -> Non
     for growth in growths:
         growth.reserve(growth.service.most)
     keep_leaves_for_peaks(cycle, [(growth.service, growth.nodes) for growth in growths])
+
+
+def _honour_in_best_order(cycle: CycleState, services: Sequence[Service]) -> list[_Growth | GroupGrowth]:
+    """In queue order, or by size if only that gives every service its reservation."""
+    rounds = [list(alike) for _, alike in groupby(sorted(services, key=_size, reverse=True), _size)]
+    if len(rounds) < 2:
+        return _honour_reservations(cycle, [services])
+    trial = cycle.fork()
+    growths = _honour_reservations(trial, [services])
+    if not all(growth.has_its_reservation for growth in growths):
+        # Small replicas may have broken up the only nodes that large ones fit on.
+        second = cycle.fork()
+        repacked = _honour_reservations(second, rounds)
+        if all(growth.has_its_reservation for growth in repacked):
+            trial, growths = second, sorted(repacked, key=lambda growth: growth.service.queue_order)
+    cycle.adopt(trial)
+    for growth in growths:
+        growth.cycle = cycle
+    return growths
 
 
 def _honour_reservations(

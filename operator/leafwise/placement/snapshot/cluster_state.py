@@ -1,7 +1,8 @@
 """The mutable index of nodes and allocations, from which immutable snapshots are taken."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 
 from leafwise.api.names import NVLINK_LABEL
 from leafwise.placement.fit.constraints import Labels, Namespaces, PodConstraints, PodTerm
@@ -10,8 +11,10 @@ from leafwise.placement.fit.requirements import Node
 from leafwise.placement.snapshot.allocations import PRESENT, Allocation
 from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
+from leafwise.placement.snapshot.reaches import Reaches
+from leafwise.placement.snapshot.runs import Runs
 from leafwise.placement.snapshot.snapshot import Fences, Snapshot, Variety, count_fence
-from leafwise.placement.snapshot.wiring import NetworkUse, Reach, Wiring
+from leafwise.placement.snapshot.wiring import NetworkUse, Wiring
 
 
 class ClusterState:
@@ -29,12 +32,13 @@ class ClusterState:
         self._shared_fences: Fences = {}
         self._cells: dict[CellKey, Cell] = {}
         self._cell_of: dict[str, CellKey] = {}
-        self._reaches: dict[NetworkUse, list[Reach]] = {}
+        self._reaches: dict[NetworkUse, Reaches] = {}
+        self._runs = Runs(self.wiring, self._cell_of)
         self._edits: dict[CellKey, dict[str, NodeState]] = defaultdict(dict)
         self._idle: dict[str, NodeState] = {}
         """The state of each node when empty. A node that empties reuses it, with its cached results."""
         self._may_have_moved = set(self._nodes)
-        self._gpu_kinds: tuple[GpuKind, ...] = ()
+        self._gpu_kinds: dict[GpuKind, frozenset[str]] = {}
         self._softly_tainted = {name for name, node in self._nodes.items() if node.soft_taints}
         self._namespaces: dict[str, Labels] = {}
         self._shared_namespaces: Namespaces | None = None
@@ -57,9 +61,9 @@ class ClusterState:
     def set_wiring(self, wiring: Wiring) -> None:
         self.wiring = wiring
         self._fences = {}
+        self._runs = Runs(wiring, self._cell_of)
         for allocations in self._allocations.values():
-            for allocation in allocations:
-                count_fence(self._fences, self._shared_fences, wiring, allocation, 1)
+            self._count_fences(allocations, 1)
         self._may_have_moved.update(self._nodes)
         self._snapshot = None
 
@@ -107,10 +111,10 @@ class ClusterState:
             if allocation.requirements.constraints:
                 self._count_terms(allocation.requirements.constraints, -1)
             self._on_node[allocation.node].remove(allocation)
-            count_fence(self._fences, self._shared_fences, self.wiring, allocation, -1)
         for allocation in new:
             self._on_node[allocation.node].append(allocation)
-            count_fence(self._fences, self._shared_fences, self.wiring, allocation, 1)
+        self._count_fences(old, -1)
+        self._count_fences(new, 1)
         for name in dict.fromkeys([allocation.node for allocation in old + new]):
             if name in self._nodes and name not in self._may_have_moved:
                 self._edits[self._cell_of[name]][name] = self._state(name)
@@ -140,8 +144,18 @@ class ClusterState:
                 Variety(
                     self._gpu_kinds, any(each.sharing for each in self._gpu_kinds), bool(self._softly_tainted)
                 ),
+                self._runs,
             )
         return self._snapshot
+
+    def _count_fences(self, allocations: Sequence[Allocation], step: int) -> None:
+        site, count = self.wiring.site, 0
+        for allocation, following in zip_longest(allocations, allocations[1:]):
+            count += step
+            here = site(allocation.node)
+            if following is None or site(following.node) is not here or following[2:6] != allocation[2:6]:
+                count_fence(self._fences, self._shared_fences, here.reach(allocation.use), allocation, count)
+                count = 0
 
     def _count_terms(self, constraints: PodConstraints, step: int) -> None:
         for term in constraints.anti_affinity:
@@ -196,17 +210,27 @@ class ClusterState:
             for name in moved.keys() & self._cell_of.keys():
                 del nodes_of(self._cell_of[name])[name]
             self._cell_of = {name: key for name, key in (self._cell_of | moved).items() if key}
+        renewed = set(map(self._cell_of.get, self._may_have_moved))
         for name in self._may_have_moved:
             if key := self._cell_of.get(name):
                 nodes_of(key)[name] = self._state(name)
         self._edits.clear()
         self._may_have_moved.clear()
         if not moved:
-            self._cells = self._cells | {key: Cell(key, nodes) for key, nodes in members.items()}
+            self._cells = self._cells | {
+                key: Cell(key, nodes, {} if key in renewed else self._cells[key].lasting)
+                for key, nodes in members.items()
+            }
             return
-        self._reaches = {}
+        self._reaches, self._runs = {}, Runs(self.wiring, self._cell_of)
         # Sorted, so that no answer depends on the order in which nodes arrived.
-        cells = self._cells | {key: Cell(key, dict(sorted(nodes.items()))) for key, nodes in members.items()}
+        cells = self._cells | {
+            key: Cell(key, dict(sorted(nodes.items())), {}) for key, nodes in members.items()
+        }
         order = sorted(cells, key=lambda key: (key.site.order, key[1:]))
         self._cells = {key: cells[key] for key in order if cells[key].nodes}
-        self._gpu_kinds = tuple(sorted(set(filter(None, (key.gpu_kind for key in self._cells)))))
+        of_kind = defaultdict[GpuKind, set[str]](set)
+        for cell in self._cells.values():
+            if kind := cell.key.gpu_kind:
+                of_kind[kind].update(cell.nodes)
+        self._gpu_kinds = {kind: frozenset(of_kind[kind]) for kind in sorted(of_kind)}

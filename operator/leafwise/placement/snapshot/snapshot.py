@@ -3,10 +3,10 @@
 A trial change makes a new Snapshot that shares every untouched cell with the old one.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, reduce
-from itertools import groupby
+from functools import reduce
+from itertools import compress, groupby
 from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,8 +14,10 @@ from leafwise.api.network import TrafficClass
 from leafwise.placement.fit.constraints import Namespaces
 from leafwise.placement.fit.gpus import GpuKind
 from leafwise.placement.snapshot.allocations import STAYING, Allocation, Kinds
-from leafwise.placement.snapshot.cells import Cell, CellKey, NodeState
+from leafwise.placement.snapshot.cells import Cell, CellKey, Change, NodeState
 from leafwise.placement.snapshot.peers import TermIndex
+from leafwise.placement.snapshot.reaches import Reaches
+from leafwise.placement.snapshot.runs import Run, Runs
 from leafwise.placement.snapshot.wiring import Footprint, NetworkUse, Reach, Wiring
 
 T = TypeVar("T")
@@ -28,48 +30,58 @@ class Fence(dict[tuple[Reach, str], int]):
     changes.
     """
 
-    @cached_property
-    def leaves(self) -> Footprint:
-        return reduce(or_, [reach.footprint for reach, _ in self], 0)
+    leaves: Footprint | None = None
+    """None until it is asked for, and after a removal."""
+
+    def find_leaves(self) -> Footprint:
+        self.leaves = reduce(or_, [reach.footprint for reach, _ in self], 0)
+        return self.leaves
 
 
 Fences = dict[tuple[TrafficClass, Kinds], Fence]
 
 
-def count_fence(fences: Fences, shared: Fences, wiring: Wiring, allocation: Allocation, step: int) -> None:
+def count_fence(fences: Fences, shared: Fences, reach: Reach, allocation: Allocation, step: int) -> None:
     """Adds `step` to an allocation's count in its Fence. A Fence that is also in `shared` is copied first."""
     if allocation.traffic_class is TrafficClass.LIGHT:
         return
     which = (allocation.traffic_class, allocation.kind)
     counts = fences.get(which)
     if counts is None or counts is shared.get(which):
+        leaves = counts.leaves if counts else 0
         counts = fences[which] = Fence(counts or ())
-    key = (wiring.site(allocation.node).reach(allocation.use), allocation.ref)
+        counts.leaves = leaves
+    key = (reach, allocation.ref)
     if count := counts.get(key, 0) + step:
         counts[key] = count
+        if counts.leaves is not None:
+            counts.leaves |= reach.footprint
     else:
         del counts[key]
+        counts.leaves = None
 
 
 class Variety(NamedTuple):
     """How the nodes differ. Where they do not, the planner skips the work of choosing between them."""
 
-    gpu_kinds: tuple[GpuKind, ...] = ()
-    has_shared_gpus: bool = False
-    has_soft_taints: bool = False
+    gpu_kinds: Mapping[GpuKind, frozenset[str]]
+    """In order, each with its nodes."""
+    has_shared_gpus: bool
+    has_soft_taints: bool
 
 
 class Snapshot:
     """An immutable copy of the nodes, by cell, and of the leaves that each traffic class occupies."""
 
     __slots__ = (
-        "_answers",
         "_cell_of",
         "_fences",
         "_reaches",
+        "answers",
         "anti_affinity",
         "cells",
         "namespaces",
+        "runs",
         "variety",
         "wiring",
     )
@@ -80,16 +92,18 @@ class Snapshot:
         cells: dict[CellKey, Cell],
         cell_of: Mapping[str, CellKey],
         fences: Fences,
-        reaches: dict[NetworkUse, list[Reach]],
+        reaches: dict[NetworkUse, Reaches],
         namespaces: Namespaces,
         anti_affinity: TermIndex,
         variety: Variety,
+        runs: Runs,
     ) -> None:
-        """`reaches` is a cache that all snapshots with the same cell keys share.
+        """`reaches` and `runs` are caches that all snapshots with the same cell keys share.
 
         `anti_affinity` has the terms of the cluster's pods. A trial change leaves it as it is.
         """
         self.variety = variety
+        self.runs = runs
         self.namespaces = namespaces
         self.anti_affinity = anti_affinity
         self._reaches = reaches
@@ -97,18 +111,26 @@ class Snapshot:
         self.cells = cells
         self._cell_of = cell_of
         self._fences = fences
-        self._answers: dict[object, Any] = {}
+        self.answers: dict[object, Any] = {}
 
     def remember(self, question: object, answer: Callable[[], T]) -> T:
         """The cached result for `question`, computed by `answer` if there is none."""
-        known: T | None = self._answers.get(question)
+        known: T | None = self.answers.get(question)
         if known is None:
-            known = self._answers[question] = answer()
+            known = self.answers[question] = answer()
         return known
 
     def cell(self, node: str) -> Cell | None:
         key = self._cell_of.get(node)
         return self.cells[key] if key else None
+
+    def cells_of(self, nodes: Iterable[str]) -> list[Cell]:
+        """The cells that have any of these nodes, in no order."""
+        return [self.cells[key] for key in set(map(self._cell_of.get, nodes)) if key]
+
+    def by_cell(self, nodes: Iterable[str]) -> Iterator[tuple[Cell, Iterator[str]]]:
+        """Each stretch of these nodes that is in one cell. Deleted nodes are left out."""
+        return ((self.cells[key], its) for key, its in groupby(nodes, self._cell_of.get) if key)
 
     def state(self, node: str) -> NodeState | None:
         cell = self.cell(node)
@@ -116,8 +138,8 @@ class Snapshot:
 
     def gpu_kinds(self, nodes: Iterable[str]) -> set[GpuKind]:
         """Of those of these nodes that exist and have GPUs."""
-        keys = filter(None, map(self._cell_of.get, nodes))
-        return set(filter(None, (key.gpu_kind for key in keys)))
+        named = set(nodes)
+        return {kind for kind, its in self.variety.gpu_kinds.items() if not its.isdisjoint(named)}
 
     def holding(self, allocations: Iterable[Allocation]) -> list[Allocation]:
         """Those of these allocations that it has on its nodes."""
@@ -126,9 +148,23 @@ class Snapshot:
         return list((wanted & Counter(each for state in states for each in state.allocations)).elements())
 
     def reaches(self, use: NetworkUse) -> Iterable[tuple[Cell, Reach]]:
-        if use not in self._reaches:
-            self._reaches[use] = [cell.reach(use) for cell in self.cells.values()]
-        return zip(self.cells.values(), self._reaches[use], strict=True)
+        return zip(self.cells.values(), self._reach_index(use).of_cells, strict=True)
+
+    def open_cells(
+        self, use: NetworkUse, barred: Footprint, wired: bool, groups: frozenset[str] | None
+    ) -> Iterator[Cell]:
+        """See `Reaches.are_open`."""
+        return compress(self.cells.values(), self._reach_index(use).are_open(barred, wired, groups))
+
+    def leaves_of_several_groups(self, use: NetworkUse) -> Footprint:
+        """The leaves that this use touches from more than one leaf group."""
+        return self._reach_index(use).shared
+
+    def _reach_index(self, use: NetworkUse) -> Reaches:
+        known = self._reaches.get(use)
+        if known is None:
+            known = self._reaches[use] = Reaches([cell.reach(use) for cell in self.cells.values()])
+        return known
 
     def users(self, traffic_class: TrafficClass, kinds: Kinds) -> Iterator[tuple[Reach, str]]:
         """Each (reach, workload) pair that has allocations of this class and these kinds."""
@@ -140,8 +176,8 @@ class Snapshot:
         """The leaves that have allocations of this class and these kinds."""
         leaves = 0
         for (each_class, kind), counts in self._fences.items():
-            if kind & kinds and each_class is traffic_class:
-                leaves |= counts.leaves
+            if kind & kinds and each_class is traffic_class and counts:
+                leaves |= counts.leaves or counts.find_leaves()
         return leaves
 
     def groups(self, traffic_class: TrafficClass, kinds: Kinds) -> frozenset[str]:
@@ -174,7 +210,7 @@ class Snapshot:
             if emptied:
                 cells[key] = emptied
             for allocation in fencing:
-                count_fence(fences, self._fences, self.wiring, allocation, -1)
+                count_fence(fences, self._fences, key.site.reach(allocation.use), allocation, -1)
         return self._with(cells, fences)
 
     def changed(self, added: Iterable[Allocation] = (), removed: Iterable[Allocation] = ()) -> "Snapshot":
@@ -182,17 +218,19 @@ class Snapshot:
 
         An allocation on a deleted node still fences that node's leaves, since its pod may still be sending.
         """
-        fences, cell_of = self._fences.copy(), self._cell_of.get
-        by_cell: dict[CellKey, tuple[list[Allocation], list[Allocation]]] = defaultdict(lambda: ([], []))
-        for side, step, allocations in ((0, 1, added), (1, -1, removed)):
-            for (key, _), run in groupby(
-                allocations, lambda allocation: (cell_of(allocation.node) or allocation.node, allocation[1:6])
-            ):
-                alike = list(run)
-                count_fence(fences, self._fences, self.wiring, alike[0], step * len(alike))
-                if isinstance(key, CellKey):
-                    by_cell[key][side].extend(alike)
-        cells = self.cells | {key: self.cells[key].changed(*sides) for key, sides in by_cell.items()}
+        return self.with_runs(self.runs.of(added) if added else (), self.runs.of(removed) if removed else ())
+
+    def with_runs(self, added: Iterable[Run] = (), removed: Iterable[Run] = ()) -> "Snapshot":
+        """Like `changed`, for allocations that `runs` has cut up."""
+        fences, cells = self._fences.copy(), self.cells.copy()
+        changes: dict[CellKey, Change] = {}
+        for step, runs in ((1, added), (-1, removed)):
+            for allocations, key, reach in runs:
+                count_fence(fences, self._fences, reach, allocations[0], step * len(allocations))
+                if key:
+                    changes[key] = (*changes.get(key, ()), (step, allocations))
+        for key, change in changes.items():
+            cells[key] = cells[key].changed(change)
         return self._with(cells, fences)
 
     def _with(self, cells: dict[CellKey, Cell], fences: Fences) -> "Snapshot":
@@ -205,4 +243,5 @@ class Snapshot:
             self.namespaces,
             self.anti_affinity,
             self.variety,
+            self.runs,
         )

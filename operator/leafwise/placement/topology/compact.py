@@ -13,13 +13,15 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from leafwise.api.training import Level
-from leafwise.placement.snapshot.cells import Offer
+from leafwise.placement.snapshot.cells import Offer, node_of_slot
 from leafwise.placement.topology.cover import fewest, fewest_parents, tightest
 
 Load = Mapping[str, float]
 NO_LOAD: Load = MappingProxyType({})
 
 _total: Callable[[Offer], int] = attrgetter("total")
+_cell_size: Callable[[Offer], int] = attrgetter("cell_size")
+_nvlink: Callable[[Offer], str] = attrgetter("key.nvlink")
 _group_name: Callable[[Offer], str] = attrgetter("reach.group")
 
 
@@ -226,14 +228,14 @@ def _nvlink_domains(group: _Group, layout: Layout) -> int:
     if len(group.bins) > 1:
         return fewest([each.segments for each in group.bins], layout.segments) or 1
     offers = group.bins[0].offers
-    if len(offers) == 1:
+    if _is_one_nvlink_domain(offers):
         return 1
     capacities = [sum(map(_total, members)) for members in split(offers, _nvlink).values()]
     return fewest(capacities, layout.size) or 1
 
 
-def _nvlink(offer: Offer) -> str:
-    return offer.key.nvlink
+def _is_one_nvlink_domain(offers: list[Offer]) -> bool:
+    return len(offers) == 1 or len(set(map(_nvlink, offers))) == 1
 
 
 def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
@@ -255,7 +257,7 @@ def nodes_in_rank_order(choice: Choice, layout: Layout) -> list[str]:
 
 
 def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
-    if len(offers) == 1:
+    if _is_one_nvlink_domain(offers):
         return _fill_nodes(offers, pods)
     domains = [members for _, members in sorted(split(offers, _nvlink).items())]
     shares = tightest([sum(map(_total, members)) for members in domains], pods)
@@ -265,11 +267,15 @@ def _fill_bin(offers: list[Offer], pods: int) -> list[str]:
 def _fill_nodes(offers: list[Offer], pods: int) -> list[str]:
     # A miscabled node is alone in its cell and touches other groups' leaves, so large cells go first.
     slots: list[tuple[int, str]] = []
-    for offer in sorted(offers, key=lambda offer: -offer.cell_size):
+    total = 0
+    for offer in sorted(offers, key=_cell_size, reverse=True):
         slots += offer.slots
-        if sum([capacity for capacity, _ in slots]) >= pods:
+        total += offer.total
+        if total >= pods:
             break
-    if sum([capacity for capacity, _ in slots]) == pods:
+    if total == pods == len(slots):
+        return sorted(map(node_of_slot, slots))
+    if total == pods:
         return sorted([node for capacity, node in slots for _ in range(capacity)])
     shares = tightest([capacity for capacity, _ in slots], pods)
     return sorted(slots[index][1] for index, share in shares.items() for _ in range(share))

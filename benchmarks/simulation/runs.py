@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import random
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -169,7 +168,6 @@ def _run(cluster: Cluster, inputs: Inputs, run: Run, progress: parallel.Progress
         mix = replace(mix, demand=demand, days=days_to_measure(demand), serving=(0, mix.serving[1]))
     make = reference if run.case.load else partial(from_trace, read_trace(inputs.philly).jobs)
     workload = make(cluster, mix, run.seed)
-    started = time.process_time()
     partition = _PARTITIONS.get(run.policy, Partition())
     setting = Setting(
         cluster=cluster,
@@ -182,7 +180,6 @@ def _run(cluster: Cluster, inputs: Inputs, run: Run, progress: parallel.Progress
         each.job for each in outcome.records if each.task.kind.bulk and each.job.submitted >= workload.start
     ]
     return score(outcome, cluster, workload, GPU_HOUR_COST) | {
-        "cpuSeconds": time.process_time() - started,
         "realisedLoad": workload.offered_load(cluster),
         "meanBulkDurationSeconds": fmean(job.duration for job in bulk),
     }

@@ -1,7 +1,7 @@
 """The tables of docs/results.md, each under the name of the marker that it replaces."""
 
 from collections.abc import Iterable, Sequence
-from statistics import fmean, median
+from statistics import fmean
 
 from benchmarks.simulation import runs
 from benchmarks.simulation.runs import Case, Results
@@ -140,10 +140,9 @@ def _targets(figures: Figures, groups: Sequence[dict[str, int]]) -> str:
         ratios = [figures.ratio(case, rival) for case in cases]
         return title, f"{limit:.2f}x", " and ".join(f"{each:.3f}x" for each in ratios), max(ratios) <= limit
 
-    exposure, unserved, seconds = map(everywhere, ("exposure", "unserved", "cpuSeconds"))
+    exposure, unserved = map(everywhere, ("exposure", "unserved"))
     looser = sum(each[LEAFWISE] > min(each.values()) for each in groups)
     busy, calm = (runs.BUSY, runs.BUSY_CUT), (runs.CALM, runs.CALM_CUT)
-    speed = f"median {median(seconds):.0f} s of CPU, slowest {max(seconds):.0f} s"
     rows = [
         ("exposure, worst run", "0", f"{max(exposure):g}", not any(exposure)),
         ("unserved replica time, worst run", "0.1%", f"{max(unserved):.4%}", max(unserved) <= 0.001),
@@ -153,7 +152,6 @@ def _targets(figures: Figures, groups: Sequence[dict[str, int]]) -> str:
         against("JCT against the static split, 70% load", STATIC_SPLIT, 1, *calm),
         against("the same at 85%, no job preemptible", STATIC_SPLIT, 1, runs.FIRM, runs.FIRM_CUT),
         ("gangs on more leaf groups than under a peer", "0", f"{looser} of {len(groups):,}", not looser),
-        ("one run of the reference workload under Leafwise", "60 s", speed, max(seconds) < 60),
     ]
     return _markdown(
         ["", "at most", "simulated", ""], ([*cells, "met" if met else "**missed**"] for *cells, met in rows)

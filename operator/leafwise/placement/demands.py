@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
 from itertools import chain, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
@@ -40,8 +41,12 @@ class PodSet(NamedTuple):
         return self.requirements.constraints.exclusive if self.requirements.constraints else ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Demand:
+class _Caching:
+    """Gives a class with slots a place for its cached properties."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Demand(_Caching):
     """A workload as the planner sees it: the fields that gangs and services share."""
 
     ref: str
@@ -69,7 +74,7 @@ class Demand:
         return (-self.priority, self.created, self.ref)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Gang(Demand):
     """Pods that start together or not at all."""
 
@@ -99,6 +104,11 @@ class Gang(Demand):
     """The gang of another team that held nodes when this one was given its own."""
     joins: tuple[str, ...] = ()
     """If these pods replace or add to those of a running gang, the nodes of its workers."""
+
+    @cached_property
+    def shape(self) -> object:
+        """A key that two gangs share only if they differ in nothing but their names, labels and ages."""
+        return _token(_SHAPE_OF(self))
 
     @cached_property
     def size(self) -> int:
@@ -164,6 +174,16 @@ class Gang(Demand):
 
     def class_of(self, pods: PodSet) -> TrafficClass:
         return TrafficClass.LIGHT if pods.auxiliary else self.traffic_class
+
+
+_OWN_FIELDS = ("ref", "identities", "created", "waiting_since")
+_SHAPE_OF = attrgetter(*(each.name for each in fields(Gang) if each.name not in _OWN_FIELDS))
+
+
+@lru_cache(maxsize=4096)
+def _token(value: object) -> object:
+    """Stands for a value that is slow to hash."""
+    return object()
 
 
 class Rise(NamedTuple):

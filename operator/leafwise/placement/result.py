@@ -74,7 +74,7 @@ class Shortage(NamedTuple):
     hint: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PendingReason:
     """Why a workload is pending. A gang in backoff gives the stop reason of its last attempt."""
 
@@ -83,6 +83,10 @@ class PendingReason:
     position: int | None = None
     estimated_start: float | None = None
     shortage: Shortage | None = None
+
+    def at(self, position: int) -> "PendingReason":
+        """The same with this position in the queue. It is several times quicker than `replace`."""
+        return PendingReason(self.reason, self.message, position, self.estimated_start, self.shortage)
 
 
 class Eviction(NamedTuple):

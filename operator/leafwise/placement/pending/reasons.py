@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from heapq import nsmallest
 from itertools import groupby
+from operator import neg
 from typing import NamedTuple
 
 from leafwise.api.names import NVLINK_LABEL
@@ -375,18 +377,19 @@ def _count_nodes(snapshot: Snapshot, node_filter: NodeFilter) -> Tally:
         return Tally(total, (), f"The cluster has {counted(total, 'node')}.")
     causes, parts = [], []
     gaps = {reach.gap for _, reach in snapshot.reaches(node_filter.use)}
-    for cause, count in _most_first(nodes)[:_MOST_CAUSES]:
-        names = [name for name, _ in _most_first(in_the_way[cause])]
-        causes.append(
-            Cause(count, cause, tuple(names[:_MOST_NAMED]), len(names[_MOST_NAMED:]), cause in gaps)
-        )
-        parts.append(f"{count} {cause} ({listed(names, _MOST_NAMED)})" if names else f"{count} {cause}")
+    for cause in _most_first(nodes, _MOST_CAUSES):
+        count = nodes[cause]
+        named = _most_first(in_the_way[cause], _MOST_NAMED)
+        unnamed = len(in_the_way[cause]) - len(named)
+        causes.append(Cause(count, cause, named, unnamed, cause in gaps))
+        names = ", ".join(named) + (f" and {unnamed} more" if unnamed else "")
+        parts.append(f"{count} {cause} ({names})" if named else f"{count} {cause}")
     text = f"Of {counted(total, 'node')}: {'; '.join(parts)}."
     return Tally(total, tuple(causes), text, frozenset().union(*in_the_way.values()))
 
 
-def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
-    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+def _most_first(counts: Counter[str], most: int) -> tuple[str, ...]:
+    return tuple(name for _, name in nsmallest(most, zip(map(neg, counts.values()), counts, strict=True)))
 
 
 def _barred(snapshot: Snapshot, cell: Cell, node_filter: NodeFilter) -> tuple[str, set[str]] | None:

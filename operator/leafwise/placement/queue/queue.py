@@ -1,8 +1,9 @@
 """The queue of waiting gangs: who is first, who may preempt, and what each is told."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from leafwise.api.network import TrafficClass
 from leafwise.placement.demands import Gang, Running, Service
@@ -10,6 +11,7 @@ from leafwise.placement.fit.node_filter import ALL_LEAVES, NodeFilter
 from leafwise.placement.pending.hints import with_hints
 from leafwise.placement.pending.reasons import why_gang_waits
 from leafwise.placement.preemption.preempt import preempt
+from leafwise.placement.preemption.priority import entitlement
 from leafwise.placement.queue.admission import Admission
 from leafwise.placement.queue.early_use import needed_only_after
 from leafwise.placement.queue.ending import EndingWait, await_closer_nodes, await_ending
@@ -19,10 +21,19 @@ from leafwise.placement.result import PendingReason
 from leafwise.placement.serving.bounds import within_team_limits
 from leafwise.placement.serving.reservations import plan_light_service
 from leafwise.placement.snapshot.allocations import HELD, NON_PREEMPTIBLE, PASSING, TERMINATING, Allocation
+from leafwise.placement.snapshot.snapshot import Snapshot
 from leafwise.placement.topology.aligned import gang_on_rails
 from leafwise.placement.topology.gangs import fits, layout_of
 
 _MOST_ESTIMATES = 10
+
+
+class _Refusal(NamedTuple):
+    """What became of a gang that only waits. It holds for others of its shape until the snapshot changes."""
+
+    snapshot: Snapshot
+    pending: PendingReason
+    is_queued: bool
 
 
 class Queue:
@@ -41,6 +52,7 @@ class Queue:
         Choosing victims is slow, so only one does, and its evictions trigger the next cycle.
         """
         self._most_capacity: dict[object, int] = {}
+        self._refusals: dict[Hashable, _Refusal] = {}
         self._kept: list[Allocation] = []
         """What is set aside for the gangs that wait for another to end."""
 
@@ -53,11 +65,18 @@ class Queue:
         if isinstance(demand, Gang):
             self._consider_gang(demand)
         else:
+            self._refusals.clear()
             plan_light_service(self._cycle, *within_team_limits(self._cycle, [demand]))
 
     def _consider_gang(self, gang: Gang) -> None:
         """Starts the gang, preempts for it, or leaves it pending."""
         cycle, admission = self._cycle, self._admission
+        kind = self._kind_of(gang)
+        refusal = self._refusals.get(kind)
+        if refusal and refusal.snapshot is cycle.snapshot:
+            self._repeat(gang, refusal)
+            return
+        snapshot, head = cycle.snapshot if kind else None, self._head
         if gang.rail_choices:  # Those ahead of it may have taken the rails that it was first given.
             gang = gang_on_rails(cycle.snapshot, gang, cycle.closed, admission.hold.mask_for(gang))
             cycle.result.footprints[gang.ref] = gang.use
@@ -91,7 +110,42 @@ class Queue:
         loosest = node_filter._replace(shareable=ALL_LEAVES) if cycle.policy.may_share else node_filter
         if cycle.ending and self._await(gang, loosest, await_ending(cycle, gang, loosest)):
             return
-        self._wait(gang, loosest, lambda: with_hints(cycle, gang, loosest, self._why(gang, node_filter)))
+        refusal = self._wait(
+            gang, loosest, lambda: with_hints(cycle, gang, loosest, self._why(gang, node_filter))
+        )
+        # With no head yet, whether a gang that could fit becomes the head is its own affair.
+        is_plain = refusal and refusal.snapshot is snapshot and (head or not refusal.is_queued)
+        if refusal and is_plain and not self._was_turned_down(gang, node_filter):
+            self._refusals[kind] = refusal
+
+    def _was_turned_down(self, gang: Gang, node_filter: NodeFilter) -> bool:
+        """Whether it may have had nodes but for its own traffic or the time that it has waited."""
+        cycle, snapshot = self._cycle, self._cycle.snapshot
+        if cycle.inputs.budget:
+            may_evict = cycle.policy.preempts or gang.traffic_class is TrafficClass.LATENCY
+            sharing = node_filter.once_gone(TERMINATING)._replace(shareable=ALL_LEAVES)
+            return may_evict or fits(snapshot, gang, sharing)
+        return bool(gang.narrowing_cost) and fits(snapshot, gang, node_filter)
+
+    def _kind_of(self, gang: Gang) -> Hashable:
+        """A key that is equal for gangs that get the same answer. None if the answer may depend on the gang's
+        name or labels, or if no reasons are wanted, when `_is_hopeless` does the same job."""
+        cycle = self._cycle
+        if (
+            not cycle.explain
+            or gang.is_constrained
+            or gang.rail_choices
+            or gang.ref in cycle.within_guarantee
+        ):
+            return None
+        return gang.shape, entitlement(cycle, gang) if cycle.policy.teams else None
+
+    def _repeat(self, gang: Gang, refusal: _Refusal) -> None:
+        if refusal.is_queued:
+            self._waiting.append(gang)
+        self._cycle.result.pending[gang.ref] = self._explained(
+            gang, refusal.pending, is_queued=refusal.is_queued
+        )
 
     def _await(self, gang: Gang, node_filter: NodeFilter, wait: EndingWait | None) -> bool:
         """Keeps nodes for a gang that waits for another to end. It keeps its place and its hold as well, in
@@ -106,9 +160,9 @@ class Queue:
 
     def _wait(
         self, gang: Gang, node_filter: NodeFilter, why: Callable[[], PendingReason], *, evicts: bool = True
-    ) -> None:
+    ) -> _Refusal | None:
         """Preempts for a gang that does not start now, or else gives it its place, its reason and its
-        hold."""
+        hold. Returns what it was told, if anything."""
         cycle, hold = self._cycle, self._admission.hold
         could_fit = fits(cycle.once_started(cycle.snapshot), gang, node_filter.once_gone(PASSING | HELD))
         is_first = could_fit and self._head is None and self._may_hold(gang)
@@ -117,17 +171,19 @@ class Queue:
         backfilled = hold.backfilled_since(gang, holds_from) if holds else []
         # Pods with no end in sight are no reason to queue, but those of lower priority can be evicted.
         if evicts and (could_fit or cycle.policy.preempts) and self._preempt(gang, node_filter, backfilled):
-            return
+            return None
         if could_fit:
             self._waiting.append(gang)
         if is_first:
             self._head = gang
-        if cycle.explain:
-            cycle.result.pending[gang.ref] = self._explained(gang, why(), is_queued=could_fit)
+        pending = why() if cycle.explain else None
+        if pending:
+            cycle.result.pending[gang.ref] = self._explained(gang, pending, is_queued=could_fit)
         if holds:
             hold.take(gang, node_filter, backfilled)
         elif is_first:
             cycle.result.wake_at = min(cycle.result.wake_at, holds_from)
+        return _Refusal(cycle.snapshot, pending, could_fit) if pending else None
 
     def _may_hold(self, gang: Gang) -> bool:
         return True
@@ -143,7 +199,7 @@ class Queue:
         """Adds positions and start estimates to the reasons, once every demand has been considered."""
         pending, waiting = self._cycle.result.pending, self._in_starting_order()
         for position, gang in enumerate(waiting, 1):
-            pending[gang.ref] = replace(pending[gang.ref], position=position)
+            pending[gang.ref] = pending[gang.ref].at(position)
         self._estimate_starts(waiting)
 
     def _estimate_starts(self, waiting: Sequence[Gang]) -> None:

@@ -10,7 +10,7 @@ from leafwise.api.reasons import Reason
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.cache import Cache
 from leafwise.controllers.changes import Changes
-from leafwise.controllers.resolver import Resolver
+from leafwise.controllers.resolver import Resolver, Session
 from leafwise.controllers.tracked import Tracked, Unsaved
 from leafwise.controllers.work_queue import RETRY_AFTER_A_BUG_SECONDS
 from leafwise.integrations.base import Source
@@ -25,6 +25,7 @@ from leafwise.workload.ending import QUIET_SECONDS, ending_of
 from leafwise.workload.gang_demand import classes_of_unplaced
 from leafwise.workload.model import PodSet, Workload
 from leafwise.workload.observation import Memory, Observation
+from leafwise.workload.queued import Twins, without_ranks
 from leafwise.workload.surroundings import Surroundings
 
 logger = logging.getLogger(__name__)
@@ -43,13 +44,21 @@ class Observer:
     def observe_changed(self) -> list[WorkloadRef]:
         """Observes the workloads that have changed or are due, and returns those that still exist."""
         now = self._cache.clock()
-        refs = self.changes.queue.take(now)
+        queue, has_answers = self.changes.queue, False
+        refs, twins = queue.take(now), Twins()
         for ref in refs:
-            with self.changes.queue.retrying(ref, ref, now):
-                self.observe(ref)
-        return [ref for ref in refs if ref in self.tracked]
+            with queue.retrying(ref, ref, now):
+                if self._resolver.take_shared_answers():
+                    has_answers, twins = True, Twins()
+                self.observe(ref, twins)
+        early = queue.take(now) if has_answers else []  # They were observed before their answer came.
+        for ref in early:
+            with queue.retrying(ref, ref, now):
+                self.observe(ref, twins)
+        return [ref for ref in dict.fromkeys(refs + early) if ref in self.tracked]
 
-    def observe(self, ref: WorkloadRef) -> None:
+    def observe(self, ref: WorkloadRef, twins: Twins | None = None) -> None:
+        """`twins` has the workloads that were observed just before it."""
         now, last = self._cache.clock(), self.tracked.get(ref)
         tracked = last or Tracked(ref=ref, integration=integration_of(ref.kind))
         lookups = self._resolver.session(ref)
@@ -65,7 +74,7 @@ class Observer:
             first_seen=created,
         )
         try:
-            assessment = self._read(tracked, source)
+            assessment = self._read(tracked, source, lookups, twins or Twins())
         finally:
             lookups.close()
         if assessment is None:
@@ -88,6 +97,9 @@ class Observer:
             self._ending[ref] = ending
         elif not _is_exiting(source.pods):
             self._ending.pop(ref, None)
+        if last and assessment.demand.gang == last.assessment.demand.gang:
+            # It has its cached properties, and later comparisons of the planner's input end at its identity.
+            assessment.demand.gang = last.assessment.demand.gang
         tracked.assessment, tracked.memory = assessment, assessment.memory
         self.tracked[ref] = tracked
         self._cache.state.set_allocations(ref, assessment.demand.reserved.values())
@@ -118,11 +130,11 @@ class Observer:
             self._resolver.forget(tracked.ref)
         self.changes.revisit()
 
-    def _read(self, tracked: Tracked, source: Source) -> Assessment | None:
+    def _read(self, tracked: Tracked, source: Source, lookups: Session, twins: Twins) -> Assessment | None:
         if source.around.now >= tracked.fault_until:
             try:
                 workload = tracked.integration.read(source)
-                return None if workload is None else self._assess(workload, source)
+                return None if workload is None else self._assess_or_copy(workload, source, lookups, twins)
             except Exception as error:
                 self._note_fault(tracked, "read", error)
         assert tracked.fault is not None
@@ -133,6 +145,17 @@ class Observer:
             assessment.demand.services = {replace(main, waiting=0): ()} if tracked.keeps_reservation else {}
         if tracked.ref in self.tracked and tracked.keeps_reservation:
             assessment.demand.gang_service = tracked.assessment.demand.gang_service
+        return assessment
+
+    def _assess_or_copy(
+        self, workload: Workload, source: Source, lookups: Session, twins: Twins
+    ) -> Assessment:
+        seen = Observation(workload, self._cache, source.around.now, source.pods)
+        original = twins.original_of(seen, source.memory)
+        if original and lookups.ask_like(original):
+            return twins.assess(seen, source.memory)
+        assessment = without_ranks(self._assess(workload, source))
+        twins.offer(assessment, source.memory)
         return assessment
 
     def _assess(self, workload: Workload, source: Source) -> Assessment:

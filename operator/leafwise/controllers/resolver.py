@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -73,6 +73,7 @@ class Resolver:
         self._entries: dict[Hashable, _Entry] = {}
         self._asked: dict[WorkloadRef, set[_Entry]] = defaultdict(set)
         self._due = WorkQueue[Hashable]()
+        self._shared_answers = deque[Callable[[], object]]()
         self.under_way = 0
         self.on_answer: Callable[[WorkloadRef], object] = lambda ref: None
 
@@ -108,6 +109,16 @@ class Resolver:
                 if written.object.uid == entry.value.object.uid:
                     entry.value = _newer(entry.value, written)
 
+    def take_shared_answers(self) -> bool:
+        """Takes in the shared answers that have come, without waiting for the next pass. False if none has.
+
+        Thousands of jobs can wait for one dry run, and each that is observed without it is observed twice.
+        """
+        has_any = bool(self._shared_answers)
+        while self._shared_answers:
+            self._shared_answers.popleft()()
+        return has_any
+
     def catch_up(self) -> None:
         for key in self._due.take(self._clock()):
             if key in self._entries:
@@ -126,6 +137,15 @@ class Resolver:
         entry.pending_since = math.inf if entry.current else min(entry.pending_since, self._clock())
         self._schedule(entry)
         return entry
+
+    def join(self, ref: WorkloadRef, other: WorkloadRef) -> Collection[_Entry] | None:
+        """Has a workload ask for all that another does, unless an answer is that one's own."""
+        entries = self._asked.get(other, ())
+        if any(entry.key is not entry.query for entry in entries):
+            return None
+        for entry in entries:
+            entry.askers.add(ref)
+        return entries
 
     def keep(self, ref: WorkloadRef, entries: set[_Entry]) -> None:
         """Forgets the answers that this workload was the last to ask for."""
@@ -166,7 +186,10 @@ class Resolver:
             logger.exception("A look-up in namespace %s could not be made", entry.query.namespace)
             self._post(partial(self._failed, entry, ApiError(NO_ANSWER, repr(error))))
         else:
-            self._post(partial(self._answered, entry, version, value))
+            answered = partial(self._answered, entry, version, value)
+            if entry.query.is_shared:
+                self._shared_answers.append(answered)
+            self._post(self.take_shared_answers if entry.query.is_shared else answered)
 
     def _answered(self, entry: _Entry, version: Hashable, value: object) -> None:
         if isinstance(value, Found) and isinstance(entry.value, Found):
@@ -228,6 +251,12 @@ class Session:
             pending_since=entry.pending_since,
             failure=entry.failure,
         )
+
+    def ask_like(self, other: WorkloadRef) -> bool:
+        """Asks whatever another workload last did. False if the answers would not be the same."""
+        entries = self._resolver.join(self._ref, other)
+        self._entries.update(entries or ())
+        return entries is not None
 
     def close(self) -> None:
         self._resolver.keep(self._ref, self._entries)

@@ -28,7 +28,7 @@ class Unsaved:
     expires_at: float
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Tracked:
     ref: WorkloadRef
     integration: Integration

@@ -1,8 +1,12 @@
 """TrainingJob: an Indexed Job for each attempt, made only once the gang has its nodes."""
 
+import hashlib
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import orjson
 
 from leafwise.api import names
 from leafwise.api.base import Json, Model
@@ -34,14 +38,24 @@ from leafwise.workload.stops import Stop
 from leafwise.workload.templates import grace_seconds
 
 
-class _Parsed(NamedTuple):
-    """What follows from one generation of a job's spec."""
+@dataclass(frozen=True, eq=False)
+class _Parsed:
+    """What follows from a spec. Jobs with equal specs share one."""
 
     spec: TrainingJobSpec
-    template: Json
     options: Options
     digest: str
     worker_containers: frozenset[str]
+
+
+class _Generation(NamedTuple):
+    """One generation of a job's spec, with the template of its workers, which has the job's name."""
+
+    parsed: _Parsed
+    template: Json
+
+
+_PARSED = WeakValueDictionary[tuple[bytes, frozenset[str]], _Parsed]()
 
 
 class TrainingJob(OwnKind):
@@ -58,10 +72,10 @@ class TrainingJob(OwnKind):
         if job is None:
             return None
         variables, accelerators = source.around.cluster.variables, source.around.cluster.settings.accelerators
-        parsed = source.around.memo.get(
-            (job.uid, job.generation, variables), lambda: _parse(job, variables, accelerators)
+        generation = source.around.memo.get(
+            (job.uid, job.generation, variables), lambda: _generation(job, variables, accelerators)
         )
-        return _Reading(source, job, parsed).workload()
+        return _Reading(source, job, generation).workload()
 
     def unreadable(self, source: Source, problem: PendingReason) -> Workload:
         workload, job = super().unreadable(source, problem), self.find(source)
@@ -79,7 +93,15 @@ class TrainingJob(OwnKind):
         return training_status(assessment, findings, now)
 
 
-def _parse(job: Object, variables: Collection[Variable], accelerators: Collection[str]) -> _Parsed:
+def _generation(job: Object, variables: Collection[Variable], accelerators: Collection[str]) -> _Generation:
+    key = (hashlib.sha256(orjson.dumps(job.spec)).digest(), frozenset(accelerators))
+    parsed = _PARSED.get(key) or _PARSED.setdefault(key, _parse(job, accelerators))
+    return _Generation(
+        parsed, with_variables_if_valid(manifests.worker_template(job, parsed.spec), variables)
+    )
+
+
+def _parse(job: Object, accelerators: Collection[str]) -> _Parsed:
     spec = TrainingJobSpec.model_validate(job.spec)
     options = Options(
         stated_class=spec.traffic.traffic_class.lower(),
@@ -95,10 +117,7 @@ def _parse(job: Object, variables: Collection[Variable], accelerators: Collectio
         grace_seconds=grace_seconds(spec.template),
     )
     gang_digest = digest([job.spec.get(field) for field in GANG_FIELDS])
-    template = with_variables_if_valid(manifests.worker_template(job, spec), variables)
-    return _Parsed(
-        spec, template, options, gang_digest, training_workers.worker_containers(spec, accelerators)
-    )
+    return _Parsed(spec, options, gang_digest, training_workers.worker_containers(spec, accelerators))
 
 
 def _own_placement(source: Source, job: Object) -> Placement | None:
@@ -109,12 +128,12 @@ def _own_placement(source: Source, job: Object) -> Placement | None:
 class _Reading:
     """One TrainingJob and all that was made for it, at one moment."""
 
-    def __init__(self, source: Source, job: Object, parsed: _Parsed) -> None:
+    def __init__(self, source: Source, job: Object, generation: _Generation) -> None:
         self._source = source
         self._cluster = source.around.cluster
         self._job = job
-        self._parsed = parsed
-        self._spec = parsed.spec
+        self._parsed, self._template = generation
+        self._spec = self._parsed.spec
         self._placement = placement = _own_placement(source, job)
         self._state = placement.spec.state if placement else None
         self._batch_jobs = [each for each in self._cluster.made_for(JOBS, source.ref) if job.owns(each)]
@@ -164,7 +183,7 @@ class _Reading:
         return None
 
     def _queue_mark(self) -> str:
-        return training_queue.queue_mark(self._job, digest([self._parsed.digest, self._parsed.template]))
+        return training_queue.queue_mark(self._job, digest([self._parsed.digest, self._template]))
 
     def _make_ahead(self) -> Request:
         manifest, suspend = self._manifest(self._attempt + 1), self._cluster.kueue.is_in_use
@@ -177,7 +196,7 @@ class _Reading:
         subject = Subject(TRAINING_JOBS, job)
         succeeded = self._batch_job.status.get("succeeded", 0) if self._batch_job and admitted else 0
         succeeded = max(succeeded, sum(pod.phase == "Succeeded" for pod in self._pods) * admitted)
-        workers = PodSet("", spec.workers, self._parsed.template, spec.workers - succeeded)
+        workers = PodSet("", spec.workers, self._template, spec.workers - succeeded)
         earlier = [] if admitted else [pod for pod in self._source.pods if self._is_of_a_job(pod)]
         if self._ahead:
             earlier = [pod for pod in earlier if pod.owner and pod.owner.uid != self._ahead.uid]
@@ -194,6 +213,7 @@ class _Reading:
             placement=self._placement,
             placement_metadata=owned_metadata(TRAINING_JOBS, job, job.name),
             digest=self._parsed.digest,
+            spec_key=None if self._placement or self._source.pods or self._batch_jobs else self._parsed,
             counters=self._counters,
             queued_since=self._queued_since(),
             has_queued="queuePosition" in job.status,
@@ -270,7 +290,7 @@ class _Reading:
 
     def _manifest(self, attempt: int) -> Json:
         accelerators = self._cluster.settings.accelerators
-        template, stated = self._parsed.template, read_pod_claims(self._parsed.template)
+        template, stated = self._template, read_pod_claims(self._template)
         claimed = self._cluster.claim_resolver.resolve(self._job.namespace, stated) if stated.refs else None
         return manifests.indexed_job(self._job, self._spec, template, attempt, accelerators, claimed)
 

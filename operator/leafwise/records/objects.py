@@ -3,7 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -13,6 +14,8 @@ from leafwise.records.resources import Resource
 
 Key = tuple[str, str]
 """Namespace and name."""
+
+_MOST_SHARED_BYTES = 16_384
 
 
 class OwnerReference(NamedTuple):
@@ -87,6 +90,14 @@ class Object(Record):
             status=raw.get("status") or {},
         )
 
+    @classmethod
+    def read_sharing(cls, raw: Json) -> Self:
+        """For a kind of which thousands are alike. Equal fields of their specs and statuses are kept once."""
+        parts = {part: raw.get(part) or {} for part in ("spec", "status")}
+        return cls.read(
+            raw | {part: {key: _shared(value) for key, value in its.items()} for part, its in parts.items()}
+        )
+
     def owns(self, other: "Object") -> bool:
         return other.owner is not None and other.owner.uid == self.uid
 
@@ -97,6 +108,21 @@ class Object(Record):
     def holds(self, kind: str) -> bool:
         """Whether the status condition of this type is True."""
         return self.condition(kind).get("status") == "True"
+
+
+def _shared(value: Any) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    try:
+        text = orjson.dumps(value)
+    except orjson.JSONEncodeError:  # It is too deep.
+        return value
+    return _decoded(text) if len(text) <= _MOST_SHARED_BYTES else value
+
+
+@lru_cache(maxsize=1024)
+def _decoded(text: bytes) -> Any:
+    return orjson.loads(text)
 
 
 def reference(resource: Resource, record: Record) -> Json:

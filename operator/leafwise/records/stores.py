@@ -35,7 +35,7 @@ class Stores:
         self.placements = Store(resources.PLACEMENTS, Object.read)
         self.fabrics = Store(resources.FABRICS, Object.read)
         self.policies = Store(resources.POLICIES, Object.read)
-        self.training_jobs = Store(resources.TRAINING_JOBS, Object.read)
+        self.training_jobs = Store(resources.TRAINING_JOBS, Object.read_sharing)
         self.inference_jobs = Store(resources.INFERENCE_JOBS, Object.read)
         self.link_reports = Store(resources.LINK_REPORTS, LinkReport.read)
         # A role that was written for an earlier release does not grant the rest, and Kueue may be absent.

@@ -55,7 +55,7 @@ def training_step(traffic: Traffic, accelerators: Amount, use: NetworkUse) -> Tr
     )
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Demand:
     gang: Gang | None = None
     ranks: Sequence[Rank] = ()

@@ -33,7 +33,7 @@ from leafwise.workload.lookups import ExpectedPod
 from leafwise.workload.model import Unconfirmed, Unplaceable
 from leafwise.workload.nvlink import may_use_nvlink, splits_evenly
 from leafwise.workload.observation import Observation
-from leafwise.workload.ranks import Rank
+from leafwise.workload.ranks import Rank, alike_runs
 from leafwise.workload.separation import Asked, Grant, as_granted, grant
 from leafwise.workload.surroundings import Surroundings
 from leafwise.workload.templates import asks_for_placement, marks_of
@@ -86,12 +86,13 @@ class GangSpec:
         is_replica = joining and len(ranks) == ranks[0].pod_set.hosts > 1
         joining = joining and any(rank.node for rank in self._workers)
         is_segmented = is_replica or not joining
-        pod_sets = self._pod_sets(ranks, joining)
-        traffic_class, granted = self._traffic_class, self._grant(ranks)
+        runs = alike_runs(ranks)
+        pod_sets = self._pod_sets(runs, joining)
+        traffic_class, granted = self._traffic_class, self._grant(runs)
         pod_sets = tuple(
             each._replace(requirements=within(each.requirements, granted.use)) for each in pod_sets
         )
-        recorded = tuple(rank.recorded for rank in ranks)
+        recorded = tuple([rank.recorded for rank in ranks])
         specs = [pod.spec for pod in self._expected.values()]
         colocate = options.colocate and f"{seen.ref.namespace}/{options.colocate}"
         near = seen.cluster.colocated(seen.ref.namespace, options.colocate) if colocate else ()
@@ -125,7 +126,7 @@ class GangSpec:
             colocate=colocate,
             near=near,
             joins=near if joining else (),
-            identities=tuple(map(self._identity, ranks)),
+            identities=tuple(chain.from_iterable([self._identity(run[0])] * len(run) for run in runs)),
         )
 
     def charges(self, ranks: Sequence[Rank], gated: Sequence[Rank] = ()) -> tuple[tuple[QuotaItem, int], ...]:
@@ -164,7 +165,9 @@ class GangSpec:
         traffic_class = TrafficClass.LATENCY
         if options.stated_class != "latency":
             # Ranks that have finished count too, or the last ones would come back as light work.
-            needs = Counter(self._needs(rank) for rank in seen.ranks if rank.needed or rank.recorded)
+            needs = Counter[_Needs]()
+            for run in alike_runs([rank for rank in seen.ranks if rank.needed or rank.recorded]):
+                needs[self._needs(run[0])] += len(run)
             traffic_class = classify(
                 [PodSet(pods, each.requirements) for each, pods in needs.items()],
                 says_bulk=options.stated_class == "bulk",
@@ -173,10 +176,11 @@ class GangSpec:
             )
         return traffic_class
 
-    def _grant(self, ranks: Sequence[Rank]) -> Grant:
+    def _grant(self, runs: Sequence[Sequence[Rank]]) -> Grant:
         """The footprint of these ranks. Even a settled one is widened for pods that cannot keep to it."""
         seen, options, traffic_class = self._seen, self._workload.options, self._traffic_class
-        all_needs = [needs for needs, _ in groupby(ranks, self._needs) if self._is_worker(needs)]
+        distinct = groupby(self._needs(run[0]) for run in runs)
+        all_needs = [needs for needs, _ in distinct if self._is_worker(needs)]
         environments = tuple(dict.fromkeys(each for needs in all_needs for each in needs.environments))
         workers = [needs.requirements for needs in all_needs]
         if self._is_settled:
@@ -186,7 +190,7 @@ class GangSpec:
         stated = NetworkUse.of(options.network, traffic_class)
         asked = Asked(seen.ref.namespace, traffic_class, stated, options.separation, is_gang=True)
         granted = aligned_grant(seen.cluster, asked, grant(seen.cluster, asked, environments), workers)
-        if granted.rail_choices and any(rank.recorded for rank in ranks):
+        if granted.rail_choices and any(rank.recorded for run in runs for rank in run):
             return on_recorded_rails(granted, seen.recorded_class[1])
         return granted
 
@@ -203,12 +207,12 @@ class GangSpec:
             wiring.compute_links, wiring.devices.rails, step, sum(pods.size for pods in workers)
         )
 
-    def _pod_sets(self, ranks: Sequence[Rank], joining: bool) -> tuple[PodSet, ...]:
+    def _pod_sets(self, runs: Sequence[Sequence[Rank]], joining: bool) -> tuple[PodSet, ...]:
         pods: list[PodSet] = []
-        for (needs, hosts), alike_ranks in groupby(
-            ranks, lambda rank: (self._needs(rank), self._hosts(rank))
+        for (needs, hosts), equal_runs in groupby(
+            runs, lambda run: (self._needs(run[0]), self._hosts(run[0]))
         ):
-            run = list(alike_ranks)
+            run = list(chain.from_iterable(equal_runs))
             segment = hosts if len(run) % hosts == 0 else 1
             requirements, unconfirmed = within_reach(
                 self._around, self._seen.ref, needs.requirements, needs.volume_claims

@@ -1,7 +1,7 @@
 """A Workload: all that the rest of Leafwise knows of a TrainingJob, a JobSet or any other kind."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -169,7 +169,7 @@ class Counters(NamedTuple):
     bound_since: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
     """One workload at one moment. It is a gang, or else a service if it has `replicas`."""
 
@@ -201,6 +201,9 @@ class Workload:
     """For creating its Placement."""
     digest: str = ""
     """Recorded in the Placement, to notice later that the workload was edited or replaced."""
+    spec_key: Hashable = None
+    """Set only while it has one pod set, and neither pods nor a Placement. Workloads with the same key have
+    the same options and roster, apart from their names in the template."""
     counters: Counters = field(default_factory=Counters)
     queued_since: float = 0
     """When its wait began: its creation, its resumption or its first pod."""

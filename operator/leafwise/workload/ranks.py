@@ -1,7 +1,7 @@
 """A gang's ranks, each with its pod if it has one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from leafwise.records.pods import Pod
@@ -86,10 +86,35 @@ def _realigned(ranks: list[Rank], recorded: Sequence[str]) -> list[Rank]:
     return [rank._replace(recorded=rank.node or nodes.get(rank.number, "")) for rank in ranks]
 
 
+def alike_runs(ranks: Iterable[Rank]) -> list[list[Rank]]:
+    """Splits the ranks into runs of one pod set that have no pod. A rank with a pod is a run by itself."""
+    runs: list[list[Rank]] = []
+    podless = None
+    for rank in ranks:
+        if rank.pod is None and rank.pod_set is podless:
+            runs[-1].append(rank)
+        else:
+            runs.append([rank])
+            podless = rank.pod_set if rank.pod is None else None
+    return runs
+
+
+def _ranks_without_pods(pod_set: PodSet, first: int, recorded: Sequence[str]) -> list[Rank]:
+    """The quick case, which is that of every job in a long queue."""
+    expected, at_once = pod_set.count if pod_set.expected is None else pod_set.expected, pod_set.at_once
+    rows = [
+        (first + i, pod_set, None, i < expected, i >= at_once, node, i, False)
+        for i, node in enumerate(recorded)
+    ]
+    return list(map(Rank._make, rows))
+
+
 def _ranks_of(
     pod_set: PodSet, first: int, members: list[tuple[int | None, Pod]], recorded: Sequence[str]
 ) -> list[Rank]:
     """A pod with no index, or one past the end of its set, takes a free rank: if it can, that of its node."""
+    if not (members or pod_set.awaits_completion):
+        return _ranks_without_pods(pod_set, first, recorded)
     taken: dict[int, Pod] = {}
     floating = []
     for index, pod in members:

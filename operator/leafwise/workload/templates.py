@@ -5,7 +5,7 @@ a job.
 """
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy
 
 from leafwise.api import names
 from leafwise.api.base import Json
@@ -15,10 +15,11 @@ DEFAULT_GRACE_SECONDS = 30
 
 
 def gated_template(template: Json, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Json:
+    """It shares with the original whatever lies below the fields of the pod's spec."""
     given = template.get("metadata") or {}
     own = {k: v for k, v in (given.get("annotations") or {}).items() if not k.startswith(names.STAMP_PREFIX)}
     metadata = {"labels": {**(given.get("labels") or {}), **labels}, "annotations": {**own, **annotations}}
-    spec = deepcopy(template["spec"])
+    spec = copy(template["spec"])
     gates = spec.get("schedulingGates") or []
     if isinstance(gates, list) and {"name": names.GATE} not in gates:
         spec["schedulingGates"] = [*gates, {"name": names.GATE}]

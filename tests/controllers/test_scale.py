@@ -32,6 +32,18 @@ def test_a_change_that_helps_no_waiting_job_rewrites_none_of_them(cluster, stopp
     waits(cluster, "urgent", "InsufficientCapacity", "room for 3")
     assert versions() == before
 
+    stopped_operator.restart()
+    for name in line:
+        waits(cluster, name, "InsufficientCapacity", "room for 3")
+    before = versions()
+    stopped_operator.kill()
+    cluster.create(training_job("urgent-2", 6, pod={"priorityClassName": "urgent"}))
+    stopped_operator.start()
+    waits(cluster, "urgent-2", "InsufficientCapacity", "room for 3")
+    cluster.create(training_job("last", 6))
+    waits(cluster, "last", "InsufficientCapacity", "room for 3")
+    assert versions() == before, "a new operator goes by the statuses that it finds"
+
 
 @pytest.mark.usefixtures("also_harsh")
 def test_a_burst_of_jobs_starts_on_the_first_attempt_with_no_node_booked_twice(cluster, stopped_operator):

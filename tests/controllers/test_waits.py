@@ -2,6 +2,8 @@
 
 import pytest
 
+from leafwise.api.ref import WorkloadRef
+from leafwise.controllers.status.backlog import MOST_UNDER_WAY, Backlog
 from leafwise.controllers.status.waits import Waits
 from tests.placement.builders import Row, gang, runs, service, stranger
 
@@ -28,6 +30,56 @@ def test_a_change_that_helps_no_waiting_job_rewrites_none(before, after, rewritt
     waits = Waits()
     assert len(waits.update(plan(*LINE, *before))) == 12
     assert len(waits.update(plan(*LINE, *after))) == rewritten
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_kept"),
+    [
+        pytest.param(
+            [runs("x", "a1 a2", gpus=4)],
+            [runs("x", "a1 a2", gpus=4), stranger("a1", 1)],
+            True,
+            id="a newcomer",
+        ),
+        pytest.param([runs("x", "a1 a2 a3")], [runs("x", "a1 a2")], False, id="room grows"),
+        pytest.param([runs("x", "a1 a2")], [runs("y", "a1 a2")], False, id="a named obstacle goes"),
+        pytest.param([*SMALL, gang("first", 7, priority=1)], SMALL, False, id="it moves up"),
+    ],
+)
+def test_a_new_operator_keeps_a_stored_reason_unless_it_has_news(before, after, is_kept):
+    stored, new = plan(*LINE, *before).pending, plan(*LINE, *after)
+    waits = Waits(stored.get)
+    waits.update(new)
+    for ref in (each.ref for each in LINE):
+        told, expected = waits.get(ref), stored[ref] if is_kept else new.pending[ref]
+        assert stored[ref] != new.pending[ref]
+        assert (told.message, told.position) == (expected.message, expected.position)
+
+
+def test_the_names_of_all_obstacles_are_not_kept_for_each_job():
+    waits, result = Waits(), plan(*LINE, *SMALL)
+    waits.update(result)
+    assert result.pending["job-00"].shortage.tally.in_the_way
+    assert not waits.get("job-00").shortage.tally.in_the_way
+
+
+def test_statuses_are_worked_out_as_earlier_writes_end_and_no_namespace_waits_for_another():
+    writing = set()
+    backlog = Backlog(writing.__contains__)
+    many = [WorkloadRef("TrainingJob", "busy", str(number)) for number in range(3 * MOST_UNDER_WAY)]
+    other = WorkloadRef("TrainingJob", "quiet", "one")
+    for ref in (*many, other):
+        backlog.add(ref)
+
+    def write_all():
+        return [writing.add(ref) or ref for ref in backlog.take()]
+
+    assert write_all() == [*many[:MOST_UNDER_WAY], other]
+    assert write_all() == []
+    writing.remove(many[0])
+    assert write_all() == [many[MOST_UNDER_WAY]]
+    writing.clear()
+    assert list(backlog.take()) == many[MOST_UNDER_WAY + 1 :], "those that need no write go in one pass"
 
 
 def test_only_a_noticeable_step_forward_in_a_long_line_is_news():

@@ -2,15 +2,17 @@
 
 from leafwise.api.network import TrafficClass
 from leafwise.api.placement import GangState
-from leafwise.api.reasons import StopReason
+from leafwise.api.reasons import Reason, StopReason
 from leafwise.api.training import Phase, TrainingJobStatus
 from leafwise.placement.pending.reasons import counted, listed, rails_in_words
+from leafwise.placement.result import Cause, PendingReason, Shortage, Tally
 from leafwise.placement.snapshot.wiring import NetworkUse
-from leafwise.records.objects import Object, timestamp
+from leafwise.records.objects import Object, seconds, timestamp
 from leafwise.records.placements import ADMITTED, Placement
 from leafwise.workload.assessment import Assessment
 from leafwise.workload.claim_notes import keeps_to_claimed_nics
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
+from leafwise.workload.expected import BAD_INPUT
 from leafwise.workload.observation import Observation
 
 
@@ -68,6 +70,24 @@ def training_status(assessment: Assessment, findings: Findings, now: float) -> T
         conditions=stored_conditions(job, conditions, now),
     )
     return status.model_copy(update=changes)
+
+
+def stored_wait(job: Object) -> PendingReason | None:
+    """The lack of capacity that a job's status tells of, if it is about the job's present spec."""
+    admitted, status = job.condition("Admitted"), job.status
+    if "shortfall" not in status or admitted.get("observedGeneration") != job.generation:
+        return None
+    try:
+        reason, shortfall = Reason(admitted["reason"]), status["shortfall"]
+        causes = tuple(
+            Cause(each["nodes"], each["cause"], tuple(each["inTheWay"]), each["moreInTheWay"])
+            for each in shortfall["causes"]
+        )
+        shortage = Shortage("", 0, shortfall["summary"], Tally(shortfall["nodes"], causes, ""))
+        estimate = seconds(status["estimatedStartTime"]) if "estimatedStartTime" in status else None
+        return PendingReason(reason, admitted["message"], status.get("queuePosition"), estimate, shortage)
+    except BAD_INPUT:
+        return None
 
 
 def _class(assessment: Assessment, job: Object) -> TrafficClass | None:

@@ -1,17 +1,22 @@
 """The pending reason that each workload was last told of.
 
 The counts in a message move with every pod in the cluster. When many jobs wait, only news is passed on, so
-that a change which helps none of them rewrites none of them.
+that a change which helps none of them rewrites none of them. Nor does a restart of the operator.
 """
 
-from leafwise.placement.result import PendingReason, SchedulingResult
+from collections.abc import Callable
+from dataclasses import replace
+
+from leafwise.placement.result import PendingReason, SchedulingResult, Shortage
 
 _FEW = 10
 _EXACT_POSITIONS = 20
 
 
 class Waits:
-    def __init__(self) -> None:
+    def __init__(self, stored: Callable[[str], PendingReason | None] = lambda ref: None) -> None:
+        """`stored` gives the reason that a workload's status has from an earlier operator, if any."""
+        self._stored = stored
         self._told: dict[str, PendingReason] = {}
 
     def get(self, ref: str) -> PendingReason | None:
@@ -19,13 +24,36 @@ class Waits:
 
     def update(self, plan: SchedulingResult) -> list[str]:
         """Takes in a plan, and returns the workloads whose reason has changed."""
-        before = self._told
-        self._told = {}
+        before, is_long = self._told, len(plan.pending) > _FEW
+        self._told, changed = {}, []
+        slim: dict[int, Shortage | None] = {}
         for ref, wait in plan.pending.items():
             old = before.get(ref)
-            is_news = old is None or len(plan.pending) <= _FEW or _is_news(old, wait)
-            self._told[ref] = old if old and not is_news else wait
-        return [ref for ref in before.keys() | self._told.keys() if before.get(ref) != self._told.get(ref)]
+            if old and is_long and not _is_news(old, wait):
+                self._told[ref] = old
+                continue
+            if id(wait.shortage) not in slim:
+                slim[id(wait.shortage)] = _without_obstacles(wait.shortage)
+            kept = _if_still_true(self._stored(ref), wait) if is_long and old is None else None
+            self._told[ref] = kept or replace(wait, shortage=slim[id(wait.shortage)])
+            if self._told[ref] != old:
+                changed.append(ref)
+        return [*changed, *(before.keys() - self._told.keys())]
+
+
+def _without_obstacles(shortage: Shortage | None) -> Shortage | None:
+    """A tally can hold the name of every pod in the cluster, and each job may be told of a different one."""
+    return shortage and shortage._replace(tally=shortage.tally._replace(in_the_way=frozenset()))
+
+
+def _if_still_true(stored: PendingReason | None, new: PendingReason) -> PendingReason | None:
+    """A stored reason, unless the new one is news. A status has only the summary of what the job lacks, so
+    that must be the same."""
+    if not (stored and stored.shortage and new.shortage and stored.shortage.summary == new.shortage.summary):
+        return None
+    shortage = new.shortage._replace(tally=stored.shortage.tally)
+    told = replace(stored, shortage=shortage)
+    return None if _is_news(told, new) else told
 
 
 def _is_news(old: PendingReason, new: PendingReason) -> bool:

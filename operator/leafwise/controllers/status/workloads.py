@@ -6,6 +6,7 @@ from functools import partial
 from leafwise.api import names
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.backlog import Backlog
 from leafwise.controllers.status.borrowers import borrowed_conditions
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.status.gang_services import GangServices
@@ -16,8 +17,10 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
+from leafwise.integrations.training_status import stored_wait
 from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.records.resources import TRAINING_JOBS
 from leafwise.workload.claim_notes import claims_condition
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
@@ -44,7 +47,8 @@ class WorkloadStatuses:
         self._writer = writer
         self._events = events
         self._queue = WorkQueue[WorkloadRef]()
-        self._waits = Waits()
+        self._backlog = Backlog(lambda ref: writer.is_writing(TRAINING_JOBS, ref.key))
+        self._waits = Waits(self._stored_wait)
         self._partners = Partners(self._tracked)
         self._gang_services = GangServices(scheduler)
         self._spare: dict[str, int] = {}
@@ -81,10 +85,31 @@ class WorkloadStatuses:
     def report(self) -> None:
         now = self._cache.clock()
         for ref in self._queue.take(now):
-            tracked = self._tracked.get(ref)
-            if tracked and not self._is_unsettled(tracked, now):
-                with self._queue.retrying(ref, f"The status of {ref}", now):
-                    self._report(tracked, now)
+            if self._only_waits(ref):
+                self._backlog.add(ref)
+            else:
+                self._report_if_settled(ref, now)
+        for ref in self._backlog.take():
+            self._report_if_settled(ref, now)
+
+    def _report_if_settled(self, ref: WorkloadRef, now: float) -> None:
+        tracked = self._tracked.get(ref)
+        if tracked and not self._is_unsettled(tracked, now):
+            with self._queue.retrying(ref, f"The status of {ref}", now):
+                self._report(tracked, now)
+
+    def _only_waits(self, ref: WorkloadRef) -> bool:
+        """Whether it is a TrainingJob with no Placement, of which there can be many thousands."""
+        tracked = self._tracked.get(ref) if ref.kind == TRAINING_JOBS.kind else None
+        return tracked is not None and tracked.assessment.seen.placement is None
+
+    def _stored_wait(self, text: str) -> PendingReason | None:
+        """Not where the message has more in it than the planner's reason."""
+        ref = WorkloadRef.of(text)
+        if not self._only_waits(ref) or self._tracked[ref].assessment.demand.note:
+            return None
+        job = self._cache.training_jobs.get(ref.key)
+        return stored_wait(job) if job and not job.status.get("attempt") else None
 
     def _revisit(self, refs: Iterable[str]) -> None:
         for each in refs:

@@ -6,6 +6,8 @@ import signal
 
 import pytest
 
+from leafwise.cluster.lease import Term
+from leafwise.cluster.server import ApiServer
 from leafwise.sandbox.operator_process import OperatorProcess
 from tests.support.auditor import Auditor
 from tests.support.chart import NAMESPACE, RELEASE
@@ -42,6 +44,18 @@ def test_a_leader_that_stops_cleanly_hands_over_without_waiting_for_the_lease(cl
     assert any("holderIdentity" not in spec for spec in ours), "it let go"
     assert [cluster.get("Placement", name)["spec"]["term"] for name in ("first", "second")] == [1, 2]
     reaches(cluster, "first", "Running", attempt=1)
+
+
+def test_first_lists_are_trusted_only_for_the_term_that_follows_a_free_lease(cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.plane.kubeconfig))
+    server, key = ApiServer.connect(), (cluster.namespace, "election")
+    first, second = (server.lease(key, lambda: None, lambda: True) for _ in range(2))
+    expected = first.next_term_if_free()
+    first.start()
+    assert cluster.wait_for(lambda: first.term) == expected == Term(1, seized=False)
+    assert second.next_term_if_free() is None
+    first.resign()
+    assert second.next_term_if_free() == Term(2, seized=False)
 
 
 def test_a_frozen_leader_does_no_harm_when_it_wakes(cluster, replicas):

@@ -61,6 +61,15 @@ class Lease:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
+    def next_term_if_free(self) -> Term | None:
+        """The term that begins next, if nobody holds the Lease now. None if that is not known. It blocks."""
+        try:
+            lease = self._client.get(LEASES, *self._key)
+        except ApiError:
+            return None
+        spec = lease["spec"] if lease else {}
+        return None if spec.get("holderIdentity") else Term(spec.get("leaseTransitions", 0) + 1, seized=False)
+
     def start(self) -> None:
         self._thread.start()
 

@@ -23,11 +23,14 @@ logger = logging.getLogger(__name__)
 
 class Leadership:
     def __init__(self, server: ApiServer, loop: Loop, lease: Lease) -> None:
+        """It must be made before the watches start."""
         self._server = server
         self._loop = loop
         self._cache = loop.cache
         self._lease = lease
         self._begun: Term | None = None
+        self._listed_for = lease.next_term_if_free()
+        """The term that no other leader can come before, once the watches have made their first lists."""
         self._inherited_up_to = 0
         self._stale: dict[str, Object] = {}
         server.guard_writes(self._check)
@@ -54,22 +57,29 @@ class Leadership:
             raise ApiError(NO_ANSWER, "this replica does not lead")
 
     def _begin(self, term: Term) -> None:
-        """The watches may lag behind the last leader's writes, so what it could have written is listed."""
+        """The watches may lag behind the last leader's writes, so what it could have written is listed.
+
+        The two long lists are not repeated if that leader had resigned before the watches made them.
+        """
         server, cache = self._server, self._cache
         self._begun, self._loop.reconciler.term = None, term.number
         self._stale.clear()
-        for store in (cache.jobs, cache.deployments, cache.training_jobs):
-            store.replace(*server.list_records(store))
-        placements, self._inherited_up_to = server.list_records(cache.placements)
-        cache.placements.replace(placements, self._inherited_up_to)
-        for pod in server.list_records(cache.pods, labels=names.CLASS_LABEL)[0]:
+        may_lag = term != self._listed_for
+        stores = [cache.jobs, cache.deployments, *([cache.training_jobs] if may_lag else [])]
+        with ThreadPoolExecutor(1) as pool:
+            pods = pool.submit(server.list_records, cache.pods, labels=names.CLASS_LABEL) if may_lag else None
+            for store in stores:
+                store.replace(*server.list_records(store))
+            placements, self._inherited_up_to = server.list_records(cache.placements)
+            cache.placements.replace(placements, self._inherited_up_to)
+        for pod in pods.result()[0] if pods else ():
             cache.pods.put(pod)
         if term.seized and not cache.settings.observe_only:
             with ThreadPoolExecutor(8) as pool:
                 for results in pool.map(self._touch, [pod for pod in cache.pods if pod.awaits_us]):
                     cache.accept(results)
         self._loop.scheduler.observer.start_afresh()
-        self._begun = term
+        self._begun, self._listed_for = term, None
         logger.info("Leading, in term %d", term.number)
 
     def _touch(self, pod: Pod) -> list[Result]:

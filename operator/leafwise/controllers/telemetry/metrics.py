@@ -1,13 +1,15 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 
 from leafwise.api.network import Network, TrafficClass
 from leafwise.api.partition import Lane, Partition
@@ -179,6 +181,18 @@ def _family(name: str, rows: Rows) -> Metric:
     meaning, labels, _ = DEFINITIONS[name]
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(PREFIX + name, meaning, labels=labels)
-    for values, number in rows.items():
-        family.add_metric(values, number)
+    family.samples = cast(list[Sample], _Samples(PREFIX + name, labels, rows))
     return family
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """They are made as they are written out. With one for each port, a list would take tens of megabytes."""
+
+    name: str
+    labels: Sequence[str]
+    rows: Rows
+
+    def __iter__(self) -> Iterator[Sample]:
+        for values, number in self.rows.items():
+            yield Sample(self.name, dict(zip(self.labels, values, strict=True)), number)

@@ -34,6 +34,7 @@ from leafwise.workload.unlabelled import unlabelled_warning
 
 _UNKNOWN_KEY = "UnknownKey"
 _UNLABELLED = "UnlabelledPods"
+_MANY_STARTING = 10
 
 
 class WorkloadStatuses:
@@ -49,6 +50,7 @@ class WorkloadStatuses:
         self._queue = WorkQueue[WorkloadRef]()
         self._backlog = Backlog(lambda ref: writer.is_writing(TRAINING_JOBS, ref.key))
         self._waits = Waits(self._stored_wait)
+        self._starting: set[WorkloadRef] = set()
         self._partners = Partners(self._tracked)
         self._gang_services = GangServices(scheduler)
         self._spare: dict[str, int] = {}
@@ -67,6 +69,8 @@ class WorkloadStatuses:
 
     def take_note(self, observed: Collection[WorkloadRef], *, replanned: bool) -> None:
         """Queues the workloads that this pass has news for."""
+        known = filter(None, map(self._tracked.get, self._starting.union(observed)))
+        self._starting = {each.ref for each in known if each.assessment.seen.state in STARTING}
         for ref in observed:
             self._queue.add(ref, self._when_to_tell(self._tracked[ref]))
         self._revisit(self._scheduler.repredicted | self._isolation.refresh())
@@ -118,14 +122,15 @@ class WorkloadStatuses:
                 self._queue.add(tracked.ref, self._when_to_tell(tracked))
 
     def _when_to_tell(self, tracked: Tracked) -> float:
-        """A gang that is bound within a second goes straight to Running, which saves a write. Once a status
-        says that it is starting, little can change in it."""
+        """A gang that is bound within a second goes straight to Running, which saves a write. In a burst it
+        has longer, as that write would slow the others. Once a status says that it is starting, little can
+        change in it."""
         seen = tracked.assessment.seen
         if seen.state not in STARTING:
             return 0
         job = seen.workload.subject.object if seen.workload.subject else None
         knows = job and job.holds("Admitted") and job.status.get("attempt") == seen.counters.attempt
-        return self._cache.clock() + (10 if knows else 1)
+        return self._cache.clock() + (10 if knows or len(self._starting) > _MANY_STARTING else 1)
 
     def _is_unsettled(self, tracked: Tracked, now: float) -> bool:
         """Whether what would be said is about to change. It is then observed, and so queued, again."""

@@ -117,11 +117,12 @@ def _shared(value: Any) -> Any:
         text = orjson.dumps(value)
     except orjson.JSONEncodeError:  # It is too deep.
         return value
-    return _decoded(text) if len(text) <= _MOST_SHARED_BYTES else value
+    return _decoded(text.decode()) if len(text) <= _MOST_SHARED_BYTES else value
 
 
 @lru_cache(maxsize=1024)
-def _decoded(text: bytes) -> Any:
+def _decoded(text: str) -> Any:
+    """It is keyed by a string, since the bytes from orjson take kilobytes however short they are."""
     return orjson.loads(text)
 
 

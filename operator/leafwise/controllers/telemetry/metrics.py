@@ -1,7 +1,7 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -30,6 +30,7 @@ from leafwise.records.resources import INFERENCE_JOBS
 _LONGEST_WAIT_SECONDS = 5
 
 Rows = Mapping[tuple[str, ...], float]
+_RowSource = Callable[[], Iterable[tuple[tuple[str, ...], float]]]
 
 
 class _State(NamedTuple):
@@ -157,7 +158,13 @@ def _least_use(traffic_class: TrafficClass, partition: Partition, wiring: Wiring
 def _wiring(snapshot: Snapshot) -> Iterable[Metric]:
     wiring = snapshot.wiring
     shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(snapshot)))
-    ports: dict[tuple[str, ...], float] = {}
+    return (
+        _family("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
+        _streamed("port_info", lambda: ((each, 1) for each in _ports(snapshot))),
+    )
+
+
+def _ports(snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
     for key, cell in snapshot.cells.items():
         for node in cell.nodes:
             for graph, _ in key.site.ports.values():
@@ -165,11 +172,7 @@ def _wiring(snapshot: Snapshot) -> Iterable[Metric]:
                     for rail, (name, leaf) in enumerate(zip(own.devices, own.leaves, strict=True)):
                         device, _, port = name.partition(":")
                         if leaf:
-                            ports[node, device, port or "1", graph.name, str(rail), leaf, own.group] = 1
-    return (
-        _family("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
-        _family("port_info", ports),
-    )
+                            yield node, device, port or "1", graph.name, str(rail), leaf, own.group
 
 
 def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
@@ -178,6 +181,10 @@ def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
 
 
 def _family(name: str, rows: Rows) -> Metric:
+    return _streamed(name, rows.items)
+
+
+def _streamed(name: str, rows: _RowSource) -> Metric:
     meaning, labels, _ = DEFINITIONS[name]
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(PREFIX + name, meaning, labels=labels)
@@ -191,8 +198,8 @@ class _Samples:
 
     name: str
     labels: Sequence[str]
-    rows: Rows
+    rows: _RowSource
 
     def __iter__(self) -> Iterator[Sample]:
-        for values, number in self.rows.items():
+        for values, number in self.rows():
             yield Sample(self.name, dict(zip(self.labels, values, strict=True)), number)

@@ -113,10 +113,12 @@ def command(
 
     import kopf
 
+    from leafwise.controllers.allocator import use_one_arena
     from leafwise.controllers.runner import Ports, run
     from leafwise.controllers.telemetry.attach import Observability
     from leafwise.workload.settings import Settings
 
+    use_one_arena()
     kopf.configure(
         verbose=verbose, log_format=kopf.LogFormat.JSON if log_format == "json" else kopf.LogFormat.FULL
     )

@@ -109,7 +109,8 @@ class LongQueue:
             self._rest()
         _say("a job that fits", f"{', '.join(f'{each:.2f}' for each in times)} s")
         with self._itemised("a policy edit"):
-            spec = {"holdAfterSeconds": 3600 + next(self._numbers)}
+            # Every job's class is worked out again, and stays as it is.
+            spec = {"bulkAccelerators": 10 if has_statuses else 12}
             self._bench.client.apply(manifest("leafwise.dev/v1alpha1", "PlacementPolicy", "default", spec))
             self._rest()
         _say("peak memory", f"{usage.peak_megabytes(operator.pid):.0f} MB")

@@ -6,6 +6,7 @@ from functools import partial
 from leafwise.api import names
 from leafwise.api.ref import WorkloadRef
 from leafwise.controllers.scheduler import Scheduler
+from leafwise.controllers.status.backlog import Backlog
 from leafwise.controllers.status.borrowers import borrowed_conditions
 from leafwise.controllers.status.events import Events
 from leafwise.controllers.status.gang_services import GangServices
@@ -16,8 +17,10 @@ from leafwise.controllers.status.writer import StatusWriter
 from leafwise.controllers.tracked import Tracked
 from leafwise.controllers.work_queue import WorkQueue
 from leafwise.integrations.base import OwnKind
+from leafwise.integrations.training_status import stored_wait
 from leafwise.placement.result import Cap, PendingReason
 from leafwise.records.placements import ADMITTED, STARTING
+from leafwise.records.resources import TRAINING_JOBS
 from leafwise.workload.claim_notes import claims_condition
 from leafwise.workload.conditions import ISOLATED, Condition, Findings
 from leafwise.workload.demand import SLOW_SECONDS
@@ -31,6 +34,7 @@ from leafwise.workload.unlabelled import unlabelled_warning
 
 _UNKNOWN_KEY = "UnknownKey"
 _UNLABELLED = "UnlabelledPods"
+_MANY_STARTING = 10
 
 
 class WorkloadStatuses:
@@ -44,7 +48,9 @@ class WorkloadStatuses:
         self._writer = writer
         self._events = events
         self._queue = WorkQueue[WorkloadRef]()
-        self._waits = Waits()
+        self._backlog = Backlog(lambda ref: writer.is_writing(TRAINING_JOBS, ref.key))
+        self._waits = Waits(self._stored_wait)
+        self._starting: set[WorkloadRef] = set()
         self._partners = Partners(self._tracked)
         self._gang_services = GangServices(scheduler)
         self._spare: dict[str, int] = {}
@@ -63,6 +69,8 @@ class WorkloadStatuses:
 
     def take_note(self, observed: Collection[WorkloadRef], *, replanned: bool) -> None:
         """Queues the workloads that this pass has news for."""
+        known = filter(None, map(self._tracked.get, self._starting.union(observed)))
+        self._starting = {each.ref for each in known if each.assessment.seen.state in STARTING}
         for ref in observed:
             self._queue.add(ref, self._when_to_tell(self._tracked[ref]))
         self._revisit(self._scheduler.repredicted | self._isolation.refresh())
@@ -81,10 +89,31 @@ class WorkloadStatuses:
     def report(self) -> None:
         now = self._cache.clock()
         for ref in self._queue.take(now):
-            tracked = self._tracked.get(ref)
-            if tracked and not self._is_unsettled(tracked, now):
-                with self._queue.retrying(ref, f"The status of {ref}", now):
-                    self._report(tracked, now)
+            if self._only_waits(ref):
+                self._backlog.add(ref)
+            else:
+                self._report_if_settled(ref, now)
+        for ref in self._backlog.take():
+            self._report_if_settled(ref, now)
+
+    def _report_if_settled(self, ref: WorkloadRef, now: float) -> None:
+        tracked = self._tracked.get(ref)
+        if tracked and not self._is_unsettled(tracked, now):
+            with self._queue.retrying(ref, f"The status of {ref}", now):
+                self._report(tracked, now)
+
+    def _only_waits(self, ref: WorkloadRef) -> bool:
+        """Whether it is a TrainingJob with no Placement, of which there can be many thousands."""
+        tracked = self._tracked.get(ref) if ref.kind == TRAINING_JOBS.kind else None
+        return tracked is not None and tracked.assessment.seen.placement is None
+
+    def _stored_wait(self, text: str) -> PendingReason | None:
+        """Not where the message has more in it than the planner's reason."""
+        ref = WorkloadRef.of(text)
+        if not self._only_waits(ref) or self._tracked[ref].assessment.demand.note:
+            return None
+        job = self._cache.training_jobs.get(ref.key)
+        return stored_wait(job) if job and not job.status.get("attempt") else None
 
     def _revisit(self, refs: Iterable[str]) -> None:
         for each in refs:
@@ -93,14 +122,15 @@ class WorkloadStatuses:
                 self._queue.add(tracked.ref, self._when_to_tell(tracked))
 
     def _when_to_tell(self, tracked: Tracked) -> float:
-        """A gang that is bound within a second goes straight to Running, which saves a write. Once a status
-        says that it is starting, little can change in it."""
+        """A gang that is bound within a second goes straight to Running, which saves a write. In a burst it
+        has longer, as that write would slow the others. Once a status says that it is starting, little can
+        change in it."""
         seen = tracked.assessment.seen
         if seen.state not in STARTING:
             return 0
         job = seen.workload.subject.object if seen.workload.subject else None
         knows = job and job.holds("Admitted") and job.status.get("attempt") == seen.counters.attempt
-        return self._cache.clock() + (10 if knows else 1)
+        return self._cache.clock() + (10 if knows or len(self._starting) > _MANY_STARTING else 1)
 
     def _is_unsettled(self, tracked: Tracked, now: float) -> bool:
         """Whether what would be said is about to change. It is then observed, and so queued, again."""

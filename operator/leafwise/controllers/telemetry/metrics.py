@@ -1,13 +1,15 @@
 """Leafwise's own metrics. A scrape takes references from the loop, and counts on its own thread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 
 from leafwise.api.network import Network, TrafficClass
 from leafwise.api.partition import Lane, Partition
@@ -28,6 +30,7 @@ from leafwise.records.resources import INFERENCE_JOBS
 _LONGEST_WAIT_SECONDS = 5
 
 Rows = Mapping[tuple[str, ...], float]
+_RowSource = Callable[[], Iterable[tuple[tuple[str, ...], float]]]
 
 
 class _State(NamedTuple):
@@ -155,7 +158,13 @@ def _least_use(traffic_class: TrafficClass, partition: Partition, wiring: Wiring
 def _wiring(snapshot: Snapshot) -> Iterable[Metric]:
     wiring = snapshot.wiring
     shared = Counter(leaf.fabric for leaf in wiring.leaves(shared_leaves(snapshot)))
-    ports: dict[tuple[str, ...], float] = {}
+    return (
+        _family("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
+        _streamed("port_info", lambda: ((each, 1) for each in _ports(snapshot))),
+    )
+
+
+def _ports(snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
     for key, cell in snapshot.cells.items():
         for node in cell.nodes:
             for graph, _ in key.site.ports.values():
@@ -163,11 +172,7 @@ def _wiring(snapshot: Snapshot) -> Iterable[Metric]:
                     for rail, (name, leaf) in enumerate(zip(own.devices, own.leaves, strict=True)):
                         device, _, port = name.partition(":")
                         if leaf:
-                            ports[node, device, port or "1", graph.name, str(rail), leaf, own.group] = 1
-    return (
-        _family("shared_leaves", {(graph.name,): shared[graph.name] for graph in wiring.graphs}),
-        _family("port_info", ports),
-    )
+                            yield node, device, port or "1", graph.name, str(rail), leaf, own.group
 
 
 def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
@@ -176,9 +181,25 @@ def _histogram(name: str, registry: CollectorRegistry) -> Histogram:
 
 
 def _family(name: str, rows: Rows) -> Metric:
+    return _streamed(name, rows.items)
+
+
+def _streamed(name: str, rows: _RowSource) -> Metric:
     meaning, labels, _ = DEFINITIONS[name]
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(PREFIX + name, meaning, labels=labels)
-    for values, number in rows.items():
-        family.add_metric(values, number)
+    family.samples = cast(list[Sample], _Samples(PREFIX + name, labels, rows))
     return family
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """They are made as they are written out. With one for each port, a list would take tens of megabytes."""
+
+    name: str
+    labels: Sequence[str]
+    rows: _RowSource
+
+    def __iter__(self) -> Iterator[Sample]:
+        for values, number in self.rows():
+            yield Sample(self.name, dict(zip(self.labels, values, strict=True)), number)

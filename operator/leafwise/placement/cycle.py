@@ -217,10 +217,7 @@ class CycleState:
 
     def ends(self) -> dict[str, float]:
         """The latest end time of each running gang, by workload. Infinity if it has no runtime limit."""
-        return {
-            each.gang.ref: max((allocation.ends_at for allocation in each.allocations), default=math.inf)
-            for each in self.inputs.running
-        }
+        return {each.gang.ref: each.ends_at for each in self.inputs.running}
 
 
 def _needs_wiring(demand: Demand) -> bool:

@@ -299,6 +299,11 @@ class Running:
     """What it would ask for if it started again. None if it cannot be moved."""
 
     @cached_property
+    def ends_at(self) -> float:
+        """Infinity if it has no runtime limit."""
+        return max((allocation.ends_at for allocation in self.allocations), default=math.inf)
+
+    @cached_property
     def accelerators(self) -> Amount:
         return sum(allocation.requirements.accelerators for allocation in self.allocations)
 

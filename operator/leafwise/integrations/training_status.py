@@ -139,4 +139,5 @@ def _admitted(
         changes |= {"phase": Phase.RUNNING, "start_time": placement.spec.since}
         return changes, Condition("Admitted", True, "Placed", f"{message}.")
     last = f" Last attempt: {placement.spec.message}" if placement.spec.message else ""
-    return changes, Condition("Admitted", True, "Starting", f"{message}.{last}")
+    behind = " Its pods are created once those of earlier jobs are." if seen.workload.start else ""
+    return changes, Condition("Admitted", True, "Starting", f"{message}.{behind}{last}")

@@ -177,14 +177,17 @@ class Bench:
     def empty(self) -> None:
         """Straight in etcd: through the API, finalizers make this take longer than the run itself."""
 
+        def delete() -> int:
+            return sum(_delete_keys(self.plane.etcd, prefix) for prefix in _WORK_IN_ETCD)
+
         def emptied() -> bool:
-            deleted = sum(_delete_keys(self.plane.etcd, prefix) for prefix in _WORK_IN_ETCD)
+            deleted = delete()
             self.until_quiet()
             return not deleted
 
         if self.stock_limits:
             # Its queue would take minutes to drain.
-            self.plane.crash("kube-controller-manager", meanwhile=emptied)
+            self.plane.crash("kube-controller-manager", meanwhile=delete)
         wait_for(emptied, "the work to go", timeout=PATIENCE_SECONDS)
 
     @contextmanager

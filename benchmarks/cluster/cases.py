@@ -32,10 +32,7 @@ def burst(jobs: int, *, with_replica: bool = False) -> Trial:
         with ThreadPoolExecutor(1) as pool:
             replica = pool.submit(scale_up, app, 4 * jobs // 3)
             seconds = bench.time_to_bind(objects, app, 4 * jobs)
-        placements = (each["spec"] for each in bench.client.list("Placement"))
-        aborted = sum(
-            each["attempt"] - (each["state"] == "Bound") for each in placements if each["attempt"] > 1
-        )
+        aborted = sum(each["spec"]["attempt"] - 1 for each in bench.client.list("Placement"))
         return {"s": seconds, "s for the replica": replica.result(), "aborted attempts": aborted}
 
     return trial

@@ -150,6 +150,11 @@ def test_after_the_way_out_and_an_uninstall_everything_runs_on(cluster, stopped_
     waiting = told(cluster, "waiting", "IsolationConflict")
     stopped_operator.kill()
     cluster.create(training_job("late", 2))
+    cluster.create(training_job("begun", 2))  # Its Job can make no pod for now.
+    begun = job("begun-1", 2, template("begun", serviceAccountName="missing"))
+    cluster.create(
+        begun | {"metadata": {"name": "begun-1", "labels": {"leafwise.dev/training-job": "begun"}}}
+    )
     for name, marks in {"taken-back": {"placed.leafwise.dev/suspended": "true"}, "paused": {}}.items():
         suspended = job(name, 1, template(name, None, 0), suspend=True)
         cluster.create(suspended | {"metadata": {"name": name, "annotations": marks}})
@@ -163,6 +168,7 @@ def test_after_the_way_out_and_an_uninstall_everything_runs_on(cluster, stopped_
     outcome = json.loads(way_out(cluster, "-o", "json").replace(f"{cluster.namespace}/", ""))
     assert outcome["stillGated"] == ["Deployment made", "Deployment vllm", "Job waiting"]
     assert outcome["neverStart"] == ["TrainingJob late"]
+    assert outcome["stillStarting"] == ["TrainingJob begun"]
     assert outcome["resumed"] == ["Job taken-back"]
     assert sorted(name.split()[0] for name in outcome["detached"]) == ["Deployment", "Job", "Service"]
     assert cluster.get("Pod", "queued")["spec"]["schedulingGates"] == [KUEUE]

@@ -3,16 +3,20 @@
 import asyncio
 from copy import deepcopy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from leafwise.controllers.open_pins import OpenPins
 from leafwise.controllers.pinner import Pinner
+from leafwise.controllers.status.isolation import Isolation
 from leafwise.integrations import training_manifests
 from leafwise.records.objects import timestamp
 from leafwise.records.patches import merged
 from leafwise.records.pinning import ungate_patch
 from leafwise.records.pins import SETTLE_SECONDS, as_gated, pinned_ranks, read_new_pod
+from leafwise.views.explanation import explanation
+from leafwise.views.report import Report
 from leafwise.workload.step import step
 from leafwise.workload.transitions import changed
 from tests.chaos.zones import mounts
@@ -420,3 +424,61 @@ def test_the_quota_of_pods_that_are_still_to_come_is_kept_for_a_gang_that_starte
     stage.pods("g")
     stage.advance()
     assert [count for _, count in stage.tracked.assessment.demand.unbilled] == [MANY - 1]
+
+
+@pytest.mark.parametrize(("kind", "pods"), [("TrainingJob", None), ("TrainingJob", "r-"), ("Job", "rp")])
+def test_a_gang_that_is_slow_to_start_can_be_preempted(kind, pods):
+    stage = Hooked(kind)
+    stage.put(policy(preemption="LowerPriority"), namespace="")
+    if pods:
+        stage.pods(pods)
+    stage.placement("Releasing" if kind == "Job" else "Reserved")
+    stage.rival(2, priority=10)
+    stage.settle()
+    assert stage.scheduler.result.evictions == {}
+    stage.now = stage.tracked.assessment.demand.wake_at
+    assert stage.now == START + 3
+    result = stage.step()
+    assert (described(result), result.save.nodes, bool(result.only_if)) == (
+        "Aborting Preempted",
+        (),
+        bool(pods),
+    )
+
+
+def test_the_planner_hears_at_once_of_each_pod_of_a_starting_gang_that_it_may_evict():
+    stage = Hooked("TrainingJob", 3)
+    stage.put(policy(preemption="LowerPriority"), namespace="")
+    stage.advance()
+    stage.pods("---")
+    stage.now += 3
+    stage.settle()
+    stage.pods("p--")
+    stage.pins.catch_up(stage.scheduler.observe())
+    (running,) = stage.scheduler.inputs.running
+    snapshot = stage.cache.state.snapshot()
+    assert {each for node in stage.nodes for each in snapshot.state(node).allocations} == set(
+        running.allocations
+    )
+    assert sum(each.standing is not None for each in running.allocations) == 1
+
+
+@pytest.mark.parametrize(
+    ("pods", "note"),
+    [
+        (None, "Its pods are created once those of earlier jobs are."),
+        ("rp-", "2 of its 3 pods exist, and 1 is bound."),
+    ],
+)
+def test_explain_says_how_far_a_gang_has_started(pods, note):
+    stage = admitted(3)
+    if pods:
+        stage.pods(pods)
+    stage.settle()
+    reader = SimpleNamespace(
+        scheduler=stage.scheduler, cache=stage.cache, server=None, isolation=Isolation(stage.cache.state)
+    )
+    report = Report(reader)
+    found = explanation(report, report.workloads[stage.kind.ref])
+    assert found["state"] == "Starting"
+    assert any(each.startswith(note) for each in found["notes"]), found["notes"]

@@ -1,6 +1,7 @@
 """Uninstalling: leaving Leafwise for good, with no operator running and no pod restarted."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -17,7 +18,7 @@ from leafwise.integrations.registry import INTEGRATIONS
 from leafwise.records.devices.aligning import claim_body
 from leafwise.records.devices.claims import ClaimRef, read_pod_claims
 from leafwise.records.kueue import KUEUE_WORKLOADS, KueueWorkload
-from leafwise.records.objects import Object
+from leafwise.records.objects import Object, controller_of
 from leafwise.records.patches import STRATEGIC
 from leafwise.records.resources import (
     CLAIM_TEMPLATES,
@@ -56,6 +57,8 @@ class Outcome:
     """Workloads whose own template carries the gate."""
     never_start: list[str] = field(default_factory=list)
     """TrainingJobs that have no pods."""
+    still_starting: list[str] = field(default_factory=list)
+    """TrainingJobs whose Job has yet to make some pods, which will be gated."""
     failures: list[str] = field(default_factory=list)
 
 
@@ -77,13 +80,34 @@ class Uninstall:
                 self._attempt(resource, raw, self._inspect)
         for raw in self._list(KUEUE_WORKLOADS):
             self._attempt(KUEUE_WORKLOADS, raw, self._activate)
+        pods = Counter[str]()
         for raw in self._list(PODS):
+            owner = controller_of(raw["metadata"])
+            pods[owner.uid if owner else ""] += 1
             if _GATE in raw["spec"].get("schedulingGates", ()):
                 self._attempt(PODS, raw, self._ungate)
-        for job in map(Object.read, self._list(TRAINING_JOBS)):
-            if job.status.get("phase") not in (Phase.SUCCEEDED, Phase.FAILED) and not job.holds("Admitted"):
-                self._outcome.never_start.append(WorkloadRef(TRAINING_JOBS.kind, *job.key))
+        self._note_unstarted(pods)
         return self._outcome
+
+    def _note_unstarted(self, pods: Counter[str]) -> None:
+        """`pods` are counted by their owner's uid. A job's status may be behind, so its Job is asked."""
+        missing = {}
+        for made in map(Object.read, self._list(JOBS, names.TRAINING_JOB_LABEL)):
+            owner = Suspendable(JOBS, made, ("suspend",))
+            if not owner.is_suspended:
+                key = (made.namespace, made.labels[names.TRAINING_JOB_LABEL])
+                is_short = max(pods[made.uid], made.status.get("succeeded", 0)) < made.spec.get(
+                    "completions", 1
+                )
+                missing[key] = is_short and not owner.has_ended
+        for job in map(Object.read, self._list(TRAINING_JOBS)):
+            name = WorkloadRef(TRAINING_JOBS.kind, *job.key)
+            if job.status.get("phase") in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED):
+                continue
+            if job.key not in missing:
+                self._outcome.never_start.append(name)
+            elif missing[job.key]:
+                self._outcome.still_starting.append(name)
 
     def _attempt(self, resource: Resource, raw: Json, action: Callable[[Resource, Json, str], None]) -> None:
         name = WorkloadRef(resource.kind, *Object.read(raw).key)

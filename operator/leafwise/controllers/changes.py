@@ -106,6 +106,8 @@ class Changes:
         if tracked is None or not is_routine(old, new):
             return 0
         seen = tracked.assessment.seen
+        if tracked.assessment.demand.running and seen.state is not GangState.BOUND:
+            return 0  # It is starting, and the planner may evict it.
         size = len(seen.ranks)
         completes_it = old is None and len(self._pods[ref]) >= size
         # The planner is told a running gang's allocations, so it must hear at once when one changes.

@@ -17,6 +17,7 @@ from leafwise.views.report import Report, WorkloadReport, workload_of
 from leafwise.views.spread import alternatives, spread, use_of
 from leafwise.views.sweeps import sweep_notes
 from leafwise.views.teams import share_note
+from leafwise.workload.observation import Observation
 from leafwise.workload.unlabelled import unlabelled_warning
 
 
@@ -37,6 +38,8 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
     )
     yield from operator_notes(workload, report.now, has_capacity=has_capacity)
     yield from gate_notes(workload)
+    if workload.is_starting:
+        yield _start_note(report.seen[workload.name])
     yield from sweep_notes(report, workload)
     if workload.name in report.seen:
         described = report.seen[workload.name].workload
@@ -51,6 +54,17 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
     yield from _whole_group_note(report, workload)
     if refused := next((pod for pod in workload.pods if pod.unschedulable), None):
         yield f"kube-scheduler says of pod {refused.name}: {refused.unschedulable}"
+
+
+def _start_note(seen: Observation) -> str:
+    if seen.workload.start:
+        return "Its pods are created once those of earlier jobs are."
+    made, bound = len(seen.active), sum(bool(pod.node) for pod in seen.active)
+    due = sum(bool(rank.pod) or not rank.later for rank in seen.needed)
+    text = f"{made} of its {counted(due, 'pod')} exist, and {bound} {'is' if bound == 1 else 'are'} bound."
+    if made < due:
+        text += " If no more come, look for FailedCreate Events: a quota or a webhook may be refusing them."
+    return text
 
 
 def _whole_group_note(report: Report, workload: WorkloadReport) -> Iterator[str]:

@@ -20,7 +20,7 @@ from leafwise.placement.snapshot.allocations import Allocation
 from leafwise.placement.snapshot.wiring import Footprint, Leaf
 from leafwise.placement.topology.aligned import with_use
 from leafwise.records.objects import Object
-from leafwise.records.placements import ADMITTED
+from leafwise.records.placements import ADMITTED, STARTING
 from leafwise.records.pods import Pod
 from leafwise.records.resources import DEPLOYMENTS
 from leafwise.workload.lookups import refusal_of_replicas
@@ -47,6 +47,8 @@ class WorkloadReport:
     """Its Isolated condition, while it is on a shared leaf."""
 
     is_what_if: bool = False
+    is_starting: bool = False
+    """Whether it is a gang that is admitted, and not yet bound whole."""
 
     @property
     def kind(self) -> str:
@@ -88,7 +90,7 @@ class WorkloadReport:
         if self.pending:
             # A surplus pod waits, but not its gang.
             return "Running" if self.pending.reason is Reason.GANG_FULL and self.allocations else "Waiting"
-        if self.waiting or (self.allocations and not any(pod.node for pod in self.pods)):
+        if self.waiting or self.is_starting or (self.allocations and not any(pod.node for pod in self.pods)):
             return "Starting"
         return "Running" if self.allocations else "Idle"
 
@@ -241,6 +243,7 @@ class Report:
                 workload(ref).pending, workload(ref).is_what_if = pending, seen.workload.is_what_if
             if ref in workloads and seen.placement and seen.state in ADMITTED:
                 workloads[ref].ranks = seen.ring_nodes
+                workloads[ref].is_starting = seen.state in STARTING and not seen.is_bound_whole
         for name, each in workloads.items():
             each.allocations, each.pods = allocations[name], pods[name]
             each.gpus = self.gpus_of(each.allocations)

@@ -46,7 +46,7 @@ def evict(seen: Observation, eviction: Eviction, now: float) -> Step:
     """The first pod is evicted before the abort is recorded, so that a refusal changes nothing. Where that
     would count as a failure it is only a dry run, and the owner is suspended afterwards."""
     aborted = abort(seen, evicted(eviction), now)
-    first = Evict(seen.placed[0], dry_run=seen.workload.counts_evictions)
+    first = Evict(seen.placed[0], dry_run=seen.workload.counts_evictions) if seen.placed else None
     return Step(save=aborted.save, only_if=first, events=aborted.events)
 
 
@@ -107,7 +107,8 @@ def why_late(seen: Observation) -> str:
             return f"{text}: kube-scheduler says of pod {pod.name}: {pod.unschedulable}"
     if any(not rank.pod and not rank.later for rank in seen.needed):
         maker = "Job" if seen.workload.makes_pods else "owner"
-        return f"{text}: its {maker} made {len(pods)} pods. Is a quota or a webhook refusing them?"
+        text += f": its {maker} made {len(pods)} pods."
+        return f"{text} Is a quota or a webhook refusing them, or is its controller busy?"
     scheduler = next((pod.other_scheduler for pod in pods if pod.other_scheduler), "kube-scheduler")
     return f"{text}: is the scheduler {scheduler} running?"
 

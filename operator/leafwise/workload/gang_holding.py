@@ -19,6 +19,8 @@ from leafwise.workload.nvlink import may_use_nvlink
 from leafwise.workload.observation import Memory, Observation
 from leafwise.workload.ranks import Rank
 
+_SLOW_START_SECONDS = 3
+
 
 def with_timers(memory: Memory, seen: Observation) -> Memory:
     """The memory, with a timer started for whatever has gone missing or has finished."""
@@ -64,15 +66,38 @@ def reserve_ranks(demand: Demand, seen: Observation, spec: GangSpec, memory: Mem
         held = {rank: since for rank, since in timers.items() if seen.now < since + patience}
         ranks = [rank for rank in seen.needed if rank.number in held]
         demand.wake(min(held.values(), default=math.inf) + patience)
+    priority = max((pod.priority for pod in seen.active), default=0)
     if ranks:
         nodes = [rank.recorded for rank in ranks]
-        allocations = spec.gang(ranks).allocations(nodes, ends_at=seen.placement.since + seen.longest_run)
+        gang = spec.gang(ranks)
+        allocations = gang.allocations(nodes, ends_at=seen.placement.since + seen.longest_run)
         demand.reserved = {rank.number: each for rank, each in zip(ranks, allocations, strict=True)}
+        priority = gang.priority
+    if seen.state in STARTING:
+        _offer_as_victim(demand, seen, priority)
     if seen.state is GangState.RESERVED:
         demand.unbilled = spec.charges(seen.needed)
     else:
         coming = [rank for rank in ranks if not rank.pod and (rank.later or seen.state in STARTING)]
         demand.unbilled = spec.charges(coming, ranks)
+
+
+def _offer_as_victim(demand: Demand, seen: Observation, priority: int) -> None:
+    """A gang that is slow to start can be evicted like a running one, with the nodes that it holds.
+
+    The planner must then hear of each pod at once, so that is not done for a gang that nothing could evict.
+    """
+    assert seen.placement is not None
+    policy, since = seen.cluster.rules.policy, seen.placement.since
+    if not (seen.workload.options.preemptible or policy.preempts or policy.teams):
+        return
+    if seen.now < since + _SLOW_START_SECONDS:
+        demand.wake(since + _SLOW_START_SECONDS)
+        return
+    allocations = (*seen.allocations, *demand.reserved.values())
+    # One with no pod has nothing to lose, so it counts as the youngest.
+    started = since if seen.placed else since + seen.cluster.settings.gang_deadline
+    demand.running = _as_running(seen, allocations, priority, started) if allocations else None
 
 
 def reserve_blindly(demand: Demand, seen: Observation) -> None:
@@ -96,20 +121,27 @@ def running_gang(seen: Observation) -> Running | None:
     allocations = tuple(seen.allocations)
     if not (allocations and seen.placement and seen.state is GangState.BOUND):
         return None
+    return _as_running(seen, allocations, max(pod.priority for pod in seen.active), seen.placement.since)
+
+
+def _as_running(
+    seen: Observation, allocations: tuple[Allocation, ...], priority: int, started: float
+) -> Running:
+    assert seen.placement is not None
     traffic_class, use = seen.recorded_class
     sizes = Counter(allocation.requirements for allocation in allocations)
     gang = Gang(
         ref=seen.ref,
         traffic_class=traffic_class,
         use=use,
-        priority=max(pod.priority for pod in seen.active),
+        priority=priority,
         created=seen.workload.created,
         pod_sets=tuple(PodSet(size, requirements) for requirements, size in sizes.items()),
         preemptible=any(allocation.kind == PREEMPTIBLE for allocation in allocations),
         overtook=seen.placement.spec.overtook or "",
     )
     budgets = seen.cluster.limits.budgets_over(seen.ref.namespace, seen.placed)
-    return Running(gang=gang, allocations=allocations, started=seen.placement.since, budgets=budgets)
+    return Running(gang=gang, allocations=allocations, started=started, budgets=budgets)
 
 
 def sender_of(seen: Observation, demand: Demand) -> Sender | None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from leafwise.api import names
+from leafwise.api.placement import GangState
 from leafwise.placement.demands import Service
 from leafwise.placement.inputs import Leaving, Movable, Replica
 from leafwise.records.moves import MOVABLE_KINDS, moved_at, replacement_of, stands_in_for
@@ -58,6 +59,8 @@ def note_job_move(demand: Demand, seen: Observation, around: Surroundings) -> No
     """Gives a preemptible job the demand that it would have if it started again. It must have an owner that
     makes its pods anew, or its new nodes could not be kept for it."""
     workload, running = seen.workload, demand.running
+    if seen.state is not GangState.BOUND:
+        return
     if not (running and running.gang.preemptible and seen.cluster.rules.policy.moves_jobs):
         return
     comes_back = workload.makes_pods or (workload.subject and workload.stop is not None)

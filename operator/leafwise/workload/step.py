@@ -55,6 +55,8 @@ def step(assessment: Assessment, decision: Decision, now: float) -> Step:
         result = _stop(seen, workload.outcome, now)
     elif placement and seen.state in STARTING and seen.is_bound_whole:
         result = _bind(seen, now)
+    elif seen.state in STARTING and decision.eviction:
+        result = evict(seen, decision.eviction, now)
     elif placement and seen.state in STARTING and now >= placement.deadline:
         result = at_deadline(seen, decision, now)
     elif placement and seen.state in STARTING and not (placement.spec.deadline or decision.is_held_back):

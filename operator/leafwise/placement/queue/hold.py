@@ -78,7 +78,7 @@ class Hold:
     def without_backfilled(self, snapshot: Snapshot) -> Snapshot:
         """The cluster once the backfilled jobs have given way.
 
-        A preemptible gang that is still starting cannot be evicted yet, but will be. Counting on its end
+        A preemptible gang that was just admitted cannot be evicted yet, but will be. Counting on its end
         would delay the head's estimated start, and so admit long jobs that then really delay it.
         """
         cycle = self._cycle

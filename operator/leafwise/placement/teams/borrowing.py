@@ -56,7 +56,7 @@ def _borrowed(cycle: CycleState, teams: Teams) -> list[Running]:
     left = {team: shares.guaranteed(team) for team in jobs if shares.borrowed(team)}
     if not left:
         return []
-    # A gang that is still starting cannot be evicted, and must not make an older one a borrower meanwhile.
+    # A gang that was just admitted cannot be evicted, and must not make an older one a borrower meanwhile.
     starting = {*inputs.starting, *cycle.result.nominations, *cycle.result.starts}
     starting.difference_update(service.ref for service in inputs.services)
     held: dict[str, Counter[str]] = {each.gang.ref: Counter() for its in jobs.values() for each in its}

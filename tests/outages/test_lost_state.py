@@ -62,5 +62,8 @@ def test_a_pod_that_an_etcd_restore_has_undone_holds_no_node(cluster, operator, 
     plane.crash(
         "etcd", "kube-apiserver", meanwhile=lambda: (shutil.rmtree(data), shutil.copytree(backup, data))
     )
+    # If the operator lists the pods before the jobs, it starts the lost job. Only a garbage collector that
+    # has been restarted, as it should be after a restore, knows to clear that away.
+    plane.crash("kube-controller-manager")
     cluster.create(training_job("train", 2))
     cluster.wait_for(lambda: cluster.get("Placement", "train")["spec"]["nodes"] == ["a1", "a2"])

@@ -27,6 +27,7 @@ GROUPS_PER_SPINE = 16
 RAILS = 8
 PATIENCE_SECONDS = 300
 
+_QUIET_SHARES = {False: usage.QUIET_SHARE, True: 0.3}
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 # Owners come first, so that nothing is made again. The Services are all named run-N.
 _WORK_IN_ETCD = [
@@ -133,11 +134,19 @@ class Bench:
                 raise TimeoutError(f"only {self._bound[app]} of {pods} pods of {app} were bound")
 
     def until_quiet(self) -> None:
-        """A controller that waits for its rate limit uses little CPU time, so writes count as well."""
-        before, written = None, usage.writes(self.client)
+        """A controller that waits for its rate limit uses little CPU time, so writes count as well.
+
+        Events do not. After a restart, the node controller trickles out one for each node.
+        """
+
+        def writes() -> int:
+            made = usage.writes(self.client)
+            return made.total() - made["events"]
+
+        before, written = None, writes()
         while before != written:
-            usage.wait_until_quiet(self.pids)
-            before, written = written, usage.writes(self.client)
+            usage.wait_until_quiet(self.pids, share=_QUIET_SHARES[self.stock_limits])
+            before, written = written, writes()
 
     def time_to_bind(self, objects: Sequence[Json], app: str, pods: int) -> float:
         with self._itemised() if self._details else nullcontext():

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import click
+
 from benchmarks.cluster.bench import Bench, service
 from benchmarks.cluster.sides import Side, job, turn
 
@@ -74,6 +76,7 @@ def compare(bench: Bench, trial: Trial, sides: Sequence[Side], rounds: int, kueu
                 bench.title = side
                 for figure, value in trial(bench, next(_names), side).items():
                     runs[side][figure].append(value)
+                    click.echo(f"    {side}: {value:.3g} {figure}", err=True)
     medians = {side: statistics.median(each["s"]) for side, each in runs.items()}
     lines = []
     for side, figures in runs.items():

@@ -14,7 +14,7 @@ _WRITE = re.compile(
     r'verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)',
     re.MULTILINE,
 )
-_QUIET_SHARE = 0.15
+QUIET_SHARE = 0.15
 _LOOK_SECONDS = 0.5
 
 
@@ -36,11 +36,11 @@ def writes(client: Client) -> Counter[str]:
     return counts
 
 
-def wait_until_quiet(pids: Mapping[str, int]) -> None:
+def wait_until_quiet(pids: Mapping[str, int], share: float = QUIET_SHARE) -> None:
     """So that no run pays for what the last one left to do."""
     used = sum(map(cpu_seconds, pids.values()))
     while True:
         time.sleep(_LOOK_SECONDS)
         before, used = used, sum(map(cpu_seconds, pids.values()))
-        if used - before < _QUIET_SHARE * _LOOK_SECONDS:
+        if used - before < share * _LOOK_SECONDS:
             return

@@ -25,7 +25,7 @@ from leafwise.records.pins import as_gated, was_pinned
 from leafwise.records.variables import with_variables
 from leafwise.workload.default_class import with_default_class
 from leafwise.workload.expected import BAD_INPUT
-from leafwise.workload.templates import marks_of
+from leafwise.workload.templates import has_gate, marks_of
 
 # A pod that arrives while the operator starts waits this long for the policy. Then it gets only its gate,
 # or nothing if it has no label.
@@ -85,21 +85,17 @@ async def _pinned_or_gated(loop: Loop, pinner: Pinner, pod: Json, *, is_dry_run:
     is_again = was_pinned(pod["metadata"])
     gated = as_gated(pod, loop.cache.state) if is_again else pod
     # A TrainingJob's pods come with their gate and their variables. Other gated pods get those earlier.
-    if not _has_gate(pod):
+    if not has_gate(pod):
         gated = await _gated(loop, gated)
     if not loop.informed.is_set():
         return gated
     return await pinner.pinned(gated, is_first=not (is_again or is_dry_run)) or gated
 
 
-def _has_gate(pod: Json) -> bool:
-    return {"name": names.GATE} in (pod["spec"].get("schedulingGates") or ())
-
-
 async def _gated(loop: Loop, pod: Json) -> Json:
     """The pod with its gate, its deferred claims and its variables."""
     metadata, spec = pod["metadata"], dict(pod["spec"])
-    if not _has_gate(pod):
+    if not has_gate(pod):
         spec["schedulingGates"] = [*(spec.get("schedulingGates") or ()), {"name": names.GATE}]
     await _until(loop.informed.is_set)
     if asks_to_align(marks_of(pod)[1]) and spec.get("resourceClaims") and _can_make_claims(loop):

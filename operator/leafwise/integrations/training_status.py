@@ -14,6 +14,7 @@ from leafwise.workload.claim_notes import keeps_to_claimed_nics
 from leafwise.workload.conditions import Condition, Findings, shortfall_of, stored_conditions
 from leafwise.workload.expected import BAD_INPUT
 from leafwise.workload.observation import Observation
+from leafwise.workload.pacing import HELD_BACK
 
 
 def training_status(assessment: Assessment, findings: Findings, now: float) -> TrainingJobStatus | None:
@@ -139,5 +140,5 @@ def _admitted(
         changes |= {"phase": Phase.RUNNING, "start_time": placement.spec.since}
         return changes, Condition("Admitted", True, "Placed", f"{message}.")
     last = f" Last attempt: {placement.spec.message}" if placement.spec.message else ""
-    behind = " Its pods are created once those of earlier jobs are." if seen.workload.start else ""
+    behind = f" {HELD_BACK}" if seen.workload.start else ""
     return changes, Condition("Admitted", True, "Starting", f"{message}.{behind}{last}")

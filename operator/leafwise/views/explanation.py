@@ -18,6 +18,7 @@ from leafwise.views.spread import alternatives, spread, use_of
 from leafwise.views.sweeps import sweep_notes
 from leafwise.views.teams import share_note
 from leafwise.workload.observation import Observation
+from leafwise.workload.pacing import HELD_BACK
 from leafwise.workload.unlabelled import unlabelled_warning
 
 
@@ -58,7 +59,7 @@ def _notes(report: Report, workload: WorkloadReport) -> Iterator[str]:
 
 def _start_note(seen: Observation) -> str:
     if seen.workload.start:
-        return "Its pods are created once those of earlier jobs are."
+        return HELD_BACK
     made, bound = len(seen.active), sum(bool(pod.node) for pod in seen.active)
     due = sum(bool(rank.pod) or not rank.later for rank in seen.needed)
     text = f"{made} of its {counted(due, 'pod')} exist, and {bound} {'is' if bound == 1 else 'are'} bound."

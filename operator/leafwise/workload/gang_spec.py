@@ -340,8 +340,7 @@ class GangSpec:
             return self._expected[id(template)]
         seen = self._seen
         # What stopped the last attempt may be a webhook that came after the dry run.
-        aborts = seen.placement.spec.aborts if seen.placement else 0
-        pod, refusal, unconfirmed = expect_pod(self._around, seen.ref, template, aborts)
+        pod, refusal, unconfirmed = expect_pod(self._around, seen.ref, template, seen.aborts)
         is_exact = self._workload.expects_pods
         if refusal and is_exact and seen.state not in ADMITTED:
             unconfirmed = self._outlast(refusal)

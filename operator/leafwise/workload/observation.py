@@ -72,6 +72,11 @@ class Observation:
         return Counters(spec.attempt, spec.restarts, spec.runtime_seconds)
 
     @property
+    def aborts(self) -> int:
+        """How many attempts in a row have failed to start."""
+        return self.placement.spec.aborts if self.placement else 0
+
+    @property
     def is_final(self) -> bool:
         return self.placement is not None and is_final(
             self.placement.spec, self.workload.options.max_restarts

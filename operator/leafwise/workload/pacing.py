@@ -15,6 +15,9 @@ from leafwise.api.ref import WorkloadRef
 from leafwise.records.placements import STARTING
 from leafwise.workload.observation import Observation
 
+HELD_BACK = "Its pods are created once those of earlier jobs are."
+"""What the status and `explain` both say of a gang whose pods have not been asked for yet."""
+
 _LEAST_WINDOW = 256
 # The Job controller has five workers, so four large gangs leave one for the others.
 _LARGE_GANGS_AT_ONCE = 4

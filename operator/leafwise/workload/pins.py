@@ -43,8 +43,7 @@ def _pinnable(seen: Observation, around: Surroundings, pod_set: PodSet) -> Pinna
     assert roster is not None
     if template is None or pod_set.selector or any(each.key for each in pod_set.subgroups):
         return None
-    aborts = seen.placement.spec.aborts if seen.placement else 0
-    pod, refusal, unconfirmed = expect_pod(around, seen.ref, template, aborts)
+    pod, refusal, unconfirmed = expect_pod(around, seen.ref, template, seen.aborts)
     if pod is None or refusal or unconfirmed or pod.claims.refs or pod.requirements.constraints:
         return None
     environments = expected_environments(around, template, pod, hooked=seen.is_hooked)
@@ -70,8 +69,7 @@ def may_start_early(seen: Observation, around: Surroundings) -> bool:
 
     It is not tried after an attempt has failed, in case that owner cannot make them all.
     """
-    workload, placement = seen.workload, seen.placement
-    if not seen.gated or seen.placed or workload.makes_pods or (placement and placement.spec.aborts):
+    if not seen.gated or seen.placed or seen.workload.makes_pods or seen.aborts:
         return False
     missing = [rank for rank in seen.needed if not (rank.pod or rank.later)]
     if len(missing) < _WORTH_STARTING_EARLY or not all(pod.awaits_us for pod in seen.gated):

@@ -40,8 +40,12 @@ def without_gate(template: Json) -> Json:
 
 def asks_for_placement(template: Json) -> bool:
     """Whether the pods of this template have our label or our gate."""
-    gates = (template.get("spec") or {}).get("schedulingGates") or ()
-    return names.CLASS_LABEL in marks_of(template)[0] or {"name": names.GATE} in gates
+    return names.CLASS_LABEL in marks_of(template)[0] or has_gate(template)
+
+
+def has_gate(holder: Json) -> bool:
+    """Whether a pod or a template has our gate."""
+    return {"name": names.GATE} in ((holder.get("spec") or {}).get("schedulingGates") or ())
 
 
 def marks_of(holder: Json) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,87 +1,26 @@
 """Pods that are pinned as they are created: what the Placement offers, and what the webhook makes of it."""
 
-import asyncio
 from copy import deepcopy
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
-from leafwise.controllers.open_pins import OpenPins
-from leafwise.controllers.pinner import Pinner
-from leafwise.controllers.status.isolation import Isolation
-from leafwise.integrations import training_manifests
-from leafwise.records.objects import timestamp
 from leafwise.records.patches import merged
 from leafwise.records.pinning import ungate_patch
 from leafwise.records.pins import SETTLE_SECONDS, as_gated, pinned_ranks, read_new_pod
-from leafwise.views.explanation import explanation
-from leafwise.views.report import Report
-from leafwise.workload.step import step
 from leafwise.workload.transitions import changed
 from tests.chaos.zones import mounts
 from tests.integrations.builders import GATE, REQUIRED, pod, replicated, template
 from tests.support.checks import node_of
 from tests.support.jobs import policy
+from tests.workload.hooked import Hooked, admitted
 from tests.workload.kinds import GANGS, NAME
-from tests.workload.stage import NAMESPACE, STAMP, START, Stage, described, owned_by
+from tests.workload.stage import NAMESPACE, STAMP, START, described, owned_by
 
 LABELLED = ["Job", "JobSet", "TrainJob", "PyTorchJob", "MPIJob", "TFJob", "JAXJob", "StatefulSet"]
 MANY = 20
 NOT_SPOT = {"matchExpressions": [{"key": "example.com/spot", "operator": "DoesNotExist"}]}
 APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": NAME}}}
-
-
-class Hooked(Stage):
-    """With the leader's side of the webhook."""
-
-    def __init__(self, kind, size=2, limit=None, **pod_spec):
-        kind = GANGS[kind] if isinstance(kind, str) else kind
-        super().__init__(kind._replace(size=size), [f"a{n + 1}" for n in range(size)], webhook=True)
-        self.pins = OpenPins(self.cache, self.scheduler.observer)
-        self.pinner = Pinner(self.cache, self.pins, None, None)
-        self.submit(limit, **pod_spec)
-
-    @property
-    def tracked(self):
-        return self.scheduler.observer.tracked[self.kind.ref]
-
-    def settle(self):
-        super().settle()
-        self.pins.catch_up(list(self.scheduler.observer.tracked))
-        self.scheduler.decide()
-
-    def advance(self):
-        """Stores the Placement of the next step."""
-        result = self.step()
-        assert result.save, described(result)
-        self._carry_out(self.tracked.assessment.seen.workload, result)
-        self.settle()
-        return result.save
-
-    def new_pod(self, rank, attempt=1):
-        name, labels, owner = self.kind.pod(rank)
-        pod = deepcopy(self.template)
-        pod["metadata"] |= {"name": name, "namespace": NAMESPACE, "ownerReferences": owned_by(owner)}
-        pod["metadata"]["labels"] |= labels
-        if self.kind.ref.startswith("TrainingJob"):
-            mark = training_manifests.attempt_mark(f"TrainingJob-{NAME}", attempt)
-            pod["metadata"]["annotations"]["leafwise.dev/attempt"] = mark
-        return pod
-
-    def admit(self, pod):
-        """The pod as the webhook pins it, or None if it keeps its gate."""
-        return asyncio.run(self.pinner.pinned(pod, is_first=True))
-
-    def rival_starts(self):
-        self.settle()
-        return "TrainingJob other/rival" in self.scheduler.result.starts
-
-
-def admitted(size=2, **options):
-    stage = Hooked("TrainingJob", size, **options)
-    assert stage.advance().state == "Reserved"
-    return stage
 
 
 def test_a_training_job_is_bound_with_two_writes_of_its_placement_and_none_of_a_pod():
@@ -373,28 +312,6 @@ def test_a_later_stage_is_pinned_and_the_pins_are_not_rewritten_for_each_pod():
     assert (placement.state, placement.pins) == ("Bound", None)
 
 
-@pytest.mark.parametrize(
-    ("decided", "deadline"),
-    [({"is_moving": True}, timestamp(START + 61 + 30)), ({"is_held_back": True}, None)],
-)
-def test_a_deadline_gives_way_to_progress_and_to_back_pressure(decided, deadline):
-    stage = admitted()
-    stage.now += 61
-    stage.settle()
-    decision = stage.scheduler.decision_for(stage.tracked)._replace(**decided)
-    result = step(stage.tracked.assessment, decision, stage.now)
-    assert (result.save.state, result.save.deadline) == ("Reserved", deadline)
-
-
-def test_a_gang_that_was_held_back_gets_a_deadline_before_its_pods_are_made():
-    stage = Hooked("TrainingJob")
-    stage.placement("Reserved", deadline=None)
-    stage.settle()
-    held_back = stage.scheduler.decision_for(stage.tracked)._replace(is_held_back=True)
-    assert described(step(stage.tracked.assessment, held_back, stage.now)) == ""
-    assert stage.advance().deadline == timestamp(START + 60)
-
-
 def staged(size):
     """A running gang whose ranks after the first are still to come, and have pins."""
     stage = Hooked("StatefulSet", size)
@@ -424,61 +341,3 @@ def test_the_quota_of_pods_that_are_still_to_come_is_kept_for_a_gang_that_starte
     stage.pods("g")
     stage.advance()
     assert [count for _, count in stage.tracked.assessment.demand.unbilled] == [MANY - 1]
-
-
-@pytest.mark.parametrize(("kind", "pods"), [("TrainingJob", None), ("TrainingJob", "r-"), ("Job", "rp")])
-def test_a_gang_that_is_slow_to_start_can_be_preempted(kind, pods):
-    stage = Hooked(kind)
-    stage.put(policy(preemption="LowerPriority"), namespace="")
-    if pods:
-        stage.pods(pods)
-    stage.placement("Releasing" if kind == "Job" else "Reserved")
-    stage.rival(2, priority=10)
-    stage.settle()
-    assert stage.scheduler.result.evictions == {}
-    stage.now = stage.tracked.assessment.demand.wake_at
-    assert stage.now == START + 3
-    result = stage.step()
-    assert (described(result), result.save.nodes, bool(result.only_if)) == (
-        "Aborting Preempted",
-        (),
-        bool(pods),
-    )
-
-
-def test_the_planner_hears_at_once_of_each_pod_of_a_starting_gang_that_it_may_evict():
-    stage = Hooked("TrainingJob", 3)
-    stage.put(policy(preemption="LowerPriority"), namespace="")
-    stage.advance()
-    stage.pods("---")
-    stage.now += 3
-    stage.settle()
-    stage.pods("p--")
-    stage.pins.catch_up(stage.scheduler.observe())
-    (running,) = stage.scheduler.inputs.running
-    snapshot = stage.cache.state.snapshot()
-    assert {each for node in stage.nodes for each in snapshot.state(node).allocations} == set(
-        running.allocations
-    )
-    assert sum(each.standing is not None for each in running.allocations) == 1
-
-
-@pytest.mark.parametrize(
-    ("pods", "note"),
-    [
-        (None, "Its pods are created once those of earlier jobs are."),
-        ("rp-", "2 of its 3 pods exist, and 1 is bound."),
-    ],
-)
-def test_explain_says_how_far_a_gang_has_started(pods, note):
-    stage = admitted(3)
-    if pods:
-        stage.pods(pods)
-    stage.settle()
-    reader = SimpleNamespace(
-        scheduler=stage.scheduler, cache=stage.cache, server=None, isolation=Isolation(stage.cache.state)
-    )
-    report = Report(reader)
-    found = explanation(report, report.workloads[stage.kind.ref])
-    assert found["state"] == "Starting"
-    assert any(each.startswith(note) for each in found["notes"]), found["notes"]
